@@ -1,0 +1,1 @@
+"""Explain, audit and repair models, with results that can be re-checked."""

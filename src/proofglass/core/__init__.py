@@ -1,0 +1,1 @@
+"""What every method stands on: claims, the run folder, tables, statistics and errors."""

@@ -1,0 +1,52 @@
+"""Errors that the user can mend. The command line prints them without a traceback."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+from os import PathLike
+
+
+class InputError(ValueError):
+    """Bad input, with the file or option it came from, the place in it and the mend."""
+
+    def __init__(self, source: str | PathLike[str], place: str, problem: str, mend: str) -> None:
+        # Passing every part up lets the error cross from a worker process intact.
+        super().__init__(str(source), place, problem, mend)
+
+    def __str__(self) -> str:
+        source, place, problem, mend = self.args
+        where = f"{source}, {place}" if place else source
+        return f"{where}: {_sentence(problem)} {_sentence(mend)}"
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, module: str, extra: str) -> None:
+        super().__init__(module, extra)
+
+    def __str__(self) -> str:
+        module, extra = self.args
+        return f'This needs {module}. In your proofglass checkout, run: pip install ".[{extra}]"'
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raise `MissingExtraError` unless every one of these top-level modules is installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtraError(module, extra)
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """Return a mend for a name that is not among the choices: the nearest one, or a short list."""
+    known = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(name.casefold(), known, n=1):
+        return f'Did you mean "{known[near[0]]}"?'
+    shown = ", ".join(f'"{choice}"' for choice in list(known.values())[:12])
+    if len(known) > 12:
+        shown += f" and {len(known) - 12} more"
+    return f"Use one of {shown}" if known else "There is none to choose from"
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
