@@ -19,7 +19,10 @@ Cell = bool | int | float | str | None
 
 if TYPE_CHECKING:
     # Arrays are collections but not sequences. At run time these are the tuples that get stored.
-    Numbers = Texts = Grid = Cells = Collection[Any]
+    Numbers = Collection[Any]
+    Texts = Collection[Any]
+    Grid = Collection[Any]
+    Cells = Collection[Any]
 else:
     Numbers = tuple[Number, ...]
     Texts = tuple[str, ...]
