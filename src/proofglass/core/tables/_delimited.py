@@ -1,0 +1,118 @@
+"""Read CSV and its relatives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from proofglass.core.errors import InputError
+from proofglass.core.tables._column import Column, per_row
+from proofglass.core.tables._dialect import Layout, find_layout, mend_quotes
+from proofglass.core.tables._layout import Draft, check_header, filled, plural, trim
+from proofglass.core.tables._limits import check_shape
+from proofglass.core.text import MIB
+
+_BLOCK = 16 * MIB
+
+
+def read_delimited(data: bytes, source: str, expect: Sequence[str]) -> Draft:
+    """Read UTF-8 text with Unix line ends. Every cell stays text."""
+    layout = find_layout(data, source, expect)
+    header = layout.header
+    check_header(source, f"line {header.line}", header.line, header.cells, expect)
+    names = _names(layout)
+    first_line = data.count(b"\n", 0, header.end) + 1
+    line_count = data.count(b"\n", header.end) + (not data.endswith(b"\n"))
+    check_shape(source, line_count, len(names))
+    notes = [f"Skipped {plural(len(layout.above), 'line')} above the header."] if layout.above else []
+    if not layout.body and not data[header.end :].strip():
+        return Draft(names, [Column.of([]) for _ in names])
+    data, start, quoted = mend_quotes(data, header.end, layout.separator, source)
+    if not quoted:
+        notes.append("Quotes were read as ordinary characters, since they do not enclose whole cells.")
+
+    skipped: list[int] = []
+    ragged: list[csv.InvalidRow] = []
+
+    def on_ragged_row(row: csv.InvalidRow) -> str:
+        if not ragged and row.text.replace(layout.separator, "").strip():
+            ragged.append(row)
+        if len(ragged) and row.number > ragged[0].number + 1000:
+            return "error"
+        skipped.append(row.number - 1)
+        return "skip"
+
+    keys = [str(position) for position in range(len(names))]
+    options = {
+        # One thread, because only then does Arrow number the rows that it rejects.
+        "read_options": csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK),
+        "parse_options": csv.ParseOptions(
+            delimiter=layout.separator,
+            quote_char='"' if quoted else False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_ragged_row,
+        ),
+        "convert_options": csv.ConvertOptions(
+            column_types={key: _storage(layout, int(key)) for key in keys}, check_utf8=False
+        ),
+    }
+    try:
+        parsed = csv.read_csv(pa.BufferReader(pa.py_buffer(data).slice(start)), **options)
+    except pa.ArrowInvalid:
+        if not ragged:
+            problem = f"a row is longer than the limit of {_BLOCK // MIB} MiB"
+            raise InputError(source, "", problem, "Shorten it, or save the table as Parquet") from None
+    if ragged:
+        raise _ragged_error(source, layout, ragged[0], data, start, first_line)
+    columns = [Column(column) for column in parsed.unify_dictionaries().columns]
+    lines = first_line + np.delete(np.arange(len(parsed) + len(skipped), dtype=np.int32), skipped)
+    if len(parsed) + len(skipped) != line_count:
+        breaks = sum(_line_breaks(column) for column in columns)
+        lines += np.cumsum(breaks) - breaks
+    return trim(Draft(names, columns, lines, "line", notes, semicolons=layout.separator == ";"))
+
+
+def _names(layout: Layout) -> list[str]:
+    """Fit the header to the rows, where only one of the two ends with a separator."""
+    names = layout.header.cells
+    row = layout.body[0].cells if layout.body else names
+    if filled(row[len(names) :]) or filled(names[len(row) :]):
+        return names
+    return (names + [""] * len(row))[: len(row)]
+
+
+def _storage(layout: Layout, position: int) -> pa.DataType:
+    """Choose dictionary encoding where cells repeat. Elsewhere it costs time and saves nothing."""
+    cells = [row.cells[position] for row in layout.body if position < len(row.cells)]
+    return pa.dictionary(pa.int32(), pa.string()) if len(set(cells)) < 0.7 * len(cells) else pa.string()
+
+
+def _line_breaks(column: Column) -> NDArray[np.int32]:
+    entries, rows = column.entries()
+    return per_row(pc.count_substring(entries, "\n").fill_null(0).to_numpy(), rows)
+
+
+def _ragged_error(
+    source: str, layout: Layout, row: csv.InvalidRow, data: bytes, start: int, first_line: int
+) -> InputError:
+    # Arrow counts rows, not lines. The row's own text gives the line, searching from the earliest possible.
+    breaks = np.flatnonzero(np.frombuffer(data, np.uint8, offset=start) == ord("\n"))
+    earliest = start + int(breaks[row.number - 2]) if row.number > 1 else None
+    text = b"\n" + row.text.encode()
+    offset = -1 if earliest is None else data.find(text + b"\n", earliest)
+    if earliest is not None and offset < 0:
+        offset = data.rfind(text)
+    line = first_line + data.count(b"\n", start, offset + 1)
+    header = layout.header.line
+    problem = f"it has {plural(row.actual_columns, 'cell')}, but the header on line {header} has {row.expected_columns}"
+    if row.actual_columns > row.expected_columns:
+        mend = "Put quotes around a cell that holds the separator"
+    else:
+        mend = "Add the missing cells, or remove the line if it is a note or was cut short"
+    return InputError(
+        source, f"line {line}", problem, f"{mend}. If the header is elsewhere, pass --read header_line=N"
+    )

@@ -1,0 +1,63 @@
+"""The user's answers to what a file leaves ambiguous."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.text import shown
+
+_HINTS: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("table_hints", default=())
+_ALLOWED = {
+    "decimal": 'Use "," or "."',
+    "separator": "Use one punctuation mark, or one of: tab, space, comma, semicolon",
+    "encoding": "Use a name such as utf-8, cp1252, cp1251 or shift_jis",
+    "sheet": "Give the name of a sheet",
+    "header_line": "Give a line number, counting from 1",
+}
+_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "pipe": "|"}
+
+
+@contextmanager
+def reading(**hints: str | int | None) -> Iterator[None]:
+    """Settle ambiguities for every table read in this block.
+
+    The keys are `decimal`, `separator`, `encoding`, `sheet` and `header_line`. Blocks nest.
+    """
+    given = {key: _checked(key, str(value)) for key, value in hints.items() if value is not None}
+    token = _HINTS.set(tuple((current_hints() | given).items()))
+    try:
+        yield
+    finally:
+        _HINTS.reset(token)
+
+
+def current_hints() -> dict[str, str]:
+    """Return the hints in force, in a form that `reading` takes back."""
+    return dict(_HINTS.get())
+
+
+def _checked(key: str, value: str) -> str:
+    if key not in _ALLOWED:
+        raise InputError("--read", "", f"there is no hint called {shown(key)}", suggest(key, _ALLOWED))
+    if key in ("decimal", "separator"):
+        value = _WORDS.get(value.lower(), value)
+    if not _is_valid(key, value):
+        raise InputError("--read", key, f"{shown(value)} is not allowed", _ALLOWED[key])
+    return value
+
+
+def _is_valid(key: str, value: str) -> bool:
+    match key:
+        case "decimal":
+            return value in (",", ".")
+        case "separator":
+            return len(value) == 1 and value.isascii() and not value.isalnum() and value not in '"\r\n\0'
+        case "header_line":
+            return value.strip().isdecimal() and len(value) < 10 and int(value) >= 1
+        case "encoding":
+            try:
+                "a".encode(value)
+            except (LookupError, ValueError):
+                return False
+    return bool(value.strip())
