@@ -1,0 +1,57 @@
+"""How values are written on the page."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+MISSING = "–"
+
+
+def show(value: Any) -> str:
+    """Write any stored value for a reader: four significant digits, yes or no, lists with commas."""
+    match value:
+        case None:
+            return MISSING
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return _decimal(value)
+        case bytes():
+            return count(len(value), "byte")
+        case Mapping():
+            return ", ".join(f"{key}: {_nested(item)}" for key, item in value.items()) or "none"
+        case list() | tuple():
+            return ", ".join(map(_nested, value)) or "none"
+    return str(value)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(low: float | None, high: float | None) -> str:
+    """Write an interval, of which a missing end is unbounded."""
+    return f"{show(-math.inf if low is None else low)} to {show(math.inf if high is None else high)}"
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_figure(value: Any) -> bool:
+    """Whether a claim's value is brief enough to stand in large type beside its sentence."""
+    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= 16)
+
+
+def _nested(value: Any) -> str:
+    return f"({show(value)})" if value and isinstance(value, Mapping | list | tuple) else show(value)
+
+
+def _decimal(value: float) -> str:
+    if not math.isfinite(value):
+        return MISSING if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if 1e4 <= abs(value) < 1e15:
+        return f"{value:.2f}".rstrip("0").rstrip(".")
+    text = f"{value + 0.0:.4g}"
+    # A share of 0.99996 written as 1 would say "always".
+    return repr(value) if text == "1" and value < 1 else text
