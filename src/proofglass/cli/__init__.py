@@ -1,0 +1,65 @@
+"""The `proofglass` command. Nothing here imports a numerical library until a command runs."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from proofglass.cli import runs
+from proofglass.cli.common import Exit, arguments
+from proofglass.core.errors import InputError, MissingExtraError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(runs.app)
+
+import importlib  # noqa: E402
+import pkgutil  # noqa: E402
+
+for _module in pkgutil.iter_modules(__path__):
+    if _module.name in ("gam", "causal", "features", "audit", "repair", "patch", "raters", "market"):
+        try:
+            app.add_typer(importlib.import_module(f"{__name__}.{_module.name}").app, name=_module.name)
+        except Exception:
+            traceback.print_exc()
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"proofglass {version('proofglass')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Explain, audit and repair models. Every result is proved, measured or openly unknown."""
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit with the status that the manual documents."""
+    given = list(sys.argv[1:] if argv is None else argv)
+    arguments.set(given)
+    try:
+        app(given, prog_name="proofglass")
+    except (InputError, MissingExtraError) as error:
+        _fail(str(error), Exit.BAD_INPUT)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}. Mend that and run the command again.", Exit.BAD_INPUT)
+    except Exception:
+        traceback.print_exc()
+        _fail("this is a fault in proofglass. Please report it with the lines above.", Exit.FAULT)
+
+
+def _fail(message: str, status: Exit) -> None:
+    from proofglass.cli.summary import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    raise SystemExit(status)

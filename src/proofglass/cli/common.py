@@ -1,0 +1,128 @@
+"""What all commands share: exit statuses, and the options of every command that computes."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from proofglass.core.errors import InputError
+
+if TYPE_CHECKING:
+    from proofglass.core.run import Run
+
+arguments: ContextVar[list[str] | None] = ContextVar("arguments", default=None)
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCOMPLETE = 3
+    FAULT = 4
+
+
+def _run_option(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Run options")
+
+
+def _shared_options(
+    context: typer.Context,
+    out: Annotated[
+        Path | None, _run_option("--out", help="Run folder. Default: a new one under runs/.", metavar="DIR")
+    ] = None,
+    seed: Annotated[int, _run_option("--seed", help="Seed of every random choice.")] = 0,
+    as_json: Annotated[bool, _run_option("--json", help="Print result.json and nothing else.")] = False,
+    force: Annotated[bool, _run_option("--force", help="Replace the run that --out holds.")] = False,
+    read: Annotated[
+        list[str] | None,
+        _run_option(
+            "--read",
+            help="Settle an ambiguous table: decimal, separator, encoding, sheet or header_line.",
+            metavar="KEY=VALUE",
+        ),
+    ] = None,
+    workers: Annotated[int, _run_option("--workers", help="Local processes to use.")] = 1,
+) -> None:
+    """Only the signature is used: `computing` appends it to each command's own."""
+
+
+def computing(command: Callable[..., "Run"]) -> Callable[..., None]:
+    """Make a command of a function that takes `shared: RunOptions` and returns a run.
+
+    The command gains the shared options, prints the summary or the JSON, and sets the exit status.
+    """
+
+    @functools.wraps(command)
+    def wrapper(
+        context: typer.Context,
+        out: Path | None,
+        seed: int,
+        as_json: bool,
+        force: bool,
+        read: list[str] | None,
+        workers: int,
+        **own: Any,
+    ) -> None:
+        from proofglass.cli.summary import print_summary
+        from proofglass.core.executor import parallel
+        from proofglass.core.tables import reading
+        from proofglass.core.work import invocation
+
+        shared = {"seed": seed, "out": out or _default_folder(context), "force": force}
+        invocation.set(arguments.get())
+        with (
+            reading(**pairs("--read", read)),
+            parallel(workers=workers),
+            contextlib.redirect_stdout(sys.stderr),
+        ):
+            run = command(**own, shared=shared)
+        if as_json:
+            sys.stdout.write(run.to_json())
+        else:
+            print_summary(run)
+        raise typer.Exit(Exit.INCOMPLETE if run.incomplete else Exit.DONE)
+
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for function in (command, _shared_options)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name != "shared"
+    ]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    del wrapper.__wrapped__
+    return wrapper
+
+
+def _default_folder(context: typer.Context) -> Path:
+    """Return the first numbered folder that holds no finished run, so that a repeated command resumes."""
+    from proofglass.core.folder import is_finished
+
+    stem = "-".join(context.command_path.split()[1:])
+    folders = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not is_finished(folder))
+
+
+def pairs(option: str, given: Iterable[str] | None) -> dict[str, str]:
+    """Read a repeated `KEY=VALUE` option."""
+    found = {}
+    for text in given or ():
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise InputError(option, "", f'"{text}" is not a pair', "Write it as NAME=VALUE")
+        found[key.strip()] = value
+    return found
+
+
+def names(given: str | Iterable[str] | None) -> list[str]:
+    """Read names given with commas between them, in one option or several."""
+    texts = [given] if isinstance(given, str) else given or ()
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]

@@ -1,0 +1,101 @@
+"""Commands that work on a run of any method."""
+
+import dataclasses
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from proofglass import registry
+from proofglass.cli.common import Exit, computing, pairs
+from proofglass.core.errors import InputError
+
+if TYPE_CHECKING:
+    from proofglass.core.run import Run, RunOptions
+
+app = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+
+
+class Sheet(StrEnum):
+    CSV = "csv"
+    XLSX = "xlsx"
+
+
+@app.command()
+@computing
+def demo(
+    method: Annotated[str, typer.Argument(help=f"One of: {', '.join(registry.METHODS)}.")] = "gam",
+    *,
+    shared: "RunOptions",
+) -> "Run":
+    """Run a method on a small example, and write its report."""
+    return registry.demo(method, **shared)
+
+
+@app.command()
+def verify(
+    folder: Folder,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="NAME=PATH", help="Where a moved input is now.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Recompute every claim of a run from its evidence."""
+    from proofglass.cli.summary import print_verification
+
+    found = registry.verify(folder, inputs=pairs("--input", inputs))
+    if as_json:
+        print(json.dumps({"format": 1, "ok": found.ok, **dataclasses.asdict(found)}, indent=2))
+    else:
+        print_verification(found)
+    raise typer.Exit(Exit.FAILED if found.failures else Exit.INCOMPLETE if found.unchecked else Exit.DONE)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    out: Annotated[Path | None, typer.Option(help="Write the page here, and leave the run as it is.")] = None,
+) -> None:
+    """Draw a run's report again."""
+    from proofglass.core.files import write_bytes
+    from proofglass.core.record import REPORT
+    from proofglass.core.run import load, redraw
+
+    if out is None:
+        out = redraw(folder).folder / REPORT
+    elif out.suffix.lower() in (".html", ".htm"):
+        write_bytes(out, load(folder).html().encode())
+    else:
+        raise InputError(out, "", "a report is one HTML file", "Give a name that ends in .html")
+    print(f"Report: {out}")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    kind: Annotated[
+        Sheet | None, typer.Option("--format", help="Default: xlsx if --out ends in .xlsx, otherwise csv.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for CSV, a file for xlsx. Default: export/ in the run.")
+    ] = None,
+    tables: Annotated[list[str] | None, typer.Option("--table", help="Only this table. Repeatable.")] = None,
+) -> None:
+    """Write a run's claims and tables for a spreadsheet."""
+    from proofglass.core.claims import claims_table
+    from proofglass.core.export import export_tables
+    from proofglass.core.run import load
+
+    run = load(folder)
+    chosen = {} if tables else {"claims": claims_table(run.claims)}
+    chosen |= {name: run.arrow(name) for name in tables or run.table_names}
+    if kind is Sheet.XLSX or (kind is None and out is not None and out.suffix.lower() == ".xlsx"):
+        target = out or run.folder / "export"
+        written = export_tables(chosen, target if target.suffix else target / "result.xlsx", "xlsx")
+    else:
+        written = export_tables(chosen, out or run.folder / "export", "csv")
+    print("\n".join(map(str, written)))

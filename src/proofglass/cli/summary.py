@@ -1,0 +1,83 @@
+"""What the terminal shows of a run or a verification."""
+
+import re
+import shlex
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from proofglass.core.claims import Claim
+    from proofglass.core.run import Run
+    from proofglass.core.verification import Verification
+
+_STYLES = {
+    "proved": "green",
+    "measured": "cyan",
+    "unknown": "yellow",
+    "warning": "yellow",
+    "missing": "red",
+    "failed": "red",
+    "unchecked": "yellow",
+}
+
+
+def printable(text: str) -> str:
+    """Replace control characters, with which a cell of the user's data could drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def print_summary(run: "Run") -> None:
+    lines: list[tuple[str, Text]] = [
+        (claim.status, _describe(claim)) for claim in run.claims if not claim.detail
+    ]
+    if folded := sum(claim.detail for claim in run.claims):
+        lines.append(("", Text(f"and {folded} more in the report", style="dim")))
+    Console().print(Text(printable(run.title), style="bold"))
+    print_lines(
+        [
+            *lines,
+            *(("warning", Text(printable(text))) for text in run.warnings),
+            *(("missing", Text(printable(text))) for text in run.incomplete),
+        ]
+    )
+    if run.incomplete:
+        print("Incomplete: run the same command again to resume.")
+    print(f"Re-check: proofglass verify {shlex.quote(str(run.folder))}")
+    print(f"Report:   {run.folder / 'report.html'}")
+
+
+def print_verification(found: "Verification") -> None:
+    findings = [("failed", found.failures), ("unchecked", found.unchecked)]
+    print_lines([(label, Text(printable(text))) for label, texts in findings for text in texts])
+    if found.failures:
+        print("Not verified: the run does not match its evidence.")
+    elif found.unchecked:
+        print(f"Partly verified: {len(found.checked)} claims agree, and the above could not be re-checked.")
+    else:
+        print(f"Verified: all {len(found.checked)} claims were recomputed from the evidence.")
+
+
+def print_lines(lines: list[tuple[str, Text]]) -> None:
+    """Print labelled lines, with the text wrapped beside its label."""
+    grid = Table.grid(padding=(0, 2), pad_edge=True)
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in lines:
+        grid.add_row(Text(label, style=_STYLES.get(label, "")), text)
+    if lines:
+        Console().print(grid)
+
+
+def _describe(claim: "Claim") -> Text:
+    text = Text(printable(claim.text))
+    if claim.status == "measured":
+        low, high = claim.interval
+        errors = f", {claim.errors:,} unscored" if claim.errors else ""
+        note = f"{claim.level:.0%} interval {low:.4g} to {high:.4g}; {claim.n:,} {claim.unit}{errors}"
+        text.append(f" ({note})", style="dim")
+    elif claim.status == "unknown":
+        text.append(printable(f" {claim.reason} {claim.remedy}"), style="dim")
+    return text

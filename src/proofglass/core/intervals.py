@@ -1,0 +1,107 @@
+"""Confidence intervals and corrections for many comparisons."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    """A value with its interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.low, self.high
+
+
+def exact_interval(hits: int, trials: int, *, errors: int = 0, level: float = 0.95) -> tuple[float, float]:
+    """Return the two-sided Clopper-Pearson interval for a rate.
+
+    `errors` are further attempts that could not be scored. They count as misses for the lower end and as
+    hits for the upper end.
+    """
+    tail = (1 - level) / 2
+    misses = trials - hits
+    # Audits often see no hits, where a normal interval would claim certainty.
+    low = special.betaincinv(hits, misses + errors + 1, tail) if hits else 0.0
+    high = special.betaincinv(hits + errors + 1, misses, 1 - tail) if misses else 1.0
+    return float(low), float(high)
+
+
+def mean_interval(values: ArrayLike, *, clusters: ArrayLike | None = None, level: float = 0.95) -> Estimate:
+    """Return the mean with Student's interval, cluster-robust if values share `clusters`.
+
+    For a paired comparison, pass the differences. One value, or one cluster, gives an unbounded interval.
+    """
+    sample = np.asarray(values, dtype=float)
+    mean = float(sample.mean())
+    residuals = sample - mean
+    if clusters is not None:
+        residuals = np.bincount(np.unique(np.asarray(clusters), return_inverse=True)[1], residuals)
+    count = len(residuals)
+    if count < 2:
+        return Estimate(mean, -math.inf, math.inf)
+    error = math.sqrt(count / (count - 1) * float(residuals @ residuals)) / len(sample)
+    half = float(special.stdtrit(count - 1, (1 + level) / 2)) * error
+    return Estimate(mean, mean - half, mean + half)
+
+
+def percentile_interval(draws: ArrayLike, *, level: float = 0.95) -> tuple[float, float]:
+    """Return the central interval of resampled statistics.
+
+    A draw on which the statistic is undefined (NaN) could have fallen on either side, and widens both.
+    """
+    sample = np.asarray(draws, dtype=float)
+    tail = (1 - level) / 2
+    low = np.quantile(np.where(np.isnan(sample), -np.inf, sample), tail, method="lower")
+    high = np.quantile(np.where(np.isnan(sample), np.inf, sample), 1 - tail, method="higher")
+    return float(low), float(high)
+
+
+def bootstrap(
+    statistic: Callable[[NDArray[Any]], float], n: int, *, seed: int, draws: int = 1000, level: float = 0.95
+) -> Estimate:
+    """Return a statistic of `n` units with its percentile interval. It is called with the units' indices."""
+    generator = np.random.default_rng(seed)
+    resampled = [statistic(generator.integers(n, size=n)) for _ in range(draws)]
+    return Estimate(float(statistic(np.arange(n))), *percentile_interval(resampled, level=level))
+
+
+def auroc_interval(scores: ArrayLike, positive: ArrayLike, *, level: float = 0.95) -> Estimate:
+    """Return the area under the ROC curve with DeLong's interval. Both classes must occur."""
+    values, is_positive = np.asarray(scores, dtype=float), np.asarray(positive, dtype=bool)
+    ones, zeros = np.sort(values[is_positive]), np.sort(values[~is_positive])
+    beats, beaten = _share_below(zeros, ones), _share_below(ones, zeros)
+    area = float(beats.mean())
+    if min(len(ones), len(zeros)) < 2:
+        return Estimate(area, 0.0, 1.0)
+    if area in (0.0, 1.0):
+        # Perfect separation has no variance. Disjoint pairs are independent trials, and give a valid bound.
+        pairs = min(len(ones), len(zeros))
+        return Estimate(area, *exact_interval(int(area) * pairs, pairs, level=level))
+    variance = beats.var(ddof=1) / len(ones) + beaten.var(ddof=1) / len(zeros)
+    half = float(special.ndtri((1 + level) / 2)) * math.sqrt(variance)
+    return Estimate(area, max(0.0, area - half), min(1.0, area + half))
+
+
+def _share_below(ordered: Floats, values: Floats) -> Floats:
+    ranks = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return ranks / (2 * len(ordered))
+
+
+def holm(p_values: ArrayLike) -> Floats:
+    """Return p-values adjusted so that the chance of any false alarm is controlled."""
+    raw = np.asarray(p_values, dtype=float)
+    order = np.argsort(raw, kind="stable")
+    adjusted = np.empty_like(raw)
+    adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1))
+    return np.minimum(adjusted, 1.0)

@@ -1,0 +1,86 @@
+"""The stored form of a run: `result.json`."""
+
+import json
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+
+from proofglass.core.claims import StoredClaim
+from proofglass.core.errors import InputError
+from proofglass.core.text import parse_model, read_json
+
+FORMAT = 1
+RESULT = "result.json"
+REPORT = "report.html"
+SECTIONS = "report.json"
+STORED_LIMIT = 1 << 30
+
+
+def _inside(name: str) -> str:
+    """Refuse names that reach out of the run folder, since runs come from other people too."""
+    path = PurePosixPath(name)
+    if path.is_absolute() or not path.parts or ".." in path.parts or "\\" in name or ":" in name:
+        raise ValueError(f'"{name}" is not a path inside the run folder')
+    return name
+
+
+class Input(BaseModel):
+    """One input of a run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["file", "embedded", "named"]
+    path: str
+    """An absolute path, a path inside the run, or a name such as a model's."""
+    sha256: str | None
+
+    @model_validator(mode="after")
+    def _embedded_stays_inside(self) -> Self:
+        if self.kind == "embedded":
+            _inside(self.path)
+        return self
+
+
+class Record(BaseModel):
+    """The result of a proofglass run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+    method: str
+    method_format: int
+    """Version of the method's own tables and artefacts."""
+    task: str
+    title: str
+    claims: tuple[StoredClaim, ...]
+    warnings: tuple[str, ...] = ()
+    incomplete: tuple[str, ...] = ()
+    """What is missing. Empty in a finished run."""
+    settings: dict[str, Any]
+    seed: int
+    reading: dict[str, str] = {}
+    """Hints that settled ambiguities in the input tables."""
+    inputs: dict[str, Input]
+    files: dict[Annotated[str, AfterValidator(_inside)], str]
+    """SHA-256 of every other file of the run."""
+    origin: str = ""
+    """Where the run was made, so that inputs that moved with it are found."""
+    command: str
+    created: str
+    versions: dict[str, str]
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), indent=2, allow_nan=False) + "\n"
+
+
+def read_record(path: Path) -> Record:
+    data = read_json(path, limit=STORED_LIMIT)
+    version = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(version, int):
+        raise InputError(path, "", "this is not the result of a run", "Name a folder that --out made")
+    if version > FORMAT:
+        raise InputError(
+            path, "format", f"version {version} is newer than this program", "Upgrade proofglass"
+        )
+    return parse_model(Record, data, path)

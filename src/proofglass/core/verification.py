@@ -1,0 +1,181 @@
+"""Re-checking a run. A method's checker recomputes each claim and hands it to a `Verifier`."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from proofglass.core.claims import Claim
+from proofglass.core.errors import InputError, MissingExtraError, suggest
+from proofglass.core.files import sha256
+from proofglass.core.inputs import locate
+from proofglass.core.record import REPORT
+from proofglass.core.run import Run
+from proofglass.core.tables import reading
+
+_MOST_FAILURES = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    """What `verify` found."""
+
+    checked: tuple[str, ...]
+    """Ids of the claims that were recomputed and agree."""
+    failures: tuple[str, ...]
+    unchecked: tuple[str, ...]
+    """What could not be re-checked, and why."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether everything was re-checked and nothing failed."""
+        return not self.failures and not self.unchecked
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+class Unavailable(Exception):
+    """Something that the checker needs is not on this machine, so the rest stays unchecked."""
+
+
+class Refuted(Exception):
+    """The evidence is wrong in a way that ends the check."""
+
+
+class Verifier:
+    """Collects the findings of a checker. A claim that the checker never recomputed does not pass."""
+
+    def __init__(self, run: Run, moved: Mapping[str, str | PathLike[str]]) -> None:
+        for name in moved.keys() - run.inputs.keys():
+            raise InputError("--input", "", f'the run has no input "{name}"', suggest(name, run.inputs))
+        self._run = run
+        self._moved = moved
+        self._paths: dict[str, Path] = {}
+        self._pending = {claim.id: claim for claim in run.claims}
+        self._checked: list[str] = []
+        self._failures: list[str] = []
+        self._unchecked: list[str] = []
+
+    def input(self, name: str) -> Path:
+        """Return where a file input is, after checking its hash."""
+        if name not in self._paths:
+            record = self._run.inputs[name]
+            if name in self._moved:
+                path: Path | None = Path(self._moved[name])
+            else:
+                path = locate(record, self._run.folder, self._run._record.origin)
+            if path is None or not path.exists():
+                where = path or record.path
+                raise Unavailable(f'Input "{name}" is not at {where}. Pass --input {name}=PATH.')
+            if sha256(path) != record.sha256:
+                raise Refuted(f'Input "{name}" ({path}) is not what the run was made from: its hash differs.')
+            self._paths[name] = path
+        return self._paths[name]
+
+    def reference(self, name: str) -> str:
+        """Return an input that may be a name, such as a model's. The caller compares its recorded hash."""
+        record = self._run.inputs[name]
+        return str(self._moved.get(name, record.path) if record.kind == "named" else self.input(name))
+
+    def require(self, condition: object, failure: str) -> bool:
+        """Record a failure unless the condition holds, and return whether it did."""
+        if not condition:
+            self._failures.append(failure)
+        return bool(condition)
+
+    def expect(self, claims: Iterable[Claim], *, tolerance: float = 1e-9) -> None:
+        """Compare recomputed claims with the stored ones, in every field."""
+        for claim in claims:
+            stored = self._pending.pop(claim.id, None)
+            if stored is None:
+                self._failures.append(f'Claim "{claim.id}" follows from the evidence, but is not in the run.')
+                continue
+            ours, theirs = asdict(claim), asdict(stored)
+            keys = ["status", "value", *ours]
+            key = next((key for key in keys if not _agree(ours[key], theirs.get(key), tolerance)), None)
+            if key is None:
+                self._checked.append(claim.id)
+            else:
+                self._failures.append(
+                    f'Claim "{claim.id}" has {key} {theirs.get(key)!r}, but the evidence gives {ours[key]!r}.'
+                )
+
+    def skip(self, why: str, claims: Iterable[str] = ()) -> None:
+        """Say what could not be re-checked. The verification is then incomplete."""
+        skipped = [id for id in claims if self._pending.pop(id, None)]
+        self._unchecked.append(f"{why} Not re-checked: {_some(skipped)}." if skipped else why)
+
+    def _check_files(self) -> None:
+        run = self._run
+        self.require(len(self._pending) == len(run.claims), "Two claims share one id.")
+        for name, digest in run.files.items():
+            if (run.folder / name).is_file():
+                self.require(
+                    sha256(run.folder / name) == digest, f"File {name} has changed: its hash differs."
+                )
+            elif name != REPORT:
+                self._failures.append(f"File {name} is missing.")
+        for name, record in run.inputs.items():
+            if record.kind != "named":
+                self._guarded(self.input, name)
+        self._unchecked += [f"The run is incomplete: {missing}" for missing in run.incomplete]
+
+    def _guarded(self, step: Callable[..., object], *arguments: object) -> bool:
+        """Run one step of the check, and return whether it reached its end."""
+        try:
+            step(*arguments)
+        except (Unavailable, MissingExtraError) as error:
+            self._unchecked.append(str(error))
+        except (Refuted, InputError) as error:
+            self._failures.append(str(error))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Altered evidence can break a checker anywhere, and must never pass for that.
+            self._failures.append(f"The evidence is malformed ({type(error).__name__}: {error}).")
+        else:
+            return True
+        return False
+
+
+Checker = Callable[[Run, Verifier], None]
+
+
+def verify_with(run: Run, checker: Checker, moved: Mapping[str, str | PathLike[str]]) -> Verification:
+    """Check a run's hashes, then let the method's checker recompute its claims."""
+    verifier = Verifier(run, moved)
+    verifier._check_files()
+    with reading(**run._record.reading):
+        reached_the_end = verifier._guarded(checker, run, verifier)
+    if pending := list(verifier._pending):
+        if reached_the_end:
+            verifier._failures.append(f"Nothing in the evidence supports: {_some(pending)}.")
+        else:
+            verifier._unchecked.append(f"Not re-checked: {_some(pending)}.")
+    failures = list(dict.fromkeys(verifier._failures))
+    if len(failures) > _MOST_FAILURES:
+        failures[_MOST_FAILURES:] = [f"And {len(failures) - _MOST_FAILURES} more failures."]
+    return Verification(
+        checked=tuple(verifier._checked),
+        failures=tuple(failures),
+        unchecked=tuple(dict.fromkeys(verifier._unchecked)),
+    )
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:10]) + (f" and {len(ids) - 10} more claims" if len(ids) > 10 else "")
+
+
+def _agree(ours: Any, theirs: Any, tolerance: float) -> bool:
+    if isinstance(ours, bool) or isinstance(theirs, bool):
+        return ours is theirs
+    if isinstance(ours, float) and isinstance(theirs, int | float):
+        return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
+    if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
+        return len(ours) == len(theirs) and all(
+            _agree(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
+        )
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return ours.keys() == theirs.keys() and all(_agree(ours[k], theirs[k], tolerance) for k in ours)
+    return bool(ours == theirs)

@@ -1,0 +1,59 @@
+"""Each method's name, and where its demo and checker are. Nothing is imported until it is needed."""
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from proofglass.core.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from proofglass.core.run import Out, Run
+    from proofglass.core.verification import Verification
+
+
+@dataclass(frozen=True)
+class Method:
+    """A package with the functions `demo.demo` and `checker.check`."""
+
+    package: str
+    format: int = 1
+    """The newest version of the method's tables and artefacts that its checker reads."""
+
+
+METHODS = {
+    "gam": Method("proofglass.gam"),
+    "retrieval": Method("proofglass.audit.retrieval"),
+    "compliance": Method("proofglass.audit.compliance"),
+}
+
+
+def _method(name: str, source: str | PathLike[str]) -> Method:
+    if name not in METHODS:
+        raise InputError(source, "", f'there is no method "{name}"', suggest(name, METHODS))
+    return METHODS[name]
+
+
+def demo(method: str = "gam", *, seed: int = 0, out: "Out" = None, force: bool = False) -> "Run":
+    """Run a method on a small example."""
+    function = pkgutil.resolve_name(f"{_method(method, 'demo').package}.demo:demo")
+    return function(seed=seed, out=out, force=force)
+
+
+def verify(
+    run: "Run | str | PathLike[str]", *, inputs: Mapping[str, str | PathLike[str]] | None = None
+) -> "Verification":
+    """Recompute every claim of a run from its evidence. `inputs` says where moved inputs are now."""
+    from proofglass.core.run import Run, load
+    from proofglass.core.verification import Verifier, verify_with
+
+    stored = load(run.folder if isinstance(run, Run) else run)
+    method = _method(stored.method, stored.folder)
+    if stored._record.method_format > method.format:
+        raise InputError(stored.folder, "", "a newer proofglass made this run", "Upgrade proofglass")
+
+    def check(run: Run, verifier: Verifier) -> None:
+        pkgutil.resolve_name(f"{method.package}.checker:check")(run, verifier)
+
+    return verify_with(stored, check, inputs or {})
