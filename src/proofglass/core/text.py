@@ -87,7 +87,7 @@ def read_bytes(path: str | PathLike[str], *, limit: int) -> bytes:
 def to_utf8(
     data: bytes, source: str | PathLike[str], *, encoding: str | None = None, mend: str = _SAVE_AS_UTF8
 ) -> tuple[bytes, str | None]:
-    """Return text as UTF-8 with Unix line ends and no byte-order mark, and its encoding if that was guessed."""
+    """Return UTF-8 with Unix line ends and no byte-order mark, and the encoding if it was guessed."""
     stated = next((name for mark, name in _MARKS if data.startswith(mark)), encoding)
     guessed = None if stated else _guess_encoding(data, source, mend)
     name = stated or guessed or "utf-8"

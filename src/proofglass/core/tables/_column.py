@@ -64,7 +64,7 @@ class Column:
             elif pa.types.is_null(self.kind):
                 return [""], np.zeros(len(entries), np.int32)
             else:
-                return Column(pc.dictionary_encode(entries)).spellings()
+                return Column(pc.dictionary_encode(entries), self.mixed).spellings()
         return [as_text(value) for value in Column(entries, self.mixed).values()], rows
 
     def values(self) -> list[Any]:

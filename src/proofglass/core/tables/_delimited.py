@@ -73,7 +73,7 @@ def read_delimited(data: bytes, source: str, expect: Sequence[str]) -> Draft:
     if len(parsed) + len(skipped) != line_count:
         breaks = sum(_line_breaks(column) for column in columns)
         lines += np.cumsum(breaks) - breaks
-    return trim(Draft(names, columns, lines, "line", notes, semicolons=layout.separator == ";"))
+    return trim(Draft(names, columns, lines, "line", notes, doubt_points=layout.separator == ";"))
 
 
 def _names(layout: Layout) -> list[str]:
@@ -107,8 +107,8 @@ def _ragged_error(
     if earliest is not None and offset < 0:
         offset = data.rfind(text)
     line = first_line + data.count(b"\n", start, offset + 1)
-    header = layout.header.line
-    problem = f"it has {plural(row.actual_columns, 'cell')}, but the header on line {header} has {row.expected_columns}"
+    cells, header = plural(row.actual_columns, "cell"), layout.header
+    problem = f"it has {cells}, but the header on line {header.line} has {len(header.cells)}"
     if row.actual_columns > row.expected_columns:
         mend = "Put quotes around a cell that holds the separator"
     else:

@@ -9,7 +9,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.tables._column import Column
 from proofglass.core.tables._layout import Draft
 from proofglass.core.tables._limits import MAX_BYTES, check_shape
-from proofglass.core.tables._table import DECIMAL, MIXED, SEMICOLONS
+from proofglass.core.tables._table import DECIMAL, DOUBT_POINTS, MIXED
 from proofglass.core.text import MIB, shown
 
 
@@ -64,7 +64,7 @@ def _from_arrow(table: pa.Table) -> Draft:
     ]
     style = table.schema.metadata or {}
     decimal = {b",": ",", b".": "."}.get(style.get(DECIMAL, b""))
-    return Draft(table.column_names, columns, decimal=decimal, semicolons=SEMICOLONS in style)
+    return Draft(table.column_names, columns, decimal=decimal, doubt_points=DOUBT_POINTS in style)
 
 
 def _plain(data: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,5 +1,6 @@
 """Find the table within a sheet or text file: its header, and the rows and columns that hold data."""
 
+import itertools
 import re
 import statistics
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.tables._column import Column
 from proofglass.core.tables._hints import current_hints
 from proofglass.core.tables._names import fold, loose, tidy
-from proofglass.core.text import shown
+from proofglass.core.tables._numbers import parse_numbers
 
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 50
@@ -29,7 +30,7 @@ class Draft:
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
     decimal: str | None = None
-    semicolons: bool = False
+    doubt_points: bool = False
 
 
 def hinted_header() -> int | None:
@@ -110,12 +111,28 @@ def trim(draft: Draft) -> Draft:
         draft.notes.append("Skipped the first column, which has no name and only numbers the rows.")
         del kept[0]
     draft.names, draft.columns = [name for name, _ in kept], [column for _, column in kept]
-    if len(draft.lines) > 1 and len(kept) > 1:
-        last = draft.columns[0].cell(len(draft.lines) - 1)
-        if fold(last).rstrip(":") in ("total", "totals", "grand total", "sum"):
-            place = f"{draft.unit} {draft.lines[-1]}"
-            draft.notes.append(f"The last row ({place}) starts with {shown(last)}, and was read as data.")
+    if len(draft.lines) > 2 and len(kept) > 1:
+        _drop_totals(draft, f"{draft.unit} {draft.lines[-1]}")
     return draft
+
+
+def _drop_totals(draft: Draft, place: str) -> None:
+    """Drop a last row that is labelled as a total, but only if a column's sum confirms it."""
+    last = len(draft.columns[0].data) - 1
+    labels = [text for column in draft.columns if (text := column.cell(last)).strip()]
+    if not any(fold(text).rstrip(":") in ("total", "totals", "grand total", "sum") for text in labels[:2]):
+        return
+    for column, mark in itertools.product(draft.columns, ".,"):
+        values = parse_numbers(column, mark, str).values
+        with np.errstate(all="ignore"):
+            adds_up = np.count_nonzero(np.nan_to_num(values)) > 2 and np.isclose(
+                np.nansum(values[:-1]), values[-1]
+            )
+        if adds_up:
+            draft.columns = [Column(each.data.slice(0, last), each.mixed) for each in draft.columns]
+            draft.notes.append(f"Skipped the totals on {place}.")
+            return
+    draft.notes.append(f"The last row ({place}) may hold totals, but was read as data.")
 
 
 def _rows_equal_to(draft: Draft, cells: Sequence[str]) -> NDArray[np.bool_]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 # Full NFKC would also turn 10² into 102, so only the full-width forms of ASCII are narrowed.
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+_TYPED = _NARROW | str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
 
 
 def tidy(text: str) -> str:
@@ -20,9 +21,7 @@ def fold(text: str) -> str:
     """Return the key under which spellings that differ in case, spacing or Unicode form are equal."""
     if text.isascii():
         return tidy(text).lower()
-    return unicodedata.normalize(
-        "NFC", unicodedata.normalize("NFD", tidy(text).translate(_NARROW)).casefold()
-    )
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", tidy(text).translate(_TYPED)).casefold())
 
 
 def loose(name: str) -> str:

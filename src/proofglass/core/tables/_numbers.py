@@ -14,6 +14,7 @@ from proofglass.core.tables._column import Column, per_row
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "null", "none", "nan", "-nan", "\\n", "?", ".", "-"])
 _SPACING = " '’\u00a0\u202f\u2009"
 _SAMPLE = 2000
+_DECORATED = r"^[-+(\p{Sc} ]*\d[\d., ]*(e[+-]?\d+)?([-)%\p{Sc}]|[\pL°/]{1,3})?$"
 
 
 def _pattern(mark: str, grouping: str) -> str:
@@ -69,12 +70,29 @@ def marks_in_use(columns: Iterable[Column]) -> set[str]:
     """Return the decimal marks that the tops of wholly numeric columns show beyond doubt."""
     marks = set()
     for column in columns:
-        if column.is_text:
-            cells = _prepared(column.data.slice(0, _SAMPLE).cast(column.kind))
-            fits = _fits(cells.filter(pc.invert(pc.is_in(cells, _MISSING))))
-            if len(found := [mark for mark in fits if fits[mark].all()]) == 1:
-                marks.update(found)
+        fits = _fits(_top_texts(column))
+        if len(found := [mark for mark in fits if fits[mark].all()]) == 1:
+            marks.update(found)
     return marks
+
+
+def looks_numeric(column: Column) -> bool:
+    """Say whether most text at the top of a column is a number, perhaps with a unit or in brackets."""
+    cells = _top_texts(column)
+    typed = sum(type(cell) in (int, float) for cell in _top(column).values()) if column.mixed else 0
+    numeric = typed + (pc.sum(pc.match_substring_regex(cells, _DECORATED)).as_py() or 0)
+    return numeric > 0.8 * (typed + len(cells))
+
+
+def _top(column: Column) -> Column:
+    return Column(column.data.slice(0, _SAMPLE), column.mixed)
+
+
+def _top_texts(column: Column) -> pa.ChunkedArray:
+    """Return the first cells that are stored as text and are not missing."""
+    cells = _top(column).values() if column.is_text or column.mixed else []
+    texts = _prepared(pa.chunked_array([[cell for cell in cells if isinstance(cell, str)]], pa.string()))
+    return texts.filter(pc.invert(pc.is_in(texts, _MISSING)))
 
 
 def has_padded_ids(column: Column) -> bool:
@@ -126,7 +144,13 @@ def _plain_numbers(cells: pa.ChunkedArray) -> NDArray[np.float64] | None:
 
 
 def _prepared(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring(pc.ascii_lower(pc.utf8_trim_whitespace(cells.fill_null(""))), "−", "-")
+    """Trim and lower the cells, and turn full-width digits and typographic minus signs into ASCII."""
+    cells = pc.utf8_trim_whitespace(cells.fill_null(""))
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        # Normalising other cells would turn 10² into 102.
+        wide = pc.match_substring_regex(cells, "^[ -~！-～]+$")
+        cells = pc.replace_substring(pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells), "−", "-")
+    return pc.ascii_lower(cells)
 
 
 def _fits(cells: pa.ChunkedArray) -> dict[str, NDArray[np.bool_]]:

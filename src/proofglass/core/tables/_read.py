@@ -67,8 +67,11 @@ def _read_file(path: Path, expect: Sequence[str]) -> Draft:
             raise InputError(source, "", f"this is {kind}", "Give CSV, xlsx, Parquet or JSON Lines")
     mend = "Save it as CSV in UTF-8, or name its encoding, as in --read encoding=cp1251"
     data, guessed = to_utf8(data, source, encoding=current_hints().get("encoding"), mend=mend)
+    if fence := re.match(rb"\s*+```\w*+(?=\n)", data):
+        # Pasted from a web page. The line itself stays, so that line numbers hold.
+        data = fence[0].count(b"\n") * b"\n" + data[fence.end() :].rstrip().removesuffix(b"```")
     named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-    if re.match(rb"\s*+[\[{]" if named_json else rb'\s*+\[?\s*+\{\s*+"', data):
+    if re.match(rb"\s*+([\[{]|//)" if named_json else rb'\s*+\[?\s*+\{\s*+"', data):
         draft = read_records(data, source)
     else:
         draft = read_delimited(data, source, expect)
@@ -94,4 +97,6 @@ def _finish(draft: Draft, name: str, path: Path | None) -> Table:
             )
         columns[cleaned] = column
     decimal = draft.decimal or current_hints().get("decimal")
-    return Table(name, path, tuple(draft.notes), columns, draft.lines, draft.unit, decimal, draft.semicolons)
+    return Table(
+        name, path, tuple(draft.notes), columns, draft.lines, draft.unit, decimal, draft.doubt_points
+    )

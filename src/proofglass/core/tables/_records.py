@@ -25,7 +25,8 @@ def read_records(data: bytes, source: str) -> Draft:
 def _lines(data: bytes, source: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(io.BytesIO(data), 1):
         # Files joined end to end carry their byte-order marks along.
-        if text := line.decode().removeprefix("\ufeff").rstrip():
+        text = line.decode().removeprefix("\ufeff").rstrip()
+        if text and not text.startswith("//"):
             yield number, parse_json(text, source, line=number)
 
 

@@ -14,12 +14,18 @@ from proofglass.core.errors import InputError, suggest
 from proofglass.core.tables._categories import AmbiguousLabelError, assign_labels
 from proofglass.core.tables._column import Column
 from proofglass.core.tables._names import fold, matches
-from proofglass.core.tables._numbers import Numbers, has_padded_ids, marks_in_use, parse_numbers
+from proofglass.core.tables._numbers import (
+    Numbers,
+    has_padded_ids,
+    looks_numeric,
+    marks_in_use,
+    parse_numbers,
+)
 from proofglass.core.text import shown
 
 MIXED = {b"proofglass.cells": b"json"}
 DECIMAL = b"proofglass.decimal"
-SEMICOLONS = b"proofglass.semicolons"
+DOUBT_POINTS = b"proofglass.doubt_points"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,18 +37,30 @@ class Table:
 
     name: str
     path: Path | None
-    notes: tuple[str, ...]
-    """What the reader skipped or guessed, in plain sentences."""
+    _notes: tuple[str, ...]
     _columns: Mapping[str, Column]
     _lines: NDArray[np.integer] | None = None
     _unit: str = "row"
     _decimal: str | None = None
-    _semicolons: bool = False
-    """Semicolons are what spreadsheets write where 1.234 means a thousand and more."""
+    _doubt_points: bool = False
+    """In a file with semicolons, or as text in a workbook, 1.234 may well be more than a thousand."""
 
     @property
     def columns(self) -> list[str]:
         return list(self._columns)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader skipped or guessed, and which columns only look numeric, in plain sentences."""
+        notes = list(self._notes)
+        for name, column in self._columns.items():
+            if looks_numeric(column) and (is_text := self._parse(column).is_text).any():
+                row = int(is_text.argmax())
+                notes.append(
+                    f"The column {shown(name)} looks numeric, but {shown(column.cell(row))}"
+                    f" ({self.place(row)}) is not a plain number."
+                )
+        return tuple(notes)
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())).data)
@@ -144,7 +162,7 @@ class Table:
             pa.field(name, column.data.type, metadata=MIXED if column.mixed else None)
             for name, column in self._columns.items()
         ]
-        style = {DECIMAL: self._decimal, SEMICOLONS: "yes" if self._semicolons else None}
+        style = {DECIMAL: self._decimal, DOUBT_POINTS: "yes" if self._doubt_points else None}
         schema = pa.schema(fields, {key: value for key, value in style.items() if value} or None)
         return pa.table([column.data for column in self._columns.values()], schema=schema)
 
@@ -162,9 +180,9 @@ class Table:
         """Find the decimal mark for a column of cells like 1.234 or 1,234 from the rest of the table."""
         if self._marks == {"."}:
             return "."
-        if self._marks == {","} and (seen == "," or self._semicolons):
+        if self._marks == {","} and (seen == "," or self._doubt_points):
             return ","
-        return "." if seen == "." and not self._semicolons and self._marks != {","} else None
+        return "." if seen == "." and not self._doubt_points and self._marks != {","} else None
 
     def _refuse(self, faulty: NDArray[np.bool_], col: str, problem: str, mend: str) -> None:
         if not faulty.any():

@@ -76,13 +76,15 @@ def _choose_sheet(sheets: Sequence[Any], source: str, expect: Sequence[str]) -> 
         for title in used
         if any(layout.count_expected(row, expect) == len(set(expect)) for row in tops[title])
     ]
-    choices = fitting or used
+    # A sheet of notes has a single column.
+    wide = [title for title in fitting or used if max(map(layout.filled, tops[title])) > 1]
+    choices = wide or fitting or used
     if not choices:
         raise InputError(source, "", "no visible sheet holds data", "Give a header and at least one row")
     if len(choices) > 1:
         problem = f"the table could be on any of the sheets {', '.join(map(shown, choices))}"
         raise InputError(source, "", problem, f"Name one, as in --read sheet={shown(choices[0])}")
-    notes = [f"Read the sheet {shown(choices[0])}, which has the columns needed."] if len(used) > 1 else []
+    notes = [f"Read the sheet {shown(choices[0])}, the only one that fits."] if len(used) > 1 else []
     return by_title[choices[0]], notes
 
 
@@ -125,4 +127,6 @@ def _draft(
         notes.append(f"Skipped {layout.plural(above, 'row')} above the header.")
     body = rows[at + 1 :]
     columns = [Column.of([row[n] if n < len(row) else None for row in body]) for n in range(width)]
-    return layout.trim(layout.Draft(names, columns, np.arange(len(body)) + at + 2, unit, notes))
+    return layout.trim(
+        layout.Draft(names, columns, np.arange(len(body)) + at + 2, unit, notes, doubt_points=True)
+    )
