@@ -19,7 +19,7 @@ from proofglass.report.wording import show, span
 Spec = dict[str, Any]
 AxisChart = Plot | Bars | Histogram | Forest
 
-WIDE, NARROW = 800, 290
+WIDE, NARROW = 900, 290
 MOST_POINTS = 3000
 
 # Dashes and shapes repeat what colour says, for readers and printers without it.
@@ -138,9 +138,9 @@ def _field(name: str) -> Spec:
 
 def _axis(title: str, ticks: int, *, log: bool = False, cover: Collection[float] = (), **scale: Any) -> Spec:
     """Return the channel that every layer of a chart shares."""
-    scale = {"type": "log"} if log else {"zero": False, **scale}
-    if cover:
-        scale["domain"] = {"unionWith": list(cover)}
+    scale = {"type": "log" if log else "linear", **({} if log else {"zero": False}), **scale}
+    if ends := [end for end in cover if end is not None and not _unplottable(end, log)]:
+        scale["domain"] = {"unionWith": ends}
     # The default format writes 0.50 beside 0.55, and 1e-7 in full.
     axis = {"title": title or None, "tickCount": ticks, "format": ",.8~g", "labelOverlap": "greedy"}
     return {"type": "quantitative", "scale": scale, "axis": axis}
@@ -229,12 +229,12 @@ def _listing(chart: Bars | Forest, width: int) -> Spec:
     x = _axis(
         chart.value_label, width // 110 + 1, cover=cover, zero=isinstance(chart, Bars), nice=False, padding=8
     )
-    y = {"field": "line", "type": "quantitative", "axis": None}
+    y: Spec = {"field": "line", "type": "quantitative", "axis": None}
     depth = max((row["line"] for row in rows), default=0) + 0.6
     y["scale"] = {"domain": [depth, -0.6], "nice": False, "zero": False}
     label = {"type": "text", "x": -8, "align": "right", "fontSize": 12 if wide else 11, "lineBreak": "\n"}
     label["dy"] = {"expr": "datum.lift"}
-    figures = {"type": "text", "x": "width", "dx": 10, "align": "left", "color": "var(--soft)"}
+    figures = {"type": "text", "x": "width", "dx": 10, "align": "left", "limit": 260, "color": "var(--soft)"}
     layers = [layer for rule in chart.rules for layer in _rule(rule, "x", x)]
     layers += [
         _layer(rows, label, y=y, text={"field": "label"}),
@@ -267,19 +267,24 @@ def _lines(chart: Bars | Forest, wide: bool) -> list[Spec]:
         members.setdefault(label, []).append(index)
     rows, line = [], 0.0
     for label, indices in members.items():
-        wrapped = textwrap.wrap(label, 40 if wide else 17, max_lines=2, placeholder="…")
-        line += 0.15 * (len(wrapped) > 1)
+        wrapped = textwrap.wrap(label, 40 if wide else 17, max_lines=3, placeholder="…")
+        extra = max(len(wrapped) - 1, 0)
+        line += 0.3 * extra
         for index in indices:
             value, low, high, text = values[index], lows[index], highs[index], show(values[index])
             if isinstance(chart, Forest) and (value, low, high) != (None, None, None):
                 text += f"  ({span(low, high)})" if wide or None in (low, high) else ""
-                # An open end runs to the edge of the chart; the figures beside it say that it is open.
-                low, high = min(known) if low is None else low, max(known) if high is None else high
+                # An open end runs past everything else; the figures beside it say that it is open.
+                beyond = (max(known) - min(known)) / 6
+                low = min(known) - beyond if low is None else low
+                high = max(known) + beyond if high is None else high
+            if wide and groups[index]:
+                text += f" · {groups[index]}"
             first = index == indices[0]
             rows.append(
                 {"line": line, "group": groups[index], "value": value, "low": low, "high": high, "text": text}
-                | {"label": "\n".join(wrapped) if first else "", "lift": -6 * (len(wrapped) > 1)}
+                | {"label": "\n".join(wrapped) if first else "", "lift": -6.5 * extra}
             )
             line += 0.8
-        line += 0.3 + 0.2 * (len(wrapped) > 1 or len(indices) > 1)
+        line += 0.3 + 0.3 * max(extra, len(indices) > 1)
     return rows

@@ -19,6 +19,7 @@ Slot = str | tuple[int, int]
 @dataclass(frozen=True)
 class Box:
     node: Node
+    note: str
     x: float
     y: float
     width: float
@@ -56,18 +57,23 @@ def lay_out(graph: Graph) -> Layout:
                 layers[depth].append((index, depth))
     widths: dict[Slot, float] = defaultdict(float)
     for name, node in nodes.items():
-        widths[name] = 28 + max(8 * len(name), 6 * len(node.note), 24)
+        widths[name] = 28 + max(8 * len(name), 6 * len(_note(node)), 24)
     xs = _spread(layers, list(routes.values()), widths)
     left = min((x - widths[slot] / 2 for slot, x in xs.items()), default=0) - _MARGIN
     right = max((x + widths[slot] / 2 for slot, x in xs.items()), default=0) + _MARGIN
     at = {slot: (xs[slot] - left, _MARGIN + 20 + i * _LAYER) for i, row in enumerate(layers) for slot in row}
-    boxes = {name: Box(node, *at[name], widths[name]) for name, node in nodes.items()}
+    boxes = {name: Box(node, _note(node), *at[name], widths[name]) for name, node in nodes.items()}
     paths = []
     for index, edge in enumerate(edges):
         ends = boxes[edge.source], boxes[edge.target]
         route = routes.get(index)
         paths.append((edge, _descent(*ends, [at[slot] for slot in route[1:-1]]) if route else _arc(*ends)))
     return Layout(list(boxes.values()), paths, right - left, 2 * _MARGIN + 20 + (len(layers) - 1) * _LAYER)
+
+
+def _note(node: Node) -> str:
+    """Spell out the roles that would otherwise differ by colour alone."""
+    return node.note or (node.role if node.role in ("allowed", "forbidden", "hidden") else "")
 
 
 def _depths(names: list[str], edges: list[Edge]) -> dict[str, int]:

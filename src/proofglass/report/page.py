@@ -35,7 +35,7 @@ def render(run: Run) -> str:
 
 
 def render_page(title: str, sections: Sequence[Section], *, tables: Mapping[str, Path] | None = None) -> str:
-    """Return a page of sections with the report's look. `tables` has the Parquet file of each `Rows` block."""
+    """Return sections as a page with the report's look. `tables` gives `Rows` blocks their Parquet files."""
     paths = tables or {}
 
     def table_path(name: str) -> Path:

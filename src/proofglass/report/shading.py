@@ -12,8 +12,9 @@ from proofglass.core.blocks import HeatMap
 
 DEPTHS = 8
 """The stylesheet has a class for each depth from 0 to this."""
-_MOST_CELLS = 256
+_PIXELS = 256
 _UP, _DOWN = (47, 116, 208), (217, 113, 30)
+_NO_VALUE = (128, 128, 128, 70)
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,15 @@ class Scale:
 def picture(heat: HeatMap, scale: Scale) -> str:
     """Return a dense map as a base64 PNG, a hundredth of the size of a shape for each cell."""
     values = np.array(heat.values, dtype=float).reshape(len(heat.rows), len(heat.columns))
-    shares = np.nan_to_num(np.vectorize(scale.share, otypes=[float])(values))
+    shares = np.vectorize(scale.share, otypes=[float])(values)
     # Enlarged, so that negative cells can be hatched for readers without colour.
     for axis, size in enumerate(shares.shape):
-        shares = shares.repeat(max(1, _MOST_CELLS // size), axis)
+        shares = shares.repeat(max(1, _PIXELS // size), axis)
     hatch = (shares < 0) & (np.indices(shares.shape).sum(axis=0) % 6 == 0)
     alpha = np.abs(shares) * np.where(hatch, 110, 235)
-    return base64.b64encode(png(np.dstack([np.where(shares[..., None] < 0, _DOWN, _UP), alpha]))).decode()
+    pixels = np.dstack([np.where(shares[..., None] < 0, _DOWN, _UP), alpha])
+    pixels[np.isnan(shares)] = _NO_VALUE
+    return base64.b64encode(png(pixels)).decode()
 
 
 def png(rgba: np.ndarray) -> bytes:

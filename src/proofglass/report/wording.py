@@ -8,7 +8,7 @@ MISSING = "–"
 
 
 def show(value: Any) -> str:
-    """Write any stored value for a reader: four significant digits, yes or no, lists with commas."""
+    """Write any stored value for a reader: four or more digits, yes or no, lists with commas."""
     match value:
         case None:
             return MISSING
@@ -50,7 +50,7 @@ def _nested(value: Any) -> str:
 def _decimal(value: float) -> str:
     if not math.isfinite(value):
         return MISSING if math.isnan(value) else "∞" if value > 0 else "-∞"
-    if 1e4 <= abs(value) < 1e15:
+    if 100 <= abs(value) < 1e15:
         return f"{value:.2f}".rstrip("0").rstrip(".")
     text = f"{value + 0.0:.4g}"
     # A share of 0.99996 written as 1 would say "always".
