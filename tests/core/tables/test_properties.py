@@ -10,7 +10,7 @@ import pytest
 
 from proofglass.core.errors import InputError
 from proofglass.core.tables import read_table, reading
-from tests.core.tables.test_files import SAME
+from tests.core.tables.samples import SAME
 
 PIECES = ["a", "Zoë", "NA", "007", "1.5", " ", ",", ";", "\t", "|", '"', "\n", "#", "\\", "'", "字"]
 

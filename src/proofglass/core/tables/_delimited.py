@@ -109,6 +109,8 @@ def _ragged_error(
     line = first_line + data.count(b"\n", start, offset + 1)
     cells, header = plural(row.actual_columns, "cell"), layout.header
     problem = f"it has {cells}, but the header on line {header.line} has {len(header.cells)}"
+    if row.expected_columns != len(header.cells):
+        problem = f"it has {cells}, but line {layout.body[0].line} has {row.expected_columns}"
     if row.actual_columns > row.expected_columns:
         mend = "Put quotes around a cell that holds the separator"
     else:

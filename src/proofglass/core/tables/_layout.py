@@ -17,6 +17,7 @@ from proofglass.core.tables._numbers import parse_numbers
 
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 50
+_YEAR = re.compile(r"(19|20)\d\d")
 _NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
 
 
@@ -63,7 +64,10 @@ def find_header(rows: Sequence[Sequence[str]], expect: Sequence[str]) -> int | N
         return counts[position] <= usual / 2 or (set_apart and counts[position] < usual)
 
     guess = next((position for position in used if not is_title(position)), used[0])
-    if _share_of_numbers(rows[guess]) >= 0.5 and _share_of_numbers(rows[used[0]]) < 0.5:
+    # Numbers are data, unless they are years beside a name.
+    names = [cell for cell in rows[guess] if not _YEAR.fullmatch(cell)]
+    looks_like_data = _share_of_numbers(names) >= 0.5 or _share_of_numbers(rows[guess]) == 1
+    if looks_like_data and guess > used[0] and _share_of_numbers(rows[used[0]]) < 0.5:
         guess = max(position for position in used if position < guess)
     # A data cell may spell an expected name, so a later row must also look like the start of a table.
     starts = [

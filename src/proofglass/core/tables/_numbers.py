@@ -1,6 +1,7 @@
 """Read cells as numbers, with a decimal point or a decimal comma."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from proofglass.core.tables._column import Column, per_row
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "null", "none", "nan", "-nan", "\\n", "?", ".", "-"])
 _SPACING = " '’\u00a0\u202f\u2009"
 _SAMPLE = 2000
-_DECORATED = r"^[-+(\p{Sc} ]*\d[\d., ]*(e[+-]?\d+)?([-)%\p{Sc}]|[\pL°/]{1,3})?$"
+_DECORATED = re.compile(r"[-+($€£¥₹ ]*+\d[\d., ]*+(e[+-]?\d+)?([-)%$€£¥₹]|°?[^\W\d]{1,3})?")
 
 
 def _pattern(mark: str, grouping: str) -> str:
@@ -78,19 +79,17 @@ def marks_in_use(columns: Iterable[Column]) -> set[str]:
 
 def looks_numeric(column: Column) -> bool:
     """Say whether most text at the top of a column is a number, perhaps with a unit or in brackets."""
-    cells = _top_texts(column)
-    typed = sum(type(cell) in (int, float) for cell in _top(column).values()) if column.mixed else 0
-    numeric = typed + (pc.sum(pc.match_substring_regex(cells, _DECORATED)).as_py() or 0)
-    return numeric > 0.8 * (typed + len(cells))
-
-
-def _top(column: Column) -> Column:
-    return Column(column.data.slice(0, _SAMPLE), column.mixed)
+    top = Column(column.data.slice(0, 100), column.mixed)
+    texts = _top_texts(top).to_pylist()
+    typed = sum(type(cell) in (int, float) for cell in top.values()) if column.mixed else 0
+    numeric = typed + sum(1 for text in texts if _DECORATED.fullmatch(text))
+    return numeric > 0.8 * (typed + len(texts))
 
 
 def _top_texts(column: Column) -> pa.ChunkedArray:
     """Return the first cells that are stored as text and are not missing."""
-    cells = _top(column).values() if column.is_text or column.mixed else []
+    top = Column(column.data.slice(0, _SAMPLE), column.mixed)
+    cells = top.values() if column.is_text or column.mixed else []
     texts = _prepared(pa.chunked_array([[cell for cell in cells if isinstance(cell, str)]], pa.string()))
     return texts.filter(pc.invert(pc.is_in(texts, _MISSING)))
 
