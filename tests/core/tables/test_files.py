@@ -4,6 +4,7 @@ import gzip
 import io
 import time
 import zipfile
+import zlib
 
 import openpyxl
 import pandas as pd
@@ -143,6 +144,21 @@ def test_bombs_are_refused_quickly(save, monkeypatch):
         with pytest.raises(InputError, match="limit of 1 MiB"):
             read_table(save(bomb))
     assert time.process_time() - started < 1
+
+
+def test_a_workbook_that_understates_its_size_or_defines_entities_is_refused(save):
+    def repacked(extra, declared):
+        with zipfile.ZipFile(archive := io.BytesIO(SAME["xlsx"]), "a", zipfile.ZIP_DEFLATED) as packed:
+            packed.writestr("extra.xml", extra)
+            member = packed.getinfo("extra.xml")
+            member.file_size, member.CRC = declared, zlib.crc32(extra[:declared])
+        return save(archive.getvalue())
+
+    assert len(read_table(repacked(b" " * 9000, 9000))) == 3
+    with pytest.raises(InputError, match="damaged"):
+        read_table(repacked(b" " * 9000, 10))
+    with pytest.raises(InputError, match="XML entities"):
+        read_table(repacked(b'<!DOCTYPE a [<!ENTITY b "c">]>', 30))
 
 
 def test_real_tables_agree_with_pandas(shared_data):

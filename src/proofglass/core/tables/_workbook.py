@@ -1,5 +1,6 @@
 """Read one sheet of an xlsx workbook."""
 
+import copy
 import io
 import re
 import warnings
@@ -21,6 +22,7 @@ from proofglass.core.text import MIB, shown
 _UNCOMPUTED = re.compile(
     rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*+><f\b[^<>]*+>[^<]*+</f>(?:<v ?/>|<v></v>)?</c>'
 )
+_XML_START = re.compile(rb"[\0\s\xef\xbb\xbf\xfe\xff]*+<")
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
@@ -50,14 +52,20 @@ def read_workbook(data: bytes, source: str, expect: Sequence[str]) -> layout.Dra
 
 
 def _check_archive(archive: zipfile.ZipFile, source: str) -> None:
-    # zipfile never unpacks more than the declared size, so the declaration can be trusted.
     if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
         problem = f"it unpacks to more than the limit of {MAX_WORKBOOK_BYTES // MIB} MiB"
         raise InputError(source, "", problem, "Save the sheet as CSV")
     for member in archive.infolist():
-        if member.filename.endswith((".xml", ".rels")) and b"<!ENTITY" in archive.read(member).replace(
-            b"\0", b""
-        ):
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise zipfile.BadZipFile("a compression method that xlsx does not use")
+        # zipfile would unpack all of an understated member before cutting it, so ask for one byte more.
+        probe = copy.copy(member)
+        probe.file_size += 1
+        with archive.open(probe) as stream:
+            content = stream.read(probe.file_size)
+        if len(content) > member.file_size:
+            raise zipfile.BadZipFile("a member is larger than declared")
+        if _XML_START.match(content) and b"<!ENTITY" in content.replace(b"\0", b""):
             raise InputError(
                 source, "", "it defines XML entities", "Save it again from a spreadsheet program"
             )
