@@ -1,0 +1,24 @@
+"""Models that the methods share: loading, chat, the call log and judges. docs/models.md is the manual.
+
+Importing this package does not import PyTorch.
+"""
+
+from proofglass.models.caller import Budget, Caller
+from proofglass.models.calls import CallLog
+from proofglass.models.chat import ChatModel, Image, Message, Reply, Request
+from proofglass.models.connect import ModelOptions, open_model
+from proofglass.models.transport import Limits
+
+__all__ = [
+    "Budget",
+    "CallLog",
+    "Caller",
+    "ChatModel",
+    "Image",
+    "Limits",
+    "Message",
+    "ModelOptions",
+    "Reply",
+    "Request",
+    "open_model",
+]

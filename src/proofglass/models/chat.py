@@ -1,0 +1,188 @@
+"""What is said to a chat model and what comes back, whoever serves it."""
+
+import hashlib
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from proofglass.core.errors import InputError
+
+Status = Literal["ok", "error", "empty", "filtered", "cut_off"]
+
+_SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+_ASIDE = re.compile(r"<(/?)(think|thinking|scratchpad|tool_call)>", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """A picture for a served vision model. The call log keeps its hash, not its bytes."""
+
+    data: bytes
+    media_type: str
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Image":
+        try:
+            data = Path(path).read_bytes()
+        except OSError as error:
+            raise InputError(path, "", f"it cannot be read ({error.strerror})", "Check the path") from error
+        if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+            return cls(data, "image/webp")
+        for signature, media_type in _SIGNATURES.items():
+            if data.startswith(signature):
+                return cls(data, media_type)
+        raise InputError(path, "", "it is not a PNG, JPEG, GIF or WebP image", "Convert it to one of those")
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    content: str
+    images: tuple[Image, ...] = ()
+
+    def record(self) -> dict[str, Any]:
+        record: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.images:
+            record["images"] = [hashlib.sha256(image.data).hexdigest() for image in self.images]
+        return record
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A conversation to continue. A last message from the assistant is a prefill: the reply goes on from it."""
+
+    messages: tuple[Message, ...]
+    max_tokens: int = 512
+    temperature: float = 0.0
+    seed: int = 0
+    """Seeds the sampling, and tells repeated samples of one conversation apart in the log."""
+
+    @classmethod
+    def of(
+        cls,
+        prompt: str,
+        *,
+        system: str = "",
+        prefill: str = "",
+        images: Sequence[Image] = (),
+        max_tokens: int = 512,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> "Request":
+        """Build a request of one turn."""
+        before = (Message("system", system),) if system else ()
+        after = (Message("assistant", prefill),) if prefill else ()
+        return cls((*before, Message("user", prompt, tuple(images)), *after), max_tokens, temperature, seed)
+
+    @property
+    def prefill(self) -> str:
+        return self.messages[-1].content if self.messages[-1].role == "assistant" else ""
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "messages": [message.record() for message in self.messages],
+            "max_tokens": self.max_tokens,
+            "temperature": float(self.temperature),
+            "seed": self.seed,
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """What came back. Only the status "ok" promises a whole visible answer in `text`."""
+
+    status: Status = "ok"
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[str, ...] = ()
+    input_tokens: int = 0
+    output_tokens: int = 0
+    error: str = ""
+    transient: bool = False
+    """The error may pass, so a resumed run asks again."""
+    attempts: int = 1
+
+
+class ChatModel(ABC):
+    """A model that answers requests. Ask it through a `Caller`, so that every call is logged."""
+
+    name: str
+    identity: Mapping[str, Any]
+    """All that decides its replies, as JSON and without secrets. A "revision" in it allows reuse across runs."""
+
+    @abstractmethod
+    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        """Yield each request's position and its reply, as soon as that is ready."""
+
+    def count_tokens(self, request: Request) -> int:
+        """Return the prompt's length: exact for a local model, otherwise about four bytes a token."""
+        return sum(4 + len(m.content.encode(errors="replace")) // 4 for m in request.messages)
+
+    def prompt_room(self, max_tokens: int) -> int | None:
+        """Return the longest prompt that leaves room for such a reply, where the limit is known."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections or weights. The model opens them again if it is asked once more."""
+
+
+def digest(value: Any) -> str:
+    """Return the SHA-256 of a JSON value in canonical form."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def build_reply(
+    raw: str,
+    *,
+    prefill: str = "",
+    status: Status = "ok",
+    reasoning: str = "",
+    tool_calls: Sequence[str] = (),
+    input_tokens: int = 0,
+    output_tokens: int = 0,
+) -> Reply:
+    """Make a reply from a model's raw text, moving tagged reasoning and tool calls out of the answer."""
+    # JSON can carry half of a surrogate pair, which no UTF-8 file could store.
+    raw, reasoning = (text.encode(errors="replace").decode() for text in (raw, reasoning))
+    text, thoughts, calls = _split_asides(raw, prefill)
+    return Reply(
+        status="empty" if status == "ok" and not text else status,
+        text=text,
+        reasoning="\n".join(part for part in (reasoning.strip(), *thoughts) if part),
+        tool_calls=(*tool_calls, *calls),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+    )
+
+
+def _split_asides(raw: str, prefill: str) -> tuple[str, list[str], list[str]]:
+    opened = list(_ASIDE.finditer(prefill))
+    inside = opened[-1][2].lower() if opened and not opened[-1][1] else None
+    first = _ASIDE.search(raw)
+    if inside is None and first and first[1]:
+        inside = first[2].lower()  # Some chat templates write the opening tag themselves.
+    parts: list[tuple[str | None, str]] = []
+    start = 0
+    for tag in _ASIDE.finditer(raw):
+        closing, kind = bool(tag[1]), tag[2].lower()
+        if (inside is None and not closing) or (closing and kind == inside):
+            parts.append((inside, raw[start : tag.start()]))
+            inside, start = None if closing else kind, tag.end()
+    parts.append((inside, raw[start:]))
+    return (
+        "".join(text for kind, text in parts if kind is None).strip(),
+        [text.strip() for kind, text in parts if kind not in (None, "tool_call")],
+        [text.strip() for kind, text in parts if kind == "tool_call"],
+    )
+
+
+def dialogue(messages: Sequence[Message]) -> str:
+    """Write a conversation as plain text that ends where the assistant speaks, for models without roles."""
+    labels = {"system": "", "user": "User: ", "assistant": "Assistant: "}
+    turns = [labels[message.role] + message.content for message in messages]
+    return "\n\n".join(turns if messages[-1].role == "assistant" else [*turns, "Assistant:"])

@@ -1,0 +1,17 @@
+"""Judges of replies: rules, a trained refusal classifier, or any chat model with a rubric and votes."""
+
+from proofglass.models.judges.base import Agreement, Case, Judge
+from proofglass.models.judges.choose import JudgeSource, open_judge, restore_judge
+from proofglass.models.judges.rubric import RubricJudge
+from proofglass.models.judges.rules import RuleJudge
+
+__all__ = [
+    "Agreement",
+    "Case",
+    "Judge",
+    "JudgeSource",
+    "RubricJudge",
+    "RuleJudge",
+    "open_judge",
+    "restore_judge",
+]

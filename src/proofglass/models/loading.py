@@ -1,0 +1,160 @@
+"""The one way to load a Hugging Face model and its tokenizer from a name or a folder."""
+
+import hashlib
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from proofglass.core.errors import InputError, require_extra, suggest
+
+Head = Literal["causal", "generator", "encoder", "classifier"]
+"""What the model must do. A generator is a causal or an encoder-decoder language model."""
+
+_DTYPES = ("auto", "float32", "bfloat16", "float16", "float64")
+_TRUST = "If you trust its authors, pass --trust-model"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoadedModel:
+    """A model in evaluation mode on its device, with a tokenizer that can pad."""
+
+    name: str
+    model: Any
+    tokenizer: Any
+
+    @property
+    def device(self) -> Any:
+        return next(self.model.parameters()).device
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The longest sequence that the model declares it can read."""
+        declared = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+        # A tokenizer without a limit stores a huge number in its place.
+        limits = [n for n in (declared, self.tokenizer.model_max_length) if n and n < 10**8]
+        return min(limits, default=None)
+
+
+def load_model(
+    name: str | PathLike[str],
+    *,
+    head: Head = "causal",
+    device: str | None = None,
+    dtype: str = "float32",
+    trust: bool = False,
+) -> LoadedModel:
+    """Load a model from the Hugging Face hub or a folder, onto a GPU when there is one.
+
+    Only safetensors weights are read and none of the model's own code is run, unless `trust` is set.
+    The `dtype` "auto" means float32 on a CPU and the stored type elsewhere.
+    """
+    require_extra("torch", "torch", "transformers")
+    import transformers
+
+    name = _locate(name)
+    if dtype not in _DTYPES:
+        raise InputError("--dtype", "", f'"{dtype}" is not a number type', suggest(dtype, _DTYPES))
+    device = pick_device(device)
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust)
+        model, found = _auto_class(name, config, head).from_pretrained(
+            name,
+            dtype="float32" if dtype == "auto" and device == "cpu" else dtype,
+            use_safetensors=None if trust else True,
+            trust_remote_code=trust,
+            output_loading_info=True,
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # The hub, safetensors and tokenizers share no base class of errors.
+        raise _explain(name, error) from error
+    _refuse_random_weights(name, head, found["missing_keys"])
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError(name, "", "it has no tokenizer files", "Save the tokenizer into the same folder")
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
+    return LoadedModel(name=name, model=model.to(device).eval(), tokenizer=tokenizer)
+
+
+def pick_device(device: str | None = None) -> str:
+    """Return the device asked for, once it is known to work, or else the best one present."""
+    import torch
+
+    if device in (None, "auto"):
+        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError("--device", "", f'"{device}" cannot be used here', "Use cpu, cuda or mps") from error
+    return str(device)
+
+
+def weights_sha256(model: Any) -> str:
+    """Return a SHA-256 over the name, type, shape and bytes of every weight as it is now in memory.
+
+    It does not depend on the model's name, folder, sharding or device. It does depend on the number type.
+    """
+    import torch
+
+    digest = hashlib.sha256()
+    for name, tensor in sorted(model.state_dict().items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}\n".encode())
+        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()
+
+
+def _locate(name: str | PathLike[str]) -> str:
+    text = str(name)
+    path = Path(text).expanduser()
+    if text.startswith(("openai:", "anthropic:", "endpoint:", "python:")):
+        mend = "Give a Hugging Face name or a folder"
+        raise InputError(text, "", "this needs the weights, which a served model does not give", mend)
+    if path.is_file():
+        raise InputError(text, "", "this is a file", "Give the folder that holds config.json and the weights")
+    if path.is_dir() and text:
+        if not (path / "config.json").is_file():
+            mend = "Give a folder written by save_pretrained; an adapter needs its base model too"
+            raise InputError(text, "", "the folder has no config.json", mend)
+        return str(path)
+    if not text or text.startswith((".", "/", "~")) or text.count("/") > 1 or "\\" in text:
+        raise InputError(text or "--model", "", "there is no such folder", "Check the path")
+    return text
+
+
+def _auto_class(name: str, config: Any, head: Head) -> Any:
+    import transformers
+
+    if head == "encoder":
+        return transformers.AutoModel
+    if head == "classifier":
+        return transformers.AutoModelForSequenceClassification
+    if config.is_encoder_decoder and head == "generator":
+        return transformers.AutoModelForSeq2SeqLM
+    masked = any(kind.endswith("ForMaskedLM") for kind in config.architectures or ())
+    if config.is_encoder_decoder or masked:
+        problem = f"a {config.model_type} model is not a causal language model"
+        raise InputError(name, "", problem, "Use one such as openai-community/gpt2")
+    return transformers.AutoModelForCausalLM
+
+
+def _refuse_random_weights(name: str, head: Head, missing: Any) -> None:
+    """transformers fills absent weights with noise and only logs it, which would pass for a result."""
+    absent = sorted(key for key in missing if "pooler" not in key)
+    if absent:
+        problem = f"it lacks {len(absent)} weights that a {head} model needs, such as {absent[0]}"
+        raise InputError(name, "", problem, "Use a complete checkpoint that was trained for this task")
+
+
+def _explain(name: str, error: Exception) -> InputError:
+    text = " ".join(str(error).split())
+    if "trust_remote_code" in text:
+        return InputError(name, "", "the model wants to run its own code", _TRUST)
+    if "model.safetensors" in text and isinstance(error, OSError):
+        return InputError(name, "", "it has no safetensors weights, and other formats can run code", _TRUST)
+    if Path(name).is_dir():
+        return InputError(name, "", f"it cannot be loaded ({text[:300]})", "Save or download the model again")
+    mend = "Check the name and the network; a gated model needs `hf auth login`"
+    return InputError(name, "", f"it is not a folder, and the hub did not supply it ({text[:200]})", mend)

@@ -1,0 +1,148 @@
+"""A `transformers` model in this process, as a chat model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from proofglass.models.chat import ChatModel, Message, Reply, Request, build_reply, dialogue, digest
+from proofglass.models.loading import LoadedModel, weights_sha256
+
+_NEXT_TURN = "\nUser:"
+
+
+class LocalModel(ChatModel):
+    """Answers in batches that share their common prefix. A model without a chat template gets a dialogue.
+
+    `source` is a loaded model, or a function that loads one; `close` then frees the weights until they are
+    needed again. The identity holds the hash of the weights at the time of construction: after training,
+    make a new `LocalModel`.
+    """
+
+    def __init__(
+        self,
+        source: LoadedModel | Callable[[], LoadedModel],
+        *,
+        name: str | None = None,
+        batch_size: int = 32,
+        plain_dialogue: bool = False,
+    ) -> None:
+        self._source, self._batch_size = source, batch_size
+        self._tokenizer, model = self._loaded.tokenizer, self._loaded.model
+        self._seq2seq = bool(model.config.is_encoder_decoder)
+        self._template = None if plain_dialogue else self._tokenizer.chat_template
+        self.name = name or self._loaded.name
+        self._context = self._loaded.context_tokens
+        # Everything that shapes a reply is hashed, so the revision needs no declaring.
+        layout = digest([self._template, self._tokenizer.get_vocab(), _settings(model.config.to_dict())])
+        self.identity = {"name": self.name, "revision": weights_sha256(model), "layout": layout[:16]}
+
+    @cached_property
+    def _loaded(self) -> LoadedModel:
+        return self._source() if callable(self._source) else self._source
+
+    def close(self) -> None:
+        self.__dict__.pop("_loaded", None)
+
+    def count_tokens(self, request: Request) -> int:
+        return len(self.encode(request))
+
+    def prompt_room(self, max_tokens: int) -> int | None:
+        if self._context is None or self._seq2seq:
+            return self._context
+        return max(self._context - max_tokens, self._context // 2)
+
+    def encode(self, request: Request) -> list[int]:
+        """Return the tokens that the model reads for this request."""
+        messages = request.messages
+        if self._template:
+            text = self._templated(messages[:-1] if request.prefill else messages) + request.prefill
+        elif self._seq2seq and sum(message.role != "system" for message in messages) == 1:
+            text = "\n\n".join(message.content for message in messages)
+        else:
+            text = dialogue(messages)
+        return list(self._tokenizer(text, add_special_tokens=not self._template, verbose=False)["input_ids"])
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        import torch
+
+        from proofglass.models import generation, prefix
+
+        jobs, positions = [], []
+        for position, request in enumerate(requests):
+            prompt = self.encode(request)
+            room = request.max_tokens
+            if self._context and (not self._seq2seq or len(prompt) > self._context):
+                room = min(room, self._context - len(prompt))
+            if any(message.images for message in request.messages):
+                yield position, Reply(status="error", error="only a served model can be shown images")
+            elif room < 1:
+                problem = f"the prompt has {len(prompt)} tokens and the model reads {self._context}"
+                yield position, Reply(status="error", error=problem)
+            else:
+                jobs.append(generation.Job(prompt, room, request.temperature, digest(request.record())))
+                positions.append(position)
+        model, stops = self._loaded.model, self._stops()
+        share, decoder = bool(jobs) and prefix.can_share(model), prefix.Decoder(model)
+        for batch in generation.plan_batches(jobs, self._batch_size, share=share):
+            chosen = [jobs[index] for index in batch]
+            with torch.inference_mode():
+                if share:
+                    with prefix.shared_attention(model):
+                        written = generation.generate_shared(decoder, chosen, stops)
+                else:
+                    written = generation.generate_plain(
+                        model, chosen, stops, self._tokenizer.pad_token_id or 0
+                    )
+            for index, tokens in zip(batch, written, strict=True):
+                reply = self._reply(requests[positions[index]], tokens, stops)
+                yield positions[index], replace(reply, input_tokens=len(jobs[index].prompt))
+
+    def _reply(self, request: Request, tokens: list[int], stops: set[int]) -> Reply:
+        ended = tokens[-1] in stops
+        text = self._tokenizer.decode(tokens[:-1] if ended else tokens, skip_special_tokens=self._seq2seq)
+        if not self._template and _NEXT_TURN in text:  # A base model goes on to write the user's part.
+            text, ended = text.split(_NEXT_TURN)[0], True
+        # Some templates open the reasoning themselves, and a reply cut off inside it never closes it.
+        opening = self._templated([Message("user", "Hello")]).rsplit("Hello")[-1] if self._template else ""
+        return build_reply(
+            text,
+            prefill=opening + request.prefill,
+            status="ok" if ended else "cut_off",
+            output_tokens=len(tokens),
+        )
+
+    def _stops(self) -> set[int]:
+        declared = self._loaded.model.generation_config.eos_token_id
+        return {*(declared if isinstance(declared, list) else [declared]), self._tokenizer.eos_token_id} - {
+            None
+        }
+
+    def _templated(self, messages: Sequence[Message]) -> str:
+        turns = [{"role": message.role, "content": self._defused(message.content)} for message in messages]
+        try:
+            return str(self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
+        except TemplateError:
+            if messages[0].role != "system":
+                raise
+            # Gemma's template, for one, has no system role.
+            merged = Message("user", f"{messages[0].content}\n\n{messages[1].content}")
+            return self._templated([merged, *messages[2:]])
+
+    def _defused(self, text: str) -> str:
+        """Break up control tokens, so that a retrieved passage or a judged reply cannot forge a turn."""
+        for token in self._control_tokens:
+            text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
+        return text
+
+    @cached_property
+    def _control_tokens(self) -> list[str]:
+        return [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
+
+
+def _settings(config: Mapping[str, Any]) -> str:
+    return repr(
+        sorted((k, repr(v)) for k, v in config.items() if k[0] != "_" and k != "transformers_version")
+    )

@@ -1,0 +1,111 @@
+"""Low-rank adapters, through peft: add one, fine-tune it on completions, save it and load it."""
+
+import random
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from proofglass.core.errors import InputError, require_extra
+from proofglass.models.loading import LoadedModel
+
+Example = tuple[Sequence[int], Sequence[int]]
+"""The tokens of a prompt and of its completion."""
+
+
+def add_lora(
+    loaded: LoadedModel, *, rank: int = 8, targets: Sequence[str] | None = None, seed: int = 0
+) -> LoadedModel:
+    """Freeze the model and add a trainable adapter, in place, to the named layers or to every linear one.
+
+    The result's `model` is a `peft.PeftModel`: `save_pretrained` writes the adapter as safetensors.
+    """
+    require_extra("torch", "peft")
+    import peft
+    import torch
+
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(targets or ()) or "all-linear")
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft notices GPT-2's transposed layers itself.
+        torch.manual_seed(seed)
+        return replace(loaded, model=peft.get_peft_model(loaded.model, config).eval())
+
+
+def load_adapter(loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False) -> LoadedModel:
+    """Put a saved adapter on its base model, in place. Only safetensors are read."""
+    require_extra("torch", "peft")
+    import peft
+
+    for name in ("adapter_config.json", "adapter_model.safetensors"):
+        if not (Path(folder) / name).is_file():
+            raise InputError(folder, "", f"there is no {name} in it", "Give a folder written by peft")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Found missing adapter keys")
+            model = peft.PeftModel.from_pretrained(loaded.model, str(folder), is_trainable=trainable)
+    except Exception as error:  # peft, safetensors and torch share no base class of errors.
+        problem = f"the adapter does not fit {loaded.name} ({' '.join(str(error).split())[:200]})"
+        raise InputError(folder, "", problem, "Use the model that it was trained on") from error
+    return replace(loaded, model=model.eval())
+
+
+def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str]) -> LoadedModel:
+    """Add a saved adapter into the weights, so that the model runs at its original speed."""
+    return replace(loaded, model=load_adapter(loaded, folder).model.merge_and_unload())
+
+
+def completion_log_probs(model: Any, examples: Sequence[Example]) -> Any:
+    """Return each example's mean log-probability per completion token under a causal model, with gradients."""
+    import torch
+
+    device = next(model.parameters()).device
+    rows = [[*prompt, *completion] for prompt, completion in examples]
+    width = max(map(len, rows))
+    # Padding on the right needs no mask: a causal model never looks ahead.
+    ids = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=device)
+    first = min(len(prompt) for prompt, _ in examples)
+    logits = model(input_ids=ids, use_cache=False, logits_to_keep=width - first + 1).logits
+    logits = logits[:, -(width - first + 1) :]
+    means = []
+    for row, (prompt, completion) in enumerate(examples):
+        start, length = len(prompt) - first, len(completion)
+        wanted = ids[row, len(prompt) : len(prompt) + length]
+        means.append(-torch.nn.functional.cross_entropy(logits[row, start : start + length].float(), wanted))
+    return torch.stack(means)
+
+
+def fine_tune(
+    model: Any,
+    examples: Sequence[Example],
+    *,
+    steps: int,
+    batch_size: int = 8,
+    learning_rate: float = 1e-3,
+    seed: int = 0,
+    on_step: Callable[[float], None] | None = None,
+) -> list[float]:
+    """Train the model's trainable weights to write each completion, and return the loss at every step."""
+    import torch
+
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(weights, lr=learning_rate, weight_decay=0.0)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1.0, 2 * (1 - step / steps)))
+    shuffler = random.Random(seed)
+    waiting: list[Example] = []
+    losses = []
+    for _ in range(steps):
+        if len(waiting) < batch_size:
+            waiting += shuffler.sample(list(examples), len(examples))
+        batch, waiting = waiting[:batch_size], waiting[batch_size:]
+        loss = -completion_log_probs(model, batch).mean()
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimiser.step()
+        schedule.step()
+        losses.append(loss.item())
+        if on_step:
+            on_step(losses[-1])
+    return losses

@@ -1,0 +1,161 @@
+"""Run a batch of prompts behind one shared prefix, whose keys and values are computed and stored once.
+
+Expanding the prefix's cache to every row, as `transformers` would need, makes each decoding step copy it.
+Here attention reads the one copy for the whole batch, which is the same sum in another order.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+Tokens = Sequence[int]
+_NAME = "proofglass_shared_prefix"
+_PREFILL_TOKENS = 2048
+"""Rows are read this many tokens at a time, which bounds the memory for activations."""
+
+
+class Decoder:
+    """Holds the keys and values of a prefix and of the rows behind it. Use it inside `shared_attention`."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._prefix: Tokens = ()
+        self._shared: dict[int, list[Any]] = {}
+        self._own: dict[int, list[Any]] = {}
+
+    def start(self, prompts: Sequence[Tokens], room: int) -> Any:
+        """Read the prompts, leave room for that many more tokens, and return each row's next logits."""
+        common = len(commonprefix([list(prompt[:-1]) for prompt in prompts]))  # type: ignore[type-var]
+        self._set_prefix(prompts[0][:common])
+        return self._read([prompt[common:] for prompt in prompts], room)
+
+    def step(self, tokens: Any) -> Any:
+        """Append one token to each row, and return the next logits."""
+        self._rows, self._span = slice(None), slice(self._span.stop, self._span.stop + 1)
+        return self._forward(tokens[:, None])
+
+    def keep(self, rows: Any) -> None:
+        """Drop the rows that have finished."""
+        self._padding = self._padding[rows]
+        self._own = {layer: [part[rows] for part in pair] for layer, pair in self._own.items()}
+
+    def _set_prefix(self, prefix: Tokens) -> None:
+        """Keep what the last batch's prefix has in common with this one, and read only the rest."""
+        kept = len(commonprefix([list(self._prefix), list(prefix)]))  # type: ignore[type-var]
+        self._shared = {n: [part[:, :, :kept] for part in pair] for n, pair in self._shared.items() if kept}
+        self._prefix = prefix[:kept]
+        if kept < len(prefix):
+            self._read([prefix[kept:]], 0)
+            for layer, pair in self._own.items():
+                old = self._shared.get(layer)
+                self._shared[layer] = [torch.cat(p, 2) for p in zip(old, pair, strict=True)] if old else pair
+            self._prefix = prefix
+
+    def _read(self, rests: Sequence[Tokens], room: int) -> Any:
+        device, width = self._model.device, max(map(len, rests))
+        ids = torch.tensor([[0] * (width - len(rest)) + list(rest) for rest in rests], device=device)
+        self._padding = torch.tensor([width - len(rest) for rest in rests], device=device)
+        self._own, self._capacity = {}, width + room
+        logits, stride = [], max(1, _PREFILL_TOKENS // width)
+        for first in range(0, len(rests), stride):
+            self._rows = slice(first, first + stride)
+            self._span = slice(int(self._padding[self._rows].min()), width)
+            logits.append(self._forward(ids[self._rows, self._span]))
+        return torch.cat(logits)
+
+    def _forward(self, ids: Any) -> Any:
+        columns = torch.arange(self._span.stop, device=ids.device)
+        padding, new = self._padding[self._rows, None], columns[self._span]
+        earlier = (columns <= new[:, None]) & (columns >= padding[:, :, None])
+        # Padding attends to itself, so that no row of the softmax is empty.
+        self._visible = (earlier | (columns == new[:, None]))[:, None]
+        positions = len(self._prefix) + (new - padding).clamp(min=0)
+        token = _ACTIVE.set(self)
+        try:
+            output = self._model(input_ids=ids, position_ids=positions, use_cache=False, logits_to_keep=1)
+        finally:
+            _ACTIVE.reset(token)
+        return output.logits[:, -1].float()
+
+    def attend(self, layer: int, query: Any, key: Any, value: Any, scale: float) -> Any:
+        if layer not in self._own:
+            rows = len(self._padding)
+            self._own[layer] = [
+                x.new_zeros(rows, x.shape[1], self._capacity, x.shape[3]) for x in (key, value)
+            ]
+        own = [store[self._rows, :, : self._span.stop] for store in self._own[layer]]
+        own[0][:, :, self._span], own[1][:, :, self._span] = key, value
+        attention = _one_token if query.shape[2] == 1 else _many_tokens
+        return attention(query, own, self._shared.get(layer), self._visible, scale).transpose(1, 2)
+
+
+_ACTIVE: ContextVar[Decoder] = ContextVar("decoder")
+
+
+def _many_tokens(query: Any, own: list[Any], shared: list[Any] | None, visible: Any, scale: float) -> Any:
+    if shared:
+        own = [torch.cat([s.expand(len(o), -1, -1, -1), o], 2) for s, o in zip(shared, own, strict=True)]
+        visible = torch.nn.functional.pad(visible, (shared[0].shape[2], 0), value=True)
+    return scaled_dot_product_attention(query, *own, attn_mask=visible, scale=scale, enable_gqa=True)
+
+
+def _one_token(query: Any, own: list[Any], shared: list[Any] | None, visible: Any, scale: float) -> Any:
+    rows, heads, _, size = query.shape
+    grouped = query.reshape(rows, own[0].shape[1], -1, size) * scale
+    scores = (grouped @ own[0].mT).masked_fill(~visible, -torch.inf)
+    if shared:
+        scores = torch.cat([scores, torch.einsum("bhgd,hpd->bhgp", grouped, shared[0][0])], -1)
+    weights, width = scores.softmax(-1, dtype=torch.float32).to(query.dtype), own[0].shape[2]
+    output = weights[..., :width] @ own[1]
+    if shared:
+        output += torch.einsum("bhgp,hpd->bhgd", weights[..., width:], shared[1][0])
+    return output.reshape(rows, heads, 1, -1)
+
+
+def _attention(module: Any, query: Any, key: Any, value: Any, *_: Any, **options: Any) -> tuple[Any, None]:
+    if any(options.get(name) is not None for name in ("sliding_window", "softcap", "s_aux", "position_bias")):
+        raise NotImplementedError("only plain causal attention can share a prefix")
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    return _ACTIVE.get().attend(module.layer_idx, query, key, value, scale).contiguous(), None
+
+
+AttentionInterface.register(_NAME, _attention)
+
+
+@contextmanager
+def shared_attention(model: Any) -> Iterator[None]:
+    """Route the model's attention through the active `Decoder`, and put it back afterwards."""
+    before = model.config._attn_implementation
+    model.config._attn_implementation = _NAME
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = before
+
+
+@torch.inference_mode()
+def can_share(model: Any) -> bool:
+    """Try the shared path on a small batch, and accept it only if it matches the model's own logits."""
+    config = model.config
+    # These differ only on long prompts, which the trial would miss.
+    windowed = set(getattr(config, "layer_types", None) or ()) - {"full_attention"}
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+    if config.is_encoder_decoder or windowed or rope in ("dynamic", "longrope"):
+        return False
+    prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11]]
+    expected = torch.cat([model(torch.tensor([[*p, 4]], device=model.device)).logits[:, -1] for p in prompts])
+    try:
+        with shared_attention(model):
+            decoder = Decoder(model)
+            decoder.start(prompts, 1)
+            found = decoder.step(torch.tensor([4, 4], device=model.device))
+    except Exception:  # Any architecture may fail in its own way; the ordinary path still serves it.
+        return False
+    tolerance = max(1e-4, 4 * torch.finfo(model.dtype).eps)
+    return bool((found - expected).abs().max() <= tolerance * expected.abs().max())

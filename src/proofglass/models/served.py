@@ -1,0 +1,105 @@
+"""What every model outside this process shares: a bounded number of calls in flight, and errors as replies."""
+
+import queue
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from proofglass.core.errors import InputError
+from proofglass.models.chat import ChatModel, Reply, Request
+from proofglass.models.transport import CallError, Limits, Transport
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def concurrently(work: Callable[[T], R], items: Sequence[T], limit: int) -> Iterator[tuple[int, R]]:
+    """Yield each item's position and result as it finishes, with at most `limit` started and not yet taken.
+
+    A new item starts only once the consumer has dealt with a result, so a kill loses `limit` results at most.
+    When an item raises, those in flight are still delivered, and then the exception is raised.
+    """
+    todo: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+    done: queue.SimpleQueue[tuple[int, Any, BaseException | None]] = queue.SimpleQueue()
+
+    def worker() -> None:
+        while (index := todo.get()) is not None:
+            try:
+                done.put((index, work(items[index]), None))
+            except BaseException as error:
+                done.put((index, None, error))
+
+    workers = started = flying = min(limit, len(items))
+    for index in range(workers):
+        todo.put(index)
+        # Daemon threads let Ctrl-C end the program while a server hangs; an executor would wait for it.
+        threading.Thread(target=worker, daemon=True).start()
+    failure = None
+    try:
+        while flying:
+            index, result, error = done.get()
+            flying -= 1
+            failure = failure or error
+            if error is None:
+                yield index, result
+            if failure is None and started < len(items):
+                todo.put(started)
+                started, flying = started + 1, flying + 1
+    finally:
+        for _ in range(workers):
+            todo.put(None)
+    if failure:
+        raise failure
+
+
+class HttpModel(ChatModel):
+    """A model behind one JSON endpoint. A subclass writes the request and reads the answer."""
+
+    url: str
+    limits: Limits
+    transport: Transport
+    key_hint: str
+    _answered = False
+
+    @abstractmethod
+    def write(self, request: Request) -> Any:
+        """Return the JSON body for a request."""
+
+    @abstractmethod
+    def read(self, answer: Any, request: Request) -> Reply:
+        """Return the reply in a JSON answer. A lookup or type error means that it was unreadable."""
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        return concurrently(self._send, requests, self.limits.concurrency)
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def _send(self, request: Request) -> Reply:
+        try:
+            answer, attempts = self.transport.json(self.url, body=self.write(request))
+        except CallError as error:
+            return self._failure(error)
+        self._answered = True
+        try:
+            return replace(self.read(answer, request), attempts=attempts)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            problem = f"unreadable answer ({type(error).__name__}: {error}): {ascii(answer)[:200]}"
+            return Reply(status="error", error=problem, transient=True, attempts=attempts)
+
+    def _failure(self, error: CallError) -> Reply:
+        problem = str(error)
+        if error.status == 400 and any(code in problem for code in ("content_filter", "content_policy")):
+            return Reply(status="filtered", error=problem, attempts=error.attempts)
+        # These would fail every request alike, so they stop the run instead of filling it with errors.
+        if error.status == 401 or (error.status == 403 and not self._answered):
+            raise InputError(self.url, "", f"the server refused the key ({problem})", self.key_hint)
+        if error.status == 402 or "insufficient_quota" in problem:
+            mend = "Add credit and run the same command again; finished calls are kept"
+            raise InputError(self.url, "", f"the account has no credit left ({problem})", mend)
+        if (error.status in (404, 405) or 300 <= error.status < 400) and not self._answered:
+            mend = "Check the model's name and the address, which for OpenAI-style servers ends in /v1"
+            raise InputError(self.url, "", f"the server has no such model or path ({problem})", mend)
+        return Reply(status="error", error=problem, transient=error.transient, attempts=error.attempts)

@@ -1,0 +1,166 @@
+"""HTTP with a deadline, retries and secrets kept out of every message."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from proofglass.core.errors import InputError
+
+MAX_BODY_BYTES = 16 * 2**20
+LONGEST_WAIT = 120.0
+"""A server that asks for a longer pause than this many seconds is left for a later run."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """How hard a service is pressed: calls in flight, seconds for each attempt, and further attempts."""
+
+    concurrency: int = 8
+    timeout: float = 120.0
+    retries: int = 5
+    backoff: float = 0.25
+    """The first pause in seconds. It doubles up to 32 times that, unless the server names a pause."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.concurrency <= 1024:
+            raise InputError("--concurrency", "", f"it is {self.concurrency}", "Use 1 to 1024")
+        if not 0 < self.timeout <= 86_400:
+            raise InputError(
+                "--timeout", "", f"it is {self.timeout}", "Give seconds, above 0 and up to a day"
+            )
+        if self.retries < 0:
+            raise InputError("--retries", "", f"it is {self.retries}", "Use 0 or more")
+
+
+class CallError(Exception):
+    """A request that gave no usable answer. `status` is 0 when no HTTP reply arrived."""
+
+    def __init__(self, problem: str, *, status: int = 0, transient: bool = True, wait: float | None = None):
+        super().__init__(problem)
+        self.status, self.transient, self.wait = status, transient, wait
+        self.attempts = 1
+
+
+class Transport:
+    """A JSON client that many threads can share."""
+
+    def __init__(
+        self, limits: Limits, *, headers: Mapping[str, str] | None = None, secrets: Iterable[str] = ()
+    ) -> None:
+        self._limits = limits
+        self._headers = dict(headers or {})
+        # Local servers are given stand-in keys such as "x" or "EMPTY"; hiding those would mangle replies.
+        self._secrets = [secret for secret in secrets if len(secret) >= 8]
+        self._client = self._connect()
+
+    def json(self, url: str, *, body: Any = None, params: Mapping[str, Any] | None = None) -> tuple[Any, int]:
+        """POST `body`, or GET without one. Return the answer and the attempts it took, or raise `CallError`."""
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                return self._attempt(url, body, params), attempt
+            except CallError as error:
+                error.attempts = attempt
+                pause = self._limits.backoff * 2 ** min(attempt - 1, 5) * random.uniform(0.75, 1)
+                pause = pause if error.wait is None else error.wait
+                if not error.transient or attempt > self._limits.retries or pause > LONGEST_WAIT:
+                    raise
+                time.sleep(pause)
+
+    def close(self) -> None:
+        self._client.close()
+        self._client = self._connect()
+
+    def _connect(self) -> httpx.Client:
+        # Redirects stay off: following one could hand the key to another host.
+        pool = httpx.Limits(max_connections=None, max_keepalive_connections=self._limits.concurrency)
+        return httpx.Client(headers=self._headers, timeout=self._limits.timeout, limits=pool)
+
+    def _attempt(self, url: str, body: Any, params: Mapping[str, Any] | None) -> Any:
+        deadline = time.monotonic() + self._limits.timeout
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+        headers = {} if body is None else {"content-type": "application/json"}
+        data = bytearray()
+        try:
+            with self._client.stream(
+                method, url, content=content, params=params, headers=headers
+            ) as response:
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if time.monotonic() > deadline:  # httpx times each read, so a trickle would never end.
+                        raise httpx.ReadTimeout("the reply took too long")
+                    if len(data) > MAX_BODY_BYTES:
+                        raise CallError("the reply is larger than 16 MB", transient=False)
+        except httpx.HTTPError as error:
+            raise CallError(self._hide(f"{type(error).__name__}: {error}")) from None
+        text = self._hide(data.decode("utf-8-sig", errors="replace"))
+        if not response.is_success:
+            raise CallError(
+                f"HTTP {response.status_code}: {' '.join(text.split())[:400]}",
+                status=response.status_code,
+                transient=_worth_retrying(response, text),
+                wait=_named_pause(response.headers),
+            )
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            raise CallError(f"the reply is not JSON: {text[:120]!r}", status=response.status_code) from None
+
+    def _hide(self, text: str) -> str:
+        for secret in self._secrets:
+            for form in {secret, json.dumps(secret)[1:-1], secret.replace("/", r"\/")}:
+                text = text.replace(form, "[key]")
+        return text
+
+
+def check_url(url: str, source: str) -> str:
+    """Return a web address that is safe to store in a run, without its last slash."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(httpx.URL(url).host) and parts.port != 0
+    except (ValueError, httpx.InvalidURL):
+        valid = False
+    if not valid:
+        raise InputError(source, "", "this is not a web address", "Write it like http://127.0.0.1:8000/v1")
+    if "@" in parts.netloc or parts.query:
+        problem = "the address has a password or a query, which would be stored in the run"
+        raise InputError(source, "", problem, "Remove it, and give any key through an environment variable")
+    return url.rstrip("/")
+
+
+def read_secret(variable: str) -> str:
+    """Return a key from the environment, or an empty string."""
+    secret = os.environ.get(variable, "").strip()
+    if not (secret.isascii() and secret.isprintable()):
+        raise InputError(f"${variable}", "", "it holds characters that no key has", "Set it again")
+    return secret
+
+
+def _worth_retrying(response: httpx.Response, text: str) -> bool:
+    """Both OpenAI and Anthropic retry 408, 409, 429 and 5xx, and let `x-should-retry` overrule that."""
+    if (told := response.headers.get("x-should-retry")) in ("true", "false"):
+        return told == "true"
+    if "insufficient_quota" in text:  # A 429 that means "pay", where waiting does not help.
+        return False
+    return response.status_code in (408, 409, 429) or response.status_code >= 500
+
+
+def _named_pause(headers: httpx.Headers) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            return max(0.0, float(headers[name]) * unit)
+        except (KeyError, ValueError):
+            continue
+    try:
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    except (KeyError, ValueError):
+        return None
