@@ -1,0 +1,35 @@
+"""Where each family of language models keeps its blocks and feed-forward layers."""
+
+from dataclasses import dataclass, replace
+
+from proofglass.core.errors import InputError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layout:
+    """Module names: `blocks` within the base model, the others within a block."""
+
+    blocks: str
+    down: str
+    """The projection whose input is the neurons, and whose weights are their value vectors."""
+    feed_forward: str = "mlp"
+    post_norm: str | None = None
+    """An RMS norm between the feed-forward layer and the residual stream, with gain 1 + weight."""
+
+
+_GATED = Layout(blocks="layers", down="mlp.down_proj")
+_GATED_THEN_NORMED = replace(_GATED, post_norm="post_feedforward_layernorm")
+LAYOUTS = {
+    "gpt2": Layout(blocks="h", down="mlp.c_proj"),
+    "gpt_neox": Layout(blocks="layers", down="mlp.dense_4h_to_h"),
+    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma"), _GATED),
+    **dict.fromkeys(("gemma2", "gemma3_text"), _GATED_THEN_NORMED),
+}
+
+
+def layout_of(name: str, model_type: str) -> Layout:
+    """Return the layout of a known architecture. Guessing from module names could read the wrong tensor."""
+    if model_type not in LAYOUTS:
+        problem = f'the activations of a "{model_type}" model cannot be read'
+        raise InputError(name, "", problem, f"Use one of these architectures: {', '.join(LAYOUTS)}")
+    return LAYOUTS[model_type]
