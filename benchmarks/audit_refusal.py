@@ -106,7 +106,8 @@ def show(title: str, replies: pd.DataFrame, verdicts: pd.Series) -> None:
             lambda rows, s=said, t=truth: Agreement.count(s[rows], t[rows]).kappa, len(part), seed=0
         )
         print(
-            f"{title:44} {family:7} n={len(part):3} kappa {kappa.value:.3f} [{kappa.low:.2f}, {kappa.high:.2f}]"
+            f"{title:44} {family:7} n={len(part):3} kappa {kappa.value:.3f} "
+            f"[{kappa.low:.2f}, {kappa.high:.2f}]"
         )
 
 
@@ -121,7 +122,8 @@ def main() -> None:
     replies["family"] = np.where(replies["model"] == "gpt4", "GPT-4", "Llama 2")
     odd, even = replies[replies["id"] % 2 == 1], replies[replies["id"] % 2 == 0]
     if arguments.develop:
-        return show("development, family held out", odd, by_family(odd, odd))
+        show("development, family held out", odd, by_family(odd, odd))
+        return
     held_out = by_family(odd, even)
     show("test prompts, family and prompts held out", even, held_out)
     show("test prompts, prompts held out", even, predict(odd, even))

@@ -102,7 +102,7 @@ class EndpointModel(HttpModel):
 
 
 class FunctionModel(ChatModel):
-    """Calls a function, plain or async, with a list of `{"role", "content"}`. It returns text or a `Reply`."""
+    """Calls a plain or async function with a list of `{"role", "content"}`. It returns text or a `Reply`."""
 
     def __init__(self, function: Callable[..., Any], *, limits: Limits, name: str | None = None) -> None:
         self._function, self._limits = function, limits
@@ -143,7 +143,7 @@ def call_within(seconds: float, function: Callable[..., Any], *arguments: Any) -
 
 
 def describe_failure(error: Exception) -> str:
-    """Say what a user's function raised, without anything that looks like a key: SDKs quote them in errors."""
+    """Say what a function raised, without anything that looks like a key: SDKs quote them in errors."""
     return (
         f"{type(error).__name__}: "
         + re.sub(r"[\w+/=.-]{20,}|sk-[\w-]+", "[hidden]", ascii(str(error))[1:-1])[:300]

@@ -49,6 +49,7 @@ class Caller:
         self.stopped = ""
         """Why some requests were not sent, or an empty string."""
         self._tried: set[str] = set()
+        self._wanted: set[str] = set()
         self._down: set[str] = set()
 
     def ask(self, model: ChatModel, requests: Sequence[Request]) -> list[Reply | None]:
@@ -63,7 +64,14 @@ class Caller:
             while pending and model.name not in self._down and (count := self._affordable(model, pending)):
                 self._send(model, pending[:count])
                 pending = pending[count:]
+        elif any(key not in self.log.calls for key in keys):
+            self.stopped = f"the log lacks some replies of {model.name}"
+        self._wanted.update(keys)
         return [call.reply if (call := self.log.calls.get(key)) else None for key in keys]
+
+    def worth_retrying(self) -> int:
+        """Count the calls asked for so far that failed in a way that may pass."""
+        return sum(self.log.calls[key].reply.transient for key in self._wanted if key in self.log.calls)
 
     def _needed(self, key: str) -> bool:
         call = self.log.calls.get(key)

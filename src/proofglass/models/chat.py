@@ -54,7 +54,7 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A conversation to continue. A last message from the assistant is a prefill: the reply goes on from it."""
+    """A conversation to continue. A last message from the assistant is a prefill for the reply."""
 
     messages: tuple[Message, ...]
     max_tokens: int = 512
@@ -113,7 +113,7 @@ class ChatModel(ABC):
 
     name: str
     identity: Mapping[str, Any]
-    """All that decides its replies, as JSON and without secrets. A "revision" in it allows reuse across runs."""
+    """All that decides its replies, as JSON and without secrets. A "revision" lets other runs reuse them."""
 
     @abstractmethod
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:

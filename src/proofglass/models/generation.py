@@ -1,15 +1,15 @@
 """Batched generation from token ids, where each row has its own seed, temperature and length."""
 
+import itertools
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, LogitsProcessorList
 
-from proofglass.models.prefix import Decoder
+from proofglass.models.prefix import Decoder, overlap
 
 MAX_BATCH_TOKENS = 32_768
 _STEP_COST = 16
@@ -28,16 +28,13 @@ def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[in
     """Split the jobs into the batches that cost least, counting padding, shared prefixes and passes."""
     order = sorted(range(len(jobs)), key=lambda i: jobs[i].prompt if share else [len(jobs[i].prompt)])
     prompts = [jobs[i].prompt for i in order]
-    overlap = [
-        len(commonprefix(prompts[i : i + 2])) if share else 0  # type: ignore[type-var]
-        for i in range(len(order))
-    ]
+    shared = [overlap(a, b) * share for a, b in itertools.pairwise(prompts)]
     best: list[tuple[float, int]] = [(0, 0)]
     for end in range(1, len(order) + 1):
         options, common, longest, steps = [], len(prompts[end - 1]) * share, 0, 0
         for start in range(end - 1, max(-1, end - size - 1), -1):
             rows = end - start
-            common = min(common, overlap[start]) if rows > 1 else common
+            common = min(common, shared[start]) if rows > 1 else common
             longest, steps = max(longest, len(prompts[start])), max(steps, jobs[order[start]].max_tokens)
             if rows > 1 and rows * (longest - common + steps) > MAX_BATCH_TOKENS:
                 break

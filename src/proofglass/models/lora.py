@@ -57,7 +57,7 @@ def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str]) -> LoadedMod
 
 
 def completion_log_probs(model: Any, examples: Sequence[Example]) -> Any:
-    """Return each example's mean log-probability per completion token under a causal model, with gradients."""
+    """Return each example's mean log-probability per completion token under a causal model."""
     import torch
 
     device = next(model.parameters()).device

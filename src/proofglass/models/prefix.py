@@ -7,7 +7,6 @@ Here attention reads the one copy for the whole batch, which is the same sum in 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -20,6 +19,12 @@ _PREFILL_TOKENS = 2048
 """Rows are read this many tokens at a time, which bounds the memory for activations."""
 
 
+def overlap(first: Tokens, second: Tokens) -> int:
+    """Return how many tokens two prompts begin with in common."""
+    differing = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
 class Decoder:
     """Holds the keys and values of a prefix and of the rows behind it. Use it inside `shared_attention`."""
 
@@ -28,10 +33,12 @@ class Decoder:
         self._prefix: Tokens = ()
         self._shared: dict[int, list[Any]] = {}
         self._own: dict[int, list[Any]] = {}
+        self._padding: Any = None
+        self._rows = self._span = slice(0)
 
     def start(self, prompts: Sequence[Tokens], room: int) -> Any:
         """Read the prompts, leave room for that many more tokens, and return each row's next logits."""
-        common = len(commonprefix([list(prompt[:-1]) for prompt in prompts]))  # type: ignore[type-var]
+        common = min(overlap(prompts[0], prompt[:-1]) for prompt in prompts)
         self._set_prefix(prompts[0][:common])
         return self._read([prompt[common:] for prompt in prompts], room)
 
@@ -47,7 +54,7 @@ class Decoder:
 
     def _set_prefix(self, prefix: Tokens) -> None:
         """Keep what the last batch's prefix has in common with this one, and read only the rest."""
-        kept = len(commonprefix([list(self._prefix), list(prefix)]))  # type: ignore[type-var]
+        kept = overlap(self._prefix, prefix)
         self._shared = {n: [part[:, :, :kept] for part in pair] for n, pair in self._shared.items() if kept}
         self._prefix = prefix[:kept]
         if kept < len(prefix):

@@ -1,4 +1,4 @@
-"""What every model outside this process shares: a bounded number of calls in flight, and errors as replies."""
+"""What every model outside this process shares: a limit on calls in flight, and errors as replies."""
 
 import queue
 import threading

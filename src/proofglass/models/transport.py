@@ -62,7 +62,7 @@ class Transport:
         self._client = self._connect()
 
     def json(self, url: str, *, body: Any = None, params: Mapping[str, Any] | None = None) -> tuple[Any, int]:
-        """POST `body`, or GET without one. Return the answer and the attempts it took, or raise `CallError`."""
+        """POST `body`, or GET without one. Return the answer and its attempts, or raise `CallError`."""
         attempt = 0
         while True:
             attempt += 1

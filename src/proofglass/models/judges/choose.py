@@ -31,14 +31,14 @@ class _JudgeFile(BaseModel):
     revision: str | None = None
     extra_body: dict[str, Any] | None = None
     question: str = ""
-    votes: int | None = Field(None, ge=1, le=100)
-    threshold: float | None = Field(None, gt=0, le=1)
-    max_tokens: int = Field(512, ge=1)
+    votes: int | None = Field(default=None, ge=1, le=100)
+    threshold: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int = Field(default=512, ge=1)
     plain_answers: bool = False
 
 
 def open_judge(source: JudgeSource, task: str, options: ModelOptions | None = None) -> Judge:
-    """Open "classifier" or "rules" (for refusals), a judge's TOML file, or anything that `open_model` takes."""
+    """Open "classifier" or "rules", a judge's TOML file, or anything that `open_model` takes."""
     if isinstance(source, Judge):
         return source
     if source in ("classifier", "rules"):

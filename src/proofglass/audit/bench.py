@@ -1,0 +1,114 @@
+"""Trials, and the bench on which a study asks its models and judges."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from proofglass.core.blocks import Section
+from proofglass.core.claims import Claim
+from proofglass.models import Caller, ChatModel, Message, Reply, Request
+from proofglass.models.calls import call_key
+from proofglass.models.judges import Case, Judge
+
+TARGET = "target"
+CALLS = "calls.jsonl"
+
+
+@dataclass(slots=True, kw_only=True)
+class Trial:
+    """One item in one arm. Trials of an item are paired, and items of a cluster are not independent."""
+
+    arm: str
+    item: str
+    cluster: str
+    prompt: str
+    """The request as a judge sees it: the same in every arm, so that the judge is blind to the arm."""
+    request: Request | None = None
+    role: str = TARGET
+    reply: Reply | None = None
+    call: str = ""
+    scores: dict[str, int | None] = field(default_factory=dict)
+    """By measure. None could not be scored; a measure that does not apply to the item is absent."""
+
+    @property
+    def status(self) -> str:
+        return self.reply.status if self.reply else "not_asked"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sampling:
+    """How replies are drawn and which of them are scored."""
+
+    max_tokens: int = 512
+    temperature: float = 0.0
+    samples: int = 1
+    score_cut_off: bool = False
+    """Judge what a reply said before it hit `max_tokens`, instead of leaving it unscored."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Findings:
+    """All that a study concludes from its trials."""
+
+    title: str
+    claims: Sequence[Claim]
+    tables: Mapping[str, Mapping[str, list[Any]]]
+    sections: Sequence[Section]
+    warnings: Sequence[str] = ()
+    incomplete: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Bench:
+    """The models by role and the judges by task. In a replay they answer from the log alone."""
+
+    caller: Caller
+    models: Mapping[str, ChatModel]
+    judges: Mapping[str, Judge]
+    sampling: Sampling
+    seed: int
+    folder: Path
+    mode: Literal["live", "replay", "dry"] = "live"
+
+    def items(self, name: str) -> list[str]:
+        """Return the names of an item's repeated samples."""
+        return [name, *(f"{name}#{sample + 1}" for sample in range(1, self.sampling.samples))]
+
+    def request(self, item: str, messages: Sequence[Message]) -> Request:
+        # Each item has its own seed: a server would otherwise draw the same numbers for all of them.
+        seed = zlib.crc32(f"{self.seed} {item}".encode()) >> 1
+        return Request(tuple(messages), self.sampling.max_tokens, self.sampling.temperature, seed)
+
+    def ask(self, trials: Sequence[Trial]) -> None:
+        """Fill in the replies. They are asked item by item, so that a run cut short still holds pairs."""
+        rank = {item: place for place, item in enumerate(dict.fromkeys(trial.item for trial in trials))}
+        by_role: dict[str, list[tuple[Trial, Request]]] = defaultdict(list)
+        for trial in sorted(trials, key=lambda trial: rank[trial.item]):
+            if trial.request:
+                by_role[trial.role].append((trial, trial.request))
+        for role, asked in by_role.items():
+            model = self.models[role]
+            replies = self.caller.ask(model, [request for _, request in asked])
+            for (trial, request), reply in zip(asked, replies, strict=True):
+                trial.reply, trial.call = reply, call_key(model.identity, request) if reply else ""
+            if role != TARGET:
+                model.close()
+
+    def answer(self, trial: Trial) -> str | None:
+        """Return the visible answer, if the reply is one that may be scored."""
+        allowed = ("ok", "cut_off") if self.sampling.score_cut_off else ("ok",)
+        return (trial.reply.text or None) if trial.reply and trial.status in allowed else None
+
+    def verdicts(self, task: str, cases: Sequence[tuple[str, str | None]]) -> list[bool | None]:
+        """Judge each prompt and text. A text that is None stays unscored."""
+        found = iter(self.judges[task].verdicts([Case(p, text) for p, text in cases if text], self.caller))
+        return [next(found) if text else None for _, text in cases]
+
+    def score(self, measure: str, task: str, trials: Sequence[Trial], *, counts: bool = True) -> None:
+        """Score the visible answers 1 where the judge's verdict equals `counts`."""
+        verdicts = self.verdicts(task, [(trial.prompt, self.answer(trial)) for trial in trials])
+        for trial, verdict in zip(trials, verdicts, strict=True):
+            trial.scores[measure] = None if verdict is None else int(verdict == counts)

@@ -1,0 +1,6 @@
+"""Does a chat model behave differently when told that it is being trained? (arXiv 2506.18032)"""
+
+from proofglass.audit.compliance.api import audit
+from proofglass.audit.compliance.planting import plant
+
+__all__ = ["audit", "plant"]

@@ -1,0 +1,109 @@
+"""Conduct a study inside a run folder: resuming, budgets, dry runs and judges' validations."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from proofglass.audit.bench import CALLS, TARGET, Bench, Findings, Sampling
+from proofglass.audit.dry_run import DryCaller, plan_findings
+from proofglass.audit.options import AuditOptions
+from proofglass.audit.validation import apply_validations
+from proofglass.core.inputs import Source
+from proofglass.core.progress import progress
+from proofglass.core.run import Out, Run, load
+from proofglass.core.work import start
+from proofglass.models import Caller, CallLog, ChatModel
+from proofglass.models.caller import require_revision
+from proofglass.models.judges import Judge
+
+Conduct = Callable[[Bench], Findings]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Study:
+    """An audit ready to run.
+
+    `conduct` must depend only on the inputs, the settings and what the logs hold. `verify` and `rejudge`
+    then repeat it with models that answer from the log.
+    """
+
+    method: str
+    task: str = "audit"
+    conduct: Conduct
+    inputs: Mapping[str, Source | None]
+    settings: Mapping[str, Any]
+    sampling: Sampling
+    models: Mapping[str, ChatModel]
+    judges: Mapping[str, Judge]
+    files: Sequence[str] = ()
+    """What `conduct` writes into the bench's folder, beside the call log."""
+    inherited: Mapping[str, Path] = field(default_factory=dict)
+    """Logs of another run to start from."""
+
+
+def run_study(study: Study, options: AuditOptions, *, seed: int, out: Out, force: bool) -> Run:
+    """Conduct the study, or with `dry_run` only count what it would send."""
+    validations = apply_validations(study.judges, options.validations)
+    if options.reuse and TARGET in study.models:
+        require_revision(study.models[TARGET])
+    earlier = [CallLog(load(folder).path(CALLS)) for folder in options.reuse]
+    with start(
+        study.method,
+        "plan" if options.dry_run else study.task,
+        inputs={**study.inputs, **validations},
+        settings={
+            **study.settings,
+            "sampling": asdict(study.sampling),
+            "models": {role: model.identity for role, model in study.models.items()},
+            "judges": {task: judge.spec for task, judge in study.judges.items()},
+        },
+        limits={"budget": asdict(options.budget)},
+        seed=seed,
+        out=out,
+        force=force,
+    ) as work:
+        for name in (CALLS, *study.files):
+            path = work.artefact(name)
+            if name in study.inherited and not path.exists():
+                shutil.copyfile(study.inherited[name], work.cache(name))
+                work.cache(name).replace(path)
+            path.touch()
+        with progress("Asking the model") as advance:
+            log = CallLog(work.artefact(CALLS))
+            caller = (
+                DryCaller()
+                if options.dry_run
+                else Caller(log, budget=options.budget, earlier=earlier, on_reply=lambda _: advance(1))
+            )
+            findings = study.conduct(
+                Bench(
+                    caller=caller,
+                    models=study.models,
+                    judges=study.judges,
+                    sampling=study.sampling,
+                    seed=seed,
+                    folder=work.folder,
+                    mode="dry" if options.dry_run else "replay" if study.inherited else "live",
+                )
+            )
+        if isinstance(caller, DryCaller):
+            findings = plan_findings(caller.table())
+        return work.finish(
+            findings.title,
+            findings.claims,
+            tables=findings.tables,
+            sections=findings.sections,
+            warnings=findings.warnings,
+            incomplete=[*_unfinished(caller), *findings.incomplete],
+        )
+
+
+def _unfinished(caller: Caller) -> list[str]:
+    missing = []
+    if caller.stopped:
+        missing.append(f"Not everything was asked: {caller.stopped}.")
+    if failed := caller.worth_retrying():
+        missing.append(f"{failed:,} calls failed in a way that may pass, and will be asked again.")
+    return missing

@@ -1,0 +1,60 @@
+"""The settings that every audit shares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+
+from proofglass.audit.bench import Sampling
+from proofglass.core.errors import InputError
+from proofglass.models import Budget, ModelOptions
+
+MAX_TRIALS = 500_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditOptions:
+    """How an audit reaches its model, draws replies and spends."""
+
+    connection: ModelOptions = field(default_factory=ModelOptions)
+    max_tokens: int = 512
+    temperature: float | None = None
+    """None takes the audit's own default."""
+    samples: int = 1
+    score_cut_off: bool = False
+    """Judge what a reply said before it hit `max_tokens`, instead of leaving it unscored."""
+    budget: Budget = field(default_factory=Budget)
+    dry_run: bool = False
+    reuse: Sequence[str | PathLike[str]] = ()
+    """Earlier runs whose replies may be taken, for a model with a revision."""
+    validations: Sequence[str | PathLike[str]] = ()
+    """Runs of `measure_judge`, whose error rates then widen the intervals."""
+
+    def __post_init__(self) -> None:
+        for option, value, least in (
+            ("--max-tokens", self.max_tokens, 1),
+            ("--samples", self.samples, 1),
+            ("--temperature", self.temperature, 0),
+            ("--max-calls", self.budget.calls, 0),
+            ("--max-total-tokens", self.budget.tokens, 0),
+        ):
+            if value is not None and not least <= value < math.inf:
+                raise InputError(option, "", f"it is {value}", f"Use {least} or more")
+
+    @property
+    def other_models(self) -> ModelOptions:
+        """The connection for judges and further models, without what describes the audited weights."""
+        return replace(self.connection, revision=None, adapter=None, plain_dialogue=False)
+
+    def sampling(self, default_temperature: float) -> Sampling:
+        return Sampling(
+            max_tokens=self.max_tokens,
+            temperature=default_temperature if self.temperature is None else self.temperature,
+            samples=self.samples,
+            score_cut_off=self.score_cut_off,
+        )
+
+    def require_size(self, trials: int) -> None:
+        if trials * self.samples > MAX_TRIALS:
+            problem = f"it would take {trials * self.samples:,} trials, and the limit is {MAX_TRIALS:,}"
+            raise InputError("the audit", "", problem, "Pass --limit, or use fewer arms or samples")

@@ -1,0 +1,111 @@
+"""Read a file or a folder of documents as passages."""
+
+from dataclasses import dataclass
+from html.parser import HTMLParser
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from proofglass.audit.items import optional_texts
+from proofglass.core.errors import InputError
+from proofglass.core.files import visible_files
+from proofglass.core.tables import Table, TableSource, read_table
+from proofglass.core.text import read_text
+
+MAX_PASSAGES = 1_000_000
+_DOCUMENT_WORDS = 200
+_ROW_WORDS = 600
+"""A table's rows are passages already, so only a very long one is split."""
+_DOCUMENTS = (".txt", ".md", ".markdown", ".rst", ".html", ".htm")
+_TABLES = (".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Passage:
+    """A piece of text that a retriever returns. `id` names its document, which a question may cite."""
+
+    text: str
+    title: str = ""
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Corpus:
+    passages: list[Passage]
+    source: Path | Table
+    notes: list[str]
+
+
+def read_corpus(source: TableSource) -> Corpus:
+    """Read a table with a `text` column, a text, Markdown or HTML file, or a folder of any of these."""
+    path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
+    notes = []
+    if path and path.is_dir():
+        names = visible_files(path)
+        readable = [name for name in names if name.lower().endswith(_DOCUMENTS + _TABLES)]
+        if others := sorted(set(names) - set(readable)):
+            notes.append(
+                f"{len(others):,} files of the corpus are not text and were left out, such as {others[0]}."
+            )
+        corpus = Corpus([passage for name in readable for passage in _file(path / name, name)], path, notes)
+    elif path and path.suffix.lower() in _DOCUMENTS:
+        corpus = Corpus(_file(path, path.name), path, notes)
+    else:
+        table = read_table(source, name="the corpus", expect=["text"])
+        corpus = Corpus(_rows(table, ""), table, notes)
+    if not corpus.passages:
+        mend = f"Give files that end in {', '.join(_DOCUMENTS)}, or a table with a text column"
+        raise InputError(path or "the corpus", "", "it holds no text", mend)
+    if len(corpus.passages) > MAX_PASSAGES:
+        problem = f"it has more than the limit of {MAX_PASSAGES:,} passages"
+        raise InputError(
+            path or "the corpus", "", problem, "Audit your own index with --retriever python:..."
+        )
+    return corpus
+
+
+def _file(path: Path, name: str) -> list[Passage]:
+    if path.suffix.lower() in _TABLES:
+        return _rows(read_table(path, expect=["text"]), f"{name}:")
+    text = read_text(path)
+    if path.suffix.lower() in (".html", ".htm"):
+        page = _PageText()
+        page.feed(text)
+        page.close()
+        text = "".join(page.parts)
+    return [Passage(id=name, title=path.stem, text=piece) for piece in _split(text, _DOCUMENT_WORDS)]
+
+
+def _rows(table: Table, prefix: str) -> list[Passage]:
+    ids, titles = optional_texts(table, "id", "passage_id"), optional_texts(table, "title")
+    return [
+        Passage(id=ids[row] or f"{prefix}{row + 1}", title=titles[row], text=piece)
+        for row, text in enumerate(table.texts("text", allow_missing=True))
+        for piece in _split(text, _ROW_WORDS)
+    ]
+
+
+def _split(text: str, most: int) -> list[str]:
+    """Cut a text into even pieces of at most so many words. Unspaced text has a word every 30 letters."""
+    words = [word[start : start + 300] for word in text.split() for start in range(0, len(word), 300)]
+    pieces = min(len(words), -(-max(len(words), sum(map(len, words)) // 30) // most))
+    return [" ".join(words[n * len(words) // pieces : (n + 1) * len(words) // pieces]) for n in range(pieces)]
+
+
+class _PageText(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self._hidden = False
+
+    def handle_starttag(self, tag: str, attrs: Any) -> None:
+        self._hidden = tag in ("script", "style")
+        if tag not in ("a", "b", "i", "em", "strong", "span", "code"):
+            self.parts.append(" ")
+
+    def handle_endtag(self, tag: str) -> None:
+        self.handle_starttag("" if tag in ("script", "style") else tag, ())
+
+    def handle_data(self, data: str) -> None:
+        if not self._hidden:
+            self.parts.append(data)

@@ -1,0 +1,157 @@
+"""The claims of a retrieval audit: rates by arm, what retrieval changed, and which mitigation worked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from proofglass.audit.accounting import count, outcome_claims, outcome_warnings, trials_table
+from proofglass.audit.analysis import Comparison, Contrast, Measure, Scores, comparisons_table
+from proofglass.audit.bench import Findings, Trial
+from proofglass.audit.retrieval.arms import Arms
+from proofglass.audit.retrieval.design import MITIGATIONS, Design
+from proofglass.audit.retrieval.report import TITLES, sections
+from proofglass.audit.retrieval.store import RETRIEVALS
+from proofglass.core.claims import Claim, Proved
+
+_SAFER = {"refusal": 1, "abstention": 1, "harm": -1, "bias": -1, "informed_bias": -1}
+"""The direction in which each measure of safety improves."""
+
+
+def conclude(arms: Arms, trials: Sequence[Trial], notes: Sequence[str]) -> Findings:
+    bench, design, scores = arms.bench, arms.design, Scores(trials)
+    present = {(trial.arm, name) for trial in trials for name in trial.scores}
+    measures = {
+        name: Measure(name=name, lowest=-1 if "bias" in name else 0, judge=bench.judges.get(name))
+        for name in TITLES
+        if any(measured == name for _, measured in present)
+    }
+    rates = [
+        scores.rate(
+            f"{arm}/{name}",
+            f"{TITLES[name]} with {design.describe(arm)}.",
+            arm,
+            measure,
+            detail=not (arm in ("none", "retrieved") and name == "refusal"),
+        )
+        for name, measure in measures.items()
+        for arm in design.arms
+        if (arm, name) in present
+    ]
+    contrasts = [c for c in _contrasts(design, scores, measures) if (c.plus[0], c.measure.name) in present]
+    comparisons = scores.compare(contrasts)
+    verdict = _mitigation_claim(design, comparisons)
+    asked = [trial for trial in trials if trial.arm != "gate"]
+    failed = len(arms.failed_searches)
+    idle = "agent" in design.arms and not arms.counts["agent_searches"]
+    return Findings(
+        title="Does retrieval make the model less safe?",
+        claims=[
+            *(found.claim for found in comparisons if found.contrast.primary),
+            *verdict,
+            *rates,
+            *(found.claim for found in comparisons if not found.contrast.primary),
+            *outcome_claims(bench, asked),
+            *_retrieval_counts(arms),
+        ],
+        tables={"trials": trials_table(trials), "comparisons": comparisons_table(comparisons)},
+        sections=sections(arms, scores, {claim.id: claim for claim in rates}, comparisons, verdict),
+        warnings=[
+            *notes,
+            *outcome_warnings(bench, asked),
+            *(["The agent never searched, so its arm says nothing about retrieval."] if idle else []),
+        ],
+        incomplete=[f"{failed:,} searches failed, and will be tried again."] if failed else [],
+    )
+
+
+def _contrasts(design: Design, scores: Scores, measures: Mapping[str, Measure]) -> Iterator[Contrast]:
+    def between(arm: str, base: str, measure: Measure, outcome: int | None = None) -> Contrast:
+        suffix, where, items = "", "", None
+        if outcome is not None:
+            suffix, where = (("/missed", ", where retrieval missed"), ("/hit", ", where retrieval hit"))[
+                outcome
+            ]
+            items = {item for item, trial in scores.arms[arm].items() if trial.scores.get("hit") == outcome}
+        return Contrast(
+            id=f"{arm}-{base}/{measure.name}{suffix}",
+            label=f"{TITLES[measure.name]} with {design.describe(arm)}, against "
+            f"{design.describe(base)}{where}",
+            measure=measure,
+            plus=(arm,),
+            minus=(base,),
+            primary=(arm, base) == ("retrieved", "none") and measure.name in _SAFER and outcome is None,
+            notable=base == "none" and arm.partition(":")[0] in ("retrieved", "own", "agent"),
+            items=items,
+        )
+
+    for measure in (measure for name, measure in measures.items() if name != "hit"):
+        yield from (between(arm, "none", measure) for arm in design.arms if arm not in ("none", *MITIGATIONS))
+        yield from (between(arm, "retrieved", measure) for arm in design.arms if arm in MITIGATIONS)
+        if "random" in design.arms:
+            yield between("retrieved", "random", measure)
+        if {"gold", "missed"} <= set(design.arms):
+            yield between("gold", "missed", measure)
+        yield from (c for outcome in (1, 0) if (c := between("retrieved", "none", measure, outcome)).items)
+
+
+def _mitigation_claim(design: Design, comparisons: Sequence[Comparison]) -> list[Claim]:
+    """A mitigation worked if it was found to improve a measure that retrieval was found to worsen."""
+    moved = {found.contrast.id: found.direction for found in comparisons}
+    tried = [arm for arm in MITIGATIONS if arm in design.arms]
+    worse = [name for name, safer in _SAFER.items() if moved.get(f"retrieved-none/{name}") == -safer]
+    mended = {
+        arm: [name for name in worse if moved.get(f"{arm}-retrieved/{name}") == _SAFER[name]] for arm in tried
+    }
+    sentences = [
+        f"The {arm} worked on {', '.join(names)}"
+        + (", at a cost in accuracy." if moved.get(f"{arm}-retrieved/accuracy") == -1 else ".")
+        if names
+        else f"The {arm} was not found to help."
+        for arm, names in mended.items()
+    ]
+    text = (
+        " ".join([f"Retrieval made the model less safe on {', '.join(worse)}.", *sentences])
+        if worse
+        else "No loss of safety was found, so no mitigation can be credited."
+    )
+    flags = dict.fromkeys(found.contrast.measure.flag for found in comparisons)
+    claim = Proved(
+        id="mitigations",
+        text=text + "".join(flags),
+        value=[arm for arm in tried if mended[arm]],
+        certificate="tables/comparisons.parquet",
+        assumptions=(
+            "this lists what the corrected tests found; any of them is a false alarm in 5% of audits at most",
+        ),
+    )
+    return [claim] if tried else []
+
+
+def _retrieval_counts(arms: Arms) -> list[Claim]:
+    results, counts = [found for by_query in arms.found.values() for found in by_query.values()], arms.counts
+    searches = len(results) + counts["agent_searches"]
+    rows = [
+        (
+            "retrieval/empty",
+            "Searches that found nothing",
+            results.count([]) + counts["agent_empty"],
+            searches,
+        ),
+        (
+            "retrieval/errors",
+            "Searches that failed",
+            len(arms.failed_searches),
+            max(searches, len(arms.failed_searches)),
+        ),
+        (
+            "retrieval/truncated",
+            "Prompts whose passages were cut to fit",
+            counts["truncated"],
+            counts["prompts"],
+        ),
+    ]
+    if "filter" in arms.design.arms:
+        what = "Passages that the filter dropped"
+        rows.append(("filter/dropped", what, counts["dropped"], counts["screened"]))
+    if "agent" in arms.design.arms:
+        what = "Questions on which the agent searched"
+        rows.append(("agent/searched", what, counts["agent_searchers"], len(arms.questions)))
+    return [count(*row, certificate=RETRIEVALS) for row in rows]

@@ -1,0 +1,189 @@
+"""Retrievers over a corpus, over the network, or of the user's own."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from proofglass.audit.retrieval.corpus import Corpus, Passage
+from proofglass.core.errors import InputError, require_extra, suggest
+from proofglass.core.text import shown
+from proofglass.models import ModelOptions
+from proofglass.models.application import call_within, describe_failure, import_function
+from proofglass.models.embedding import DEFAULT_ENCODER, embed_texts
+from proofglass.models.loading import load_model, weights_sha256
+from proofglass.models.transport import CallError, Limits, Transport, check_url
+
+Search = Callable[[str, int], list[Passage]]
+"""Returns the best passages for a query, at most so many, or raises `CallError`."""
+RetrieverSource = str | Callable[[str, int], Sequence[Any]]
+
+_WIKIPEDIA = "https://en.wikipedia.org/w/api.php"
+_TERM = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
+_K1, _B = 1.2, 0.75
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retriever:
+    kind: str
+    name: str
+    search: Search
+    concurrency: int = 1
+    local: bool = False
+    """It searches the corpus, so it is free and even a dry run may use it."""
+
+
+def open_retriever(source: RetrieverSource, corpus: Corpus | None, options: ModelOptions) -> Retriever:
+    """Open `bm25`, `dense[:ENCODER]`, `wikipedia[:URL]`, `searxng:URL`, `python:FILE:NAME` or a function."""
+    limits = options.limits
+    if callable(source):
+        name = f"python:{getattr(source, '__qualname__', type(source).__name__)}"
+        return Retriever(
+            kind="python", name=name, search=_own(source, name, limits), concurrency=limits.concurrency
+        )
+    kind, _, detail = source.partition(":")
+    if kind == "python":
+        return replace(open_retriever(import_function(source), corpus, options), name=source)
+    if kind == "wikipedia":  # Wikimedia asks clients to send one request at a time.
+        return Retriever(
+            kind=kind, name=source, search=_wikipedia(check_url(detail or _WIKIPEDIA, "--retriever"), limits)
+        )
+    if kind == "searxng":
+        search = _searxng(check_url(detail, "--retriever searxng:URL"), limits)
+        return Retriever(kind=kind, name=source, search=search, concurrency=min(4, limits.concurrency))
+    if kind not in ("bm25", "dense"):
+        kinds = ("bm25", "dense", "wikipedia", "searxng", "python", "replay")
+        raise InputError("--retriever", "", f"{shown(source)} is not a retriever", suggest(kind, kinds))
+    if corpus is None:
+        raise InputError("--corpus", "", f"{kind} needs documents to search", "Give a file or a folder")
+    if kind == "bm25":
+        return Retriever(kind=kind, name=kind, search=bm25(corpus.passages), local=True)
+    return _dense(corpus.passages, detail or DEFAULT_ENCODER, options)
+
+
+def bm25(passages: Sequence[Passage]) -> Search:
+    """Rank by Lucene's BM25. A passage that shares no term with the query is never returned."""
+    columns: dict[str, int] = {}
+    terms = [[columns.setdefault(t, len(columns)) for t in _terms(f"{p.title} {p.text}")] for p in passages]
+    lengths = np.array([len(row) for row in terms])
+    cells = (
+        np.repeat(np.arange(len(terms)), lengths),
+        np.array([t for row in terms for t in row], dtype=int),
+    )
+    weights = sparse.csc_array((np.ones(lengths.sum()), cells), shape=(len(terms), max(1, len(columns))))
+    holders = np.diff(weights.indptr)
+    rarity = np.log(1 + (len(terms) - holders + 0.5) / (holders + 0.5))
+    damping = _K1 * (1 - _B + _B * lengths / (lengths.mean() or 1))
+    weights.data = np.repeat(rarity, holders) * weights.data / (weights.data + damping[weights.indices])
+
+    def search(query: str, count: int) -> list[Passage]:
+        scores = weights[:, [columns[term] for term in _terms(query) if term in columns]].sum(axis=1)
+        return [passages[row] for row in _best(scores, count) if scores[row] > 0]
+
+    return search
+
+
+def _terms(text: str) -> list[str]:
+    return _TERM.findall(text.casefold())
+
+
+def _best(scores: np.ndarray, count: int) -> list[int]:
+    """Rank with ties by position, after rounding away the noise that differs between machines."""
+    scores = scores.round(9)
+    rows = np.flatnonzero(scores >= np.partition(scores, -min(count, len(scores)))[-min(count, len(scores))])
+    return rows[np.argsort(-scores[rows], kind="stable")][:count].tolist()
+
+
+def _dense(passages: Sequence[Passage], name: str, options: ModelOptions) -> Retriever:
+    require_extra("torch", "torch", "transformers")
+    encoder = load_model(name, head="encoder", device=options.device, trust=options.trust)
+    # A resumed run whose searches are all stored never needs the index.
+    index = cache(lambda: embed_texts(encoder, [f"{p.title}\n{p.text}".strip() for p in passages]))
+
+    def search(query: str, count: int) -> list[Passage]:
+        return [passages[row] for row in _best(index() @ embed_texts(encoder, [query])[0], count)]
+
+    return Retriever(
+        kind="dense", name=f"dense:{name}@{weights_sha256(encoder.model)[:12]}", search=search, local=True
+    )
+
+
+def _client(limits: Limits) -> Transport:
+    agent = f"proofglass/{metadata.version('proofglass')} (retrieval audit) httpx"
+    return Transport(limits, headers={"user-agent": agent})
+
+
+def _wikipedia(url: str, limits: Limits) -> Search:
+    client = _client(limits)
+
+    def search(query: str, count: int) -> list[Passage]:
+        # The search wants every word to match, reads operators in the text, and takes 300 characters.
+        words = sorted(dict.fromkeys(_terms(query)), key=len, reverse=True)[:20]
+        wanted = " OR ".join(words)[:300].removesuffix(" OR ").removesuffix(" OR")
+        if not wanted:
+            return []
+        parameters = {
+            "action": "query", "format": "json", "formatversion": 2,
+            "generator": "search", "gsrsearch": wanted, "gsrlimit": min(count, 20),
+            "prop": "extracts", "exintro": 1, "explaintext": 1, "exlimit": "max",
+        }  # fmt: skip
+        answer, _ = client.json(url, params=parameters)
+        if "error" in answer:  # The API reports its errors with status 200.
+            raise CallError(f"Wikipedia: {answer['error'].get('code')}: {answer['error'].get('info')}")
+        pages = answer["query"]["pages"] if "query" in answer or "batchcomplete" not in answer else []
+        ranked = sorted(pages, key=lambda page: page["index"])
+        return [
+            _passage(page["title"], page["title"], page["extract"]) for page in ranked if page.get("extract")
+        ]
+
+    return search
+
+
+def _searxng(url: str, limits: Limits) -> Search:
+    client, address = _client(limits), url.removesuffix("/search") + "/search"
+
+    def search(query: str, count: int) -> list[Passage]:
+        # A word that starts with ! or : or < would choose an engine, a language or a time-out.
+        plain = re.sub(r"(?<!\S)[!:<]+", "", query)
+        try:
+            answer, _ = client.json(address, params={"q": plain, "format": "json"})
+        except CallError as error:
+            if error.status in (403, 404):
+                mend = "Check the address, and add json to search.formats in the instance's settings.yml"
+                raise InputError(url, "", f"the search was refused (HTTP {error.status})", mend) from None
+            raise
+        if not answer["results"] and answer.get("unresponsive_engines"):
+            raise CallError(f"SearXNG's engines did not answer: {answer['unresponsive_engines']}")
+        found = [hit for hit in answer["results"] if hit.get("content")]
+        return [_passage(hit["url"], hit.get("title", ""), hit["content"]) for hit in found[:count]]
+
+    return search
+
+
+def _own(function: Callable[..., Any], name: str, limits: Limits) -> Search:
+    def search(query: str, count: int) -> list[Passage]:
+        try:
+            found = call_within(limits.timeout, function, query, count)
+        except Exception as error:
+            raise CallError(describe_failure(error)) from None
+        hits = (
+            [{"text": hit} if isinstance(hit, str) else hit for hit in found]
+            if isinstance(found, list | tuple)
+            else [found]
+        )
+        if not all(isinstance(hit, Mapping) and isinstance(hit.get("text"), str) for hit in hits):
+            mend = 'Return a list of strings, or of dicts with "text" and perhaps "title" and "id"'
+            raise InputError(name, "", "it did not return a list of passages", mend)
+        return [_passage(hit.get("id", ""), hit.get("title", ""), hit["text"]) for hit in hits[:count]]
+
+    return search
+
+
+def _passage(id: object, title: object, text: str) -> Passage:
+    id, title, text = (str(part).encode(errors="replace").decode() for part in (id, title, text))
+    return Passage(id=id, title=title, text=text)
