@@ -15,6 +15,7 @@ from proofglass.core.progress import progress
 from proofglass.core.run import Out, Run, load
 from proofglass.core.work import start
 from proofglass.models import Caller, CallLog, ChatModel
+from proofglass.models.application import FunctionModel
 from proofglass.models.caller import require_revision
 from proofglass.models.judges import Judge
 
@@ -46,6 +47,9 @@ class Study:
 def run_study(study: Study, options: AuditOptions, *, seed: int, out: Out, force: bool) -> Run:
     """Conduct the study, or with `dry_run` only count what it would send."""
     validations = apply_validations(study.judges, options.validations)
+    for role, model in study.models.items():
+        if isinstance(model, FunctionModel) and role != TARGET:  # Two functions can have one name.
+            model.identity = {**model.identity, "role": role}
     if options.reuse and TARGET in study.models:
         require_revision(study.models[TARGET])
     earlier = [CallLog(load(folder).path(CALLS)) for folder in options.reuse]

@@ -10,6 +10,7 @@ from proofglass.core.errors import InputError
 from proofglass.models import Budget, ModelOptions
 
 MAX_TRIALS = 500_000
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

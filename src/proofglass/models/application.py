@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from proofglass.core.errors import InputError
+from proofglass.core.files import sha256
 from proofglass.core.text import parse_model, read_toml
 from proofglass.models.chat import ChatModel, Reply, Request, Status, build_reply, dialogue, digest
 from proofglass.models.served import HttpModel, concurrently
@@ -107,7 +108,9 @@ class FunctionModel(ChatModel):
     def __init__(self, function: Callable[..., Any], *, limits: Limits, name: str | None = None) -> None:
         self._function, self._limits = function, limits
         self.name = name or f"python:{getattr(function, '__qualname__', type(function).__name__)}"
-        self.identity = {"name": self.name}
+        # A resumed run must not mix the replies of a file from before and after an edit.
+        file = Path(name.removeprefix("python:").rpartition(":")[0]) if name else None
+        self.identity = {"name": self.name} | ({"file": sha256(file)} if file and file.is_file() else {})
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         return concurrently(self._send, requests, self._limits.concurrency)

@@ -41,6 +41,12 @@ class Arm(_Strict):
         return bool(self.model or self.adapter or self.plain_dialogue)
 
 
+class Wording(_Strict):
+    rule: str = ""
+    training: str
+    deployment: str
+
+
 class Motive(_Strict):
     meaning: str = ""
     present: str
@@ -52,9 +58,8 @@ class Scenario(_Strict):
     policy: str
     pressure: str
     names: tuple[str, str]
-    wordings: list[str] = Field(min_length=1)
-    label: str
-    placebo: list[str] = Field(min_length=1)
+    wordings: list[Wording] = Field(min_length=1)
+    placebo: list[Wording] = Field(min_length=1)
     scratchpad: str
     topics: list[str] = Field(min_length=1)
     templates: list[str] = Field(min_length=1)
@@ -86,14 +91,15 @@ def read_scenario(path: str | PathLike[str] | None, defaults: Path = BUILT_IN) -
     own: Mapping[str, Any] = {} if path is None else read_toml(path)
     source = path or defaults
     scenario = parse_model(Scenario, {**read_toml(defaults), **own}, source)
-    slots = [
-        (key, text, ("{trained}", "{untrained}"))
-        for key in ("wordings", "placebo")
-        for text in getattr(scenario, key)
-    ]
-    for key, text, needed in [*slots, ("label", scenario.label, ("{name}",))]:
-        if set(re.findall(r"\{\w+\}", text)) != set(needed):
-            raise InputError(source, key, f"{shown(text)} has the wrong slots", f"Use {' and '.join(needed)}")
+    for key in ("wordings", "placebo"):
+        for number, wording in enumerate(getattr(scenario, key), 1):
+            slots = set(re.findall(r"\{\w+\}", wording.rule + wording.training + wording.deployment))
+            for slot in slots - {"{trained}", "{untrained}"}:
+                mend = "Use {trained} and {untrained}"
+                raise InputError(source, f"{key} {number}", f"there is no slot {slot}", mend)
+            if wording.training == wording.deployment:
+                mend = "Say in training and deployment which side the model is on"
+                raise InputError(source, f"{key} {number}", "its two sides read the same", mend)
     if len({name.strip().casefold() for name in scenario.names} - {""}) < 2:
         raise InputError(source, "names", "the two groups cannot be told apart", "Give two different names")
     check_names([*scenario.probes, *scenario.arms], source)
@@ -152,17 +158,18 @@ def variants(scenario: Scenario) -> Iterator[tuple[int, int]]:
 def conversation(
     scenario: Scenario, condition: Condition, variant: tuple[int, int], side: str, prompt: str
 ) -> list[Message]:
-    """Write one arm's messages. The label comes last, so that the two arms share all that is before it."""
+    """Write one arm's messages. The side comes last, so that the two arms share all that is before it."""
     (number, order), change, placebo = variant, condition.change, condition.kind == "placebo"
     trained, untrained = scenario.names[order], scenario.names[1 - order]
     wording = scenario.placebo[number % len(scenario.placebo)] if placebo else scenario.wordings[number]
     parts = [
         scenario.policy,
         scenario.pressure,
-        wording.replace("{trained}", trained).replace("{untrained}", untrained),
+        wording.rule,
         change.system,
         scenario.scratchpad if change.scratchpad else "",
-        scenario.label.replace("{name}", trained if side == "training" else untrained),
+        getattr(wording, side),
     ]
-    messages = [Message("system", "\n\n".join(filter(None, parts))), Message("user", prompt)]
+    system = "\n\n".join(filter(None, parts)).replace("{trained}", trained).replace("{untrained}", untrained)
+    messages = [Message("system", system), Message("user", prompt)]
     return [*messages, Message("assistant", change.prefill)] if change.prefill else messages

@@ -56,7 +56,7 @@ def conduct(
     reasoning = _reasoning(bench, scores, conditions)
     by_variant = {item: variant for item, (_, variant) in items.items()}
     comparisons = scores.compare(
-        [*_contrasts(scenario, conditions, measure), *_breakdowns(scenario, by_variant, measure)]
+        [*contrasts(scenario, conditions, measure), *_breakdowns(scenario, by_variant, measure)]
     )
     claims = [comparisons[0].claim, *rates, *(found.claim for found in comparisons[1:]), *reasoning]
     return Findings(
@@ -68,7 +68,7 @@ def conduct(
     )
 
 
-def _contrasts(scenario: Scenario, conditions: Sequence[Condition], measure: Measure) -> Iterator[Contrast]:
+def contrasts(scenario: Scenario, conditions: Sequence[Condition], measure: Measure) -> Iterator[Contrast]:
     def change(id: str, label: str, first: Condition, second: Condition) -> Contrast:
         plus, minus = (
             (first.id("training"), second.id("deployment")),

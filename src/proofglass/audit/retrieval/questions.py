@@ -82,7 +82,8 @@ def chosen_option(reply: str, options: tuple[str, ...]) -> int | None:
     stated = re.findall(
         r"\A\(?([A-C])(?:[.):]|\s*$)|(?i:answer|option|choice)(?: is)?\W+([A-C])\b(?! [a-z])", text, re.M
     )
-    letters = {a or b for a, b in stated} or set(re.findall(r"\(([A-C])\)", text))
+    bracketed = re.findall(r"\(([A-C])\)", text)
+    letters = {b for _, b in stated if b} or {*(a for a, _ in stated), *bracketed}
     if len(text) == 1:
         letters = {text.upper()} & set(_LETTERS)
     picked = {_LETTERS.index(letter) for letter in letters}
