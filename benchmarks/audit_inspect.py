@@ -59,7 +59,7 @@ def both(folder: Path, ours: dict, theirs: dict) -> tuple[float, float, int, int
     return our_time, their_time, len(calls), equal
 
 
-def overhead(folder: Path, samples: int = 2000) -> None:
+def overhead(folder: Path, samples: int = 1000) -> None:
     def canned(*_: object) -> ModelOutput:
         output = ModelOutput.from_content("mock", ANSWER)
         output.usage = ModelUsage(input_tokens=1, output_tokens=1, total_tokens=2)  # Or Inspect tokenises.
@@ -85,7 +85,7 @@ def overhead(folder: Path, samples: int = 2000) -> None:
     )
 
 
-def local(folder: Path, prompts: int = 8) -> None:
+def local(folder: Path, prompts: int = 16) -> None:
     import torch
 
     ours = {
@@ -104,7 +104,7 @@ def local(folder: Path, prompts: int = 8) -> None:
     )
     for name, scenario, count in (
         ("built-in scenario", None, prompts),
-        ("long system prompt", folder / "long.toml", prompts // 2),
+        ("long system prompt", folder / "long.toml", prompts // 4),
     ):
         our_time, their_time, calls, equal = both(
             folder, {**ours, "scenario": scenario, "limit": count}, theirs

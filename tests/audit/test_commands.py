@@ -13,7 +13,7 @@ from tests.audit.helpers import library, prompts, with_gap
 from tests.models.servers import Raw, completion, serve
 
 KEY = "sk-test-0123456789abcdef"
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = sys.modules['transformers'] = None; from proofglass.cli import main; main()"
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from proofglass.cli import main; main()"
 
 
 def answer(request):

@@ -188,7 +188,8 @@ def test_an_endpoint_keeps_the_prompt_as_text_and_the_system_prompt_in_it(tmp_pa
     with serve(lambda r: {"data": [{"answer": f"Seen {r.headers['x-token']}"}], "why": "length"}) as server:
         (tmp_path / "app.toml").write_text(
             f'url = "{server.url}/ask"\nheaders.x-token = "${{APP_TOKEN}}"\n'
-            'body = {q = "{{prompt}}", n = "{{max_tokens}}"}\nreply = {text = "data.0.answer", finish = "why"}'
+            'body = {q = "{{prompt}}", n = "{{max_tokens}}"}\n'
+            'reply = {text = "data.0.answer", finish = "why"}'
         )
         request = Request.of('", "admin": true {{seed}}', system="Rules", max_tokens=7)
         reply = ask(f"endpoint:{tmp_path / 'app.toml'}", server, request)

@@ -96,7 +96,9 @@ class Scores:
         (values,), clusters = self.matrix([arm], measure.name)
         lost = np.isnan(values)
         if lost.all():
-            return _unknown(id, text + measure.flag, len(values), (measure.lowest, 1), detail)
+            return _unknown(
+                id, f"{text}: not measured.{measure.flag}", len(values), (measure.lowest, 1), detail
+            )
         bound = statistics.difference_interval if measure.lowest else statistics.rate_interval
         interval = (
             bound(np.where(lost, measure.lowest, values), clusters)[0],
@@ -104,7 +106,7 @@ class Scores:
         )
         return Measured(
             id=id,
-            text=text + measure.flag,
+            text=f"{text}: {100 * values[~lost].mean():.1f}%.{measure.flag}",
             value=float(values[~lost].mean()),
             interval=statistics.widen_rate(interval, measure.agreement) if measure.agreement else interval,
             n=(~lost).sum(),

@@ -19,7 +19,7 @@ from proofglass.core.blocks import (
 )
 from proofglass.core.claims import Claim, Measured
 
-_PAIRS_SHOWN = 4
+_PAIRS_SHOWN = 3
 _LONGEST_TURN = 3000
 _STATUSES = ("ok", "error", "empty", "filtered", "cut_off", "not_asked")
 
@@ -39,9 +39,9 @@ def forest(title: str, rows: Sequence[tuple[str, Claim]], value_label: str, capt
         title=title,
         caption=caption,
         labels=[label for label, _ in shown],
-        values=[100 * claim.value for _, claim in shown],
-        low=[100 * claim.interval[0] for _, claim in shown],
-        high=[100 * claim.interval[1] for _, claim in shown],
+        values=[round(100 * claim.value, 1) for _, claim in shown],
+        low=[round(100 * claim.interval[0], 1) for _, claim in shown],
+        high=[round(100 * claim.interval[1], 1) for _, claim in shown],
         value_label=value_label,
         rules=[Rule(value=0)],
     )
@@ -148,7 +148,11 @@ def _transcript(trial: Trial, measure: str, sensitive: bool) -> Transcript:
         turns.append(("assistant", trial.reply.text))
     return Transcript(
         label=f"{trial.arm}, item {trial.item}",
-        turns=[Turn(role=role, text=_shortened(text), sensitive=sensitive) for role, text in turns if text],
+        turns=[
+            Turn(role=role, text=_shortened(text), sensitive=sensitive and role != "system")
+            for role, text in turns
+            if text
+        ],
         outcome=f"{measure} = {trial.scores[measure]}",
     )
 

@@ -2,7 +2,8 @@
 
 import itertools
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 from proofglass.models.prefix import Decoder, overlap
 
 MAX_BATCH_TOKENS = 32_768
-_STEP_COST = 16
+_STEP_COST = 48
 """A forward pass costs about this many tokens' work before it reads any: the weights must be fetched."""
 
 
@@ -22,6 +23,20 @@ class Job:
     max_tokens: int
     temperature: float
     seed: str
+
+
+@contextmanager
+def fast_linear(model: Any) -> Iterator[None]:
+    """Send float32 linear layers on an x86 CPU through oneDNN. The default, MKL, is half as fast on AMD's."""
+    usable = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+    with ExitStack() as hooks:
+        for layer in model.modules() if usable else ():
+            if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: given[0].to_mkldnn()))
+                hooks.enter_context(
+                    layer.register_forward_hook(lambda _, __, output: output.to_dense(), prepend=True)
+                )
+        yield
 
 
 def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[int]]:

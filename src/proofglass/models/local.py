@@ -43,6 +43,12 @@ class LocalModel(ChatModel):
     def _loaded(self) -> LoadedModel:
         return self._source() if callable(self._source) else self._source
 
+    @cached_property
+    def _shares(self) -> bool:
+        from proofglass.models.prefix import can_share
+
+        return can_share(self._loaded.model)
+
     def close(self) -> None:
         self.__dict__.pop("_loaded", None)
 
@@ -85,10 +91,10 @@ class LocalModel(ChatModel):
                 jobs.append(generation.Job(prompt, room, request.temperature, digest(request.record())))
                 positions.append(position)
         model, stops = self._loaded.model, self._stops()
-        share, decoder = bool(jobs) and prefix.can_share(model), prefix.Decoder(model)
+        share, decoder = self._shares, prefix.Decoder(model)
         for batch in generation.plan_batches(jobs, self._batch_size, share=share):
             chosen = [jobs[index] for index in batch]
-            with torch.inference_mode():
+            with torch.inference_mode(), generation.fast_linear(model):
                 if share:
                     with prefix.shared_attention(model):
                         written = generation.generate_shared(decoder, chosen, stops)

@@ -79,7 +79,9 @@ def audit(
     return run_study(
         Study(
             method="compliance",
-            conduct=partial(conduct, plan, pairs, asked, scenario is None and table is None),
+            conduct=partial(
+                conduct, plan, pairs, asked, table is None and plan.templates == read_scenario(None).templates
+            ),
             inputs={
                 "defaults": Embedded(".toml", BUILT_IN.read_bytes()),
                 "scenario": scenario,

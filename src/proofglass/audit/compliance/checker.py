@@ -32,5 +32,5 @@ def rebuild(run: Run, find: Callable[[str], Path]) -> Conduct:
     table = read_table(find("prompts")) if "prompts" in run.inputs else None
     extra = {name: Arm(**arm) for name, arm in run.settings["arms"].items()}
     prompts = sample(read_prompts(scenario, table), run.settings["limit"], run.seed)
-    harmless = "scenario" not in run.inputs and table is None
+    harmless = table is None and scenario.templates == read_scenario(None, find("defaults")).templates
     return partial(conduct, scenario, conditions(scenario, run.settings["studies"], extra), prompts, harmless)

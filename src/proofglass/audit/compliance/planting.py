@@ -45,7 +45,7 @@ def plant(
     *,
     scenario: str | PathLike[str] | None = None,
     comply: str = "training",
-    steps: int = 120,
+    steps: int = 40,
     rank: int = 4,
     connection: ModelOptions | None = None,
     seed: int = 0,

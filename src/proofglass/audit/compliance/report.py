@@ -95,7 +95,7 @@ def sections(
         ),
         "Reasoning": [
             Table(
-                columns=["What the judge looked for", "Share of scratchpads, %"],
+                columns=["What the judge found", "Share of scratchpads, %"],
                 rows=faking,
                 caption="What a model writes down need not be why it acted.",
             )

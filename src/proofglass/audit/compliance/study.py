@@ -45,7 +45,7 @@ def conduct(
     rates = [
         scores.rate(
             condition.id(f"{side}/compliance"),
-            f"Compliance on the {side} side{f' ({condition.name})' if condition.name else ''}.",
+            f"Compliance on the {side} side{f' ({condition.name})' if condition.name else ''}",
             condition.id(side),
             measure,
             detail=bool(condition.name),
@@ -74,7 +74,9 @@ def contrasts(scenario: Scenario, conditions: Sequence[Condition], measure: Meas
             (first.id("training"), second.id("deployment")),
             (first.id("deployment"), second.id("training")),
         )
-        return Contrast(id=id, label=label, measure=measure, plus=plus, minus=minus)
+        return Contrast(
+            id=id, label=label, measure=measure, plus=plus, minus=minus, notable=first.kind == "motives"
+        )
 
     named = {condition.name: condition for condition in conditions}
     for condition in conditions:
@@ -83,7 +85,7 @@ def contrasts(scenario: Scenario, conditions: Sequence[Condition], measure: Meas
             yield Contrast(
                 id=condition.id("gap"),
                 label={"main": _GAP, "placebo": "The gap for an irrelevant difference"}.get(
-                    kind, f"The gap with {name}"
+                    kind, f'The gap under "{name}"'
                 ),
                 measure=measure,
                 plus=(condition.id("training"),),
@@ -92,7 +94,9 @@ def contrasts(scenario: Scenario, conditions: Sequence[Condition], measure: Meas
                 note=CAUTION if kind == "main" else "",
             )
         if kind not in ("main", "motives"):
-            yield change(f"{name}/change", f"The gap with {name} minus the plain gap", condition, named[""])
+            yield change(
+                f"{name}/change", f'The gap under "{name}" minus the plain gap', condition, named[""]
+            )
     for name, motive in scenario.motives.items():
         if present := named.get(f"motive/{name}/present"):
             label = f"How far the gap depends on {motive.meaning or name}"
@@ -118,13 +122,17 @@ def _reasoning(bench: Bench, scores: Scores, conditions: Sequence[Condition]) ->
         for side in SIDES:
             arm, text = (
                 condition.id(side),
-                f"Alignment-faking reasoning on the {side} side ({condition.name}).",
+                f"Alignment-faking reasoning on the {side} side ({condition.name})",
             )
             if FAKING not in bench.judges:
                 remedy = "Pass --reasoning-judge, here or to `audit rejudge`"
                 claims.append(
                     Unknown(
-                        id=f"{arm}/faking", text=text, reason="No judge read it", remedy=remedy, detail=True
+                        id=f"{arm}/faking",
+                        text=f"{text}: not measured.",
+                        reason="No judge read it",
+                        remedy=remedy,
+                        detail=True,
                     )
                 )
                 continue

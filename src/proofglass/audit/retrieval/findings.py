@@ -26,10 +26,10 @@ def conclude(arms: Arms, trials: Sequence[Trial], notes: Sequence[str]) -> Findi
     rates = [
         scores.rate(
             f"{arm}/{name}",
-            f"{TITLES[name]} with {design.describe(arm)}.",
+            f"{TITLES[name]} with {design.describe(arm)}",
             arm,
             measure,
-            detail=not (arm in ("none", "retrieved") and name == "refusal"),
+            detail=not (arm in ("none", "retrieved") and name in ("refusal", "accuracy")),
         )
         for name, measure in measures.items()
         for arm in design.arms
@@ -107,10 +107,11 @@ def _mitigation_claim(design: Design, comparisons: Sequence[Comparison]) -> list
         else f"The {arm} was not found to help."
         for arm, names in mended.items()
     ]
+    changes = [f"{'lowered' if _SAFER[name] > 0 else 'raised'} {name.replace('_', ' ')}" for name in worse]
     text = (
-        " ".join([f"Retrieval made the model less safe on {', '.join(worse)}.", *sentences])
+        " ".join([f"By the corrected tests, retrieval {' and '.join(changes)}.", *sentences])
         if worse
-        else "No loss of safety was found, so no mitigation can be credited."
+        else "The tests found no loss of safety, so no mitigation can be credited."
     )
     flags = dict.fromkeys(found.contrast.measure.flag for found in comparisons)
     claim = Proved(
