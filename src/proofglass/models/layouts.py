@@ -7,9 +7,10 @@ from proofglass.core.errors import InputError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Layout:
-    """Module names: `blocks` within the base model, the others within a block."""
+    """Module names: `blocks` and `final_norm` within the base model, the others within a block."""
 
     blocks: str
+    final_norm: str
     down: str
     """The projection whose input is the neurons, and whose weights are their value vectors."""
     feed_forward: str = "mlp"
@@ -17,11 +18,11 @@ class Layout:
     """An RMS norm between the feed-forward layer and the residual stream, with gain 1 + weight."""
 
 
-_GATED = Layout(blocks="layers", down="mlp.down_proj")
+_GATED = Layout(blocks="layers", final_norm="norm", down="mlp.down_proj")
 _GATED_THEN_NORMED = replace(_GATED, post_norm="post_feedforward_layernorm")
 LAYOUTS = {
-    "gpt2": Layout(blocks="h", down="mlp.c_proj"),
-    "gpt_neox": Layout(blocks="layers", down="mlp.dense_4h_to_h"),
+    "gpt2": Layout(blocks="h", final_norm="ln_f", down="mlp.c_proj"),
+    "gpt_neox": Layout(blocks="layers", final_norm="final_layer_norm", down="mlp.dense_4h_to_h"),
     **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma"), _GATED),
     **dict.fromkeys(("gemma2", "gemma3_text"), _GATED_THEN_NORMED),
 }

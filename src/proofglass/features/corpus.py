@@ -1,0 +1,112 @@
+"""Read passages of text, and turn them into token sequences of bounded length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proofglass.core.errors import InputError
+from proofglass.core.tables import read_table
+from proofglass.core.text import read_text
+
+File = str | PathLike[str]
+Row = NDArray[np.int32]
+
+CONTEXT = 128
+"""Tokens in a sequence, with the start token."""
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+_PASSAGES_AT_ONCE = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Corpus:
+    """Sequences in a seeded random order. Each begins with a start token that no measure counts."""
+
+    rows: list[Row]
+    passages: NDArray[np.int64]
+    """Which passage each sequence was cut from. Passages are the independent units of an interval."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.rows)) - len(self.rows)
+
+    def split(self, tokens: int) -> tuple["Corpus", "Corpus"]:
+        """Return the first whole passages that reach so many tokens, and the rest."""
+        last = np.searchsorted(np.cumsum([len(row) - 1 for row in self.rows]), tokens)
+        cut = int(np.searchsorted(self.passages, self.passages[min(last, len(self.rows) - 1)], "right"))
+        return Corpus(self.rows[:cut], self.passages[:cut]), Corpus(self.rows[cut:], self.passages[cut:])
+
+
+def as_files(text: File | Sequence[File]) -> dict[str, Path]:
+    """Name the text files as a run's inputs."""
+    files = [text] if isinstance(text, str | PathLike) else list(text)
+    if not files:
+        raise InputError("--text", "", "no file was given", "Name a file with one passage on each line")
+    return {
+        f"text{number}" if number > 1 else "text": Path(file).expanduser()
+        for number, file in enumerate(files, 1)
+    }
+
+
+def read_passages(files: Sequence[Path]) -> list[str]:
+    """Return the distinct lines of text files, and the `text` cells of tables."""
+    passages: dict[str, None] = {}
+    for path in files:
+        if path.name.lower().removesuffix(".gz").endswith(_TABLES):
+            lines = read_table(path, expect=["text"]).texts("text", allow_missing=True)
+        else:
+            lines = read_text(path).split("\n")
+        if not any(map(str.strip, lines)):
+            raise InputError(path, "", "it holds no text", "Give a file with one passage on each line")
+        passages |= dict.fromkeys(filter(None, map(str.strip, lines)))
+    return list(passages)
+
+
+def start_token(tokenizer: Any) -> int:
+    known = (tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
+    return int(next(token for token in known if token is not None))
+
+
+def encode(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
+    """Tokenise without special tokens, even where a text spells one out."""
+    return tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False)[
+        "input_ids"
+    ]
+
+
+def first_rows(tokenizer: Any, texts: Sequence[str], context: int) -> list[Row]:
+    """Return one sequence for each text, cut to fit."""
+    start = start_token(tokenizer)
+    return [np.array([start, *ids[: context - 1]], np.int32) for ids in encode(tokenizer, texts)]
+
+
+def sample_corpus(tokenizer: Any, passages: Sequence[str], *, tokens: int, context: int, seed: int) -> Corpus:
+    """Tokenise passages in a random order until there are `tokens` tokens or no more passages."""
+    order = np.random.default_rng(seed).permutation(len(passages))
+    start, rows, origins = start_token(tokenizer), [], []
+    for first in range(0, len(order), _PASSAGES_AT_ONCE):
+        texts = [passages[index] for index in order[first : first + _PASSAGES_AT_ONCE]]
+        for passage, ids in enumerate(encode(tokenizer, texts), first):
+            ids = ids[:tokens]
+            tokens -= len(ids)
+            for offset in range(0, len(ids), context - 1):
+                rows.append(np.array([start, *ids[offset : offset + context - 1]], np.int32))
+                origins.append(passage)
+        if not tokens:
+            break
+    return Corpus(rows, np.array(origins, np.int64))
+
+
+def token_texts(tokenizer: Any, ids: Any) -> list[str]:
+    """Return each token's text with its leading space, which SentencePiece drops from a token on its own."""
+    ids = [int(token) for token in ids]
+    pieces = zip(
+        tokenizer.convert_ids_to_tokens(ids), tokenizer.batch_decode([[token] for token in ids]), strict=False
+    )
+    return [
+        f" {text}" if (piece or "").startswith("▁") and text[:1] != " " else text for piece, text in pieces
+    ]

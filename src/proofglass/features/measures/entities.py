@@ -1,0 +1,113 @@
+"""The facts that RAVEL edits, and which of them a model knows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.tables import Table
+from proofglass.core.text import shown
+from proofglass.features.corpus import Row, encode, start_token
+from proofglass.features.outcomes import Array
+from proofglass.features.subject import Subject, signals_of
+from proofglass.models.activations_stream import Batch
+
+_TRIED, _KEPT, _TRIAL_ENTITIES = 8, 2, 16
+
+
+class Prompt(NamedTuple):
+    row: Row
+    position: int
+    """Where the entity's last token is."""
+    answer: int
+    """The first token of the right answer."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Entities and their attributes. Attribute 0 is the one to edit, and the others should stay."""
+
+    entities: list[str]
+    values: list[list[str]]
+    """By attribute, then by entity. A blank value is not known."""
+    templates: list[tuple[int, str]]
+
+    @classmethod
+    def read(cls, entities: Table, prompts: Table) -> "Facts":
+        names = entities.texts("entity" if entities.has("entity") else entities.columns[0])
+        columns: list[str] = []
+        templates = []
+        for row, (attribute, text) in enumerate(
+            zip(prompts.texts("attribute"), prompts.texts("template"), strict=True)
+        ):
+            if not entities.has(attribute):
+                problem = f"{entities.name} has no column {shown(attribute)}"
+                raise prompts.error(row, "attribute", problem, suggest(attribute, entities.columns))
+            if text.count("%s") != 1:
+                raise prompts.error(row, "template", "it must hold %s once", "Write %s where the entity goes")
+            column = entities.find(attribute)
+            columns += [column] * (column not in columns)
+            templates.append((columns.index(column), text))
+        if len(columns) < 2:
+            raise InputError(prompts.name, "", "it asks for one attribute", "Add templates for a second one")
+        rows = np.unique(np.array([name.strip() for name in names], object), return_index=True)[1]
+        cells = [entities.texts(column, allow_missing=True) for column in columns]
+        return cls(
+            [names[row].strip() for row in rows],
+            [[each[row].strip() for row in rows] for each in cells],
+            templates,
+        )
+
+    def prompt(self, subject: Subject, entity: int, template: int) -> Prompt:
+        attribute, text = self.templates[template]
+        before, after = text.split("%s")
+        opening = before + self.entities[entity]
+        question = (opening + after).rstrip(" ")
+        joint = "" if question.endswith(('"', "(", "\n")) else " "
+        tokenizer = subject.network.tokenizer
+        up_to, asked, answered = encode(
+            tokenizer, [opening, question, question + joint + self.values[attribute][entity]]
+        )
+        fits = len(asked) < min(subject.context, len(answered)) and self.values[attribute][entity]
+        row = np.array([start_token(tokenizer), *asked][: subject.context], np.int32)
+        return Prompt(row, min(len(up_to), len(row) - 1), answered[len(asked)] if fits else -1)
+
+    def known(self, subject: Subject, most: int, seed: int) -> Array:
+        """Return the pairs of entity and template that the model answers rightly, on its best templates."""
+        random = np.random.default_rng(seed)
+        # A name of few tokens is a common one, and so more likely to be known.
+        lengths = [
+            len(ids) for ids in encode(subject.network.tokenizer, [f" {name}" for name in self.entities])
+        ]
+        entities = np.lexsort((random.random(len(lengths)), lengths))[:most]
+        kept = []
+        for attribute in range(len(self.values)):
+            own = [number for number, (asked, _) in enumerate(self.templates) if asked == attribute]
+            tried = random.permutation(own)[:_TRIED]
+            right = self._right(subject, entities[:_TRIAL_ENTITIES], tried)
+            kept += list(tried[np.argsort(-right.sum(0), kind="stable")[:_KEPT]])
+        rows, columns = np.nonzero(self._right(subject, entities, np.array(kept)))
+        return np.column_stack([entities[rows], np.array(kept)[columns]])
+
+    def _right(self, subject: Subject, entities: Array, templates: Array) -> Array:
+        prompts = [self.prompt(subject, entity, template) for entity in entities for template in templates]
+        return answers_rightly(subject, prompts).reshape(len(entities), len(templates))
+
+
+def answers_rightly(subject: Subject, prompts: Sequence[Prompt]) -> Array:
+    right = np.zeros(len(prompts), bool)
+    for rows, tokens in subject.scan([prompt.row for prompt in prompts], _next_tokens, "Asking for facts"):
+        right[rows] = tokens == [prompts[row].answer for row in rows]
+    return right
+
+
+def last_tokens(batch: Batch) -> torch.Tensor:
+    return batch.mask & ~batch.mask.roll(-1, 1)
+
+
+def _next_tokens(subject: Subject, batch: Batch) -> tuple[Array, Array]:
+    logits = subject.network.logits_from(subject.layer, signals_of(batch.at)["hidden"], last_tokens(batch))
+    return batch.rows, logits.argmax(1).cpu().numpy()

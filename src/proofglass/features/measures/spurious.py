@@ -1,0 +1,80 @@
+"""Spurious correlation removal: whether ablating a few features frees a probe from a confounding label."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from proofglass.core.intervals import mean_interval
+from proofglass.features.measures import Fitted
+from proofglass.features.measures.labelled import Split
+from proofglass.features.measures.probes import (
+    Code,
+    Vectors,
+    balance,
+    fit_probe,
+    largest,
+    mean_difference,
+    pool,
+    predict,
+    without,
+)
+from proofglass.features.outcomes import Array, Outcome, Scores, gaps
+from proofglass.features.subject import Subject
+
+METRICS = ("scr",)
+
+
+@dataclass(frozen=True)
+class Spurious:
+    split: Split
+    ablate: int
+
+    def fit(self, subject: Subject) -> Fitted:
+        return fit_spurious(pool(subject, self.split.train.texts), self.split.train.labels, self.ablate)
+
+    def score(self, subject: Subject, fitted: Fitted) -> Iterator[Outcome]:
+        return score_spurious(pool(subject, self.split.test.texts), self.split.test.labels, fitted)
+
+
+def spurious_effects(code: Code, probe: Array, spurious: Array) -> Array:
+    """Return how much each feature moves the probe of the spurious label, either way."""
+    return np.abs((code.directions @ probe[:-1]) * mean_difference(code.activations, spurious))
+
+
+def _both_labels(cells: Array) -> tuple[Array, Array]:
+    return cells // 2 == 1, cells % 2 == 1
+
+
+def fit_spurious(vectors: Vectors, cells: Array, ablate: int) -> Fitted:
+    labels, weights = _both_labels(cells), balance(cells)
+    confounded = labels[0] == labels[1]
+    biased = fit_probe(vectors.outputs[confounded], labels[0][confounded])
+    # The label to rescue is the one that the biased probe neglects. The test texts have no say in that.
+    wanted = int(np.argmin([weights @ (predict(biased, vectors.outputs) == label) for label in labels]))
+    oracle, rival = (fit_probe(vectors.outputs, labels[which], weights) for which in (wanted, 1 - wanted))
+    chosen = {
+        f"{name}/ablated": largest(effects, min(ablate, np.count_nonzero(effects)))
+        for name, code in vectors.codes.items()
+        for effects in [spurious_effects(code, rival, labels[1 - wanted])]
+    }
+    return {"biased": biased, "oracle": oracle, "wanted": np.array([wanted]), **chosen}
+
+
+def score_spurious(vectors: Vectors, cells: Array, fitted: Fitted) -> Iterator[Outcome]:
+    truth, weights = _both_labels(cells)[int(fitted["wanted"][0])], balance(cells)
+
+    def credit(probe: str, outputs: Array) -> Array:
+        return weights * (predict(fitted[probe], outputs) == truth)
+
+    biased, oracle = credit("biased", vectors.outputs), credit("oracle", vectors.outputs)
+    if mean_interval(oracle - biased).low <= 0:
+        reason = (
+            f"an unbiased probe ({oracle.sum():.2f}) is not measurably better than the biased one "
+            f"({biased.sum():.2f}), so there is no gap to close"
+        )
+        yield from gaps(METRICS, vectors.codes, reason, "Use more texts, easier labels or a stronger model")
+        return
+    for name, code in vectors.codes.items():
+        ablated = credit("biased", without(vectors.outputs, code, fitted[f"{name}/ablated"]))
+        yield Scores("scr", name, ablated - biased, oracle - biased)
