@@ -1,0 +1,96 @@
+"""Re-checking an edit from its patch: autograd at the points, and interval bounds on the stored cells."""
+
+import base64
+import io
+import math
+import re
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from proofglass.core.errors import InputError
+from proofglass.core.run import Run
+from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.models.loading import pick_device, weights_sha256
+from proofglass.models.patch import Patch, changed
+from proofglass.models.patch_file import PATCH, load_patch
+from proofglass.models.patch_folder import load_weights
+from proofglass.repair.gradients.constraints import box_of
+from proofglass.repair.gradients.evidence import gather
+from proofglass.repair.gradients.network import load_network
+from proofglass.repair.gradients.problem import load_problem
+from proofglass.repair.gradients.readings import read_all
+
+_TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-9}
+"""How far another machine's sums may move a reported number. Whether a constraint holds gets no tolerance."""
+
+
+def check(run: Run, verifier: Verifier) -> None:
+    patch = load_patch(run.path(PATCH))
+    problem = load_problem(verifier.input("problem"))
+    model = _base(run, verifier, patch).to(pick_device())
+    before = read_all(model, problem)
+    with changed(model, patch.changes):
+        after = read_all(model, problem, before)
+    trees = {}
+    for number, constraint in enumerate(problem.constraints, 1):
+        if box_of(constraint):
+            cells = run.table("cells")
+            trees[number] = cells["axis"][cells["constraint"] == number].tolist()
+    evidence = gather(model, problem, patch.changes, before, after, trees)
+    tolerance = _TOLERANCE[patch.dtype]
+    verifier.expect(evidence.claims, tolerance=tolerance)
+    verifier.require(
+        set(run.table_names) == set(evidence.tables), "The run does not have the tables it should."
+    )
+    for name, table in evidence.tables.items():
+        agrees = _agree(table, run.arrow(name).to_pydict(), tolerance)
+        verifier.require(agrees, f"Table {name} is not what the patched model gives.")
+    ours, theirs = (
+        [asdict(section) for section in sections] for sections in (evidence.sections, run.sections)
+    )
+    verifier.require(
+        _agree(ours, theirs, 10 * tolerance), "The report's figures are not what the model gives."
+    )
+
+
+def _base(run: Run, verifier: Verifier, patch: Patch) -> Any:
+    record = run.inputs["model"]
+    if record.kind != "named":
+        model = load_network(verifier.input("model"))
+    elif not (name := verifier.reference("model")):
+        raise Unavailable("The module could not be saved as data, so its gradients cannot be computed again.")
+    else:
+        try:
+            model = load_weights(name, dtype=patch.dtype, architecture=patch.architecture)
+        except InputError as error:
+            raise Unavailable(f"{error} If the model has moved, pass --input model=PATH.") from error
+    found = weights_sha256(model)
+    if found != patch.base_sha256 or (record.kind == "named" and found != record.sha256):
+        raise Refuted("The model is not the one that the patch was made for: its hash differs.")
+    if str(next(model.parameters()).dtype) != f"torch.{patch.dtype}":
+        raise Refuted("The patch names another number type than the model has.")
+    return model
+
+
+def _agree(ours: Any, theirs: Any, tolerance: float, key: str = "") -> bool:
+    if isinstance(ours, dict):
+        return ours.keys() == theirs.keys() and all(_agree(ours[k], theirs[k], tolerance, k) for k in ours)
+    if isinstance(ours, list | tuple):
+        return len(ours) == len(theirs) and all(
+            _agree(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
+        )
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
+    if key == "png":
+        first, second = (
+            np.asarray(Image.open(io.BytesIO(base64.b64decode(png))), float) for png in (ours, theirs)
+        )
+        return first.shape == second.shape and np.abs(first - second).max() <= 1 + 255 * tolerance
+    if key == "caption":
+        # Captions quote rounded numbers, whose last digit may fall the other way.
+        a, b = (re.split(r"(-?\d+\.\d\d)", text) for text in (ours, theirs))
+        return a[::2] == b[::2] and _agree(*([float(x) for x in c[1::2]] for c in (a, b)), tolerance + 0.011)
+    return bool(ours == theirs)

@@ -1,0 +1,124 @@
+"""Finding an edit: solve, try it on the real model, and feed back whatever still fails."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from proofglass.core.progress import progress, track
+from proofglass.models.patch import Change, changed
+from proofglass.repair.gradients.bisection import Partition, bisect
+from proofglass.repair.gradients.cells import MOST_DIMENSIONS, box_system
+from proofglass.repair.gradients.constraints import Derivative, box_of
+from proofglass.repair.gradients.enclosure import Enclosure
+from proofglass.repair.gradients.layer import Layer
+from proofglass.repair.gradients.linearise import linearise
+from proofglass.repair.gradients.problem import Problem, refusal
+from proofglass.repair.gradients.program import InfeasibleError, Norm, Program, whitening
+from proofglass.repair.gradients.readings import Reading, read_all, read_derivatives
+
+_MOST_WIDENINGS = 5
+_MOST_ATTEMPTS = 60
+_CUSHION = 2e-3
+"""Points of a box are pushed this share of a typical derivative inside, so that cells around them settle."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The last edit tried. Whether it meets the constraints is for the evidence to say."""
+
+    layer: str
+    changes: dict[str, Change]
+    before: list[Reading]
+    after: list[Reading]
+    trees: dict[int, list[int]]
+
+
+class Search:
+    """Making one computes the features. `run` then only solves and re-checks."""
+
+    def __init__(
+        self, model: Any, problem: Problem, layer: str | None, norm: Norm, reference: Tensor
+    ) -> None:
+        self._model, self._problem = model, problem
+        self._boxes = boxes_of(problem)
+        self._before = read_all(model, problem)
+        self._layer = Layer.find(model, layer, problem.inputs)
+        whiten = whitening(self._layer.second_moment(reference)) if norm == "drift" else None
+        precision = torch.finfo(self._layer.weight.dtype).eps
+        # Sixteen bits leave so little room that the margin starts small there, and grows if it must.
+        rounding = precision / 2 if precision > 1e-4 else 16 * max(precision, 1e-7)
+        self.program = Program(self._layer, norm, whiten, rounding)
+        for number, constraint in enumerate(track(problem.constraints, "Computing features"), 1):
+            self._add(number, problem.points(constraint), self._before[number - 1])
+
+    def run(self) -> Outcome:
+        widenings = 0
+        with progress("Solving"):
+            for _ in range(_MOST_ATTEMPTS):
+                try:
+                    delta = self.program.solve()
+                except InfeasibleError:
+                    # Constraints that only lack room for rounding do not conflict. The re-check judges them.
+                    widenings = _MOST_WIDENINGS
+                    self.program.widen(0)
+                    delta = self.program.solve()
+                changes = self._layer.changes(delta)
+                with changed(self._model, changes):
+                    after = read_all(self._model, self._problem, self._before)
+                    holds = all((reading.slack >= 0).all() for reading in after)
+                    partitions = self._partitions()
+                if not holds and widenings < _MOST_WIDENINGS:
+                    widenings += 1
+                    self.program.widen(3)
+                elif not holds or not self._feed_back(partitions):
+                    break
+        trees = {number: partition.axes for number, partition in partitions.items()}
+        return Outcome(self._layer.name, changes, self._before, after, trees)
+
+    def _partitions(self) -> dict[int, Partition]:
+        if not self._boxes:
+            return {}
+        enclosure = Enclosure(self._model, self._problem.inputs)
+        return {
+            number: bisect(enclosure, each.over, box_system(each, self._problem.names), each.output)
+            for number, each in self._boxes.items()
+        }
+
+    def _feed_back(self, partitions: dict[int, Partition]) -> bool:
+        failed = {number: found for number, (_, found) in partitions.items() if len(found)}
+        for number, found in failed.items():
+            points = torch.tensor(found).reshape(-1, *self._problem.inputs.shape[1:])
+            self._add(
+                number,
+                points,
+                read_derivatives(self._model, points, self._boxes[number], self._problem.names),
+            )
+        return bool(failed)
+
+    def _add(self, number: int, points: Tensor, reading: Reading) -> None:
+        constraint, cushion = self._problem.constraints[number - 1], 0.0
+        if number in self._boxes:
+            cushion = _CUSHION * float(self._before[number - 1].values.abs().mean())
+            places = [f"({', '.join(f'{x:.4g}' for x in point)})" for point in points.flatten(1).tolist()]
+        else:
+            places = [f"input row {row}" for row in self._problem.rows(constraint)]
+        names = self._problem.names if isinstance(constraint, Derivative) else ()
+        self.program.extend(
+            linearise(
+                self._layer, number, constraint, points, reading, places=places, names=names, cushion=cushion
+            )
+        )
+
+
+def boxes_of(problem: Problem) -> dict[int, Any]:
+    """Return the constraints over boxes by number, and refuse a box with too many dimensions."""
+    found = {}
+    for number, constraint in enumerate(problem.constraints, 1):
+        if box := box_of(constraint):
+            if (varying := int((box.low < box.high).sum())) > MOST_DIMENSIONS:
+                fault = f"{varying} inputs vary in its box, and a proof takes {MOST_DIMENSIONS} at most"
+                raise refusal(number, fault, "Hold the others at one value, or constrain it at points")
+            found[number] = constraint
+    return found

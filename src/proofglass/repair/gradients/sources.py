@@ -1,0 +1,240 @@
+"""The three kinds of data that a spec can name: numbers, images and texts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.files import visible_files
+from proofglass.core.tables import Table, fold, read_table
+from proofglass.core.text import shown
+from proofglass.models.loading import _explain
+from proofglass.repair.gradients.constraints import axis_of
+from proofglass.repair.gradients.problem import MOST_NUMBERS
+
+reading_notes: ContextVar[Sequence[str]] = ContextVar("reading_notes", default=())
+"""What reading the spec's tables skipped or guessed, for the run's warnings."""
+
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif")
+
+
+class Reader:
+    """Reads data files, and turns the words in a constraint into numbers."""
+
+    features: Sequence[str] = ()
+
+    def __init__(self, home: Path, model: Any = None) -> None:
+        self._home, self._notes = home, list[str]()
+        self._classes = {
+            str(k): v for k, v in (getattr(model.config, "id2label", {}) if model else {}).items()
+        }
+
+    def read(self, path: Path) -> Any:
+        raise NotImplementedError
+
+    def translate(self, table: dict[str, Any]) -> None:
+        for key in ("matrix", "mask", "map", "values"):
+            if isinstance(table.get(key), str):
+                table[key] = self._grid(self._home / table[key])
+        if isinstance(target := table.get("target"), str | list):
+            listed = [
+                self._class(each) if isinstance(each, str) else each
+                for each in np.atleast_1d(target).tolist()
+            ]
+            table["target"] = listed if isinstance(target, list) else listed[0]
+
+    @contextmanager
+    def carrying_out(self, spec: Path) -> Iterator[None]:
+        """Let the run show what reading skipped, and let errors in a constraint name the spec."""
+        token = reading_notes.set(self._notes)
+        try:
+            yield
+        except InputError as error:
+            if error.args[0].startswith("constraint "):
+                error.args = (f"{spec}, {error.args[0]}", *error.args[1:])
+            raise
+        finally:
+            reading_notes.reset(token)
+
+    def _table(self, path: Path, expect: Sequence[str]) -> Table:
+        table = read_table(path, expect=expect)
+        self._notes += [f"{table.name}: {note}" for note in table.notes]
+        return table
+
+    def _grid(self, path: Path) -> Any:
+        try:
+            # Mapping the file checks its declared size against its real one, and never unpickles.
+            array = np.lib.format.open_memmap(path, mode="r")
+            if array.size > MOST_NUMBERS:
+                raise InputError(path, "", f"it holds more than {MOST_NUMBERS:,} numbers", "Use fewer rows")
+            return np.array(array, np.float32 if array.dtype == np.float32 else float)
+        except InputError:
+            raise
+        except (ValueError, TypeError, EOFError) as error:
+            raise InputError(
+                path, "", f"this is not an array of numbers ({error})", "Write it with numpy.save"
+            ) from None
+
+    def _class(self, name: str) -> int:
+        found = [int(number) for number, label in self._classes.items() if fold(label) == fold(name)]
+        if len(found) != 1:
+            raise ValueError(f"{shown(name)} is not one class. {suggest(name, self._classes.values())}")
+        return found[0]
+
+
+class Numbers(Reader):
+    """Rows of a table, or a .npy array, for a saved network."""
+
+    def __init__(self, home: Path, features: Sequence[str], target: str | None) -> None:
+        super().__init__(home)
+        self.features, self._target = features, target
+
+    def read(self, path: Path) -> Any:
+        if path.suffix.lower() == ".npy":
+            return self._grid(path)
+        table = self._table(path, self.features)
+        if not self.features:
+            target = table.find(self._target) if self._target else None
+            self.features = [column for column in table.columns if column != target]
+        return np.column_stack([table.numbers(column) for column in self.features])
+
+    def translate(self, table: dict[str, Any]) -> None:
+        super().translate(table)
+        if isinstance(table.get("direction"), dict):
+            table["direction"] = self._by_name(table["direction"], np.zeros(len(self.features)))
+        over = table.get("over")
+        if isinstance(over, dict) and over.keys() != {"low", "high"}:
+            ends = self._by_name(over, np.full((len(self.features), 2), np.nan))
+            if absent := [name for name, end in zip(self.features, ends, strict=True) if np.isnan(end).any()]:
+                raise ValueError(
+                    f"its box leaves out {', '.join(absent)}. Give each [low, high] or one value"
+                )
+            table["over"] = {"low": ends[:, 0], "high": ends[:, 1]}
+
+    def _by_name(self, given: dict[str, Any], array: Any) -> Any:
+        for name, value in given.items():
+            array[axis_of(name, self.features)] = value
+        return array
+
+
+class Images(Reader):
+    """A picture, or a folder of them in the order of their names, prepared as the model's own settings say."""
+
+    def __init__(self, home: Path, name: str, model: Any) -> None:
+        from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+        super().__init__(home, model)
+        try:
+            self._prepare = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise _explain(name, error) from error
+
+    def read(self, path: Path, **options: Any) -> Any:
+        names = (
+            [name for name in visible_files(path) if name.lower().endswith(_PICTURES)]
+            if path.is_dir()
+            else [""]
+        )
+        if not names:
+            raise InputError(
+                path, "", "the folder holds no pictures", f"Add files such as {', '.join(_PICTURES[:3])}"
+            )
+        first = self._pixels(path / names[0], options)
+        if first.numel() * len(names) > MOST_NUMBERS:
+            raise InputError(
+                path, "", "it holds too many pictures", f"Use {MOST_NUMBERS // first.numel():,} at most"
+            )
+        return torch.cat([first, *(self._pixels(path / name, options) for name in names[1:])])
+
+    def _grid(self, path: Path) -> Any:
+        if path.suffix.lower() == ".npy":
+            return super()._grid(path)
+        # A mask is cropped and scaled just as its picture is.
+        return self.read(path, do_normalize=False).mean(dim=1).clamp(0, 1)
+
+    def _pixels(self, file: Path, options: dict[str, Any]) -> Any:
+        try:
+            with Image.open(file) as opened:
+                picture = ImageOps.exif_transpose(opened)
+                if picture.mode.startswith("I;16"):
+                    picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+                return self._prepare(picture.convert("RGB"), return_tensors="pt", **options)["pixel_values"]
+        except (OSError, Image.DecompressionBombError) as error:
+            raise InputError(
+                file, "", f"it cannot be read as a picture ({error})", "Save it as PNG or JPEG"
+            ) from None
+
+
+class Texts(Reader):
+    """A table with a `text` column, for a language model or a text classifier."""
+
+    def __init__(self, home: Path, name: str, model: Any) -> None:
+        from transformers import AutoTokenizer
+
+        super().__init__(home, model)
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise _explain(name, error) from error
+        self._longest = getattr(model.config, "max_position_embeddings", None) or 1 << 20
+        self._predicts_tokens = model.get_output_embeddings() is not None
+        self._inputs: list[Any] = []
+
+    def read(self, path: Path) -> Any:
+        table = self._table(path, ["text"])
+        texts = table.texts("text")
+        encoded = self.tokenizer(texts, return_offsets_mapping=True)
+        for row, tokens in enumerate(encoded["input_ids"]):
+            if not 0 < len(tokens) <= self._longest:
+                raise table.error(
+                    row, "text", f"it has {len(tokens):,} tokens", f"Use 1 to {self._longest:,}"
+                )
+        self._inputs = self._inputs or list(
+            zip(texts, encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        )
+        return encoded["input_ids"]
+
+    def translate(self, table: dict[str, Any]) -> None:
+        super().translate(table)
+        if table["kind"] != "attribution":
+            return
+        spare = (self.tokenizer.pad_token_id, self.tokenizer.eos_token_id, self.tokenizer.unk_token_id)
+        baseline = table.get("baseline", next((token for token in spare if token is not None), 0))
+        table["baseline"] = self._token(baseline) if isinstance(baseline, str) else baseline
+        words = table.get("tokens", [])
+        words = words if isinstance(words, list) else [words]
+        table["tokens"] = sorted(
+            {t for word in words for t in (self._pieces(word) if isinstance(word, str) else [word])}
+        )
+
+    def _pieces(self, word: str) -> list[int]:
+        """Return the tokens that spell a word wherever it occurs, whatever its case and the space before it."""
+        pattern = re.compile(rf"(?<!\w){re.escape(word.strip())}(?!\w)", re.IGNORECASE)
+        found = [
+            token
+            for text, tokens, spans in self._inputs
+            for match in pattern.finditer(text)
+            for token, (start, end) in zip(tokens, spans, strict=True)
+            if start < match.end() and end > match.start()
+        ]
+        if not found:
+            raise ValueError(f"the word {shown(word)} is in none of the inputs")
+        return found
+
+    def _class(self, name: str) -> int:
+        return self._token(name) if self._predicts_tokens else super()._class(name)
+
+    def _token(self, text: str) -> int:
+        tokens = self.tokenizer.encode(text, add_special_tokens=False)
+        if len(tokens) != 1:
+            raise ValueError(
+                f"{shown(text)} is {len(tokens)} tokens, not one. A word usually starts with a space"
+            )
+        return tokens[0]

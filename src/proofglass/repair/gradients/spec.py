@@ -1,0 +1,125 @@
+"""`repair gradients SPEC.toml`: reading the spec, its model and its data."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.run import Out, Run
+from proofglass.core.tables import read_table
+from proofglass.core.text import parse_model, read_toml, shown
+from proofglass.models.patch_folder import load_weights
+from proofglass.repair.gradients.constraints import Constraint
+from proofglass.repair.gradients.editing import edit, train
+from proofglass.repair.gradients.network import load_network
+from proofglass.repair.gradients.program import Norm
+from proofglass.repair.gradients.sources import Images, Numbers, Reader, Texts
+
+_KINDS = {kind.model_fields["kind"].default: kind for kind in Constraint.__args__}
+
+
+class _Training(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    steps: int = 2000
+    rate: float = 0.01
+    penalty: float = 10.0
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1] = 1
+    model: str
+    dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
+    layer: str | None = None
+    norm: Norm = "drift"
+    inputs: str
+    reference: str | None = None
+    held_out: str | None = None
+    features: list[str] = []
+    target: str | None = None
+    train: _Training | None = None
+    constraints: Annotated[list[dict[str, Any]], Field(min_length=1)]
+
+
+def run_spec(
+    path: str | PathLike[str],
+    *,
+    device: str | None = None,
+    seed: int = 0,
+    out: Out = None,
+    force: bool = False,
+) -> Run:
+    """Carry out a spec. Paths in it are relative to its own folder."""
+    spec, home = parse_model(_Spec, read_toml(path), path), Path(path).parent
+    if spec.train and (spec.target is None or spec.layer or spec.reference or spec.norm != "drift"):
+        mend = "Name the target column, and leave out layer, norm and reference"
+        raise InputError(path, 'key "train"', "training fits every layer to a target", mend)
+    files = {
+        name: home / Path(file).expanduser()
+        for name in ("inputs", "reference", "held_out")
+        if (file := getattr(spec, name))
+    }
+    if "inputs" not in files:
+        raise InputError(path, 'key "inputs"', "it is empty", "Name a file")
+    model, reader = _open(spec, home)
+    data = {name: reader.read(file) for name, file in files.items()}
+    inputs = data.pop("inputs")
+    constraints = [
+        _constraint(dict(table), reader, f"{path}, constraint {number}")
+        for number, table in enumerate(spec.constraints, 1)
+    ]
+    options: dict[str, Any] = {
+        "features": reader.features,
+        "device": device,
+        "seed": seed,
+        "out": out,
+        "force": force,
+    }
+    if spec.target and "held_out" in files:
+        options["held_out_targets"] = read_table(files["held_out"], expect=[spec.target]).numbers(spec.target)
+    with reader.carrying_out(Path(path)):
+        if spec.train and spec.target:
+            targets = read_table(files["inputs"], expect=[spec.target]).numbers(spec.target)
+            return train(model, inputs, targets, constraints, **vars(spec.train), **data, **options)
+        tokenizer = getattr(reader, "tokenizer", None)
+        return edit(
+            model,
+            inputs,
+            constraints,
+            layer=spec.layer,
+            norm=spec.norm,
+            tokenizer=tokenizer,
+            **data,
+            **options,
+        )
+
+
+def _open(spec: _Spec, home: Path) -> tuple[Any, Reader]:
+    local = home / Path(spec.model).expanduser()
+    if local.is_file() or local.suffix in (".safetensors", ".pt", ".pth"):
+        network = load_network(local)
+        return network.to(getattr(torch, spec.dtype)) if spec.dtype else network, Numbers(
+            home, spec.features, spec.target
+        )
+    name = str(local.resolve()) if local.is_dir() else spec.model
+    model = load_weights(name, dtype=spec.dtype or "float32")
+    return model, (Images if model.main_input_name == "pixel_values" else Texts)(home, name, model)
+
+
+def _constraint(table: dict[str, Any], reader: Reader, place: str) -> Constraint:
+    kind = table.get("kind")
+    if not isinstance(kind, str) or kind not in _KINDS:
+        problem = "it has no kind" if kind is None else f"there is no kind {shown(kind)}"
+        raise InputError(place, "", problem, suggest(str(kind or ""), _KINDS))
+    try:
+        reader.translate(table)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(place, "", str(error), "Correct the constraint") from error
+    return parse_model(_KINDS[kind], table, place)
