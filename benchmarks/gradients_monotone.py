@@ -2,8 +2,8 @@
 
     python benchmarks/gradients_monotone.py ../shared/data/gradients/concrete.csv
 
-Strength must not fall with cement or age, nor rise with water, at every training row. Mixes are held out whole.
-Data: I-Cheng Yeh, Cement and Concrete Research 28(12), 1998.
+Strength must not fall with cement or age, nor rise with water, at every training row.
+Mixes are held out whole. Data: I-Cheng Yeh, Cement and Concrete Research 28(12), 1998.
 """
 
 import copy
@@ -127,7 +127,7 @@ def main(path, limit=40):
         size = sum((a - b).abs().sum() for a, b in zip(edited.parameters(), model.parameters(), strict=True))
         broken = int((slopes(edited, x) < 0).sum())
         print(
-            f"{name:36} {seconds:7.3f} s  broken {broken:3} of {3 * len(x)}  RMSE {error:5.2f}  L1 {size:.3f}",
+            f"{name:36} {seconds:7.3f} s  broken {broken:3}/{3 * len(x)}  RMSE {error:5.2f}  L1 {size:.3f}",
             flush=True,
         )
 

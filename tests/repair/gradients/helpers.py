@@ -1,6 +1,7 @@
 """Small networks, and oracles that share nothing with the package."""
 
 import copy
+import itertools
 
 import torch
 from torch import nn
@@ -16,7 +17,7 @@ def seeded(make, seed=0):
 
 def mlp(*sizes, activation=nn.ReLU, seed=0):
     def make():
-        pairs = zip(sizes, sizes[1:], strict=False)
+        pairs = itertools.pairwise(sizes)
         return nn.Sequential(*[part for pair in pairs for part in (nn.Linear(*pair), activation())][:-1])
 
     return seeded(make, seed)

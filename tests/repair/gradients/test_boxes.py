@@ -52,6 +52,16 @@ def test_a_dip_between_all_sampled_points_is_found_and_mended():
     assert proved(run) and gradient(patched(model, run), torch.tensor([[0.300005]])) >= 0
 
 
+def test_a_branch_that_no_sample_takes_is_not_proved_away():
+    class Branching(nn.Sequential):
+        def forward(self, x):
+            return super().forward(-x if (x == 0.123).any() else x)
+
+    rule = g.Monotone(feature=0, over=g.Box(low=[0], high=[1]))
+    with pytest.raises(proofglass.InputError, match="branches on its input"):
+        g.edit(Branching(*mlp(1, 8, 1)).eval(), torch.rand(9, 1), [rule])
+
+
 def test_too_many_dimensions_are_refused():
     rule = g.Monotone(feature=0, over=g.Box(low=[0] * 5, high=[1] * 5))
     with pytest.raises(proofglass.InputError, match="5 inputs vary"):

@@ -24,7 +24,7 @@ def test_known_answers(norm, answer):
 
 
 def full_program(model, inputs, layer):
-    """Every row of "the slope in input 0 is 0.01 or more, and no unit switches", from Jacobians of the real module."""
+    """Every row of "the slope in input 0 is 0.01 or more, and no unit switches", by autograd."""
     model = copy.deepcopy(model).double()
     weight, bias = model[layer].weight, model[layer].bias
 

@@ -200,7 +200,7 @@ def _like(problem: Problem, data: Any, name: str) -> torch.Tensor:
         data = data[list(problem.features)]
     tensor, inputs = as_tensor(data, name), problem.inputs
     if tensor.ndim != inputs.ndim or (inputs.is_floating_point() and tensor.shape[1] != inputs.shape[1]):
-        fault = f"its rows have shape {tuple(tensor.shape[1:])}, and those of the inputs {tuple(inputs.shape[1:])}"
+        fault = f"its rows have shape {tuple(tensor.shape[1:])}, not {tuple(inputs.shape[1:])}"
         raise InputError(name, "", fault, "Give the same kind of input")
     return tensor.double() if inputs.is_floating_point() and not tensor.is_floating_point() else tensor
 

@@ -81,7 +81,7 @@ class Enclosure:
         return settled
 
     def _slopes(self, centre: Floats, radius: Floats) -> list[tuple[Floats, Floats]]:
-        """Each unit is followed as centre + linear terms in the input + an error, which keeps cancellation."""
+        """Each unit is a centre + linear terms in the input + an error, which keeps cancellation."""
         linear = (radius[:, :, None] * np.eye(centre.shape[1]))[:, radius.any(axis=0)]
         values, found = [(centre, linear, _ROUNDING * (np.abs(centre) + radius))], []
         for stage in self._stages:
@@ -104,7 +104,7 @@ class Enclosure:
     def _derivatives(
         self, slopes: list[tuple[Floats, Floats]], directions: Floats, output: int
     ) -> tuple[Floats, Floats]:
-        """The derivative with middle slopes, plus each unit's doubt times that unit's effect on the output."""
+        """The derivative with middle slopes, plus each unit's doubt times its effect on the output."""
         count = len(slopes[0][0])
         middle = np.repeat(directions[:, None], count, axis=1)
         tangents, doubts = [(middle, np.zeros_like(middle), np.abs(middle))], []
@@ -141,8 +141,12 @@ def _stages(model: Any, sample: Tensor, sizes: list[int]) -> list[_Stage]:
     )
     batch = sample.expand(sum(sizes) + 1, *sample.shape[1:]).clone()
     with Recorder([batch]) as recorder:
-        output = recorder.slot(outputs(model, batch)) or 0
+        real = outputs(model, batch)
+    output = recorder.slot(real) or 0
     recorded, stages = recorder.steps_to(output), list[_Stage]()
+    if recorder.escaped or not torch.equal(replay(recorded, output, [sample.expand_as(batch).clone()]), real):
+        problem = "it branches on its input, or overwrites a view, which a proof over a box cannot follow"
+        raise InputError("the model", "", problem, "Constrain it at points")
     varying = {0, *(slot for step in recorded for slot in step.results)}
     affine = {step.results for step in recorded if is_affine(step, varying)}
 

@@ -1,4 +1,4 @@
-"""From readings of the base and the patched model to claims and tables. The method and the checker both end here."""
+"""From readings of the base and the patched model to claims and tables, for the method and the checker."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -93,11 +93,11 @@ def _judge(
         enclosure, *leaves_of(box, tree), box_system(constraint, problem.names), constraint.output
     )
     if not holds.all():
-        reason = f"It holds at {count:,} sampled points, but {(~holds).sum():,} of {len(holds):,} cells stayed open."
+        reason = f"It holds on a sample, but {(~holds).sum():,} of {len(holds):,} cells stayed open."
         return Unknown(
             **common, text=doubt, reason=reason, remedy="Shrink the box, or let fewer inputs vary."
         )
-    text = f"{statement} ({len(holds):,} cells). Before the edit, {broke:,} of {count:,} sampled points broke this."
+    text = f"{statement} ({len(holds):,} cells). Before, {broke:,} of {count:,} sampled points broke this."
     return Proved(
         **common, text=text, value=True, certificate="tables/cells.parquet", assumptions=tuple(assumptions)
     )

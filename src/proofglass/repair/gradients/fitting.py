@@ -30,7 +30,7 @@ def fit(
     for constraint, reading in zip(problem.constraints, read_all(model, problem), strict=True):
         if isinstance(constraint, Derivative):
             directions = torch.tensor(constraint.system(problem.names)[0]).to(weight)
-            # A slope times the data's reach along it is a change of output, which the loss can be weighed against.
+            # A slope times the data's reach along it is a change of output, in the units of the loss.
             reach = (inputs.flatten(1) @ directions.T).std(dim=0, correction=0) / directions.square().sum(
                 dim=1
             )

@@ -27,7 +27,7 @@ class KinkWatch(TorchFunctionMode):
         return function(*args, **kwargs)
 
     def crossed(self, batch: Tensor, directions: Tensor) -> tuple[int, str] | None:
-        """Return a row and an operation whose bend one of the directions crosses. Running along it is fine."""
+        """Return a row and an operation whose bend a direction crosses. Running along it is fine."""
         generator = torch.Generator().manual_seed(0)
         for name, ties in self._ties:
             # Random weights keep the movements of two units from cancelling. They are whole numbers, so that

@@ -1,4 +1,4 @@
-"""The edited layer, seen as one matrix that multiplies patches of its input, with the bias as a last column."""
+"""The edited layer, as one matrix that multiplies patches of its input. The bias is its last column."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

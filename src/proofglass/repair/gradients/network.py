@@ -169,8 +169,8 @@ def _record(model: Any, batch: Tensor, held: dict[str, Tensor]) -> tuple[list[St
     finally:
         for hook in hooks:
             hook.remove()
-    if output is None:
-        raise _unsaveable("its output does not come from PyTorch operations")
+    if output is None or recorder.escaped:
+        raise _unsaveable("it branches on its input, or computes outside PyTorch")
     return recorder.steps_to(output), output, layers
 
 

@@ -125,7 +125,7 @@ class Numbers(Reader):
 
 
 class Images(Reader):
-    """A picture, or a folder of them in the order of their names, prepared as the model's own settings say."""
+    """A picture, or a folder of them in the order of their names, prepared by the model's settings."""
 
     def __init__(self, home: Path, name: str, model: Any) -> None:
         from transformers.models.auto.image_processing_auto import AutoImageProcessor
@@ -215,7 +215,7 @@ class Texts(Reader):
         )
 
     def _pieces(self, word: str) -> list[int]:
-        """Return the tokens that spell a word wherever it occurs, whatever its case and the space before it."""
+        """Return the tokens that spell a word, whatever its case and the space before it."""
         pattern = re.compile(rf"(?<!\w){re.escape(word.strip())}(?!\w)", re.IGNORECASE)
         found = [
             token

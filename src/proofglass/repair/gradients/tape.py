@@ -56,6 +56,8 @@ class Recorder(TorchFunctionMode):
     def __init__(self, sources: Sequence[Tensor] = ()) -> None:
         super().__init__()
         self.steps: list[Step] = []
+        self.escaped = False
+        """Whether Python read a value, and so may have branched on it where the tape cannot see."""
         self._slots: dict[int, int] = {}
         self._alive: list[Tensor] = []  # So that no id is used twice.
         for source in sources:
@@ -91,6 +93,19 @@ class Recorder(TorchFunctionMode):
                 stored_kwargs["inplace"] = False
             slots = tuple(map(self.follow, made))
             self.steps.append(Step(name, _pure(name, function), stored_args, stored_kwargs, slots))
+        elif name in (
+            "bool",
+            "item",
+            "float",
+            "int",
+            "index",
+            "tolist",
+            "numpy",
+            "array",
+            "equal",
+            "allclose",
+        ):
+            self.escaped = True
         return result
 
     def _stored(self, tensor: Tensor) -> Slot | Tensor:
