@@ -128,7 +128,7 @@ def split_corpus(
     corpus = session.corpus(files.values(), passages, settings.tokens, seed)
     third = int(np.searchsorted(corpus.passages, np.unique(corpus.passages)[2]))
     fewest = sum(len(row) - 1 for row in corpus.rows[: third + 1])
-    held_out, rest = corpus.split(max(fewest, min(corpus.tokens // 25, _MOST_HELD_OUT)))
+    held_out, rest = corpus.split(max(fewest, min(corpus.tokens // 50, _MOST_HELD_OUT)))
     if rest.tokens < 2 * settings.batch_size:
         problem = f"{rest.tokens:,} tokens are left to train on, which is under two batches"
         raise InputError(files["text"], "", problem, "Add text, or lower --batch-size")

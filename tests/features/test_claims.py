@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from proofglass.features.claims import comparison_claims, difference, score_claim
+from proofglass.features.outcomes import METRICS, Scores
+from proofglass.features.settings import MEMORIES
+
+ONES = np.ones(200)
+
+
+def test_the_interval_of_a_ratio_covers_the_truth_95_times_in_100():
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(600):
+        weight = random.gamma(3, size=200)
+        low, high = score_claim(Scores("scr", "a", weight * random.normal(0.4, 0.5, 200), weight)).interval
+        covered += low < 0.4 < high
+    assert 0.925 < covered / 600 < 0.975
+
+
+def test_a_difference_is_scipy_s_paired_test():
+    first, second = np.random.default_rng(0).normal(size=(2, 200))
+    ours = difference(Scores("tpp", "a", first + second, ONES), Scores("tpp", "b", first, ONES))
+    theirs = stats.ttest_rel(first + second, first)
+    assert (ours.p_value, *ours.estimate.interval) == pytest.approx(
+        (theirs.pvalue, *theirs.confidence_interval())
+    )
+
+
+def test_a_rate_of_zero_is_not_certain_and_errors_are_not_zeros():
+    assert score_claim(Scores("ravel_causality", "a", 0 * ONES, ONES)).interval[1] > 0.01
+    claim = score_claim(Scores("auto_interp", "a", np.array([0.8, np.nan, 0.6]), ONES[:3]))
+    assert (claim.value, claim.n, claim.errors) == (pytest.approx(0.7), 2, 1)
+
+
+def verdict(seed, shifts):
+    random, coders = np.random.default_rng(seed), [*MEMORIES, "sae"]
+    outcomes = [
+        Scores(key, name, random.uniform(0.3, 0.7, 200) + shifts.get((name, key), 0), ONES)
+        for key in METRICS
+        for name in coders
+    ]
+    return comparison_claims(outcomes, coders)[0]
+
+
+def test_the_verdict_names_planted_wins_and_losses_and_knows_which_way_is_up():
+    shifts = {
+        ("sae", "scr"): 0.2,
+        ("sae", "absorption"): 0.2,
+        ("sae", "sparsity"): -0.2,
+        ("ff-topk", "sparsity"): -0.2,
+    }
+    text = verdict(0, shifts).text
+    assert "memories on sparsity and spurious correlation removal" in text
+    assert "too, on spurious correlation removal); worse on absorption;" in text
+
+
+def test_equal_coders_are_seldom_called_better():
+    assert sum(verdict(seed, {}).value > 0 for seed in range(30)) <= 2

@@ -1,0 +1,208 @@
+import codecs
+import csv
+import gzip
+import json
+from functools import partial
+
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import proofglass
+from proofglass import features
+from proofglass.core.errors import InputError
+from proofglass.features.corpus import read_passages
+from tests.browser import chromium, open_page
+from tests.features import tiny
+from tests.support import copy_run, edit_claim, edit_json, edit_result, edit_table
+
+LABELLED = pd.DataFrame(
+    {"text": f"{text} {first} {second}", "topic": first, "tone": second}
+    for seed, (first, second) in enumerate([("aan", "zum"), ("aan", "kix"), ("bel", "zum"), ("bel", "kix")])
+    for text in tiny.passages(30, seed=seed, words=[first, second, *tiny.WORDS[20:23]])
+)
+
+
+@pytest.fixture(scope="module")
+def compared(world):
+    return features.compare(
+        world.model,
+        world.test,
+        layer=1,
+        coders={"sae": world.sae.folder, "tc": world.transcoder.folder},
+        topics=LABELLED,
+        crossed=LABELLED,
+        judge=lambda _: "1, 2",
+        examples=120,
+        features=3,
+        tokens=3000,
+    )
+
+
+def test_a_comparison_states_every_measure_of_every_coder_and_verifies(compared):
+    assert compared.claim("ff/explained_variance").value == pytest.approx(1, abs=1e-9)
+    gap = compared.claim("sae/explained_variance/difference")
+    assert (
+        gap.value == pytest.approx(compared.claim("sae/explained_variance").value - 1) and gap.interval[1] < 0
+    )
+    assert compared.claim("sae/auto_interp").n == 3
+    assert "--entities" in compared.claim("tc/ravel_causality").remedy
+    assert "worse on" in compared.claim("sae/verdict").text
+    assert "passes over" in compared.html()
+    assert len(proofglass.verify(compared).checked) == len(compared.claims) and proofglass.verify(compared).ok
+
+
+def flip_probes(folder):
+    path = folder / "fitted/topics.safetensors"
+    save_file({key: -array if "probes" in key else array for key, array in load_file(path).items()}, path)
+    edit_result(folder)
+
+
+def change_replies(folder):
+    (folder / "calls.jsonl").write_text(
+        (folder / "calls.jsonl").read_text().replace('"text": "1, 2"', '"text": "3"')
+    )
+    edit_result(folder)
+
+
+FORGERIES = {
+    "verdict": lambda folder: edit_claim(folder, "sae/verdict", text="sae is better on everything."),
+    "score": lambda folder: edit_claim(folder, "sae/sparse_probing", value=0.123),
+    "outcomes": lambda folder: edit_table(folder, "outcomes", lambda rows: rows[0].update(unit=9)),
+    "overlap": lambda folder: edit_table(folder, "overlap", lambda rows: rows[0].update(match=999)),
+    "probes": flip_probes,
+    "replies": change_replies,
+    "report": lambda folder: edit_json(folder, "report.json", lambda report: report["sections"].pop()),
+    "model": lambda folder: edit_result(
+        folder, lambda result: result["inputs"]["model"].update(sha256="0" * 64)
+    ),
+}
+
+
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_verify_catches_a_forgery(compared, tmp_path, forgery):
+    FORGERIES[forgery](folder := copy_run(compared, tmp_path / "copy"))
+    assert proofglass.verify(folder).failures
+
+
+def test_the_command_needs_only_a_model_a_layer_and_text(world, cli, tmp_path):
+    options = [
+        "--model",
+        world.model,
+        "--layer",
+        1,
+        "--text",
+        world.train,
+        "--tokens",
+        800,
+        "--examples",
+        100,
+    ]
+    result = cli(
+        "features", "compare", *options, "--coder", f"mine={world.sae.folder}", "--out", tmp_path, "--json"
+    )
+    assert result.status == 0
+    assert "flatters" in json.loads(result.out)["warnings"][0]
+    assert json.loads(result.out)["claims"][0]["id"] == "mine/verdict"
+
+
+def test_bad_input_is_refused_before_a_folder_is_made(world, cli, tmp_path):
+    (tmp_path / "empty.txt").write_text(" \n\n")
+    (tmp_path / "one.txt").write_text("aan bel")
+    LABELLED.assign(topic="same").to_csv(tmp_path / "same.csv", index=False)
+    other, wide = (tiny.save(tiny.network(seed=1, hidden_size=n), tmp_path / str(n)) for n in (16, 32))
+    cases = {
+        "no layer 3": {"--layer": 3},
+        "holds no text": {"--text": tmp_path / "empty.txt"},
+        "come from 1 passages": {"--text": tmp_path / "one.txt"},
+        "for layer 1, not 2": {"--layer": 2},
+        "whose weights differ": {"--model": other},
+        "width 16": {"--model": wide},
+        "cannot name a dictionary": {"--coder": f"ff={world.sae.folder}"},
+        "holds neither": {"--coder": f"x={world.model}"},
+        "only one value": {"--topics": tmp_path / "same.csv"},
+        "--entity-prompts": {"--entities": tmp_path / "same.csv"},
+        "--top-k: it is 0": {"--top-k": 0},
+    }
+    good = {"--model": world.model, "--layer": 1, "--text": world.test, "--coder": f"sae={world.sae.folder}"}
+    for message, change in cases.items():
+        options = [part for pair in (good | change).items() for part in pair]
+        result = cli("features", "compare", *options, "--out", tmp_path / "run")
+        assert (result.status, message in result.err, (tmp_path / "run").exists()) == (2, True, False), (
+            result.err
+        )
+
+
+def test_text_is_read_as_people_save_it(tmp_path):
+    forms = {
+        "a.txt": "café, one\ntwo\n".encode(),
+        "b.txt": codecs.BOM_UTF8 + "café, one \r\n\r\ntwo\r\ntwo".encode(),
+        "c.txt.gz": gzip.compress("café, one\ntwo".encode("utf-16")),
+        "d.csv": 'id;Text\n1;"café, one"\n2;two\n'.encode("cp1252"),
+    }
+    for name, content in forms.items():
+        (tmp_path / name).write_bytes(content)
+        assert read_passages([tmp_path / name]) == ["café, one", "two"]
+
+
+def test_steering_changes_the_text_and_verifies(world, tmp_path):
+    steer = partial(
+        features.steer, world.model, ["aan bel", "kix"], layer=1, max_tokens=6, coder=world.sae.folder
+    )
+    run = steer(feature=3, strength=500)
+    assert run.claim("changed").value == 2 and proofglass.verify(run).ok
+    edit_table(
+        folder := copy_run(run, tmp_path / "copy"), "generations", lambda rows: rows[0].update(plain="x")
+    )
+    assert proofglass.verify(folder).failures
+    with pytest.raises(InputError, match="Use 0 to 63"):
+        steer(feature=64, strength=1)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+def test_the_page_is_searchable_offline_and_keeps_text_as_text(browser, tmp_path):
+    words = ["</script><b>bold</b>", *tiny.WORDS[:20]]
+    model = tiny.save(tiny.network(words=words), tmp_path / "model")
+    (tmp_path / "text.txt").write_text("\n".join(tiny.passages(60, words=words)))
+    run = features.browse(model, tmp_path / "text.txt", layer=1)
+    with open_page(run.path("browse.html"), browser=browser) as tab:
+        tab.page.fill("#search", "</script>")
+        assert (
+            words[0] in tab.page.locator("article").first.inner_text() and not tab.page.locator("b").count()
+        )
+        tab.page.fill("#search", "ff 7")
+        assert tab.page.locator("article").count() == 1 and tab.page.locator("mark.peak").count() >= 10
+        assert tab.page.locator(".histogram i").count() and tab.page.locator("code").count() == 8
+        tab.page.fill("#search", "absent")
+        assert tab.page.locator("article").count() == 0
+    assert tab.requests == [] and tab.errors == [] and proofglass.verify(run).ok
+    page = copy_run(run, tmp_path / "copy") / "browse.html"
+    page.write_text(page.read_text().replace('"feature":7,', '"feature":8,'))
+    edit_result(page.parent)
+    assert proofglass.verify(page.parent).failures
+
+
+def test_a_blind_page_hides_sources_and_saves_ratings(world, browser):
+    run = features.browse(
+        world.model, world.test, layer=1, coders={"sae": world.sae.folder}, blind=True, features=4
+    )
+    assert run.table("features")["coder"].value_counts().to_dict() == dict.fromkeys(
+        ["ff", "ff-topk", "sae", "random"], 4
+    )
+    with open_page(run.path("browse.html"), browser=browser) as tab:
+        cards = json.loads(tab.page.locator("#data").text_content())["cards"]
+        assert {key for card in cards for key in card} == {"item", "top"}
+        assert {(min(min(w[2]) for w in c["top"]), max(c["top"][0][2])) for c in cards} == {(0, 100)}
+        tab.page.locator("article").nth(1).get_by_label("conceptual").check()
+        tab.page.reload()
+        tab.page.fill("#rater", '=A, "B"')
+        with tab.page.expect_download() as download:
+            tab.page.click("#save")
+        rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    assert rows == [{"item": "item-2", "rater": '\'=A, "B"', "rating": "conceptual", "guess": ""}]
+    assert tab.errors == []
