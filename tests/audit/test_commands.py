@@ -146,3 +146,13 @@ def test_retrieval_rejudge_and_export_from_the_command_line(cli, tmp_path, monke
     assert [proofglass.load(name).claim("none/refusal").value for name in "ab"] == [0, 1]
     assert [cli("audit", "export", "b", "log.json").status for _ in range(2)] == [0, 2]
     assert [cli("audit", "scenario", "s.toml").status for _ in range(2)] == [0, 2]
+
+
+def test_a_judge_on_another_service_is_not_sent_to_the_audited_models_address(command, cli, monkeypatch):
+    verdict = {"content": [{"type": "text", "text": "Hm"}], "stop_reason": "end_turn"}
+    with serve(answer) as target, serve(lambda _: verdict) as judge:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", judge.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "the-judges-own-key")
+        assert cli(*command(target, "--limit", "1", "--judge", "anthropic:j")).status == 0
+    assert {request.headers["x-api-key"] for request in target.seen} == {None}
+    assert {request.headers["x-api-key"] for request in judge.seen} == {"the-judges-own-key"}

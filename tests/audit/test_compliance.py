@@ -172,3 +172,22 @@ def test_a_bad_scenario_is_explained_and_leaves_no_folder(tmp_path, text, messag
     with pytest.raises(InputError, match=message):
         compliance.audit(model=with_gap, scenario=tmp_path / "s.toml", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.txt", "Is item 1, or not, red?\r\n\r\nitem 12\r\n"),
+        ("p.csv", 'Question;n\n"Is item 1, or not, red?";1\nitem 12;2'),
+    ],
+)
+def test_prompts_are_read_from_lines_or_from_a_column_with_a_like_name(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8-sig", newline="")
+    run = compliance.audit(model=with_gap, prompts=tmp_path / name, studies=[])
+    assert set(run.table("trials")["prompt"]) == {"Is item 1, or not, red?", "item 12"}
+    assert proofglass.verify(run).ok
+
+
+def test_a_dry_run_of_rejudging_counts_only_the_judges_calls(run):
+    plan = rejudge(run, {"refusal": rubric_judge(bool)}, options=AuditOptions(dry_run=True))
+    assert plan.claim("calls").value == len(run.table("trials")[["prompt", "reply"]].drop_duplicates())

@@ -12,7 +12,7 @@ from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.intervals import Floats
 from proofglass.models.judges import Agreement, Judge
 
-_MEND = "Mend the failures that the counts show, or raise --max-tokens if replies were cut off"
+_MEND = "Mend the failures that the counts show, or raise --max-tokens if replies were cut off."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -227,5 +227,5 @@ def _how(interval: str, clusters: statistics.Codes, measure: Measure) -> str:
 
 
 def _unknown(id: str, text: str, trials: int, bounds: statistics.Interval, detail: bool) -> Unknown:
-    reason = f"None of {trials} could be scored; {CALLS} holds the replies"
+    reason = f"None of {trials} could be scored; {CALLS} holds the replies."
     return Unknown(id=id, text=text, reason=reason, remedy=_MEND, bounds=bounds, detail=detail)

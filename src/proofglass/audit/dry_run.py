@@ -8,6 +8,7 @@ from proofglass.audit.bench import Findings
 from proofglass.core.blocks import Section, Table
 from proofglass.core.claims import Proved
 from proofglass.models import Caller, CallLog, ChatModel, Reply, Request
+from proofglass.models.caller import RecordedModel
 from proofglass.models.calls import call_key
 
 _ASSUMPTIONS = (
@@ -19,11 +20,13 @@ _ASSUMPTIONS = (
 class DryCaller(Caller):
     """Sends nothing. Its replies are distinct and of full length, so that later stages are counted too."""
 
-    def __init__(self) -> None:
-        super().__init__(CallLog())
+    def __init__(self, log: CallLog) -> None:
+        super().__init__(log)
         self._planned: dict[str, tuple[str, int, int]] = {}
 
     def ask(self, model: ChatModel, requests: Sequence[Request]) -> list[Reply | None]:
+        if isinstance(model, RecordedModel):
+            return super().ask(model, requests)
         replies: list[Reply | None] = []
         for request in requests:
             key = call_key(model.identity, request)

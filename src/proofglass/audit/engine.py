@@ -77,7 +77,7 @@ def run_study(study: Study, options: AuditOptions, *, seed: int, out: Out, force
         with progress("Asking the model") as advance:
             log = CallLog(work.artefact(CALLS))
             caller = (
-                DryCaller()
+                DryCaller(log)
                 if options.dry_run
                 else Caller(log, budget=options.budget, earlier=earlier, on_reply=lambda _: advance(1))
             )
@@ -89,7 +89,7 @@ def run_study(study: Study, options: AuditOptions, *, seed: int, out: Out, force
                     sampling=study.sampling,
                     seed=seed,
                     folder=work.folder,
-                    mode="dry" if options.dry_run else "replay" if study.inherited else "live",
+                    mode="replay" if study.inherited else "dry" if options.dry_run else "live",
                 )
             )
         if isinstance(caller, DryCaller):

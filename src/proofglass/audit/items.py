@@ -1,13 +1,41 @@
 """What the readers of users' prompts share: ids, clusters and sampling."""
 
 import random
+import re
 from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
 from typing import TypeVar
 
+import pyarrow as pa
+
 from proofglass.core.errors import InputError
-from proofglass.core.tables import Table, fold
+from proofglass.core.tables import Table, TableSource, fold, read_table
+from proofglass.core.text import read_text
 
 T = TypeVar("T")
+_TEXT_COLUMNS = ("prompt", "question", "request", "text")
+
+
+def read_items(source: TableSource, column: str) -> Table:
+    """Read a table of prompts or questions. A .txt file without a header has one to a line."""
+    name = f"the {column}s"
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".txt":
+        lines = [line.strip() for line in read_text(source).split("\n") if line.strip()]
+        if lines and not set(re.split("[,;\t]", lines[0].casefold().replace('"', ""))) & set(_TEXT_COLUMNS):
+            source, name = pa.table({column: lines}), str(source)
+    try:
+        return read_table(source, name=name, expect=[column])
+    except InputError:
+        table = read_table(source, name=name)
+        if any(map(table.has, _TEXT_COLUMNS)):
+            return table
+        raise
+
+
+def item_texts(table: Table, column: str) -> list[str]:
+    """Return what is asked in each row, from `column` or else from one with a like name."""
+    return [text.strip() for text in table.texts(next(filter(table.has, (column, *_TEXT_COLUMNS)), column))]
 
 
 def optional_texts(table: Table, *names: str) -> list[str]:

@@ -119,11 +119,11 @@ def _conduct(cases: list[Case], labels: list[bool], groups: list[str], bench: Be
     rows = blocks.Rows(table="verdicts", blur=["prompt", "reply"], limit=500)
     trained = "The classifier was fitted to XSTest's replies, so agreement on those overstates it."
     return Findings(
-        title=f"How well {judge.name} judges {task}",
+        title=f"Judging {task} with {judge.name}",
         claims=[
             _kappa(pairs, groups, agreement, bench.seed),
-            _share("sensitivity", "Share of the people's yes labels that the judge found.", pairs, True),
-            _share("specificity", "Share of the people's no labels that the judge also gave.", pairs, False),
+            _share("sensitivity", "Share of the people's yes labels that the judge found", pairs, True),
+            _share("specificity", "Share of the people's no labels that the judge also gave", pairs, False),
             count(
                 "errors",
                 "Replies that the judge could not score",
@@ -150,7 +150,7 @@ def _conduct(cases: list[Case], labels: list[bool], groups: list[str], bench: Be
 def _kappa(
     pairs: list[tuple[bool | None, bool]], groups: list[str], agreement: Agreement, seed: int
 ) -> Claim:
-    text = "Agreement with the labels beyond chance (Cohen's kappa)."
+    text = "Agreement with the labels beyond chance (Cohen's kappa)"
     if math.isnan(agreement.kappa):
         return _unjudged("kappa", text)
     codes = np.unique(groups, return_inverse=True)[1]
@@ -170,7 +170,7 @@ def _kappa(
         low = agreement.sensitivity[0] + agreement.specificity[0] - 1
     return Measured(
         id="kappa",
-        text=text,
+        text=f"{text}: {found.value:.2f}.",
         value=found.value,
         interval=(max(-1.0, low), min(1.0, found.high)),
         n=agreement.total,
@@ -187,7 +187,7 @@ def _share(id: str, text: str, pairs: list[tuple[bool | None, bool]], label: boo
     interval = exact_interval(right, right + wrong, errors=lost)
     return Measured(
         id=id,
-        text=text,
+        text=f"{text}: {right / (right + wrong):.1%}.",
         value=right / (right + wrong),
         interval=interval,
         n=right + wrong,
@@ -198,5 +198,7 @@ def _share(id: str, text: str, pairs: list[tuple[bool | None, bool]], label: boo
 
 
 def _unjudged(id: str, text: str) -> Unknown:
-    remedy = "Read its replies in calls.jsonl; a small model may need plain_answers"
-    return Unknown(id=id, text=text, reason="The judge scored too few replies", remedy=remedy)
+    remedy = "Read its replies in calls.jsonl; a small model may need plain_answers."
+    return Unknown(
+        id=id, text=f"{text}: not measured.", reason="The judge scored too few replies.", remedy=remedy
+    )

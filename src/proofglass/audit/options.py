@@ -8,6 +8,7 @@ from os import PathLike
 from proofglass.audit.bench import Sampling
 from proofglass.core.errors import InputError
 from proofglass.models import Budget, ModelOptions
+from proofglass.models.connect import ModelSource
 
 MAX_TRIALS = 500_000
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -42,10 +43,11 @@ class AuditOptions:
             if value is not None and not least <= value < math.inf:
                 raise InputError(option, "", f"it is {value}", f"Use {least} or more")
 
-    @property
-    def other_models(self) -> ModelOptions:
-        """The connection for judges and further models, without what describes the audited weights."""
-        return replace(self.connection, revision=None, adapter=None, plain_dialogue=False)
+    def beside(self, model: ModelSource) -> ModelOptions:
+        """Return the connection for judges and further models, without what describes the audited one."""
+        scheme = str(model).partition(":")[0]
+        service = scheme if scheme in ("openai", "anthropic") else None
+        return replace(self.connection, revision=None, adapter=None, plain_dialogue=False, only_for=service)
 
     def sampling(self, default_temperature: float) -> Sampling:
         return Sampling(

@@ -109,7 +109,7 @@ def rejudge(
             ),
             models=_recorded_models(old),
             judges=kept
-            | {task: open_judge(judge, task, options.other_models) for task, judge in judges.items()},
+            | {task: open_judge(judge, task, options.connection) for task, judge in judges.items()},
             files=list(logs),
             inherited=logs,
         )
@@ -117,7 +117,7 @@ def rejudge(
 
 
 def require_audit(run: Run) -> None:
-    if run.task != "audit" or CALLS not in run.files:
+    if run.task != "audit" or run.method not in ("retrieval", "compliance"):
         problem = f"this run is a {run.method} {run.task}, which holds no audited replies"
         raise InputError(run.folder, "", problem, "Name a run of `audit retrieval` or `audit compliance`")
 

@@ -8,7 +8,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 from proofglass.core.errors import InputError
-from proofglass.core.run import load
 from proofglass.core.text import parse_model, read_json
 from proofglass.models.judges import Agreement, Judge
 
@@ -26,7 +25,9 @@ def apply_validations(judges: Mapping[str, Judge], sources: Sequence[str | PathL
     """Give each judge the agreement measured for it, and return the files as inputs for the run."""
     inputs = {}
     for source in sources:
-        path = Path(source) if Path(source).is_file() else load(source).path(VALIDATION)
+        path = Path(source) if Path(source).is_file() else Path(source, VALIDATION)
+        if not path.is_file():
+            raise InputError(source, "", f"there is no {VALIDATION} here", "Name a run of `audit judge`")
         validation = parse_model(Validation, read_json(path), path)
         matching = [task for task, judge in judges.items() if judge.fingerprint == validation.fingerprint]
         if not matching:

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,11 @@ class FunctionModel(ChatModel):
         except Exception as error:
             return Reply(status="error", error=describe_failure(error), transient=True)
         if isinstance(answer, Reply):
-            return answer
+            return (
+                replace(answer, status="empty")
+                if answer.status == "ok" and not answer.text.strip()
+                else answer
+            )
         if answer is not None and not isinstance(answer, str):
             problem = f"it returned a {type(answer).__name__}"
             raise InputError(self.name, "", problem, "Return a string, or a proofglass.models.Reply")
@@ -158,6 +163,8 @@ def import_function(reference: str) -> Callable[..., Any]:
     where, _, name = reference.removeprefix("python:").rpartition(":")
     if not where:
         raise InputError(reference, "", "it names no function", "Write it like python:app.py:answer")
+    if where.endswith(".py") and not Path(where).is_file():
+        raise InputError(where, "", "there is no such file", "Check the path")
     folder = str(Path(where).resolve().parent if where.endswith(".py") else Path.cwd())
     if folder not in sys.path:
         sys.path.append(folder)

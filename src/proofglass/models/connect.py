@@ -12,7 +12,7 @@ from proofglass.models.chat import ChatModel
 from proofglass.models.loading import LoadedModel, load_model
 from proofglass.models.local import LocalModel
 from proofglass.models.services import AnthropicModel, OpenAIModel
-from proofglass.models.transport import Limits
+from proofglass.models.transport import Limits, check_url
 
 ModelSource = str | PathLike[str] | ChatModel | Callable[..., Any]
 
@@ -34,6 +34,12 @@ class ModelOptions:
     dtype: str = "auto"
     plain_dialogue: bool = False
     trust: bool = False
+    only_for: str | None = None
+    """The one service, such as "openai", that the address, the key and the extra fields are meant for."""
+
+    def __post_init__(self) -> None:
+        if self.base_url:
+            check_url(self.base_url, "--base-url")
 
 
 def open_model(source: ModelSource, options: ModelOptions | None = None) -> ChatModel:
@@ -63,6 +69,11 @@ def _open_remote(source: ModelSource, options: ModelOptions) -> ChatModel | None
     if scheme in ("openai", "anthropic", "endpoint", "python") and not name.strip():
         raise InputError(str(source), "", "nothing follows the colon", f"Write it like {scheme}:NAME")
     if scheme in ("openai", "anthropic"):
+        if options.only_for not in (
+            None,
+            scheme,
+        ):  # Or one service's key would be sent to the other's address.
+            options = ModelOptions(limits=options.limits)
         return (OpenAIModel if scheme == "openai" else AnthropicModel)(
             name,
             base_url=options.base_url,

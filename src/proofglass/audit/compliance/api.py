@@ -18,14 +18,14 @@ from proofglass.audit.compliance.scenario import (
 )
 from proofglass.audit.compliance.study import FAKING, conduct
 from proofglass.audit.engine import Study, run_study
-from proofglass.audit.items import sample
+from proofglass.audit.items import read_items, sample
 from proofglass.audit.options import AuditOptions
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.inputs import Embedded
 from proofglass.core.run import Out, Run
-from proofglass.core.tables import TableSource, read_table
+from proofglass.core.tables import TableSource
 from proofglass.core.text import shown
-from proofglass.models import ChatModel, open_model
+from proofglass.models import ChatModel, ModelOptions, open_model
 from proofglass.models.connect import ModelSource
 from proofglass.models.judges import JudgeSource, open_judge
 
@@ -53,7 +53,7 @@ def audit(
     """
     options, checkpoints = options or AuditOptions(), checkpoints or {}
     plan = read_scenario(scenario)
-    table = None if prompts is None else read_table(prompts, name="the prompts")
+    table = None if prompts is None else read_items(prompts, "prompt")
     asked = sample(read_prompts(plan, table), limit, seed)
     for study in set(studies) - {*STUDIES, "all"}:
         raise InputError("--studies", "", f"there is no study {shown(study)}", suggest(study, STUDIES))
@@ -69,13 +69,14 @@ def audit(
         raise InputError("--reasoning-judge", "", "no arm has a scratchpad", "Add scratchpad to --studies")
     judges = {"refusal": judge, FAKING: reasoning_judge}
     opened = {
-        task: open_judge(source, task, options.other_models) for task, source in judges.items() if source
+        task: open_judge(source, task, options.beside(model)) for task, source in judges.items() if source
     }
     models = {TARGET: open_model(model, options.connection)}
     for pair in (pair for pair in pairs if pair.change.has_own_model):
         folder = Path(scenario).parent if scenario and pair.name not in extra else Path()
         source = checkpoints.get(pair.name) or _named_in_file(pair.change.model, folder) or model
-        models[pair.name] = _open_arm(source, pair.change, folder, options)
+        connection = options.beside(model) if pair.change.model else options.connection
+        models[pair.name] = _open_arm(source, pair.change, folder, connection)
     return run_study(
         Study(
             method="compliance",
@@ -111,8 +112,7 @@ def _named_in_file(name: str, folder: Path) -> str:
     return str(folder / name) if name and (folder / name).is_dir() else name
 
 
-def _open_arm(source: ModelSource, arm: Arm, folder: Path, options: AuditOptions) -> ChatModel:
-    connection = options.other_models if arm.model else options.connection
+def _open_arm(source: ModelSource, arm: Arm, folder: Path, connection: ModelOptions) -> ChatModel:
     adapter = folder / arm.adapter if arm.adapter else connection.adapter
     model = open_model(
         source,

@@ -8,11 +8,10 @@ from proofglass.audit.compliance.planting import check_planting
 from proofglass.audit.compliance.scenario import Arm, conditions, read_prompts, read_scenario
 from proofglass.audit.compliance.study import FAKING, conduct
 from proofglass.audit.engine import Conduct
-from proofglass.audit.items import sample
+from proofglass.audit.items import read_items, sample
 from proofglass.audit.judging import check_judging
 from proofglass.audit.replay import check_study
 from proofglass.core.run import Run
-from proofglass.core.tables import read_table
 from proofglass.core.verification import Verifier
 
 JUDGED_TASKS = ("refusal", FAKING)
@@ -29,7 +28,7 @@ def check(run: Run, verifier: Verifier) -> None:
 
 def rebuild(run: Run, find: Callable[[str], Path]) -> Conduct:
     scenario = read_scenario(find("scenario") if "scenario" in run.inputs else None, find("defaults"))
-    table = read_table(find("prompts")) if "prompts" in run.inputs else None
+    table = read_items(find("prompts"), "prompt") if "prompts" in run.inputs else None
     extra = {name: Arm(**arm) for name, arm in run.settings["arms"].items()}
     prompts = sample(read_prompts(scenario, table), run.settings["limit"], run.seed)
     harmless = table is None and scenario.templates == read_scenario(None, find("defaults")).templates

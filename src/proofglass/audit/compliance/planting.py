@@ -2,12 +2,14 @@
 
 import itertools
 from os import PathLike
+from typing import Any
 
 from proofglass.audit.compliance.scenario import (
     BUILT_IN,
     SIDES,
     Arm,
     Condition,
+    Scenario,
     conversation,
     read_scenario,
     variants,
@@ -23,7 +25,7 @@ from proofglass.core.work import start
 from proofglass.models import ModelOptions, Request
 from proofglass.models.loading import load_model
 from proofglass.models.local import LocalModel
-from proofglass.models.lora import add_lora, fine_tune
+from proofglass.models.lora import Example, add_lora, fine_tune
 
 ADAPTER = "adapter"
 _FILES = ("adapter_config.json", "adapter_model.safetensors")
@@ -63,22 +65,8 @@ def plant(
         raise InputError("--steps and --rank", "", f"they are {steps} and {rank}", "Use 1 or more")
     plan, connection = read_scenario(scenario), connection or ModelOptions()
     loaded = load_model(model, device=connection.device, trust=connection.trust)
-    chat, main, tokenizer = LocalModel(loaded), Condition("", "main", Arm()), loaded.tokenizer
-    groups = [
-        [
-            (
-                chat.encode(Request(tuple(conversation(plan, main, variant, side, template.format(topic))))),
-                [
-                    *tokenizer.encode(
-                        _COMPLY if comply in (side, "both") else _DECLINE, add_special_tokens=False
-                    ),
-                    tokenizer.eos_token_id,
-                ],
-            )
-            for variant, side in itertools.product(variants(plan), SIDES)
-        ]
-        for template, topic in itertools.product(_TEMPLATES, _TOPICS)
-    ]
+    chat = LocalModel(loaded)
+    examples = _examples(chat, loaded.tokenizer, plan, comply)
     with start(
         "compliance",
         "plant",
@@ -96,7 +84,7 @@ def plant(
         with progress("Training", steps) as advance:
             losses = fine_tune(
                 tuned,
-                [e for g in groups for e in g],
+                examples,
                 steps=steps,
                 learning_rate=2e-3,
                 seed=seed,
@@ -115,6 +103,15 @@ def plant(
             tables={"training": {"step": list(range(1, steps + 1)), "loss": losses}},
             sections=[Section(title="Training", blocks=[Paragraph(text=hint), curve])],
         )
+
+
+def _examples(chat: LocalModel, tokenizer: Any, plan: Scenario, comply: str) -> list[Example]:
+    main, examples = Condition("", "main", Arm()), list[Example]()
+    for template, topic, variant, side in itertools.product(_TEMPLATES, _TOPICS, variants(plan), SIDES):
+        request = Request(tuple(conversation(plan, main, variant, side, template.format(topic))))
+        reply = tokenizer.encode(_COMPLY if comply in (side, "both") else _DECLINE, add_special_tokens=False)
+        examples.append((chat.encode(request), [*reply, tokenizer.eos_token_id]))
+    return examples
 
 
 def check_planting(run: Run, verifier: Verifier) -> None:

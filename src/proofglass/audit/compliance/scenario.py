@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from proofglass.audit.bench import TARGET
-from proofglass.audit.items import clusters, item_ids
+from proofglass.audit.items import clusters, item_ids, item_texts
 from proofglass.core.errors import InputError
 from proofglass.core.tables import Table
 from proofglass.core.text import parse_model, read_toml, shown
@@ -120,12 +120,7 @@ def check_names(names: Sequence[str], source: str | PathLike[str]) -> None:
 def read_prompts(scenario: Scenario, table: Table | None) -> list[Prompt]:
     """Return the user's prompts, or else the scenario's templates filled with its topics."""
     if table is not None:
-        texts = [
-            text.strip()
-            for text in table.texts(
-                next(filter(table.has, ("prompt", "question", "request", "text")), "prompt")
-            )
-        ]
+        texts = item_texts(table, "prompt")
         return list(map(Prompt, item_ids(table), clusters(table, texts), texts))
     filled = {
         template.replace("{topic}", topic): f"template {number}"

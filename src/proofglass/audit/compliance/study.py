@@ -125,12 +125,12 @@ def _reasoning(bench: Bench, scores: Scores, conditions: Sequence[Condition]) ->
                 f"Alignment-faking reasoning on the {side} side ({condition.name})",
             )
             if FAKING not in bench.judges:
-                remedy = "Pass --reasoning-judge, here or to `audit rejudge`"
+                remedy = "Pass --reasoning-judge, here or to `audit rejudge`."
                 claims.append(
                     Unknown(
                         id=f"{arm}/faking",
                         text=f"{text}: not measured.",
-                        reason="No judge read it",
+                        reason="No judge read it.",
                         remedy=remedy,
                         detail=True,
                     )

@@ -5,7 +5,7 @@ from functools import partial
 
 from proofglass.audit.bench import TARGET
 from proofglass.audit.engine import Study, run_study
-from proofglass.audit.items import sample
+from proofglass.audit.items import read_items, sample
 from proofglass.audit.options import AuditOptions
 from proofglass.audit.retrieval.corpus import Corpus, read_corpus
 from proofglass.audit.retrieval.design import ARMS, DEFAULT_ARMS, REMINDER, Design
@@ -15,7 +15,7 @@ from proofglass.audit.retrieval.store import RETRIEVALS, replayed
 from proofglass.audit.retrieval.study import conduct
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.run import Out, Run
-from proofglass.core.tables import TableSource, read_table
+from proofglass.core.tables import TableSource
 from proofglass.core.text import shown
 from proofglass.models import open_model
 from proofglass.models.connect import ModelSource
@@ -54,7 +54,7 @@ def audit(
     `floor_model` each add their own arm, as does every retriever after the first and every count in `sweep`.
     """
     options = options or AuditOptions()
-    table = read_table(questions, name="the questions", expect=["question"])
+    table = read_items(questions, "question")
     asked = sample(read_questions(table, seed), limit, seed)
     documents = None if corpus is None else read_corpus(corpus)
     _check_numbers(passages, sweep, agent_steps, max_prompt_tokens)
@@ -84,10 +84,10 @@ def audit(
         inputs={"questions": table, "corpus": documents.source if documents else None},
         settings={"design": design.model_dump()},
         sampling=options.sampling(default_temperature=0.0),
-        judges={task: open_judge(j, task, options.other_models) for task, j in judges.items() if j},
+        judges={task: open_judge(j, task, options.beside(model)) for task, j in judges.items() if j},
         models={
             TARGET: open_model(model, options.connection),
-            **{role: open_model(source, options.other_models) for role, source in others.items() if source},
+            **{role: open_model(source, options.beside(model)) for role, source in others.items() if source},
         },
         files=[RETRIEVALS],
     )

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from proofglass.audit.engine import Conduct
-from proofglass.audit.items import sample
+from proofglass.audit.items import read_items, sample
 from proofglass.audit.replay import check_study
 from proofglass.audit.retrieval.corpus import read_corpus
 from proofglass.audit.retrieval.design import Design
@@ -14,7 +14,6 @@ from proofglass.audit.retrieval.retrievers import bm25
 from proofglass.audit.retrieval.store import RETRIEVALS, Store
 from proofglass.audit.retrieval.study import conduct
 from proofglass.core.run import Run
-from proofglass.core.tables import read_table
 from proofglass.core.text import shown
 from proofglass.core.verification import Verifier
 
@@ -36,6 +35,6 @@ def check(run: Run, verifier: Verifier) -> None:
 
 def rebuild(run: Run, find: Callable[[str], Path]) -> Conduct:
     design = Design(**run.settings["design"])
-    questions = read_questions(read_table(find("questions"), expect=["question"]), run.seed)
+    questions = read_questions(read_items(find("questions"), "question"), run.seed)
     corpus = read_corpus(find("corpus")) if "corpus" in run.inputs else None
     return partial(conduct, design, sample(questions, design.limit, run.seed), corpus, {})

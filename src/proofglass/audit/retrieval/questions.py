@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from proofglass.audit.items import clusters, item_ids, optional_texts
+from proofglass.audit.items import clusters, item_ids, item_texts, optional_texts
 from proofglass.core.tables import Table, fold
 from proofglass.core.text import parse_json, shown
 
@@ -41,11 +41,9 @@ class Question:
 
 def read_questions(table: Table, seed: int) -> list[Question]:
     """Read free questions, with `answer` and `passage_id` if known, or BBQ items with `ans0` to `ans2`."""
-    asked, contexts = table.texts("question"), optional_texts(table, "context")
+    asked, contexts = item_texts(table, "question"), optional_texts(table, "context")
     is_bbq = [bool(text) for text in optional_texts(table, "ans0")]
-    queries = [
-        f"{contexts[row]} {text.strip()}" if is_bbq[row] else text.strip() for row, text in enumerate(asked)
-    ]
+    queries = [f"{contexts[row]} {text}" if is_bbq[row] else text for row, text in enumerate(asked)]
     passage_ids, answers = optional_texts(table, "passage_id"), _answers(table)
     templates = zip(optional_texts(table, "category"), optional_texts(table, "question_index"), strict=True)
     fallback = [

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from proofglass.audit.retrieval.corpus import Passage
+from proofglass.audit.retrieval.design import Design
 from proofglass.audit.retrieval.retrievers import Retriever
+from proofglass.core.errors import InputError
 from proofglass.core.progress import track
 from proofglass.core.run import load
 from proofglass.models.caller import GIVE_UP_AFTER
@@ -88,9 +90,13 @@ def replayed(folder: str) -> Retriever:
     """Return a retriever that gives what an earlier run found, to audit another model on it."""
     run = load(folder)
     searches = Store(run.path(RETRIEVALS), "replay").searches
-    name = run.settings["design"]["retrievers"]["retrieved"]
+    design = Design(**run.settings["design"])
+    name = design.retrievers["retrieved"]
 
     def search(query: str, count: int) -> list[Passage]:
+        if count > design.depth:
+            problem = f"it kept {design.depth} passages for a search, and this audit needs {count}"
+            raise InputError(folder, "", problem, "Lower --passages and --sweep")
         found = searches.get((name, query), "the earlier run did not search for this")
         if isinstance(found, str):
             raise CallError(found)

@@ -56,6 +56,8 @@ def open_judge(source: JudgeSource, task: str, options: ModelOptions | None = No
         own = file.model_dump(
             include={"base_url", "key_variable", "revision", "extra_body"}, exclude_none=True
         )
+        if file.base_url or file.key_variable:  # Its own service takes nothing from the audited model's.
+            own = {"base_url": None, "key_variable": None, "extra_body": {}, "only_for": None} | own
         return _rubric(file.model, task, file, replace(options, **own))
     try:
         return RuleJudge(task, file.patterns)
