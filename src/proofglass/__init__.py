@@ -38,7 +38,7 @@ _HOMES = {
     "core.verification": ("Verification",),
     "registry": ("demo", "verify"),
 }
-_PACKAGES = ("audit", "gam")
+_PACKAGES = ("audit", "features", "gam", "repair")
 
 
 def __getattr__(name: str) -> Any:

@@ -24,8 +24,10 @@ class Method:
 
 METHODS = {
     "gam": Method("proofglass.gam"),
+    "features": Method("proofglass.features"),
     "retrieval": Method("proofglass.audit.retrieval"),
     "compliance": Method("proofglass.audit.compliance"),
+    "gradients": Method("proofglass.repair.gradients"),
 }
 
 

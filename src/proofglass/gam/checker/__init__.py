@@ -1,0 +1,26 @@
+"""Re-checking the runs of `gam`.
+
+The checker shares with the solver what defines a question: reading the model and the data, the decision, the
+allowed actions, and the wording of claims. It scores the model, finds extremes and searches with its own code.
+"""
+
+from proofglass.core.run import Run
+from proofglass.core.verification import Refuted, Verifier
+from proofglass.gam.checker import count, examine, explain, models, reasons, recourse
+
+_CHECKERS = {
+    "fit": models.check_fit,
+    "import": models.check_import,
+    "plan": models.check_plan,
+    "explain": explain.check,
+    "reasons": reasons.check,
+    "recourse": recourse.check,
+    "count": count.check,
+    "examine": examine.check,
+}
+
+
+def check(run: Run, verifier: Verifier) -> None:
+    if run.task not in _CHECKERS:
+        raise Refuted(f'gam has no task "{run.task}".')
+    _CHECKERS[run.task](run, verifier)

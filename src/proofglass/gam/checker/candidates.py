@@ -1,0 +1,85 @@
+"""Where a feature's extremes can lie, found in closed form where the solver bisects."""
+
+import itertools
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from proofglass.gam.model import Curve, Floats, Model, Table
+
+_ROOT_BITS = 2400
+"""Enough to place a root between two floats, even beside zero where they are densest."""
+
+
+def is_stepwise(model: Model, feature: int) -> bool:
+    return all(isinstance(term, Table) for term in model.terms_of[feature])
+
+
+def edges(model: Model, feature: int) -> Floats:
+    """Return the first value of each stretch of a range on which tables are constant and curves monotone."""
+    domain, starts = model.features[feature].domain, []
+    for term in model.terms_of[feature]:
+        if isinstance(term, Table):
+            starts += term.cuts[term.features.index(feature)].tolist()
+        elif isinstance(term, Curve):
+            starts += [*term.breaks.tolist(), *_beside_roots(term, domain.low, domain.high)]
+    if domain.integer:
+        starts = [float(math.ceil(start)) for start in starts]
+    return np.array(
+        sorted({float(domain.low), *(start for start in starts if domain.low < start <= domain.high)})
+    )
+
+
+def last_values(model: Model, feature: int, starts: Floats) -> Floats:
+    domain = model.features[feature].domain
+    return np.append(starts[1:] - 1 if domain.integer else np.nextafter(starts[1:], -np.inf), domain.high)
+
+
+def candidates(model: Model, feature: int) -> Floats:
+    """Return values of the domain, in order and with missing last, that include every extreme."""
+    domain = model.features[feature].domain
+    if domain.values is not None:
+        values = np.array(sorted(domain.values), dtype=float)
+    elif is_stepwise(model, feature):
+        values = edges(model, feature)
+    elif is_listed(model, feature):
+        values = np.arange(domain.low, domain.high + 1, dtype=float)
+    else:
+        values = np.union1d(starts := edges(model, feature), last_values(model, feature, starts))
+    return np.append(values, [np.nan] * domain.missing)
+
+
+def is_listed(model: Model, feature: int) -> bool:
+    """Whether the candidates give every score of the feature, and not only the extremes."""
+    domain = model.features[feature].domain
+    few = domain.integer and domain.high - domain.low < 2048
+    return few or domain.values is not None or is_stepwise(model, feature)
+
+
+def _beside_roots(curve: Curve, low: float, high: float) -> list[float]:
+    found = []
+    ends = [-math.inf, *curve.breaks.tolist(), math.inf]
+    for piece, origin in enumerate(curve.origins.tolist() if curve.coefficients.shape[1] > 2 else ()):
+        outputs = [
+            [*map(Fraction, column), Fraction(0)][:4] for column in curve.coefficients[piece].T.tolist()
+        ]
+        rivals = itertools.combinations(outputs, 2) if len(outputs) > 1 else [(outputs[0], [Fraction(0)] * 4)]
+        for first, second in rivals:
+            _, linear, square, cube = (a - b for a, b in zip(first, second, strict=True))
+            for root in _roots(3 * cube, 2 * square, linear):
+                if max(low, ends[piece]) <= root + Fraction(origin) <= min(high, ends[piece + 1]):
+                    near = float(root + Fraction(origin))
+                    found += [near, math.nextafter(near, math.inf)]
+    return found
+
+
+def _roots(a: Fraction, b: Fraction, c: Fraction) -> list[Fraction]:
+    if a == 0:
+        return [-c / b] if b else []
+    centre = -b / (2 * a)
+    square = centre**2 - c / a
+    if square < 0:
+        return []
+    half = Fraction(math.isqrt(int(square * 4**_ROOT_BITS)), 2**_ROOT_BITS)
+    return [centre - half, centre + half]

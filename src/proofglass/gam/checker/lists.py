@@ -1,0 +1,56 @@
+"""Reading a table's lists of feature names and values, and checking them many rows at a time."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proofglass.core.verification import Refuted
+from proofglass.gam.checker.space import Space, read_value
+from proofglass.gam.decision import Side
+from proofglass.gam.model import Array, Floats, Model
+
+
+def _entries(model: Model, lists: pa.ChunkedArray) -> tuple[Array, Array]:
+    """Return the row and the unit of every entry."""
+    whole = lists.combine_chunks()
+    units = pc.index_in(pc.list_flatten(whole), pa.array(list(model.groups)))
+    if units.null_count:
+        raise Refuted("A reason names something that is not a feature of the model.")
+    return pc.list_parent_indices(whole).to_numpy(), units.to_numpy()
+
+
+def members(model: Model, lists: pa.ChunkedArray) -> Array:
+    """Return `[row, unit]`: which units each list names."""
+    rows, units = _entries(model, lists)
+    mask = np.zeros((len(lists), len(model.groups)), dtype=bool)
+    mask[rows, units] = True
+    if mask.sum() != len(rows):
+        raise Refuted("A reason names a feature twice.")
+    return mask
+
+
+def changed(model: Model, columns: Floats, names: pa.ChunkedArray, values: pa.ChunkedArray) -> Floats:
+    """Return the columns with the named units set to the values, read from the text that the user sees."""
+    if not pc.list_value_length(names).equals(pc.list_value_length(values)):
+        raise Refuted("A list of values does not match its list of features.")
+    (rows, units), result = _entries(model, names), columns.copy()
+    texts = pc.list_flatten(values.combine_chunks())
+    for u, group in enumerate(model.groups.values()):
+        encoded = pc.dictionary_encode(texts.filter(units == u), null_encoding="encode")
+        parts = [text.split(" & ") if len(group) > 1 else [text] for text in encoded.dictionary.to_pylist()]
+        for k, i in enumerate(group):
+            numbers = np.array([read_value(model.features[i], part[k]) for part in parts])
+            result[i, rows[units == u]] = numbers[encoded.indices.to_numpy()]
+    return result
+
+
+def drops(space: Space, columns: Floats, side: Side) -> tuple[Floats, Floats, Floats]:
+    """For a model without pairs: each row's margin, and the most that each unit takes from it, or might."""
+    numbers = space.numbers
+    points, gaps = space.worst(numbers, side)
+    own, least = (
+        np.array([space.main(numbers, u, values, side) for u, values in enumerate(source)]).T
+        for source in ([columns[list(group)] for group in space.groups], points)
+    )
+    totals = numbers.total(columns)
+    return numbers.margin(side, totals, totals), (own - least).clip(min=0), (own - least + gaps).clip(min=0)

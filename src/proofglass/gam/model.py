@@ -1,0 +1,221 @@
+"""An additive model: an intercept plus terms, each of which reads one feature or a few.
+
+Data is held as `columns[feature][row]`, all floats: a number, or the index of a category. NaN is a missing
+value, and `UNSEEN` is a category that the model does not know or text where it expects a number.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Array = NDArray[Any]
+Columns = Any
+"""Anything that gives an array of values for a feature's index. The arrays broadcast together."""
+Convert = Callable[[Array], Array]
+
+UNSEEN = float(np.finfo(np.float64).min)
+MOST_FEATURES = 2048
+MOST_NETWORK_INPUTS = 6
+LARGEST_WEIGHT = 1e100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain:
+    """The values that a feature may take when it is not held: a list, whole numbers, or an interval."""
+
+    low: float = 0.0
+    high: float = 0.0
+    integer: bool = False
+    values: tuple[float, ...] | None = None
+    missing: bool = False
+
+    def contains(self, values: Floats) -> NDArray[np.bool_]:
+        if self.values is not None:
+            inside = np.isin(values, self.values)
+        else:
+            inside = (values >= self.low) & (values <= self.high)
+            if self.integer:
+                inside &= values == np.floor(values)
+        return inside | (np.isnan(values) & self.missing)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    name: str
+    domain: Domain
+    categories: tuple[str, ...] | None = None
+
+    def show(self, value: float) -> str | None:
+        """Return a value as text that reads back exactly. A missing value is None."""
+        if np.isnan(value):
+            return None
+        if value == UNSEEN:
+            return "(unseen)"
+        if self.categories is not None:
+            return self.categories[int(value)]
+        return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def bin_of(cuts: Floats, values: Floats) -> NDArray[np.intp]:
+    """Return 0 for missing, then one bin between each two cuts, then one for unseen. A cut goes up."""
+    bins = np.searchsorted(cuts, values, side="right") + 1
+    bins[np.isnan(values)] = 0
+    bins[values == UNSEEN] = len(cuts) + 2
+    return bins
+
+
+def category_cuts(count: int) -> Floats:
+    """Return the cuts that give each of so many categories its own bin."""
+    return np.arange(1.0, count)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table:
+    """A score for each bin of one feature, or each pair of bins of two. NaN where the model has none."""
+
+    features: tuple[int, ...]
+    cuts: tuple[Floats, ...]
+    scores: Floats
+    """One axis per feature, then one for the model's outputs."""
+    weights: Floats | None = None
+    """How much of the background data falls in each cell."""
+
+    def bins(self, columns: Columns) -> tuple[NDArray[np.intp], ...]:
+        return tuple(bin_of(cuts, columns[i]) for i, cuts in zip(self.features, self.cuts, strict=True))
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Array:
+        return convert(self.scores[self.bins(columns)])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Curve:
+    """A piecewise polynomial of one feature, of degree three at most. A break belongs to the piece above."""
+
+    features: tuple[int]
+    breaks: Floats
+    origins: Floats
+    coefficients: Floats
+    """`[piece, power, output]`, in powers of the value less the piece's origin."""
+    missing: Floats
+    mean: Floats | None = None
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Array:
+        values, piece, absent = self._locate(columns)
+        distance = convert(values) - convert(self.origins[piece])
+        total = horner(convert(self.coefficients[piece]), distance)
+        if absent.any():
+            total[absent] = convert(self.missing)
+        return total
+
+    def magnitude(self, columns: Columns) -> Floats:
+        """Return the sum of the sizes of everything that `evaluate` adds, which bounds its rounding."""
+        values, piece, _ = self._locate(columns)
+        sizes = horner(np.abs(self.coefficients[piece]), np.abs(values - self.origins[piece]))
+        return np.fmax(sizes, np.abs(self.missing))
+
+    def _locate(self, columns: Columns) -> tuple[Floats, NDArray[np.intp], NDArray[np.bool_]]:
+        values = columns[self.features[0]]
+        absent = np.isnan(values) | (values == UNSEEN)
+        piece = np.searchsorted(self.breaks, values, side="right")
+        return np.where(absent, self.origins[piece], values), piece, absent
+
+
+def horner(coefficients: Array, distance: Array) -> Array:
+    total = coefficients[..., -1, :]
+    for power in range(coefficients.shape[-2] - 2, -1, -1):
+        total = total * distance[..., None] + coefficients[..., power, :]
+    return total
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Network:
+    """A ReLU network of several features, which reasons hold or free together."""
+
+    features: tuple[int, ...]
+    layers: tuple[tuple[Floats, Floats], ...]
+    """`weight[input, output]` and bias of each layer, with a ReLU between each two."""
+    mean: Floats | None = None
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Array:
+        values = np.stack([columns[i] for i in self.features], axis=-1)
+        hidden = convert(np.where(values == UNSEEN, np.nan, values))
+        for depth, (weight, bias) in enumerate(self.layers):
+            hidden = (np.maximum(hidden, 0) if depth else hidden) @ convert(weight) + convert(bias)
+        return hidden
+
+    def magnitude(self, columns: Columns) -> Floats:
+        """Return the sum of the sizes of everything that `evaluate` adds, which bounds its rounding."""
+        return self.evaluate(columns, np.abs)
+
+
+Term = Table | Curve | Network
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """An additive model. Get one from `load_model` or `import_model`."""
+
+    kind: str
+    """Where it came from, such as "ebm" or "scorecard"."""
+    features: tuple[Feature, ...]
+    terms: tuple[Term, ...]
+    intercept: Floats
+    """One number, or one per class where there are three or more."""
+    link: str
+    """What the score is: "logit", "softmax", "identity" or "log"."""
+    classes: tuple[str, ...] | None = None
+    target: str = ""
+    decimal: bool = False
+    """Whether scores mean the decimals as typed, so that 0.1 + 0.2 is 0.3, and not the nearest floats."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercept)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def pairs(self) -> tuple[Table, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Table) and len(term.features) == 2)
+
+    @cached_property
+    def terms_of(self) -> tuple[tuple[Term, ...], ...]:
+        """The terms that read each feature."""
+        found: list[list[Term]] = [[] for _ in self.features]
+        for term in self.terms:
+            for feature in term.features:
+                found[feature].append(term)
+        return tuple(map(tuple, found))
+
+    @cached_property
+    def groups(self) -> dict[str, tuple[int, ...]]:
+        """What a reason can name: each feature, or the inputs of one network together."""
+        joint = {i: term.features for term in self.terms if isinstance(term, Network) for i in term.features}
+        members = (joint.get(i, (i,)) for i in range(len(self.features)))
+        return {" & ".join(self.names[i] for i in group): group for group in members}
+
+    def exact(self, values: Any) -> Array:
+        """Return floats as the fractions that they stand for."""
+        return np.asarray((_typed if self.decimal else _binary)(np.asarray(values, float)), dtype=object)
+
+    def total(self, columns: Floats) -> Floats:
+        """Return `[row, output]` scores in floating point, added in the order that interpret uses."""
+        total = np.tile(self.intercept, (columns.shape[1], 1))
+        for term in self.terms:
+            total += term.evaluate(columns)
+        return total
+
+    def __repr__(self) -> str:
+        return f"<Model {self.kind}: {len(self.features)} features, {len(self.pairs)} pairs>"
+
+
+_binary = np.frompyfunc(Fraction, 1, 1)
+_typed = np.frompyfunc(lambda value: Fraction(repr(float(value))), 1, 1)

@@ -1,0 +1,134 @@
+"""What every command starts from: a model, its domain, a decision and some rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+import pyarrow as pa
+
+from proofglass.core.errors import InputError
+from proofglass.core.inputs import Embedded, Source
+from proofglass.core.tables import Table, TableSource, read_table
+from proofglass.gam.cases import Cases, read_cases
+from proofglass.gam.decision import Decision, decide, responses
+from proofglass.gam.domain import Specification, find_name, read_specification, with_domains
+from proofglass.gam.loading import ModelSource, load_model, model_path
+from proofglass.gam.model import Array, Floats, Model
+from proofglass.gam.storage import to_json
+
+
+class Rule(TypedDict):
+    """The options that define the decision."""
+
+    cutoff: float | None
+    threshold: float | None
+    tolerance: float | None
+    adverse: str | None
+    ties: str
+
+
+def rule(
+    cutoff: float | None, threshold: float | None, tolerance: float | None, adverse: object, ties: str
+) -> Rule:
+    label = None if adverse is None else str(adverse)
+    return Rule(cutoff=cutoff, threshold=threshold, tolerance=tolerance, adverse=label, ties=ties)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """A model with the user's domains."""
+
+    model: Model
+    inputs: dict[str, Source | None]
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question(Subject):
+    decision: Decision
+    table: Table
+    cases: Cases
+    ids: pa.Array | None
+
+    def head(self, outcomes: Array, scores: Floats, chosen: Any = slice(None)) -> dict[str, Any]:
+        """Return the columns that every table of rows starts with, for the chosen cases."""
+        model, decision = self.model, self.decision
+        head: dict[str, Any] = {"row": self.cases.rows[chosen]}
+        if self.ids is not None:
+            head["id"] = self.ids.take(np.arange(len(self.ids))[chosen])
+        labels, linked = pa.array(decision.labels).take(outcomes), responses(model, scores)
+        by_label = model.classes is not None and decision.kind != "tolerance"
+        head["prediction"] = labels if by_label else linked[:, -1]
+        own = outcomes if model.outputs > 1 else 0 * outcomes
+        head["score"] = scores[np.arange(len(own)), own]
+        if by_label and model.link != "identity":
+            head["probability"] = linked[np.arange(len(own)), outcomes]
+        if decision.kind == "threshold" and not by_label:
+            head["outcome"] = labels
+        if decision.adverse is not None:
+            head["adverse"] = outcomes == decision.adverse
+        return head
+
+    def all_columns(self) -> Floats:
+        """Return every row of the table, whichever were asked about."""
+        return (
+            self.cases.columns
+            if self.settings["rows"] is None
+            else read_cases(self.model, self.table).columns
+        )
+
+
+def open_subject(source: ModelSource, domain: Specification | None) -> Subject:
+    model = load_model(source)
+    entries, name = read_specification(domain, "the domain")
+    stored = model_path(source) or Embedded(".json", to_json(model).encode())
+    return Subject(
+        model=with_domains(model, entries, name), inputs={"model": stored}, settings={"domain": entries}
+    )
+
+
+def pose(
+    source: ModelSource,
+    data: TableSource,
+    rule: Rule,
+    *,
+    domain: Specification | None,
+    rows: Sequence[int] | None,
+    id: str | None,
+) -> Question:
+    subject = open_subject(source, domain)
+    model, decision = subject.model, decide(subject.model, **rule)
+    table = read_table(data, name="the data", expect=[*model.names, *([id] if id else [])])
+    cases = read_cases(model, table, rows=rows, bounded=subject.settings["domain"])
+    ids = None if id is None else pa.array([text.strip() for text in table.texts(id)]).take(cases.rows)
+    return Question(
+        model=model,
+        inputs={**subject.inputs, "data": table},
+        settings={
+            **rule,
+            **subject.settings,
+            "rows": None if rows is None else cases.rows.tolist(),
+            "id": id,
+        },
+        decision=decision,
+        table=table,
+        cases=cases,
+        ids=ids,
+    )
+
+
+def stored_rule(settings: Mapping[str, Any]) -> Rule:
+    return rule(*(settings[name] for name in Rule.__annotations__))
+
+
+def require_within(option: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InputError(option, "", f"{value} is out of range", f"Give a number from {low:g} to {high:g}")
+
+
+def unit_mask(model: Model, names: Sequence[str], option: str) -> Array:
+    """Return which units hold the named features."""
+    names = [names] if isinstance(names, str) else names
+    wanted = {i for name in names for i in model.groups.get(name) or [find_name(name, model.names, option)]}
+    return np.array([bool(wanted.intersection(features)) for features in model.groups.values()])

@@ -1,0 +1,53 @@
+"""Whether the score ever falls as one feature moves. Pairs add nothing hard: each partner acts alone."""
+
+import numpy as np
+
+from proofglass.gam.decision import Side
+from proofglass.gam.model import Floats, Table
+from proofglass.gam.solve.scores import Scores
+
+
+def first_fall(scores: Scores, u: int, side: Side, *, with_missing: bool = False) -> Floats | None:
+    """Return two inputs, as `[feature, 2]`, with the steepest fall of the side between neighbouring points."""
+    exact, unit, model = scores.exact, scores.units[u], scores.model
+    (feature,) = unit.features
+    values = unit.points[0] if with_missing else unit.points[0][~np.isnan(unit.points[0])]
+    if len(values) < 2:
+        return None
+    rises = np.diff(side.weigh(exact.main(unit.terms, {feature: values}, len(values))))
+    partners: dict[int, list[Table]] = {}
+    for pair in (pair for pair in model.pairs if feature in pair.features):
+        partners.setdefault(sum(pair.features) - feature, []).append(pair)
+    points = {other.features[0]: other.points[0] for other in scores.units}
+    worst = {}
+    for partner, pairs in partners.items():
+        own, rank = _distinct(pairs, feature, values)
+        theirs, _ = _distinct(pairs, partner, points[partner])
+        table = sum(side.weigh(exact.term(p, {feature: own[:, None], partner: theirs[None]})) for p in pairs)
+        moves = np.flatnonzero(np.diff(rank))
+        steps = table[rank[moves + 1]] - table[rank[moves]]  # type: ignore[index]
+        worst[partner] = np.full(len(rises), theirs[0])
+        worst[partner][moves] = theirs[steps.argmin(axis=1)]
+        rises[moves] += steps.min(axis=1)
+    step = int(rises.argmin())
+    if rises[step] >= 0:
+        return None
+    witness = any_input(scores)[:, None].repeat(2, axis=1)
+    witness[feature] = values[step : step + 2]
+    for partner, choices in worst.items():
+        witness[partner] = choices[step]
+    return witness
+
+
+def any_input(scores: Scores) -> Floats:
+    point = np.empty(len(scores.model.features))
+    for unit in scores.units:
+        point[list(unit.features)] = unit.points[:, 0]
+    return point
+
+
+def _distinct(pairs: list[Table], feature: int, values: Floats) -> tuple[Floats, Floats]:
+    """Return one value for each bin that the pairs tell apart, and which of them each value is like."""
+    bins = [pair.bins(dict.fromkeys(pair.features, values))[pair.features.index(feature)] for pair in pairs]
+    _, first, rank = np.unique(bins, axis=1, return_index=True, return_inverse=True)
+    return values[first], rank.ravel()

@@ -1,0 +1,236 @@
+"""Reasons for many rows: one sort settles most rows of a model without pairs, and a search does the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from proofglass.gam.decision import Side
+from proofglass.gam.model import MOST_FEATURES, Array, Floats
+from proofglass.gam.solve.energy import OutOfTime
+from proofglass.gam.solve.landscape import Grid, View
+from proofglass.gam.solve.scores import Bar, NearTie, Scores
+from proofglass.gam.solve.search import Search
+
+T = TypeVar("T")
+_INDEX_BITS = (MOST_FEATURES - 1).bit_length()
+
+
+class Picks:
+    """A list of units for each row, most important first, with a point for each."""
+
+    def __init__(self, rows: int, units: int) -> None:
+        self.order = np.zeros((rows, units), dtype=np.int16)
+        self.size = np.zeros(rows, dtype=np.int32)
+        self.least = np.zeros(rows, dtype=np.int32)
+        """A proved lower bound on the size."""
+        self.points = np.zeros((rows, units), dtype=np.int32)
+        """By unit, not by place in the list."""
+
+    def set(self, row: int, members: Array, importance: Array) -> None:
+        units = np.flatnonzero(members)
+        self.order[row, : len(units)] = units[np.argsort(-importance[units], kind="stable")]
+        self.size[row] = len(units)
+
+
+@dataclass
+class Reasons:
+    outcomes: Array
+    sufficient: Picks
+    contrastive: Picks
+    """Size 0 with `least` 0 where nothing flips the outcome, and with `least` above 0 where that is open."""
+    smallest: dict[int, tuple[list[Array], bool]] = field(default_factory=dict)
+    """By row: masks of the smallest reasons, and whether the list is proved to miss none."""
+    witnesses: list[tuple[int, int, Floats]] = field(default_factory=list)
+    """Row, side and input, for models with pairs."""
+
+
+class _Rows:
+    """Some rows with their scores."""
+
+    def __init__(self, scores: Scores, columns: Floats) -> None:
+        self.scores, self.columns, count = scores, columns, columns.shape[1]
+        self.mains = np.stack([scores.main(unit.terms, columns, count) for unit in scores.units])
+        pairs = scores.main(scores.model.pairs, columns, count)
+        self.totals = self.mains.sum(axis=0) + pairs + scores.number(scores.model.intercept)
+        self.outcomes = scores.outcomes(columns, self.totals)
+
+    def by_outcome(self) -> Iterator[tuple[Array, tuple[Side, ...]]]:
+        for outcome in np.flatnonzero(np.bincount(self.outcomes)):
+            yield np.flatnonzero(self.outcomes == outcome), self.scores.decision.sides(int(outcome))
+
+
+class Reasoner:
+    """Answers questions about rows of one model under one decision."""
+
+    def __init__(self, scores: Scores, seconds: float) -> None:
+        self.scores, self._seconds = scores, seconds
+        self._grid = Grid(scores)
+
+    @cached_property
+    def _exact_grid(self) -> Grid:
+        return Grid(self.scores.exact)
+
+    def reasons(self, columns: Floats, smallest: int = 1) -> Reasons:
+        """Return a minimum sufficient and a minimum contrastive reason for each row."""
+        rows, shape = _Rows(self.scores, columns), (columns.shape[1], len(self.scores.units))
+        found = Reasons(rows.outcomes, Picks(*shape), Picks(*shape))
+        open_ = np.ones(shape[0], dtype=bool)
+        if not self.scores.model.pairs and smallest == 1:
+            for group, sides in rows.by_outcome():
+                open_[group] = self._by_sorting(rows, group, sides, found)
+
+        def run(search: Search) -> Search:
+            search.run(smallest)
+            return search
+
+        for row, search in self._each(rows, np.flatnonzero(open_), run):
+            self._store(found, row, search, columns[:, row], smallest)
+        return found
+
+    def sufficiency(self, columns: Floats, free: Array) -> tuple[Array, Picks]:
+        """Say for each row whether its free units are safe: 1, 0 with a counterexample, or -1 if unknown."""
+        rows = _Rows(self.scores, columns)
+        verdicts, against = np.full(len(free), -1, dtype=np.int8), Picks(*free.shape)
+        for group, sides in () if self.scores.model.pairs else rows.by_outcome():
+            safe = np.ones(len(group), dtype=bool)
+            for side in sides:
+                drops, margin, bar = self._drops(rows, group, side)
+                drops *= free[group]
+                left = margin - drops.sum(axis=1)
+                safe &= bar.kept(left)
+                lost = bar.lost(left)
+                verdicts[group[lost]] = 0
+                against.order[group[lost]] = _descending(drops[lost])[0]
+                against.size[group[lost]] = np.count_nonzero(drops[lost], axis=1)
+                against.points[group[lost]] = self._grid.landscape(side).point
+            verdicts[group[safe]] = 1
+        for row in np.flatnonzero(verdicts < 0):
+            try:
+                _, loss = next(self._each(rows, [row], lambda search, row=row: search.refute(free[row])))  # type: ignore[misc]
+            except (OutOfTime, NearTie):
+                continue
+            verdicts[row] = loss is None
+            if loss is not None:
+                view, choice = loss
+                against.points[row] = view.points(choice)
+                against.set(row, free[row] & (against.points[row] >= 0), -view.change[choice])
+        return verdicts, against
+
+    def shortfalls(self, columns: Floats) -> Floats:
+        """Return `[row, unit]`: how far changing one unit alone can move the score against the outcome."""
+        rows, found = _Rows(self.scores, columns), np.zeros((columns.shape[1], len(self.scores.units)))
+        if self.scores.model.pairs:
+            for row, harm in self._each(rows, np.arange(len(found)), self._harm):
+                found[row] = harm
+        else:
+            for group, sides in rows.by_outcome():
+                found[group] = np.max([self._drops(rows, group, side)[0] for side in sides], axis=0)
+        return found / self.scores.scale
+
+    def _harm(self, search: Search) -> Array:
+        return -np.min([np.minimum.reduceat(view.change, self._grid.starts) for view in search.views], axis=0)
+
+    def _each(
+        self, rows: _Rows, chosen: Array | list[int], ask: Callable[[Search], T]
+    ) -> Iterator[tuple[int, T]]:
+        """Ask a question of each chosen row's search, and again in exact arithmetic after a near tie."""
+        if not len(chosen):
+            return
+        columns = rows.columns[:, chosen]
+        cells = [
+            self._grid.cells_of(u, columns[unit.features[0]]) for u, unit in enumerate(self.scores.units)
+        ]
+        for row, own in zip(chosen, np.stack(cells, axis=1), strict=True):
+            try:
+                yield row, ask(self._search(self._grid, rows, row, own))
+            except NearTie:
+                exact = _Rows(self.scores.exact, rows.columns[:, [row]])
+                yield row, ask(self._search(self._exact_grid, exact, 0, own))
+
+    def _search(self, grid: Grid, rows: _Rows, row: int, own: Array) -> Search:
+        views = [
+            View(
+                grid,
+                side,
+                own,
+                side.weigh(rows.mains[:, row]),
+                rows.scores.margin(side, rows.totals[[row]])[0],
+            )
+            for side in self.scores.decision.sides(int(rows.outcomes[row]))
+        ]
+        return Search(views, self._seconds)
+
+    def _store(self, found: Reasons, row: int, search: Search, values: Floats, smallest: int) -> None:
+        importance = self._harm(search)
+        found.sufficient.set(row, ~search.safe[0], importance)
+        found.sufficient.least[row] = search.least_held
+        found.contrastive.size[row], found.contrastive.least[row] = 0, search.least_flipped
+        if search.flip is not None:
+            found.contrastive.set(row, search.flip[0], importance)
+            found.contrastive.points[row] = search.flip[1]
+        if smallest > 1:
+            found.smallest[row] = ([~free for free in search.safe], search.listed)
+        for view, choice in search.witnesses if self.scores.model.pairs else ():
+            witness = values.copy()
+            for unit, point in zip(self.scores.units, view.points(choice), strict=True):
+                if point >= 0:
+                    witness[list(unit.features)] = unit.points[:, point]
+            found.witnesses.append((row, search.views.index(view), witness))
+
+    def _drops(self, rows: _Rows, group: Array, side: Side) -> tuple[Array, Array, Bar]:
+        """Return the most that each unit can take from each row's margin, the margins, and their bar."""
+        land = self._grid.landscape(side)
+        drops = np.subtract(side.weigh(rows.mains[:, group]).T, land.single, order="C")
+        bar = Bar(side.strict, self.scores.slack, int(land.gaps.sum()))
+        return np.maximum(drops, 0, out=drops), self.scores.margin(side, rows.totals[group]), bar
+
+    def _by_sorting(self, rows: _Rows, group: Array, sides: tuple[Side, ...], found: Reasons) -> Array:
+        """Fill in the greedy answers, and return the rows for which they are not proved best."""
+        count = len(self.scores.units)
+        doubt = np.zeros(len(group), dtype=bool)
+        least, flips = np.zeros(len(group), dtype=np.int32), np.full(len(group), count + 1)
+        problems = [self._drops(rows, group, side) for side in sides]
+        for side, (drops, margin, bar) in zip(sides, problems, strict=True):
+            order, ranked = _descending(drops)
+            taken = np.cumsum(ranked, axis=1)
+            held, unsure = _held(ranked, taken, margin, bar)
+            least = np.maximum(least, held)
+            left = margin[:, None] - taken
+            needed = np.count_nonzero(bar.kept(left), axis=1)
+            at_the_flip = np.take_along_axis(left, np.minimum(needed, count - 1)[:, None], axis=1)[:, 0]
+            doubt |= unsure | ((needed < count) & ~bar.lost(at_the_flip))
+            better = group[smaller := needed + 1 < flips]
+            flips[smaller] = needed[smaller] + 1
+            found.contrastive.order[better] = order[smaller]
+            found.contrastive.points[better] = self._grid.landscape(side).point
+        found.contrastive.size[group] = found.contrastive.least[group] = flips % (count + 1)
+        if len(sides) > 1:
+            # Sorting is optimal for one side only. With several it is right when it meets the best single bound.
+            order = np.argsort(-sum(drops for drops, _, _ in problems), axis=1, kind="stable")  # type: ignore[arg-type]
+            for drops, margin, bar in problems:
+                ranked = np.take_along_axis(drops, order, axis=1)
+                doubt |= _held(ranked, np.cumsum(ranked, axis=1), margin, bar)[0] > least
+        found.sufficient.order[group] = order
+        found.sufficient.size[group] = found.sufficient.least[group] = least
+        return doubt
+
+
+def _descending(drops: Array) -> tuple[Array, Array]:
+    """Return each row's order, largest first and the earlier unit on a tie, and its sorted values."""
+    # Sorting values that carry their own index is several times faster than argsort.
+    last = (1 << _INDEX_BITS) - 1
+    keys = (drops << _INDEX_BITS) | (last - np.arange(drops.shape[1]))
+    keys.sort(axis=1)
+    keys = keys[:, ::-1]
+    return last - (keys & last), keys >> _INDEX_BITS
+
+
+def _held(ranked: Array, taken: Array, margin: Array, bar: Bar) -> tuple[Array, Array]:
+    """Return the length of the shortest safe prefix, and whether one less is too close to call."""
+    left = (margin - taken[:, -1])[:, None] + taken - ranked
+    size = ranked.shape[1] - np.count_nonzero(bar.kept(left), axis=1)
+    one_less = np.take_along_axis(left, np.maximum(size - 1, 0)[:, None], axis=1)[:, 0]
+    return size, (size > 0) & ~bar.lost(one_less)

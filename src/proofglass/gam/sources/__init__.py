@@ -1,0 +1,1 @@
+"""Additive models from other libraries and files."""

@@ -1,0 +1,140 @@
+"""`model.json`: the stored form of an additive model."""
+
+import json
+from os import PathLike
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.text import parse_model
+from proofglass.gam.model import Curve, Domain, Feature, Floats, Model, Network, Table, Term, category_cuts
+from proofglass.gam.validation import validate
+
+FORMAT = 1
+TYPE = "proofglass.gam"
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Feature(_Stored):
+    name: str
+    categories: tuple[str, ...] | None = None
+    domain: Domain
+
+
+class _Table(_Stored):
+    kind: Literal["table"]
+    features: list[str]
+    cuts: list[list[float] | None]
+    scores: list[Any]
+    weights: list[Any] | None = None
+
+
+class _Curve(_Stored):
+    kind: Literal["curve"]
+    features: tuple[str]
+    breaks: list[float]
+    origins: list[float]
+    coefficients: list[Any]
+    missing: list[float | None]
+    mean: list[float] | None = None
+
+
+class _Network(_Stored):
+    kind: Literal["network"]
+    features: list[str]
+    layers: list[tuple[list[Any], list[float]]]
+    mean: list[float] | None = None
+
+
+class _Model(_Stored):
+    type: Literal["proofglass.gam"]
+    format: Literal[1]
+    kind: str
+    target: str = ""
+    link: Literal["logit", "softmax", "identity", "log"]
+    classes: tuple[str, ...] | None = None
+    decimal: bool = False
+    intercept: list[float]
+    features: list[_Feature]
+    terms: list[Annotated[_Table | _Curve | _Network, Field(discriminator="kind")]]
+
+
+def to_json(model: Model) -> str:
+    """Return the model as JSON. Every float reads back bit for bit."""
+    stored = {
+        "type": TYPE,
+        "format": FORMAT,
+        "kind": model.kind,
+        "target": model.target,
+        "link": model.link,
+        "classes": model.classes,
+        "decimal": model.decimal,
+        "intercept": model.intercept.tolist(),
+        "features": [{**vars(feature), "domain": vars(feature.domain)} for feature in model.features],
+        "terms": [
+            {"features": [model.names[i] for i in term.features], **_store_term(model, term)}
+            for term in model.terms
+        ],
+    }
+    return json.dumps(stored, allow_nan=False) + "\n"
+
+
+def _store_term(model: Model, term: Term) -> dict[str, Any]:
+    if isinstance(term, Table):
+        axes = zip(term.features, term.cuts, strict=True)
+        cuts = [None if model.features[i].categories else cuts.tolist() for i, cuts in axes]
+        return {"kind": "table", "cuts": cuts, "scores": _lists(term.scores), "weights": _lists(term.weights)}
+    if isinstance(term, Curve):
+        fields = ("breaks", "origins", "coefficients", "missing", "mean")
+        return {"kind": "curve", **{name: _lists(getattr(term, name)) for name in fields}}
+    layers = [[weight.tolist(), bias.tolist()] for weight, bias in term.layers]
+    return {"kind": "network", "layers": layers, "mean": _lists(term.mean)}
+
+
+def _lists(values: Floats | None) -> Any:
+    return None if values is None else np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+
+
+def from_json(data: dict[str, Any], source: str | PathLike[str]) -> Model:
+    """Return the model that parsed JSON describes."""
+    if isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise InputError(source, "format", "a newer proofglass wrote this model", "Upgrade proofglass")
+    stored = parse_model(_Model, data, source)
+    features = tuple(Feature(**dict(feature)) for feature in stored.features)
+    index = {feature.name: i for i, feature in enumerate(features)}
+    terms = []
+    for position, term in enumerate(stored.terms):
+        place = f"terms[{position}]"
+        for name in set(term.features) - index.keys():
+            raise InputError(source, place, f'there is no feature "{name}"', suggest(name, index))
+        try:
+            terms.append(_read_term(term, tuple(index[name] for name in term.features), features))
+        except (ValueError, TypeError, OverflowError) as error:
+            mend = "Restore the file, or export the model again"
+            raise InputError(source, place, f"its numbers are malformed ({error})", mend) from None
+    own = {name: getattr(stored, name) for name in ("kind", "target", "link", "classes", "decimal")}
+    model = Model(features=features, terms=tuple(terms), intercept=np.array(stored.intercept), **own)
+    return validate(model, source)
+
+
+def _read_term(term: _Table | _Curve | _Network, reads: Any, features: tuple[Feature, ...]) -> Term:
+    if isinstance(term, _Table):
+        cuts = tuple(
+            category_cuts(len(features[i].categories or ())) if cuts is None else _floats(cuts)
+            for i, cuts in zip(reads, term.cuts, strict=True)
+        )
+        return Table(features=reads, cuts=cuts, scores=_floats(term.scores), weights=_floats(term.weights))
+    if isinstance(term, _Curve):
+        arrays = {name: _floats(value) for name, value in term if name not in ("kind", "features")}
+        return Curve(features=reads, **arrays)
+    layers = tuple((_floats(weight), _floats(bias)) for weight, bias in term.layers)
+    return Network(features=reads, layers=layers, mean=_floats(term.mean))
+
+
+def _floats(values: Any) -> Any:
+    return None if values is None else np.array(values, dtype=float)

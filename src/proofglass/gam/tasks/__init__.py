@@ -1,0 +1,1 @@
+"""One module per command: read and check the input, solve, and store a run."""

@@ -1,0 +1,1 @@
+"""Fitting additive models."""

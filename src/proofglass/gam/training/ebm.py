@@ -1,0 +1,53 @@
+"""Fitting an Explainable Boosting Machine with interpret."""
+
+import os
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from proofglass.gam.model import Feature, Floats, Model
+from proofglass.gam.sources.ebm import from_estimator
+
+
+def fit_ebm(
+    features: tuple[Feature, ...],
+    columns: Floats,
+    target: Floats,
+    classes: tuple[str, ...] | None,
+    *,
+    interactions: int | None,
+    bags: int,
+    seed: int,
+) -> Model:
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+    frame = pd.DataFrame(
+        {
+            feature.name: values
+            if feature.categories is None
+            else pd.Categorical.from_codes(
+                np.nan_to_num(values, nan=-1).astype(int), feature.categories
+            ).remove_unused_categories()
+            for feature, values in zip(features, columns, strict=True)
+        }
+    )
+    estimator = (ExplainableBoostingRegressor if classes is None else ExplainableBoostingClassifier)(
+        feature_types=["continuous" if feature.categories is None else "nominal" for feature in features],
+        outer_bags=bags,
+        # Starting worker processes takes longer than a small table does.
+        n_jobs=min(bags, os.cpu_count() or 1) if columns.size > 20_000 else 1,
+        random_state=seed % 2**31,
+        **({} if interactions is None else {"interactions": interactions}),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They concern interpret's own plots.
+        estimator.fit(frame, target if classes is None else target.astype(int))
+    model = from_estimator(estimator)
+    # The export does not say which features are whole numbers.
+    own = tuple(
+        ours if ours.categories is None else theirs
+        for ours, theirs in zip(features, model.features, strict=True)
+    )
+    return replace(model, features=own, classes=classes)

@@ -1,0 +1,176 @@
+"""Small random models, and every answer about them by brute force in exact arithmetic."""
+
+import bisect
+import itertools
+import math
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from proofglass.gam.model import Curve, Domain, Feature, Model, Network, Table, category_cuts
+from proofglass.gam.sources.networks import to_curve
+from proofglass.gam.validation import validate
+
+
+def random_model(seed, *, pairs=True, outputs=1, smooth=False, most=5):
+    """Weights are whole (exact ties), tenths (near ties) or normal. Domains are small enough to list."""
+    rng = np.random.default_rng(seed)
+
+    def draw(*shape):
+        whole = rng.integers(-3, 4, shape).astype(float)
+        return [whole, whole / 10, rng.normal(size=shape)][seed % 3]
+
+    features, terms, cuts = [], [], []
+    for i in range(rng.integers(1, most + 1)):
+        size, missing = int(rng.integers(1, 4)), bool(rng.random() < 0.3)
+        if rng.random() < 0.4:
+            domain = Domain(values=tuple(map(float, range(size))), missing=missing)
+            features.append(Feature(name=f"f{i}", domain=domain, categories=tuple("abc"[:size])))
+            cuts.append(lambda size=size: category_cuts(size))
+        else:
+            features.append(
+                Feature(name=f"f{i}", domain=Domain(low=0.0, high=size, integer=True, missing=missing))
+            )
+            cuts.append(lambda: np.sort(rng.choice([0.5, 1.0, 2.0, 2.5], rng.integers(3), replace=False)))
+        if smooth and features[i].categories is None and rng.random() < 0.7:
+            parts = {"breaks": np.array([1.5]), "origins": np.array([0.0, 1.5]), "missing": draw(outputs)}
+            terms.append(Curve(features=(i,), coefficients=draw(2, 4, outputs) / 2, **parts))
+        else:
+            own = cuts[i]()
+            terms.append(Table(features=(i,), cuts=(own,), scores=draw(len(own) + 3, outputs)))
+    for pair in itertools.permutations(range(len(features)), 2) if pairs else ():
+        if rng.random() < 0.35:
+            own = tuple(cuts[i]() for i in pair)
+            terms.append(Table(features=pair, cuts=own, scores=draw(*(len(c) + 3 for c in own), outputs)))
+    classes = tuple("xyz"[: max(outputs, 2)])
+    link = "logit" if outputs == 1 else "softmax"
+    model = Model(
+        kind="test",
+        features=tuple(features),
+        terms=tuple(terms),
+        intercept=draw(outputs),
+        link=link,
+        classes=classes,
+    )
+    return validate(model, "test")
+
+
+def random_layers(rng, widths):
+    return [(rng.normal(size=shape), rng.normal(size=shape[1])) for shape in itertools.pairwise(widths)]
+
+
+def network_model(seed):
+    """Two features in one network, and one in a network of its own."""
+    rng = np.random.default_rng(seed)
+    terms = (
+        Network(features=(0, 1), layers=tuple(random_layers(rng, (2, 6, 4, 1)))),
+        to_curve(2, random_layers(rng, (1, 5, 1))),
+    )
+    features = tuple(Feature(name=name, domain=Domain(low=-1.0, high=1.0)) for name in "abc")
+    return Model(kind="nam", features=features, terms=terms, intercept=np.zeros(1), link="identity")
+
+
+def frame(model, points):
+    columns = zip(*points, strict=True)
+    return pd.DataFrame(
+        {
+            f.name: [
+                None if v is None else f.categories[int(v)] if f.categories else float(v) for v in column
+            ]
+            for f, column in zip(model.features, columns, strict=True)
+        }
+    ).assign(unused=0)
+
+
+class Oracle:
+    """Points are tuples, with None for a missing value."""
+
+    def __init__(self, model, *, threshold=0.0, tolerance=None, ties="below"):
+        self.model, self.threshold, self.tolerance, self.ties = model, Fraction(threshold), tolerance, ties
+        self.values = [
+            [*(d.values or map(float, range(int(d.low), int(d.high) + 1))), *[None] * d.missing]
+            for d in (feature.domain for feature in model.features)
+        ]
+        self.units = range(len(self.values))
+        self.score, self.outcome = cache(self._score), cache(self._outcome)
+        self.inputs = list(itertools.product(*self.values))
+
+    def sample(self, seed, count):
+        return [self.inputs[k] for k in np.random.default_rng(seed).integers(len(self.inputs), size=count)]
+
+    def _score(self, point):
+        total = [Fraction(value) for value in self.model.intercept]
+        for term in self.model.terms:
+            values = [point[i] for i in term.features]
+            if isinstance(term, Table):
+                cell = tuple(
+                    0 if v is None else bisect.bisect(c, v) + 1
+                    for v, c in zip(values, term.cuts, strict=True)
+                )
+                part = map(Fraction, term.scores[cell])
+            elif values[0] is None:
+                part = map(Fraction, term.missing)
+            else:
+                piece = bisect.bisect(term.breaks, values[0])
+                t = Fraction(values[0]) - Fraction(term.origins[piece])
+                part = (
+                    sum(Fraction(c) * t**p for p, c in enumerate(own)) for own in term.coefficients[piece].T
+                )
+            total = [a + b for a, b in zip(total, part, strict=True)]
+        return total
+
+    def _outcome(self, point):
+        score = self.score(point)
+        if len(score) > 1:
+            return score.index(max(score))
+        return int(score[0] >= self.threshold if self.ties == "above" else score[0] > self.threshold)
+
+    def keeps(self, point, other):
+        if self.tolerance is not None:
+            return abs(self.score(other)[0] - self.score(point)[0]) <= Fraction(self.tolerance)
+        return self.outcome(other) == self.outcome(point)
+
+    def flipping_sets(self, point):
+        return {
+            frozenset(i for i in self.units if other[i] != point[i])
+            for other in self.inputs
+            if not self.keeps(point, other)
+        }
+
+    def minimal_reasons(self, point):
+        """Every sufficient set without a sufficient subset, smallest first."""
+        flips, found = self.flipping_sets(point), []
+        for size in range(len(self.units) + 1):
+            for held in map(set, itertools.combinations(self.units, size)):
+                if all(held & flip for flip in flips) and not any(other <= held for other in found):
+                    found.append(held)
+        return found
+
+    def share(self, point, held):
+        others = list(itertools.product(*([point[i]] if i in held else self.values[i] for i in self.units)))
+        return Fraction(sum(self.keeps(point, other) for other in others), len(others))
+
+    def shapley(self, worth):
+        count, worth = len(self.units), cache(worth)
+        return [
+            float(
+                sum(
+                    (worth(frozenset(held) | {i}) - worth(frozenset(held)))
+                    / (count * math.comb(count - 1, size))
+                    for size in range(count)
+                    for held in itertools.combinations(set(self.units) - {i}, size)
+                )
+            )
+            for i in self.units
+        ]
+
+    def neighbours(self, i):
+        """Every run of inputs that differ in one feature only, in the order of its values."""
+        for rest in itertools.product(*([None] if j == i else self.values[j] for j in self.units)):
+            yield [(*rest[:i], value, *rest[i + 1 :]) for value in self.values[i]]
+
+
+def indices(names):
+    return {int(name[1:]) for name in names}
