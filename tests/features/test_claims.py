@@ -52,7 +52,7 @@ def test_the_verdict_names_planted_wins_and_losses_and_knows_which_way_is_up():
     }
     text = verdict(0, shifts).text
     assert "memories on sparsity and spurious correlation removal" in text
-    assert "too, on spurious correlation removal); worse on absorption;" in text
+    assert "is as good on sparsity); worse on absorption;" in text
 
 
 def test_equal_coders_are_seldom_called_better():

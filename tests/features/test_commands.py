@@ -47,6 +47,7 @@ def test_a_comparison_states_every_measure_of_every_coder_and_verifies(compared)
     )
     assert compared.claim("sae/auto_interp").n == 3
     assert "--entities" in compared.claim("tc/ravel_causality").remedy
+    assert "three classes" in compared.claim("sae/tpp").remedy
     assert "worse on" in compared.claim("sae/verdict").text
     assert "passes over" in compared.html()
     assert len(proofglass.verify(compared).checked) == len(compared.claims) and proofglass.verify(compared).ok

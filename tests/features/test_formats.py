@@ -84,7 +84,10 @@ def test_cut_files_and_forms_that_a_format_lacks_are_refused(world, tmp_path):
         ("TopKSAE", {"k": 4, "rescale_acts_by_decoder_norm": True}),
         ("JumpReLUSAE", {}),
         ("GatedSAE", {}),
-        *((kind, {"d_out": 16}) for kind in ("Transcoder", "SkipTranscoder", "JumpReLUTranscoder")),
+        *(
+            (kind, {"d_out": 16, "apply_b_dec_to_input": False})
+            for kind in ("Transcoder", "SkipTranscoder", "JumpReLUTranscoder")
+        ),
     ],
 )
 def test_saelens_and_we_read_each_other_s_files(tmp_path, kind, options):

@@ -145,11 +145,11 @@ def standing(name: str, rival: str, found: Mapping[tuple[str, str], Outcome]) ->
 def _verdict(name: str, found: Mapping[tuple[str, str], Outcome]) -> Claim:
     result = standing(name, BASELINE, found)
     others = [standing(name, rival, found)["better"] for rival in MEMORIES[1:]]
-    outright = [key for key in result["better"] if all(key in better for better in others)]
+    matched = [key for key in result["better"] if not all(key in better for better in others)]
     who = "The random control" if name == "random" else name
     text = f"{who} is better than the layer's own memories on {_listed(result['better'])}"
-    if result["better"] and outright != result["better"]:
-        text += f" (than their top-k and normalised forms too, on {_listed(outright)})"
+    if matched:
+        text += f" (though their top-k or normalised form is as good on {_listed(matched)})"
     for key, words in (
         ("worse", "worse on"),
         ("level", "not measurably different on"),

@@ -36,7 +36,7 @@ class Corpus:
 
     def split(self, tokens: int) -> tuple["Corpus", "Corpus"]:
         """Return the first whole passages that reach so many tokens, and the rest."""
-        last = np.searchsorted(np.cumsum([len(row) - 1 for row in self.rows]), tokens)
+        last = int(np.searchsorted(np.cumsum([len(row) - 1 for row in self.rows]), tokens))
         cut = int(np.searchsorted(self.passages, self.passages[min(last, len(self.rows) - 1)], "right"))
         return Corpus(self.rows[:cut], self.passages[:cut]), Corpus(self.rows[cut:], self.passages[cut:])
 

@@ -16,7 +16,7 @@ from proofglass.core.errors import InputError, suggest
 from proofglass.core.files import write_bytes
 from proofglass.core.folder import is_finished, is_run
 from proofglass.core.text import parse_model, read_json, shown
-from proofglass.features.coders import Dictionary
+from proofglass.features.coders import Dictionary, Signals
 from proofglass.features.corpus import File
 from proofglass.models.activations import Tensor
 
@@ -91,7 +91,7 @@ def _check_numbers(dictionary: Dictionary) -> None:
         raise ValueError("some weights are not finite")
     if dictionary.rule in ("topk", "groupmax") and not 0 < dictionary.k <= len(dictionary.encoder):
         raise ValueError(f"k is {dictionary.k}")
-    signals = {dictionary.reads: torch.zeros(1, dictionary.encoder.shape[1])}
+    signals: Signals = {dictionary.reads: torch.zeros(1, dictionary.encoder.shape[1])}
     (dictionary.encode(signals) @ dictionary.directions).add(dictionary.offset(signals))
 
 

@@ -107,4 +107,7 @@ def outcomes_table(outcomes: Iterable[Outcome]) -> pa.Table:
 def scores_in(table: pa.Table) -> list[Scores]:
     """Read back what `outcomes_table` wrote."""
     groups = table.to_pandas().groupby(["metric", "coder"], sort=False)
-    return [Scores(*key, rows["score"].to_numpy(), rows["weight"].to_numpy()) for key, rows in groups]
+    return [
+        Scores(metric, coder, rows["score"].to_numpy(), rows["weight"].to_numpy())
+        for (metric, coder), rows in groups
+    ]

@@ -82,7 +82,7 @@ class Facts:
         lengths = [
             len(ids) for ids in encode(subject.network.tokenizer, [f" {name}" for name in self.entities])
         ]
-        entities = np.lexsort((random.random(len(lengths)), lengths))[:most]
+        entities = np.lexsort((random.random(len(lengths)), np.array(lengths)))[:most]
         kept = []
         for attribute in range(len(self.values)):
             own = [number for number, (asked, _) in enumerate(self.templates) if asked == attribute]

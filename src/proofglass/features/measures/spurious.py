@@ -54,7 +54,7 @@ def fit_spurious(vectors: Vectors, cells: Array, ablate: int) -> Fitted:
     wanted = int(np.argmin([weights @ (predict(biased, vectors.outputs) == label) for label in labels]))
     oracle, rival = (fit_probe(vectors.outputs, labels[which], weights) for which in (wanted, 1 - wanted))
     chosen = {
-        f"{name}/ablated": largest(effects, min(ablate, np.count_nonzero(effects)))
+        f"{name}/ablated": largest(effects, min(ablate, int(np.count_nonzero(effects))))
         for name, code in vectors.codes.items()
         for effects in [spurious_effects(code, rival, labels[1 - wanted])]
     }

@@ -77,6 +77,10 @@ def score_topics(vectors: Vectors, labels: Array, fitted: Fitted) -> Iterator[Ou
             pairs = zip(fitted[f"{name}/probes{size}"], fitted[f"{name}/ranked"], strict=True)
             predicted = [predict(probe, code.activations[:, features[:size]]) for probe, features in pairs]
             yield Scores(metric, name, credit(np.column_stack(predicted)).mean(1), weight)
+        if count < 3:
+            reason = "two classes share one probe, so every coder would score 0"
+            yield from gaps(["tpp"], [name], reason, "Give --topics three classes or more")
+            continue
         if accuracy.low <= 0.5:
             reason = (
                 f"probes on the whole layer reach only {accuracy.value:.2f}, so there is nothing to perturb"
