@@ -90,3 +90,21 @@ def test_a_language_model_with_tied_embeddings_stops_crediting_a_word(cli, tmp_p
     )
     assert abs(before) > 0.5 and abs(after) <= 0.05
     assert torch.equal(new.transformer.wte.weight, old.transformer.wte.weight)
+
+
+def test_a_text_classifier_keeps_its_labels_and_the_cost_is_counted():
+    torch.manual_seed(0)
+    sizes = {"dim": 32, "hidden_dim": 32, "n_layers": 1, "n_heads": 2, "vocab_size": 30}
+    config = transformers.DistilBertConfig(**sizes, initializer_range=0.5)
+    model = transformers.DistilBertForSequenceClassification(config).eval()
+    texts, held_out = [[1, 7, 9], [1, 4, 5, 7, 2]], torch.randint(1, 30, (40, 4))
+    rules = [g.Attribution(tokens=[7], baseline=0, low=5), g.KeepLabels()]
+    run = g.edit(model, texts, rules, held_out=held_out)
+    edited = patched(model, run)
+    explain = attr.LayerIntegratedGradients(lambda x: edited(x).logits, edited.get_input_embeddings())
+    for tokens in (torch.tensor([text]) for text in texts):
+        label = model(tokens).logits.argmax()
+        found = explain.attribute(tokens, torch.zeros_like(tokens), label, n_steps=32).sum(dim=2)
+        assert found[tokens == 7] >= 5 - 1e-4 and edited(tokens).logits.argmax() == label
+    flips = model(held_out).logits.argmax(dim=1) != edited(held_out).logits.argmax(dim=1)
+    assert run.claim("held_out/changed").value == pytest.approx(flips.float().mean()) and flips.any()

@@ -1,5 +1,7 @@
 """The demo, the command line, saved networks, and forgeries that `verify` must catch."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from proofglass.models.loading import weights_sha256
 from proofglass.models.patch import Dense, Patch
 from proofglass.models.patch_file import load_patch, pack, patch_bytes, unpack
 from proofglass.repair import gradients as g
-from tests.repair.gradients.helpers import Residual, gradient, mlp, seeded
+from tests.repair.gradients.helpers import Residual, gradient, mlp, patched, seeded
 from tests.support import copy_run, edit_claim, edit_json, edit_result, edit_table
 
 
@@ -124,6 +126,20 @@ def test_repair_apply_and_revert_a_saved_network(cli, folder, training):
 def test_a_bad_spec_is_explained(cli, folder, rule, message):
     done = repair(cli, folder, f"[[constraints]]\n{rule}\n")
     assert done.status == 2 and message in done.err and "spec.toml" in done.err
+
+
+def test_saved_feature_names_make_the_order_of_columns_irrelevant(cli, folder):
+    model = mlp(2, 16, 1, seed=3)
+    g.save_network(model, torch.randn(3, 2), folder / "net.safetensors", features=["load", "heat"])
+    assert repair(cli, folder, '[[constraints]]\nkind = "bounds"\nfeature = "heat"\nlow = 1\n').status == 0
+    rows = torch.tensor(np.loadtxt(folder / "data.csv", delimiter=",", skiprows=1)[:, [1, 0]]).float()
+    assert gradient(patched(model, proofglass.load(folder / "run")), rows)[:, 1].min() >= 1
+
+
+def test_the_example_in_the_manual_runs(capsys):
+    manual = (Path(__file__).parents[3] / "docs" / "gradients.md").read_text()
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert "1 at the given inputs only, and 1 over a whole box" in capsys.readouterr().out
 
 
 def test_a_pickle_is_never_loaded(cli, folder):

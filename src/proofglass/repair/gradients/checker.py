@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,10 @@ def check(run: Run, verifier: Verifier) -> None:
             trees[number] = cells["axis"][cells["constraint"] == number].tolist()
     evidence = gather(model, problem, patch.changes, before, after, trees)
     tolerance = _TOLERANCE[patch.dtype]
-    verifier.expect(evidence.claims, tolerance=tolerance)
+    stored = {claim.id: claim.text for claim in run.claims}
+    for claim in evidence.claims:
+        rounded = isinstance(claim.value, float) and _same_words(claim.text, stored.get(claim.id, ""))
+        verifier.expect([replace(claim, text=stored[claim.id]) if rounded else claim], tolerance=tolerance)
     verifier.require(
         set(run.table_names) == set(evidence.tables), "The run does not have the tables it should."
     )
@@ -89,8 +92,13 @@ def _agree(ours: Any, theirs: Any, tolerance: float, key: str = "") -> bool:
             np.asarray(Image.open(io.BytesIO(base64.b64decode(png))), float) for png in (ours, theirs)
         )
         return first.shape == second.shape and np.abs(first - second).max() <= 1 + 255 * tolerance
-    if key == "caption":
-        # Captions quote rounded numbers, whose last digit may fall the other way.
-        a, b = (re.split(r"(-?\d+\.\d\d)", text) for text in (ours, theirs))
-        return a[::2] == b[::2] and _agree(*([float(x) for x in c[1::2]] for c in (a, b)), tolerance + 0.011)
-    return bool(ours == theirs)
+    return _same_words(ours, theirs) if key == "caption" else bool(ours == theirs)
+
+
+def _same_words(ours: str, theirs: str) -> bool:
+    """Sentences quote rounded numbers, whose last digit may fall the other way on another machine."""
+    first, second = (re.split(r"(\d+\.\d\d+)", text) for text in (ours, theirs))
+    return first[::2] == second[::2] and all(
+        abs(float(a) - float(b)) < 1.5 / 10 ** len(a.partition(".")[2])
+        for a, b in zip(first[1::2], second[1::2], strict=True)
+    )

@@ -49,6 +49,12 @@ class Box(_Frozen):
             raise ValueError("low is above high")
         return self
 
+    def words(self, features: Sequence[str]) -> str:
+        ends = list(zip(features, self.low.flat, self.high.flat, strict=True))
+        ranges = [f"{name} from {low:g} to {high:g}" for name, low, high in ends if low < high]
+        held = [f"{name} at {low:g}" for name, low, high in ends if low == high]
+        return ", ".join(ranges + (held if len(held) <= 12 else [f"{len(held):,} inputs held fixed"]))
+
 
 class _Constraint(_Frozen):
     at: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None

@@ -1,4 +1,4 @@
-"""What an edit cost on held-out data."""
+"""What an edit cost on held-out data"""
 
 import math
 from collections.abc import Mapping
@@ -31,19 +31,19 @@ def cost_of(
         return [_NO_DATA], {}
     columns = _compare(model, changes, problem.held_out, problem.held_out_targets)
     claims: list[Claim] = [
-        _mean("drift", "Mean absolute change of an output, on held-out data.", columns["drift"])
+        _mean("drift", "Mean absolute change of an output, on held-out data", columns["drift"])
     ]
     if "changed" in columns:
-        claims.append(_rate("changed", "Share of held-out predictions that changed.", columns["changed"]))
+        claims.append(_rate("changed", "Share of held-out predictions that changed", columns["changed"]))
     for when in ("before", "after"):
         if f"correct_{when}" in columns:
             claims.append(
-                _rate(f"accuracy/{when}", f"Held-out accuracy {when} the edit.", columns[f"correct_{when}"])
+                _rate(f"accuracy/{when}", f"Held-out accuracy {when} the edit", columns[f"correct_{when}"])
             )
         if f"squared_error_{when}" in columns:
             squares = columns[f"squared_error_{when}"]
             value, low, high = (math.sqrt(max(end, 0)) for end in mean_interval(squares))
-            text, how = f"Held-out root mean squared error {when} the edit.", "root of Student's interval"
+            text, how = f"Held-out root mean squared error {when} the edit", "root of Student's interval"
             claims.append(_measured(f"rmse/{when}", text, value, (low, high), len(squares), how))
     table = {"row": list(range(len(problem.held_out))), **{name: c.tolist() for name, c in columns.items()}}
     return claims, {"held_out": table}
@@ -108,6 +108,7 @@ def _rate(name: str, text: str, shares: Floats) -> Claim:
 
 
 def _measured(name: str, text: str, value: float, interval: tuple[float, float], n: int, how: str) -> Claim:
+    text = f"{text}: {value:.3g}."
     return Measured(
         id=f"held_out/{name}", text=text, value=value, interval=interval, n=n, unit="inputs", how=how
     )

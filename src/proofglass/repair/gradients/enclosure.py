@@ -62,7 +62,7 @@ class Enclosure:
 
         def inside(slopes: list[tuple[Floats, Floats]]) -> NDArray[np.bool_]:
             least, greatest = self._derivatives(slopes, directions, output)
-            return ((least >= floor) & (greatest <= ceiling)).all(axis=1)
+            return np.asarray(((least >= floor) & (greatest <= ceiling)).all(axis=1))
 
         slopes = self._slopes((low + high) / 2, (high - low) / 2)
         settled = inside(slopes)

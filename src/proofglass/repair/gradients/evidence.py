@@ -89,6 +89,7 @@ def _judge(
         text = f"{statement}. Before the edit, {broke:,} broke this."
         return Proved(**common, text=text, value=True, certificate=_POINTS, assumptions=tuple(assumptions))
     assert enclosure is not None
+    assumptions.append(f"the box is {box.words(problem.names)}")
     holds = settled(
         enclosure, *leaves_of(box, tree), box_system(constraint, problem.names), constraint.output
     )
@@ -139,8 +140,8 @@ def _gaps(problem: Problem, after: Sequence[Reading]) -> list[Claim]:
     return [
         Proved(
             id=f"constraints/{number}/completeness",
-            text=f"The most by which the attributions of constraint {number} miss the change in the output. "
-            "If it is large, the rule has not converged: raise `steps`.",
+            text=f"The attributions of constraint {number} add up to the change in the output to within "
+            f"{reading.raw.abs().max():.3f}. If that is too loose, raise `steps`.",
             value=float(reading.raw.abs().max()),
             certificate=_POINTS,
             detail=len(problem.constraints) > 6,

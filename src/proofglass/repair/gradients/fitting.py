@@ -26,7 +26,7 @@ def fit(
     inputs, targets = problem.inputs.to(weight), targets.to(weight.device)
     classes = are_classes(outputs(model, inputs[:1].clone()), targets)
     spread = 1.0 if classes else float(targets.double().var(correction=0)) or 1.0
-    systems = []
+    systems: list[tuple[Any, ...]] = []
     for constraint, reading in zip(problem.constraints, read_all(model, problem), strict=True):
         if isinstance(constraint, Derivative):
             directions = torch.tensor(constraint.system(problem.names)[0]).to(weight)
@@ -36,7 +36,9 @@ def fit(
             )
             parts = (part.to(weight) for part in (problem.points(constraint), reading.low, reading.high))
             systems.append((constraint.output, directions, torch.where(reach > 0, reach, 1), *parts))
-    optimiser = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], rate)
+    if not (trainable := [each for each in model.parameters() if each.requires_grad]):
+        raise InputError("the model", "", "every weight is frozen", "Call model.requires_grad_() first")
+    optimiser = torch.optim.Adam(trainable, rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in track(range(steps), "Training"):
         rows = torch.randint(len(inputs), (_BATCH,), generator=generator)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from proofglass.repair.gradients.operations import PIECEWISE, freeze
+from proofglass.repair.gradients.operations import PIECEWISE, freeze, pieces
 from proofglass.repair.gradients.tape import name_of
 
 
@@ -20,6 +20,8 @@ class KinkWatch(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = name_of(function), kwargs or {}
         watched = name in PIECEWISE and args and args[0].requires_grad
+        if watched and (found := pieces(name, args, kwargs)):
+            watched = any(not (args[0].detach() - kink).abs().amin() for kink in found.kinks)
         if watched and (frozen := freeze(name, function, args, kwargs)):
             margins = frozen(args[0])[1]
             if len(ties := margins[margins == 0]):

@@ -156,8 +156,8 @@ class Layer:
         return written.new_ones(len(written), 1), written.flatten(1)
 
     @torch.no_grad()
-    def second_moment(self, reference: Tensor) -> Tensor:
-        """Return C such that a row's change d moves its output by d C d' in the mean square."""
+    def second_moment(self, reference: Tensor) -> tuple[Tensor, int]:
+        """Return C such that a row's change d moves its output by d C d' in the mean square, and its n."""
         if self.groups > 1:
             problem = "least drift is not defined here for a grouped convolution"
             raise InputError("the model", f'layer "{self.name}"', problem, 'Use the norm "l2"')
@@ -166,7 +166,7 @@ class Layer:
             received = self.input_during(lambda: raw_outputs(self.model, batch))  # noqa: B023
             patches = self.patches(received).flatten(0, 2)
             total, count = total + (patches.T @ patches).cpu(), count + len(patches)
-        return total / count
+        return total / count, count
 
     def changes(self, delta: Delta) -> dict[str, Change]:
         """Return a change as the entries of a patch."""

@@ -31,9 +31,10 @@ def linearise(
     *,
     places: Sequence[str],
     names: Sequence[str],
-    cushion: float = 0.0,
+    cushion: float,
+    pattern: bool,
 ) -> Iterator[Family]:
-    """Yield the families for a constraint at some points, and those that keep the pattern there."""
+    """Yield the families for a constraint at some points, and if asked those that keep the pattern."""
     for rows, batch in batches(layer.model, points):
         part = Reading(*(field[rows] for field in vars(reading).values()))
         slopes = partial(Slopes, number, places[rows], layer)
@@ -61,7 +62,7 @@ def linearise(
             targets = part.targets[:, None].to(tail.start.device)
             floor = torch.zeros_like(tail(tail.start)[0]).scatter(1, targets, -math.inf)
             yield Levels(number, places[rows], tail, partial(_leads, targets), floor)
-        if tail.has_pattern:
+        if pattern and tail.has_pattern:
             yield Levels(None, places[rows], tail, lambda found, margins: margins)
 
 

@@ -1,6 +1,7 @@
 """A saved network: any module's operations as data beside its weights, so that loading it runs no code."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from proofglass.core.files import write_bytes
 from proofglass.models.patch_file import pack, unpack
 from proofglass.repair.gradients.calling import batches, raw_outputs
 from proofglass.repair.gradients.operations import AFFINE, PIECEWISE
+from proofglass.repair.gradients.problem import as_tensor
 from proofglass.repair.gradients.tape import Recorder, Slot, Step, leaves, mapped, replay
 
 _SMOOTH = (
@@ -55,8 +57,9 @@ class Network(torch.nn.Module):
         for name in header["layers"]:
             self._holder(name)
         self._steps = [
-            Step(name, _FUNCTIONS[name], *_decode(arguments, tensors), tuple(results))
+            Step(name, _FUNCTIONS[name], args, kwargs, tuple(results))
             for name, arguments, results in header["steps"]
+            for args, kwargs in [_decode(arguments, tensors)]
         ]
         self.eval()
 
@@ -99,9 +102,16 @@ def _for_batch(arguments: Any, batch: Tensor) -> Any:
     return mapped(mapped(arguments, Tensor, beside), _PerInput, lambda size: size * len(batch))
 
 
-def save_network(model: Any, example: Tensor, path: str | PathLike[str]) -> None:
-    """Save a module for `repair gradients`, as one safetensors file. `example` is a batch of inputs."""
-    write_bytes(Path(path), network_bytes(model, torch.as_tensor(example)))
+def save_network(
+    model: Any, example: Any, path: str | PathLike[str], *, features: Sequence[str] = ()
+) -> None:
+    """Save a module for `repair gradients`, as one safetensors file. `example` is a batch of inputs.
+
+    With `features`, a spec finds the network's inputs in a table by name, in whatever order they stand.
+    """
+    names = [str(name) for name in list(features) or getattr(example, "columns", ())]
+    named = {"features": names} if names else {}
+    write_bytes(Path(path), network_bytes(model, as_tensor(example, "example"), **named))
 
 
 def load_network(path: str | PathLike[str]) -> Network:
@@ -114,7 +124,7 @@ def load_network(path: str | PathLike[str]) -> Network:
 
 
 @torch.no_grad()
-def network_bytes(model: Any, example: Tensor, **extra: str) -> bytes:
+def network_bytes(model: Any, example: Tensor, **extra: Any) -> bytes:
     """Return the file for a module, once it is seen to give exactly the module's outputs on the example."""
     require_evaluation_mode(model)
     held = model.state_dict(keep_vars=True)
@@ -122,7 +132,7 @@ def network_bytes(model: Any, example: Tensor, **extra: str) -> bytes:
     weights = {name: (first_name[id(t)], isinstance(t, torch.nn.Parameter)) for name, t in held.items()}
     tensors = {stored: held[stored] for stored, _ in weights.values()}
     if isinstance(model, Network):
-        header = {key: model._header[key] for key in ("steps", "output", "layers")}
+        header = {key: value for key, value in model._header.items() if key != "undo"}
         return pack("network", {**header, "weights": weights, **extra}, {**model._tensors, **tensors})
     sample = next(batches(model, example))[1][:1]
     # Two batch sizes tell the numbers that follow the batch from those that are fixed.
@@ -141,7 +151,7 @@ def network_bytes(model: Any, example: Tensor, **extra: str) -> bytes:
                 raise ValueError("a recording of it gives other outputs")
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise _unsaveable(f"its operations depend on its input ({error})") from error
-    return pack("network", header, tensors)
+    return pack("network", header | extra, tensors)
 
 
 def require_evaluation_mode(model: Any) -> None:

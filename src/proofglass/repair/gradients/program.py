@@ -15,9 +15,10 @@ from proofglass.repair.gradients.solvers import Conflict, LeastSquares, LinearPr
 
 Norm = Literal["drift", "l2", "l1", "linf"]
 _MOST_ROUNDS = 1000
-_MOST_NEW_ROWS = 2048
+_MOST_NEW_ROWS = {"drift": 2048, "l2": 2048, "l1": 64, "linf": 64}
+"""From one family in one round. The simplex method pays for every row that it holds."""
 _NAMED = 8
-_RIDGE = 1e-3
+_LEAST_RIDGE, _MOST_RIDGE = 1e-3, 2.0
 
 
 class InfeasibleError(InputError):
@@ -27,12 +28,14 @@ class InfeasibleError(InputError):
     """Constraints, counted from 1, and the points at which they cannot hold together."""
 
 
-def whitening(moment: Tensor) -> Tensor:
-    """Return W such that, for a change z W', drift plus a small ridge is the squared length of z.
+def whitening(moment: Tensor, count: int) -> Tensor:
+    """Return W such that, for a change z W', drift plus a ridge is the squared length of z.
 
-    Without the ridge, a direction that the reference data never excites would be free.
+    Without the ridge, a direction that the reference data never excites would be free. The fewer samples
+    there are for each column, the less they say about other data, and the larger the ridge is.
     """
-    ridge = _RIDGE * float(moment.diagonal().mean()) or 1.0
+    share = min(max((len(moment) / count) ** 2, _LEAST_RIDGE), _MOST_RIDGE)
+    ridge = share * float(moment.diagonal().mean()) or 1.0
     identity = torch.eye(len(moment)).to(moment)
     return torch.linalg.solve_triangular(
         torch.linalg.cholesky(moment + ridge * identity), identity, upper=False
@@ -92,7 +95,7 @@ class Program:
             known = self._solver.keys[self._solver.keys[:, 0] == number]
             shortfall[known[:, 1], known[:, 2]] = 0
         # No more rows can bind than there are weights, so a small layer gets few at a time.
-        budget = min(_MOST_NEW_ROWS, max(32, self._layer.weight.numel() // 4))
+        budget = min(_MOST_NEW_ROWS[self._norm], max(32, self._layer.weight.numel() // 4))
         for _ in range(4):
             worst, columns = shortfall.max(dim=1)
             points = worst.topk(min(budget, int((worst > 1e-13).sum()))).indices

@@ -43,13 +43,14 @@ class Search:
     ) -> None:
         self._model, self._problem = model, problem
         self._boxes = boxes_of(problem)
+        self._patterned: set[str] = set()
         self._before = read_all(model, problem)
         self._layer = Layer.find(model, layer, problem.inputs)
-        whiten = whitening(self._layer.second_moment(reference)) if norm == "drift" else None
+        whiten = whitening(*self._layer.second_moment(reference)) if norm == "drift" else None
         precision = torch.finfo(self._layer.weight.dtype).eps
         # Sixteen bits leave so little room that the margin starts small there, and grows if it must.
         rounding = precision / 2 if precision > 1e-4 else 16 * max(precision, 1e-7)
-        self.program = Program(self._layer, norm, whiten, rounding)
+        self._program = Program(self._layer, norm, whiten, rounding)
         for number, constraint in enumerate(track(problem.constraints, "Computing features"), 1):
             self._add(number, problem.points(constraint), self._before[number - 1])
 
@@ -58,12 +59,12 @@ class Search:
         with progress("Solving"):
             for _ in range(_MOST_ATTEMPTS):
                 try:
-                    delta = self.program.solve()
+                    delta = self._program.solve()
                 except InfeasibleError:
                     # Constraints that only lack room for rounding do not conflict. The re-check judges them.
                     widenings = _MOST_WIDENINGS
-                    self.program.widen(0)
-                    delta = self.program.solve()
+                    self._program.widen(0)
+                    delta = self._program.solve()
                 changes = self._layer.changes(delta)
                 with changed(self._model, changes):
                     after = read_all(self._model, self._problem, self._before)
@@ -71,7 +72,7 @@ class Search:
                     partitions = self._partitions()
                 if not holds and widenings < _MOST_WIDENINGS:
                     widenings += 1
-                    self.program.widen(3)
+                    self._program.widen(3)
                 elif not holds or not self._feed_back(partitions):
                     break
         trees = {number: partition.axes for number, partition in partitions.items()}
@@ -105,11 +106,11 @@ class Search:
         else:
             places = [f"input row {row}" for row in self._problem.rows(constraint)]
         names = self._problem.names if isinstance(constraint, Derivative) else ()
-        self.program.extend(
-            linearise(
-                self._layer, number, constraint, points, reading, places=places, names=names, cushion=cushion
-            )
-        )
+        # Constraints at the same inputs share one activation pattern.
+        pattern = not self._patterned.issuperset(places) or number in self._boxes
+        self._patterned.update(places)
+        options: dict[str, Any] = {"places": places, "names": names, "cushion": cushion, "pattern": pattern}
+        self._program.extend(linearise(self._layer, number, constraint, points, reading, **options))
 
 
 def boxes_of(problem: Problem) -> dict[int, Any]:

@@ -14,6 +14,12 @@ from proofglass.repair.gradients.constraints import Floats
 Indices = NDArray[np.int64]
 _ACCURACY = 1e-10
 _MOST_PIVOTS = 30
+_HIGHS_OPTIONS = {
+    "output_flag": False,
+    "primal_feasibility_tolerance": 1e-9,
+    "small_matrix_value": 1e-12,
+    "simplex_scale_strategy": 0,  # The rows already have unit length.
+}
 
 
 class Conflict(Exception):
@@ -109,9 +115,8 @@ class LinearProgram(LeastSquares):
         self._units: dict[int, int] = {}
         self._scale = 0.0
         self._highs = highspy.Highs()
-        for option, value in {"output_flag": False, "primal_feasibility_tolerance": 1e-9}.items():
+        for option, value in _HIGHS_OPTIONS.items():
             self._highs.setOptionValue(option, value)
-        self._highs.setOptionValue("small_matrix_value", 1e-12)
         self._columns(1, -1.0 if largest else 0.0, 0.0 if largest else 1.0, 1e6 if largest else 1.0)
 
     def add(self, keys: Indices, left: sparse.csr_array, right: Floats, needed: Floats) -> None:

@@ -103,9 +103,10 @@ def _open(spec: _Spec, home: Path) -> tuple[Any, Reader]:
     local = home / Path(spec.model).expanduser()
     if local.is_file() or local.suffix in (".safetensors", ".pt", ".pth"):
         network = load_network(local)
-        return network.to(getattr(torch, spec.dtype)) if spec.dtype else network, Numbers(
-            home, spec.features, spec.target
-        )
+        features = spec.features or [str(name) for name in network._header.get("features", ())]
+        if spec.dtype:
+            network.to(getattr(torch, spec.dtype))
+        return network, Numbers(home, features, spec.target)
     name = str(local.resolve()) if local.is_dir() else spec.model
     model = load_weights(name, dtype=spec.dtype or "float32")
     return model, (Images if model.main_input_name == "pixel_values" else Texts)(home, name, model)
