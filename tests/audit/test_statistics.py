@@ -132,3 +132,8 @@ def test_a_poor_judges_interval_reaches_the_true_rate():
     assert statistics.widen_difference((0.11, 0.13), agreement, 1)[1] > 0.12 / 0.6
     coin = Agreement(both_yes=5, people_only=5, both_no=5, judge_only=5)
     assert statistics.widen_difference((0.11, 0.13), coin, 1) == (-1, 1)
+
+
+def test_lost_replies_raise_the_smallest_detectable_effect():
+    whole, holed = compare([0] * 100, [0] * 100), compare([0] * 100 + [None] * 100, [0] * 100 + [None] * 100)
+    assert holed.detectable == pytest.approx(whole.detectable + 0.5)

@@ -147,7 +147,7 @@ class _Pairs:
         self.complete = self.least[whole], self.clusters[whole]
 
     def conclude(self, test: tuple[float, float, float] | None) -> Comparison:
-        contrast, (differences, clusters) = self.contrast, self.complete
+        contrast, differences = self.contrast, self.complete[0]
         ending = contrast.measure.flag + (f" {contrast.note}" if contrast.note else "")
         if not len(differences):
             text, bounds = f"{contrast.label}: not measured.{ending}", (-self.reach, self.reach)
@@ -160,7 +160,7 @@ class _Pairs:
         direction, verdict = 0, ""
         if test:
             p, adjusted, share = test
-            detectable = statistics.detectable_effect(differences, clusters, statistics.ALPHA * share)
+            detectable = self._detectable(statistics.ALPHA * share)
             if adjusted <= statistics.ALPHA and (interval[0] > 0 or interval[1] < 0):
                 direction = 1 if value > 0 else -1
             verdict = _verdict(adjusted, direction, detectable)
@@ -183,6 +183,14 @@ class _Pairs:
             detectable=detectable,
             direction=direction,
         )
+
+    def _detectable(self, alpha: float) -> float | None:
+        """To be found, a difference must also outweigh the unscored replies at their worst."""
+        effect = statistics.detectable_effect(*self.complete, alpha)
+        if effect is None:
+            return None
+        effect += float((self.most - self.least).mean()) / 2
+        return effect if effect <= self.reach else None
 
     def _interval(self) -> statistics.Interval:
         low = statistics.difference_interval(self.least, self.clusters, self.reach)[0]
@@ -217,7 +225,7 @@ def _verdict(adjusted: float, direction: int, detectable: float | None) -> str:
             f" The scored pairs differ ({p}), but unscored replies or the judge's error could explain that."
         )
     if detectable is None:
-        return " There are too few independent items to find any difference."
+        return " There are too few scored, independent items to find any difference."
     return f" No difference was found ({p}); one under {100 * detectable:.1f} points could have been missed."
 
 
