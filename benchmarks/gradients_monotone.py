@@ -86,10 +86,12 @@ def full_program(model, x, layer, limit):
         change = torch.tensor(np.subtract(*np.split(found.x, 2))).float().reshape(-1, WIDTH + 1)
         model[layer].weight.data += change[:, :-1]
         model[layer].bias.data += change[:, -1]
+    else:
+        print(f"The full program gave no answer: {found.message}")
     return model
 
 
-def main(path, limit=40):
+def main(path, limit=180):
     frame = pd.read_csv(path)
     mixes = frame.groupby(list(frame.columns[:7])).ngroup().to_numpy()
     held = torch.tensor(np.random.default_rng(0).random(mixes.max() + 1)[mixes] < 0.2)
