@@ -107,7 +107,7 @@ def explained(question: Question, rows: pa.Table, base: Floats, production: Prod
         text = f"Holding {held} is proved to suffice for {verdicts.count(True):,} of {len(rows):,} rows"
         text += f", and {verdicts.count(False):,} have a counterexample."
         claims.append(_unless_open("proposed", text, verdicts.count(True), verdicts.count(None)))
-    mean = ", ".join(f"{value:.4g}" for value in base)
+    mean = ", ".join(f"{round(value, 4) + 0.0:.6g}" for value in base)
     text = f"Each row's SHAP values are exact, and lead from the background's mean score ({mean}) to its own."
     assumption = "Interventional values on the scale of the score, to floating-point rounding."
     return [
@@ -163,11 +163,13 @@ def counted(question: Question, rows: pa.Table, shap: pa.Table | None, method: s
         lead = f"With reasons chosen for a probability of {settings['probability']:g}"
         lead += f" ({lengths(rows, 'held').mean():.1f} features on average, not proved fewest)"
     low, high = (rows[end].to_numpy() for end in ("low", "high"))
-    text = f"{lead}, between {low.mean():.4%} and {high.mean():.4%} of completions keep a row's outcome, on average."
+    text = f"{lead}, {low.mean():.4%} to {high.mean():.4%} of completions keep a row's outcome, on average."
     claims = [_bracket("share", text, low, high, method, measure, settings, ROWS)]
     if shap is not None:
         low, high = (shap[end].to_numpy() for end in ("low", "high"))
-        text = f"SHAP values of the decision are bracketed for {len(rows):,} rows, each within {np.max(high - low):.2g}."
+        text = (
+            f"The decision's SHAP values are bracketed for {len(rows):,} rows, to {np.max(high - low):.2g}."
+        )
         claims.append(
             _bracket("decision_shap", text, low, high, method, measure, settings, "tables/shap.parquet")
         )

@@ -135,8 +135,8 @@ def steps(model: Model, two_sided: bool) -> list[Step]:
 
 def planned(model: Model, plan: list[Step]) -> list[Claim]:
     sizes = cells(model)
-    text = f"The model has {len(sizes)} features and {len(model.pairs)} pairs, with {sum(sizes):,} values, bins or pieces"
-    text += f" that combine in about 10^{round(sum(map(math.log10, sizes)))} ways."
+    text = f"The model has {len(sizes)} features and {len(model.pairs)} pairs, with {sum(sizes):,} values,"
+    text += f" bins or pieces that combine in about 10^{round(sum(map(math.log10, sizes)))} ways."
     caveat = "The class is for the worst model of this shape. The time is an estimate, and is not part of the proof."
     return [
         Proved(id="cells", text=text, value=sum(sizes), certificate="the model"),

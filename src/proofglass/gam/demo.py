@@ -17,5 +17,4 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
     with scratch_inputs() as folder:
         applicants = folder / "modeldata-credit_data.csv"
         loans.iloc[fitted.table("holdout")["row"]].to_csv(applicants, index=False)
-        model = gam.load_model(fitted)
-        return gam.explain(model, applicants, adverse="bad", cutoff=0.4, seed=seed, out=out, force=force)
+        return gam.explain(fitted, applicants, adverse="bad", cutoff=0.4, seed=seed, out=out, force=force)

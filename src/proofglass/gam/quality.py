@@ -75,7 +75,8 @@ def quality(model: Model, scores: Floats, target: Floats, held: Array, seed: int
     if model.classes is None:
         errors, naive = np.square(scores[:, 0] - truth), np.square(training.mean() - truth)
         rmse = bootstrap(lambda rows: np.sqrt(errors[rows].mean()), n, seed=seed)
-        text = f"On held-out rows the root mean squared error is {{:,.5g}}, against {np.sqrt(naive.mean()):,.5g} for the mean."
+        text = "On held-out rows the root mean squared error is {:,.5g},"
+        text += f" against {np.sqrt(naive.mean()):,.5g} for always giving the mean."
         claims.append(measured("rmse", text, rmse, "percentile bootstrap"))
         if np.ptp(truth) == 0:
             reason = "The held-out targets are all the same."

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from proofglass.core.errors import InputError
 from proofglass.core.inputs import Embedded, Source
+from proofglass.core.run import Run
 from proofglass.core.tables import Table, TableSource, read_table
 from proofglass.gam.cases import Cases, read_cases
 from proofglass.gam.decision import Decision, decide, responses
@@ -82,7 +83,9 @@ class Question(Subject):
 def open_subject(source: ModelSource, domain: Specification | None) -> Subject:
     model = load_model(source)
     entries, name = read_specification(domain, "the domain")
-    stored = model_path(source) or Embedded(".json", to_json(model).encode())
+    # A run may live in a temporary folder, so its model is copied like one held in memory.
+    path = None if isinstance(source, Run) else model_path(source)
+    stored = path or Embedded(".json", to_json(model).encode())
     return Subject(
         model=with_domains(model, entries, name), inputs={"model": stored}, settings={"domain": entries}
     )

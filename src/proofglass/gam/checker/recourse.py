@@ -119,7 +119,7 @@ class _Row:
         joint = {edge: np.array([pairs[edge] for _, _, pairs in tables]) for edge in tables[0][2]}
         useful = [_undominated(g, gains[g], joint, 4 * numbers.error) for g in range(len(costs))]
         bonus = [np.zeros(table.shape) for table in gains]
-        for (g, h), table in joint.items():
+        for (g, _), table in joint.items():
             bonus[g] += table.max(axis=2)
         owner = np.repeat(np.arange(len(costs)), [len(kept) for kept in useful]).astype(np.intp)
         place = np.concatenate([np.empty(0, dtype=np.intp), *useful])

@@ -7,8 +7,8 @@ import numpy as np
 
 from proofglass.core.errors import InputError
 from proofglass.gam.model import LARGEST_WEIGHT, Curve, Floats, Model, Network, Table, Term
-from proofglass.gam.solve.boxes import Least, minimise
 from proofglass.gam.segments import roundest, segments
+from proofglass.gam.solve.boxes import Least, minimise
 
 _LISTED_INTEGERS = 2048
 
@@ -41,7 +41,7 @@ class Unit:
 
 def build_units(model: Model) -> tuple[Unit, ...]:
     units = tuple(_unit(model, name, features) for name, features in model.groups.items())
-    for unit, term in ((unit, term) for unit in units for term in unit.terms):
+    for unit, term in ((each, term) for each in units for term in each.terms):
         with np.errstate(all="ignore"):
             undefined = ~(np.abs(term.evaluate(unit.columns)) < LARGEST_WEIGHT).all(axis=1)
         if undefined.any():

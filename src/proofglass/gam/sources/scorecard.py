@@ -1,5 +1,6 @@
 """Points scorecards typed as a table of `feature`, `value` and `points`."""
 
+import itertools
 import math
 import re
 from dataclasses import dataclass
@@ -89,7 +90,7 @@ def _read_feature(
             )
     ordered = sorted(found for found in ranges.values() if found)
     cuts, lines, integer = [ordered[0].start], [other, ordered[0].row], False
-    for before, after in zip(ordered, ordered[1:], strict=False):
+    for before, after in itertools.pairwise(ordered):
         if after.start < before.stop:
             problem = f"{shown(cells[after.row])} overlaps {shown(cells[before.row])}"
             raise data.error(after.row, "value", problem, "Say which holds the shared end, as in [18, 25)")

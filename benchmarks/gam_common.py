@@ -1,0 +1,53 @@
+"""What the benchmarks of additive models share: the Adult table, its models and a stopwatch."""
+
+import argparse
+import pickle
+import time
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from proofglass import gam
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "tabular"
+warnings.simplefilter("ignore")
+
+
+def arguments(description, parts):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of: {', '.join(parts)}")
+    parser.add_argument(
+        "--cache", type=Path, help="a folder of your own in which fitted EBMs are kept as pickles"
+    )
+    return parser.parse_args()
+
+
+def adult(part):
+    frame = pd.read_csv(DATA / f"adult_{part}.csv.gz", keep_default_na=False, na_values=[""])
+    return frame.drop(columns="income"), frame["income"]
+
+
+def adult_ebm(pairs, cache):
+    """Return interpret's default EBM, or one bag without pairs, and our model of it."""
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    path = cache and cache / ("adult.pkl" if pairs else "adult0.pkl")
+    if path and path.exists():
+        ebm = pickle.loads(path.read_bytes())
+    else:
+        options = {} if pairs else {"interactions": 0, "outer_bags": 1}
+        ebm = ExplainableBoostingClassifier(n_jobs=1, **options).fit(*adult("train"))
+        if path:
+            path.write_bytes(pickle.dumps(ebm))
+    return ebm, gam.load_model(ebm)
+
+
+def timed(function, repeats=1):
+    """Return the least time of so many calls, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
