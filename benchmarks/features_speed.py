@@ -63,9 +63,7 @@ def gather(text: Path, tokens: int) -> None:
             "TransformerLens, and our batches": lambda groups=by_length: theirs(groups, stop_at_layer=7),
         }
         ours(rows=rows[:4]), theirs([[0, 1, 2, 3]], stop_at_layer=7)
-        results = {
-            name: min((timed(arm) for _ in range(2)), key=lambda run: run[0]) for name, arm in arms.items()
-        }
+        results = {name: timed(arm) for name, arm in arms.items()}
         for name, (seconds, _) in results.items():
             ratio = seconds / results["proofglass"][0]
             print(f"{dtype:9} {name:34} {tokens / seconds:6,.0f} tokens/s  {ratio:.2f}x")
@@ -125,7 +123,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["gather", "train"])
     parser.add_argument("text", type=Path)
-    parser.add_argument("--tokens", type=int, default=3000, help="to time gathering on")
+    parser.add_argument("--tokens", type=int, default=6000, help="to time gathering on")
     parser.add_argument("--steps", type=int, default=100, help="of SAELens")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the training activations")
     given = parser.parse_args()

@@ -43,7 +43,8 @@ def test_a_comparison_states_every_measure_of_every_coder_and_verifies(compared)
     assert compared.claim("ff/explained_variance").value == pytest.approx(1, abs=1e-9)
     gap = compared.claim("sae/explained_variance/difference")
     assert (
-        gap.value == pytest.approx(compared.claim("sae/explained_variance").value - 1) and gap.interval[1] < 0
+        gap.value == pytest.approx(compared.claim("sae/explained_variance").value - 1, abs=2e-6)
+        and gap.interval[1] < 0
     )
     assert compared.claim("sae/auto_interp").n == 3
     assert "--entities" in compared.claim("tc/ravel_causality").remedy

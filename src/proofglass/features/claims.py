@@ -57,14 +57,19 @@ def score_claim(outcome: Outcome, *, detail: bool = True) -> Claim:
     return Measured(
         id=id,
         text=f"{name} scores {figure(value)} on {metric.label} (doing nothing: {metric.nothing:g}).",
-        value=value,
-        interval=(low, high),
+        value=_rounded(value),
+        interval=(_rounded(low), _rounded(high)),
         n=len(values),
         unit=metric.unit,
         errors=outcome.errors,
         how=how,
         detail=detail,
     )
+
+
+def _rounded(value: float) -> float:
+    """Drop the digits that single precision does not carry."""
+    return round(value, 6) + 0.0
 
 
 def figure(value: float) -> str:
@@ -116,8 +121,8 @@ def _difference_claim(ours: Scores, baseline: Scores) -> Claim:
     return Measured(
         id=f"{ours.coder}/{ours.metric}/difference",
         text=f"On {metric.label}, {ours.coder} minus {BASELINE} is {figure(found.estimate.value)}.",
-        value=found.estimate.value,
-        interval=found.estimate.interval,
+        value=_rounded(found.estimate.value),
+        interval=(_rounded(found.estimate.low), _rounded(found.estimate.high)),
         n=found.n,
         unit=metric.unit,
         how=f"Student's interval, {'paired' if found.paired else 'two samples'}",

@@ -60,7 +60,7 @@ def _described(settings: CompareSettings, dictionaries: Mapping[str, Dictionary]
     for name, dictionary in dictionaries.items():
         kind = "transcoder" if dictionary.reads == "ff_in" else "sparse autoencoder"
         size = f"{len(dictionary.directions):,} features, training budget not recorded"
-        texts[name] = f"A {dictionary.rule} {kind}: {dictionary.origin.get('budget') or size}."
+        texts[name] = f"A {kind}: {dictionary.origin.get('budget') or size}."
     return [[name, texts[name]] for name in settings.coders]
 
 

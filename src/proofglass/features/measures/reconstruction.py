@@ -15,7 +15,7 @@ from proofglass.features.survey import Survey
 from proofglass.models.activations import Tensor
 from proofglass.models.activations_stream import Batch
 
-UNTRAINED = "a model with random weights predicts nothing", "Nothing: the control has no such score"
+UNTRAINED = "a model with random weights predicts nothing", "Compare the other coders with doing nothing"
 _OPENING = 32
 """Loss needs a whole pass for each coder. Short openings give more independent passages for that price."""
 

@@ -19,7 +19,7 @@ function contexts(windows, sign) {
     const peak = Math.max(...shares.map((share) => sign * share));
     return element("li", {}, ...shares.map((share, offset) => {
       const text = tokenAt(row, first + offset);
-      if (Math.abs(share) < 5) return text;
+      if (share > -12 && share < 5) return text;
       const mark = element("mark", { title: `${share}% of the strongest` }, text);
       mark.classList.toggle("negative", share < 0);
       mark.classList.toggle("peak", sign * share === peak);
