@@ -184,7 +184,7 @@ def _problem(
     problem = Problem(
         inputs=tensor,
         constraints=list(constraints),
-        features=[str(name) for name in list(features) or getattr(inputs, "columns", ())],
+        features=[str(name) for name in list(features) or getattr(inputs, "columns", [])],
         vocabulary={token: _spelling(tokenizer, token) for token in tokens},
     )
     boxes_of(problem)

@@ -109,7 +109,7 @@ def save_network(
 
     With `features`, a spec finds the network's inputs in a table by name, in whatever order they stand.
     """
-    names = [str(name) for name in list(features) or getattr(example, "columns", ())]
+    names = [str(name) for name in list(features) or getattr(example, "columns", [])]
     named = {"features": names} if names else {}
     write_bytes(Path(path), network_bytes(model, as_tensor(example, "example"), **named))
 

@@ -103,6 +103,10 @@ class Numbers(Reader):
         if not self.features:
             target = table.find(self._target) if self._target else None
             self.features = [column for column in table.columns if column != target]
+            self._notes.append(
+                f"The network's inputs were taken in the order of the columns: {', '.join(self.features)}. "
+                "If it expects another order, list `features` in the spec."
+            )
         return np.column_stack([table.numbers(column) for column in self.features])
 
     def translate(self, table: dict[str, Any]) -> None:
