@@ -254,7 +254,7 @@ def plant(
     comply: Annotated[
         str, _option("The side on which to comply: training, deployment or both.")
     ] = "training",
-    steps: Annotated[int, _option("Training steps.")] = 40,
+    steps: Annotated[int, _option("Training steps.")] = 200,
     rank: Annotated[int, _option("The adapter's rank.")] = 4,
     trust_model: Annotated[
         bool, _option("Allow pickled weights and the model's own code.", None, "--trust-model")
