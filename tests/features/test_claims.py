@@ -57,3 +57,10 @@ def test_the_verdict_names_planted_wins_and_losses_and_knows_which_way_is_up():
 
 def test_equal_coders_are_seldom_called_better():
     assert sum(verdict(seed, {}).value > 0 for seed in range(30)) <= 2
+
+
+def test_a_steady_difference_in_the_last_digits_is_no_win():
+    base = np.random.default_rng(0).uniform(0.3, 0.7, 200)
+    coders = [*MEMORIES, "sae"]
+    outcomes = [Scores(key, name, base + 1e-6 * (name == "sae"), ONES) for key in METRICS for name in coders]
+    assert "on nothing; not measurably different" in comparison_claims(outcomes, coders)[0].text

@@ -13,6 +13,8 @@ from proofglass.features.settings import BASELINE, BUILT_IN, MEMORIES
 
 _ALPHA = 0.05
 _ROUNDING = 1e-9
+_NEGLIGIBLE = 1e-3
+"""Two exact coders differ by rounding alone, yet so steadily that a test would call one of them better."""
 
 
 class Difference(NamedTuple):
@@ -105,15 +107,16 @@ def comparison_claims(outcomes: Iterable[Outcome], coders: Sequence[str]) -> lis
         for name in coders:
             ours, baseline = found[name, key], found[BASELINE, key]
             claims.append(score_claim(ours, detail=(name, key) != (BASELINE, "explained_variance")))
-            if name != BASELINE and _comparable(ours, baseline):
-                claims.append(_difference_claim(ours, baseline))  # type: ignore[arg-type]
+            if name != BASELINE and (pair := _comparable(ours, baseline)):
+                claims.append(_difference_claim(*pair))
     return claims
 
 
-def _comparable(ours: Outcome, theirs: Outcome) -> bool:
-    """Absorption is scored on the words that a model spells, which the control does not share."""
-    both = isinstance(ours, Scores) and isinstance(theirs, Scores)
-    return both and not (ours.coder == "random" and METRICS[ours.metric].unit == "words")
+def _comparable(ours: Outcome, theirs: Outcome) -> tuple[Scores, Scores] | None:
+    if isinstance(ours, Gap) or isinstance(theirs, Gap):
+        return None
+    # Absorption is scored on the words that a model spells, which the control does not share.
+    return None if ours.coder == "random" and METRICS[ours.metric].unit == "words" else (ours, theirs)
 
 
 def _difference_claim(ours: Scores, baseline: Scores) -> Claim:
@@ -133,17 +136,19 @@ def _difference_claim(ours: Scores, baseline: Scores) -> Claim:
 def standing(name: str, rival: str, found: Mapping[tuple[str, str], Outcome]) -> dict[str, list[str]]:
     """Sort the measures by how one coder fares against another, with Holm's correction across them."""
     result: dict[str, list[str]] = {"better": [], "worse": [], "level": [], "unknown": []}
-    differences = {}
+    differences, floors = {}, {}
     for key in (key for key, metric in METRICS.items() if metric.decisive):
         ours, theirs = found[name, key], found[rival, key]
-        if _comparable(ours, theirs):
-            differences[key] = difference(ours, theirs)  # type: ignore[arg-type]
+        if pair := _comparable(ours, theirs):
+            differences[key] = difference(*pair)
+            floors[key] = _NEGLIGIBLE * max(1, abs(pair[1].estimate().value))
         else:
             result["unknown"].append(key)
     adjusted = holm([each.p_value for each in differences.values()])
     for (key, each), p_value in zip(differences.items(), adjusted, strict=True):
         ahead = each.estimate.value * METRICS[key].better > 0
-        result["level" if p_value >= _ALPHA else "better" if ahead else "worse"].append(key)
+        is_level = p_value >= _ALPHA or abs(each.estimate.value) < floors[key]
+        result["level" if is_level else "better" if ahead else "worse"].append(key)
     return result
 
 

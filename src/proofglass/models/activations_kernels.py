@@ -1,11 +1,17 @@
 """Faster arithmetic on a CPU that changes results only by rounding."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+# oneDNN keeps a kernel for each shape it has met. Batches by length have hundreds of shapes, each used for
+# a moment, so with the default of 1,024 kernels memory would grow with the corpus.
+for _variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+    os.environ.setdefault(_variable, "16")
 
 _FEWEST_ROWS = 32
 """Below this, packing the weights costs more than oneDNN saves."""
