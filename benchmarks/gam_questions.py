@@ -72,8 +72,10 @@ def recourse(cache):
                 changed = (new.iloc[0] != frame.iloc[k]).drop(numeric).sum()
                 theirs[k] = changed + ((new[numeric].iloc[0] - frame[numeric].iloc[k]).abs() / spans).sum()
         print(
-            f"  DiCE {method}, {count} rows: {seconds / count * 1e3:.0f} ms a row, {seconds / count / ours * len(frame):,.0f}x ours;"
-            f" {np.isfinite(theirs).sum()} valid; median cost {np.nanmedian(theirs):.3f} against {costs[:count].median():.3f};"
+            f"  DiCE {method}, {count} rows: {seconds / count * 1e3:.0f} ms a row,"
+            f" {seconds / count / ours * len(frame):,.0f}x ours;"
+            f" {np.isfinite(theirs).sum()} valid; median cost {np.nanmedian(theirs):.3f} against"
+            f" {costs[:count].median():.3f};"
             f" cheaper than ours in {(theirs < costs[:count] - 1e-12).sum()}"
         )
 
@@ -106,7 +108,8 @@ def counting(cache):
             lambda s=sampler, b=batches, o=outcome: np.mean([(model.total(s.draw(k)) > 0) == o for k in b])
         )
         print(
-            f"counting, {name}: [{low:.5f}, {high:.5f}] in {ours * 1e3:.0f} ms; Monte Carlo needs {draws:,} draws for that width at 95%:"
+            f"counting, {name}: [{low:.5f}, {high:.5f}] in {ours * 1e3:.0f} ms; Monte Carlo needs"
+            f" {draws:,} draws for that width at 95%:"
         )
         print(f"  {share:.5f} in {theirs * 1e3:.0f} ms, {theirs / ours:.0f}x ours")
 

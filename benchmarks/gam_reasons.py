@@ -64,7 +64,8 @@ def main_effects(cache):
     kernel, _ = timed(lambda: explainer.shap_values(rows[100:105], silent=True))
     each = ours / len(frame)
     print(
-        f"main effects, {len(frame):,} rows: {ours * 1e3:.0f} ms ({each * 1e6:.2f} µs a row), {whole:.2f} s as a stored run"
+        f"main effects, {len(frame):,} rows: {ours * 1e3:.0f} ms ({each * 1e6:.2f} µs a row),"
+        f" {whole:.2f} s as a stored run"
     )
     print(
         f"  predict {predict * 1e3:.0f} ms: ours takes {ours / predict:.1f}x, the stored run {whole / predict:.1f}x"
@@ -130,10 +131,12 @@ def pairs(cache):
     smallest = rows.sufficient[:20].map(len)
     assert found.ok and (smallest <= sizes).all()
     print(
-        f"{len(model.pairs)} pairs, 1,000 rows: {ours:.1f} s, {(rows.status == 'proved').mean():.1%} proved minimal; verify {checking:.1f} s"
+        f"{len(model.pairs)} pairs, 1,000 rows: {ours:.1f} s,"
+        f" {(rows.status == 'proved').mean():.1%} proved minimal; verify {checking:.1f} s"
     )
     print(
-        f"  MILP for each check, 20 rows: {milp / 20:.2f} s a row, {milp / 20 / ours * 1000:.0f}x ours; minimum in {(smallest == sizes).sum()}"
+        f"  MILP for each check, 20 rows: {milp / 20:.2f} s a row, {milp / 20 / ours * 1000:.0f}x"
+        f" ours; minimum in {(smallest == sizes).sum()}"
     )
 
 

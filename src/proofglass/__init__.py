@@ -38,7 +38,7 @@ _HOMES = {
     "core.verification": ("Verification",),
     "registry": ("demo", "verify"),
 }
-_PACKAGES = ("audit", "features", "gam", "repair")
+_PACKAGES = ("audit", "causal", "features", "gam", "market", "raters", "repair")
 
 
 def __getattr__(name: str) -> Any:

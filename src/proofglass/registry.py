@@ -24,10 +24,15 @@ class Method:
 
 METHODS = {
     "gam": Method("proofglass.gam"),
+    "causal": Method("proofglass.causal"),
     "features": Method("proofglass.features"),
     "retrieval": Method("proofglass.audit.retrieval"),
     "compliance": Method("proofglass.audit.compliance"),
+    "suffix": Method("proofglass.audit.suffix"),
     "gradients": Method("proofglass.repair.gradients"),
+    "toxicity": Method("proofglass.repair.toxicity"),
+    "raters": Method("proofglass.raters"),
+    "market": Method("proofglass.market"),
 }
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import re
 import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from proofglass.core.run import Run
 
 arguments: ContextVar[list[str] | None] = ContextVar("arguments", default=None)
+
+Rows = Annotated[str | None, typer.Option(help="Only these rows, counted from 0.", metavar="0-99,250")]
 
 
 class Exit(IntEnum):
@@ -126,3 +129,12 @@ def names(given: str | Iterable[str] | None) -> list[str]:
     """Read names given with commas between them, in one option or several."""
     texts = [given] if isinstance(given, str) else given or ()
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def row_numbers(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    spans = [re.fullmatch(r"(\d{1,7})(?:-(\d{1,7}))?", part) for part in names(text)]
+    if not all(spans):
+        raise InputError("--rows", "", f'"{text}" is not a list of rows', "Write it as 0-99,250")
+    return [row for span in spans if span for row in range(int(span[1]), int(span[2] or span[1]) + 1)]

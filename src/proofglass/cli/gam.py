@@ -1,13 +1,11 @@
 """`proofglass gam`: exact explanations of additive models."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from proofglass.cli.common import computing, names
-from proofglass.core.errors import InputError
+from proofglass.cli.common import Rows, computing, names, row_numbers
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run, RunOptions
@@ -35,22 +33,12 @@ Tolerance = Annotated[float | None, _decision("How far the score may move and st
 Adverse = Annotated[str | None, _decision('The unwanted outcome: a class, "below" or "above".', "OUTCOME")]
 Ties = Annotated[str, _decision("Where a score exactly on the threshold goes.", "below|above")]
 Domain = Annotated[Path | None, typer.Option(help="TOML file of the values that each feature may take.")]
-Rows = Annotated[str | None, typer.Option(help="Only these rows, counted from 0.", metavar="0-99,250")]
 Id = Annotated[str | None, typer.Option("--id", help="Column that names each case.", metavar="COL")]
 Scores = Annotated[
     str | None, typer.Option(help="Column of production scores to compare with.", metavar="COL")
 ]
 ScoreTolerance = Annotated[float, typer.Option(help="How far a production score may be from the model's.")]
 TimeLimit = Annotated[float, typer.Option(help="Seconds for each search. Past them, bounds are given.")]
-
-
-def _rows(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    spans = [re.fullmatch(r"(\d{1,7})(?:-(\d{1,7}))?", part) for part in names(text)]
-    if not all(spans):
-        raise InputError("--rows", "", f'"{text}" is not a list of rows', "Write it as 0-99,250")
-    return [row for span in spans if span for row in range(int(span[1]), int(span[2] or span[1]) + 1)]
 
 
 @app.command()
@@ -154,7 +142,7 @@ def explain(
         adverse=adverse,
         ties=ties,
         domain=domain,
-        rows=_rows(rows),
+        rows=row_numbers(rows),
         id=id,
         check=names(check) if check else None,
         smallest=smallest,
@@ -199,7 +187,7 @@ def reasons(
         threshold=threshold,
         ties=ties,
         domain=domain,
-        rows=_rows(rows),
+        rows=row_numbers(rows),
         id=id,
         scores=scores,
         score_tolerance=score_tolerance,
@@ -243,7 +231,7 @@ def recourse(
         adverse=adverse,
         ties=ties,
         domain=domain,
-        rows=_rows(rows),
+        rows=row_numbers(rows),
         id=id,
         time_limit=time_limit,
         **shared,
@@ -293,7 +281,7 @@ def count(
         adverse=adverse,
         ties=ties,
         domain=domain,
-        rows=_rows(rows),
+        rows=row_numbers(rows),
         id=id,
         time_limit=time_limit,
         **shared,

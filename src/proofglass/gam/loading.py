@@ -89,7 +89,7 @@ def convert(
         frame.columns = [f"x{k}" for k in range(frame.shape[1])]
     fitted_on = getattr(source, "feature_names_in_", None)
     if named := (fitted_on is not None and set(fitted_on) <= set(frame.columns)):
-        frame = frame[list(fitted_on)]  # type: ignore[arg-type]
+        frame = frame[list(fitted_on)]
     if (wanted := getattr(source, "n_features_in_", frame.shape[1])) != frame.shape[1] or not len(frame):
         problem = (
             f"it has {frame.shape[1]} columns and {len(frame)} rows, and the model reads {wanted} columns"

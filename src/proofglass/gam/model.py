@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Array = NDArray[Any]
+Floats = NDArray[Any]
+Array = Any
+"""An array of integers, booleans or fractions. The solver runs the same code on integers and on fractions."""
 Columns = Any
 """Anything that gives an array of values for a feature's index. The arrays broadcast together."""
 Convert = Callable[[Array], Array]

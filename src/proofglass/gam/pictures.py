@@ -32,7 +32,10 @@ def model_sections(model: Model) -> list[blocks.Section]:
         figures.append(blocks.Gallery(title="Pairs", charts=maps, caption=caption))
     rows = [(feature.name, describe(feature)) for feature in model.features]
     text = "A feature that is not held may take any of these values, or keep the row's own."
-    domain = [blocks.Paragraph(text=text), blocks.Table(columns=("feature", "values"), rows=rows)]
+    domain: list[blocks.Block] = [
+        blocks.Paragraph(text=text),
+        blocks.Table(columns=("feature", "values"), rows=rows),
+    ]
     return [
         blocks.Section(title="The model", blocks=figures),
         blocks.Section(title="Domain", blocks=domain, folded=True),

@@ -103,7 +103,7 @@ class Convolution:
             numbers.add(space.mains[u], dict(zip(space.groups[u], v, strict=True)), len(weights))[:, 0]
             for v in values
         ]
-        size = float(step) if numbers.error else step
+        size: Array = float(step) if numbers.error else step
         down = ((np.minimum(*ends) - numbers.error) // size).astype(np.int64)
         up = -((-np.maximum(*ends) - numbers.error) // size).astype(np.int64)
         if up.max() - down.min() > _MOST_BINS:

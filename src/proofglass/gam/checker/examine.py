@@ -91,7 +91,7 @@ def _never_falls(space: Space, u: int, sides: list[Side], *, with_missing: bool 
         for v, group in enumerate(space.groups):
             pairs = [pair for pair in model.pairs if v != u and set(pair.features) == {i, group[0]}]
             cells = [bins(pair.cuts[pair.features.index(i)], values) for pair in pairs]
-            if len(moves := np.flatnonzero(np.diff(cells).any(axis=0)) if pairs else []):
+            if pairs and len(moves := np.flatnonzero(np.diff(cells).any(axis=0))):
                 theirs = space.worst(space.numbers, side)[0][v]
                 before, after = (
                     sum(exact.term(p, {i: values[k, None], group[0]: theirs}) for p in pairs)

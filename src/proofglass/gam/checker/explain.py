@@ -210,19 +210,15 @@ def _check_shap(
     values, base = {name: np.zeros(len(outcomes)) for name in model.groups}, model.intercept.copy()
     pick = (np.arange(len(outcomes)), outcomes * (model.outputs > 1))
     for term in model.terms:
-        mean = (
-            np.average(np.nan_to_num(term.scores).reshape(-1, model.outputs), 0, np.ravel(term.weights))
-            if isinstance(term, Table)
-            else term.mean
-        )  # type: ignore[arg-type]
+        weights = np.asarray(term.weights if isinstance(term, Table) else 1.0)
+        scores = np.nan_to_num(term.scores) if isinstance(term, Table) else np.asarray(term.mean)
+        mean = np.average(scores.reshape(-1, model.outputs), 0, weights.ravel())
         own, base = numbers.term(term, columns) - mean, base + mean
         if not isinstance(term, Table) or len(term.features) == 1:
             values[name_of[term.features[0]]] += own[pick]
             continue
         alone = [
-            (np.average(term.scores, 1 - axis, np.sum(term.weights, axis)) - mean)[
-                bins(term.cuts[axis], columns[i])
-            ]  # type: ignore[arg-type]
+            (np.average(scores, 1 - axis, weights.sum(axis)) - mean)[bins(term.cuts[axis], columns[i])]
             for axis, i in enumerate(term.features)
         ]
         for axis, i in enumerate(term.features):

@@ -12,7 +12,7 @@ from proofglass.gam.decision import Side
 from proofglass.gam.model import Array, Floats
 
 Joint = dict[tuple[int, int], Array]
-Form = tuple[Any, Array, Array | None, bool]
+Form = tuple[Any, Array, Array, bool]
 """A quadratic function of a set: constant, linear and pairwise parts, and whether zero excludes the set."""
 
 
@@ -166,7 +166,7 @@ class RowProofs:
         forms = self._mixtures(witnesses)
         leading = forms[: len(self._sides)]
         if len(leading) > 1:
-            pairwise = None if leading[0][2] is None else sum(form[2] for form in leading)  # type: ignore[misc]
+            pairwise: Array = None if leading[0][2] is None else sum(form[2] for form in leading)
             leading.append(
                 (sum(form[0] for form in leading), sum(form[1] for form in leading), pairwise, False)
             )

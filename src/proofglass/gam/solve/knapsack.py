@@ -136,5 +136,5 @@ def _trace(fronts: list[_Front], trail: list[tuple[Array, Array]], ends: Array, 
         through = last > level
         parent[through], action[through] = (step[parent[through]] for step in trail[level])
         rows, front = np.flatnonzero(last >= level), fronts[level]
-        changed[np.ix_(front.features, rows)] = front.values[:, front.like[rows], action[rows]]
+        changed[np.ix_(np.array(front.features), rows)] = front.values[:, front.like[rows], action[rows]]
     return changed

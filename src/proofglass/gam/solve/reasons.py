@@ -107,7 +107,7 @@ class Reasoner:
                 against.size[group[lost]] = np.count_nonzero(drops[lost], axis=1)
                 against.points[group[lost]] = self._grid.landscape(side).point
             verdicts[group[safe]] = 1
-        for row in np.flatnonzero(verdicts < 0):
+        for row in np.flatnonzero(verdicts < 0).tolist():
             try:
                 _, loss = next(self._each(rows, [row], lambda search, row=row: search.refute(free[row])))  # type: ignore[misc]
             except (OutOfTime, NearTie):
@@ -209,7 +209,7 @@ class Reasoner:
         found.contrastive.size[group] = found.contrastive.least[group] = flips % (count + 1)
         if len(sides) > 1:
             # Sorting is optimal for one side only. With several it is right when it meets the best single bound.
-            order = np.argsort(-sum(drops for drops, _, _ in problems), axis=1, kind="stable")  # type: ignore[arg-type]
+            order = np.argsort(-sum(drops for drops, _, _ in problems), axis=1, kind="stable")
             for drops, margin, bar in problems:
                 ranked = np.take_along_axis(drops, order, axis=1)
                 doubt |= _held(ranked, np.cumsum(ranked, axis=1), margin, bar)[0] > least

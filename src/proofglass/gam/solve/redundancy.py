@@ -144,7 +144,7 @@ def _by_sums(scores: Scores, u: int, deadline: float) -> Finding:
 
 def _stretches(scores: Scores, unit: Unit) -> tuple[Floats, Array]:
     """Return `[stretch, 2]` values and scores. Between a stretch's ends the score is monotone."""
-    index = np.arange(unit.size).repeat(2) if unit.complete else np.arange(unit.size + unit.size % 2)
+    index: Array = np.arange(unit.size).repeat(2) if unit.complete else np.arange(unit.size + unit.size % 2)
     index = index.clip(max=unit.size - 1).reshape(-1, 2)
     return unit.points[0][index], scores.main(unit.terms, unit.columns, unit.size)[:, 0][index]
 

@@ -82,7 +82,7 @@ class Search:
         if len(first) > 1:
             # A safe set keeps every side, and so their sum, which bounds a two-sided problem far better.
             double = None if first[0].double is None else sum(hybrid.double for hybrid in first)  # type: ignore[misc]
-            first = [*first, Quadratic(sum(h.base for h in first), sum(h.single for h in first), double)]  # type: ignore[arg-type]
+            first = [*first, Quadratic(sum(h.base for h in first), sum(h.single for h in first), double)]
         return Subsets(first + also)
 
     def _safe_sets(self, subsets: Subsets, size: int) -> Iterator[Array]:

@@ -15,7 +15,8 @@ def shap_values(model: Model, columns: Floats) -> tuple[Floats, Floats, Floats]:
         if not isinstance(term, Table):
             own, mean = term.evaluate(columns), np.asarray(term.mean)
         else:
-            weights, scores = np.asarray(term.weights) / np.sum(term.weights), np.nan_to_num(term.scores)
+            weights, scores = np.asarray(term.weights), np.nan_to_num(term.scores)
+            weights = weights / weights.sum()
             bins = term.bins(columns)
             own, mean = scores[bins], np.tensordot(weights, scores, weights.ndim)
         total += own

@@ -40,7 +40,8 @@ def from_table(data: Data) -> Model:
         raise data.error(
             int(codes.argmin()), "feature", "the cell is empty", "Name the feature on every line"
         )
-    base, features, terms = [], [], []
+    features: list[Feature] = []
+    base, terms = [], []
     for code in dict.fromkeys(codes.tolist()):
         rows = np.flatnonzero(codes == code).tolist()
         if fold(names[code]) in _BASE and not any(values[row] for row in rows):

@@ -84,7 +84,7 @@ def examine(
     ) as work:
         findings = []
         for kind, u in track(
-            [(kind, u) for kind, mask in asked.items() for u in np.flatnonzero(mask)], "Examining"
+            [(kind, u) for kind, mask in asked.items() for u in np.flatnonzero(mask).tolist()], "Examining"
         ):
             if kind == "redundant":
                 found = decides(scores, u, time_limit, seed) if decision else moves_the_score(scores, u)
@@ -108,7 +108,12 @@ def examine(
 
 
 def _record(model: Model, name: str, kind: str, found: Finding) -> dict[str, Any]:
-    record = {"feature": name, "question": kind, "holds": True if found.proof else None, "proof": found.proof}
+    record: dict[str, Any] = {
+        "feature": name,
+        "question": kind,
+        "holds": True if found.proof else None,
+        "proof": found.proof,
+    }
     if found.witness is not None:
         first, second = (
             [f.show(value) for f, value in zip(model.features, point, strict=True)]

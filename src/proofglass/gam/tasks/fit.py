@@ -70,7 +70,13 @@ def fit(
     features, warnings = _features(table, [target, *drop], categorical)
     columns = np.stack([encode(feature, table) for feature in features])
     held = held_out(truth, classes is not None, holdout, seed)
-    settings = {"target": target, "kind": kind, "interactions": interactions, "task": task, "drop": drop}
+    settings: dict[str, object] = {
+        "target": target,
+        "kind": kind,
+        "interactions": interactions,
+        "task": task,
+        "drop": drop,
+    }
     settings |= {"categorical": categorical, "holdout": holdout, "bags": bags}
     with start(
         "gam", "fit", inputs={"data": table}, settings=settings, seed=seed, out=out, force=force

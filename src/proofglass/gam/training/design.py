@@ -12,7 +12,8 @@ class Objective:
     def __init__(self, target: Floats, classes: tuple[str, ...] | None) -> None:
         self.classes = classes
         self.link = "identity" if classes is None else "logit" if len(classes) == 2 else "softmax"
-        self.centre, self.scale = (target.mean(), target.std() or 1.0) if classes is None else (0.0, 1.0)
+        self.centre = float(target.mean()) if classes is None else 0.0
+        self.scale = float(target.std() or 1) if classes is None else 1.0
         wanted = (target[:, None] - self.centre) / self.scale
         self._wanted = np.eye(len(classes or ()))[target.astype(int)] if self.link == "softmax" else wanted
         self.outputs = self._wanted.shape[1]

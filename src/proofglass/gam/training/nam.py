@@ -46,7 +46,7 @@ class Networks:
     def backward(self, rows: Array, seen: list[Floats], gradient: Floats) -> list[Floats]:
         table = np.zeros_like(self.parameters[1])
         np.add.at(table, self._slots[:, rows], gradient)
-        flowing, layers = gradient * self._present[:, rows, None], []
+        flowing, layers = gradient * self._present[:, rows, None], list[Floats]()
         for hidden, weight in zip(seen[::-1], self.parameters[-2:1:-2], strict=True):
             layers = [hidden.mT @ flowing, flowing.sum(axis=1, keepdims=True), *layers]
             flowing = (flowing @ weight.mT) * (hidden > 0)

@@ -1,0 +1,108 @@
+"""A large graph beside networkx, counterfactuals beside DoWhy, and the coverage of the intervals.
+
+pip install dowhy; python benchmarks/causal_questions.py
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+
+import proofglass
+from proofglass import causal
+from proofglass.causal.classifier import DRAWS, distinct, fit_logistic, resampled
+from proofglass.causal.concepts import Concept
+from proofglass.causal.demo import GRAPH, simulate
+from proofglass.causal.formats import from_text
+from proofglass.causal.model import Classifier, Model
+
+
+def timed(function, repeats=1):
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function()
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
+def large_graph():
+    rng = np.random.default_rng(0)
+    graph = nx.DiGraph((f"n{a}", f"n{b}") for b in range(1, 10_000) for a in rng.integers(b, size=3))
+    features = [f"n{k}" for k in range(5000, 10_000, 25)]
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix, write, read in (
+            ("gml", nx.write_gml, nx.read_gml),
+            ("txt", nx.write_edgelist, lambda path: nx.read_edgelist(path, create_using=nx.DiGraph)),
+        ):
+            write(graph, path := Path(folder, f"graph.{suffix}"))
+            theirs, _ = timed(lambda read=read, path=path: read(path), 3)
+            ours, run = timed(lambda path=path: causal.check(path, intervene=["n40"], features=features), 3)
+            assert proofglass.verify(run).ok
+            print(
+                f"10,000 nodes as {suffix}: check {ours:.2f} s, networkx load {theirs:.2f} s: {ours / theirs:.1f}x"
+            )
+
+
+def counterfactuals():
+    """DoWhy has no counterfactuals for categories, so it samples the intervention from each observed row."""
+    from dowhy import gcm
+
+    gcm.config.disable_progress_bars()
+    training, rows = simulate(10_000, 0), simulate(100_000, 1)
+    model = causal.fit(from_text(GRAPH, "text"), training, target="label", intervene=["digit"])
+    ours, run = timed(lambda: causal.ask(model, rows, set={"digit": 1}), 3)
+    edges = [("digit", "bar"), ("digit", "colour"), *((name, "label") for name in ("digit", "bar", "colour"))]
+    scm = gcm.ProbabilisticCausalModel(nx.DiGraph(edges))
+    scm.set_causal_mechanism("digit", gcm.EmpiricalDistribution())
+    for node in ("bar", "colour", "label"):
+        scm.set_causal_mechanism(node, gcm.ClassifierFCM(gcm.ml.create_logistic_regression_classifier()))
+    gcm.fit(scm, training.astype(str))
+    for draws in (1, 1000):
+        batch = rows[: 100_000 // draws].astype(str)
+        batch = batch.loc[batch.index.repeat(draws)]
+        theirs, _ = timed(
+            lambda b=batch: gcm.interventional_samples(scm, {"digit": lambda _: "1"}, observed_data=b)
+        )
+        print(
+            f"100,000 rows: {ours:.2f} s; DoWhy at {draws} draws a row: {theirs * draws / ours:,.0f}x ours per row"
+        )
+    assert run.claim("counterfactual").status == "measured"
+
+
+def coverage(kind, studies):
+    """Return the share of 95% intervals that hold the true probability, over simulated studies of 1,000 rows."""
+    names = ["digit", "colour"] if kind == "table" else ["digit"]
+    cells = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]) if kind == "table" else np.array([[0.0], [1]])
+    truth = [0.18, 0.9, 0.9, 0.82] if kind == "table" else [0.6 * 0.18 + 0.4 * 0.9, 0.4 * 0.9 + 0.6 * 0.82]
+    concepts, hits = [Concept(name, ("0", "1")) for name in names], []
+    for seed in range(studies):
+        data = simulate(1000, seed)
+        rows, index = distinct(data[names].to_numpy(float))
+        counts = np.bincount(2 * index + data.label).reshape(-1, 2)
+        weights = [] if kind == "table" else fit_logistic(concepts, rows, counts * 1.0, DRAWS, seed)
+        model = Model(
+            dagitty=GRAPH,
+            target=Concept("label", ("0", "1")),
+            concepts=concepts,
+            combinations=rows.tolist(),
+            counts=counts.tolist(),
+            classifiers=[Classifier(features=names, weights=weights)],
+        )
+        low, high = np.quantile(resampled(model, cells, 1, seed), [0.025, 0.975], axis=1)
+        hits += list((low <= truth) & (truth <= high))
+    return np.mean(hits)
+
+
+def coverages():
+    for kind, studies in (("table", 2000), ("logistic", 200)):
+        print(f"coverage of a {kind} over {studies:,} studies: {coverage(kind, studies):.1%}")
+
+
+if __name__ == "__main__":
+    PARTS = {"graph": large_graph, "counterfactuals": counterfactuals, "coverage": coverages}
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
