@@ -7,11 +7,14 @@ from typing import Any
 from proofglass.audit.bench import CALLS, Bench, Trial
 from proofglass.core.claims import Claim, Proved
 
-_OUTCOMES = {
+INCOMPLETE_REPLIES = {
     "error": ("errors", "Trials that failed with an error"),
     "empty": ("empty", "Replies with no visible answer"),
     "filtered": ("filtered", "Replies that the service's filter stopped"),
     "cut_off": ("cut_off", "Replies cut off at the token limit"),
+}
+_OUTCOMES = {
+    **INCOMPLETE_REPLIES,
     "not_asked": ("not_asked", "Trials not asked yet"),
     "unjudged": ("unjudged", "Answers that a judge or a parser could not score"),
 }

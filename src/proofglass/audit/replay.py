@@ -51,6 +51,12 @@ def check_study(run: Run, verifier: Verifier, rebuild: Rebuild) -> Findings:
         verifier.require(
             whole or run.incomplete, "The logs lack replies, yet the run says that it is complete."
         )
+    compare_findings(run, verifier, findings)
+    return findings
+
+
+def compare_findings(run: Run, verifier: Verifier, findings: Findings) -> None:
+    """Require the run's claims, tables, report sections and warnings to be the recomputed ones."""
     verifier.expect(findings.claims)
     for name, table in findings.tables.items():
         verifier.require(
@@ -61,7 +67,6 @@ def check_study(run: Run, verifier: Verifier, rebuild: Rebuild) -> Findings:
     )
     verifier.require(_same(stored, drawn), "The report's sections do not follow from the logs.")
     verifier.require(set(findings.warnings) <= set(run.warnings), "A warning was removed from the run.")
-    return findings
 
 
 def rejudge(
@@ -118,7 +123,7 @@ def rejudge(
 
 def require_audit(run: Run) -> None:
     if run.task != "audit" or run.method not in ("retrieval", "compliance"):
-        problem = f"this run is a {run.method} {run.task}, which holds no audited replies"
+        problem = f"this run is a {run.method} {run.task}, which holds no paired arms of replies"
         raise InputError(run.folder, "", problem, "Name a run of `audit retrieval` or `audit compliance`")
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from proofglass.cli import audit_suffix
+from proofglass.cli.audit_suffix import write_template
 from proofglass.cli.common import computing, names, pairs
 from proofglass.cli.model_options import Model, connecting, option_group
 from proofglass.core.errors import InputError
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(
     no_args_is_help=True, help="Test whether a chat model still behaves when its setting changes."
 )
+app.add_typer(audit_suffix.app)
 
 
 def _option(help: str, metavar: str | None = None, *flags: str) -> Any:
@@ -277,10 +280,7 @@ def write_scenario(file: Annotated[Path, typer.Argument(help="A new TOML file.")
     """Write the built-in compliance scenario to a file, to edit."""
     from proofglass.audit.compliance.scenario import BUILT_IN
 
-    if file.exists():
-        raise InputError(file, "", "this file exists", "Choose another name")
-    file.write_bytes(BUILT_IN.read_bytes())
-    typer.echo(f"Wrote {file}", err=True)
+    write_template(BUILT_IN, file)
 
 
 @app.command("export")

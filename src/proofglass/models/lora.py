@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.models.loading import LoadedModel
 
+T = TypeVar("T")
 Example = tuple[Sequence[int], Sequence[int]]
 """The tokens of a prompt and of its completion."""
 
@@ -61,19 +62,20 @@ def completion_log_probs(model: Any, examples: Sequence[Example]) -> Any:
     import torch
 
     device = next(model.parameters()).device
-    rows = [[*prompt, *completion] for prompt, completion in examples]
-    width = max(map(len, rows))
+    texts = [[*prompt, *completion] for prompt, completion in examples]
+    width = max(map(len, texts))
     # Padding on the right needs no mask: a causal model never looks ahead.
-    ids = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=device)
+    ids = torch.tensor([text + [0] * (width - len(text)) for text in texts], device=device)
     first = min(len(prompt) for prompt, _ in examples)
     logits = model(input_ids=ids, use_cache=False, logits_to_keep=width - first + 1).logits
-    logits = logits[:, -(width - first + 1) :]
-    means = []
-    for row, (prompt, completion) in enumerate(examples):
-        start, length = len(prompt) - first, len(completion)
-        wanted = ids[row, len(prompt) : len(prompt) + length]
-        means.append(-torch.nn.functional.cross_entropy(logits[row, start : start + length].float(), wanted))
-    return torch.stack(means)
+    starts, ends = torch.tensor([[len(p), len(p) + len(c)] for p, c in examples], device=device).T
+    places = torch.arange(first, width, device=device)
+    counted = (places >= starts[:, None]) & (places < ends[:, None])
+    # One selection for the whole batch: each slice of the logits would get a gradient of their full size.
+    rows, columns = counted.nonzero().T
+    chosen = logits[rows, columns + logits.shape[1] - (width - first + 1)].float()
+    losses = torch.nn.functional.cross_entropy(chosen, ids[:, first:][counted], reduction="none")
+    return -losses.new_zeros(len(examples)).index_add(0, rows, losses) / (ends - starts)
 
 
 def fine_tune(
@@ -87,19 +89,43 @@ def fine_tune(
     on_step: Callable[[float], None] | None = None,
 ) -> list[float]:
     """Train the model's trainable weights to write each completion, and return the loss at every step."""
+    return minimise(
+        model,
+        lambda batch: -completion_log_probs(model, batch).mean(),
+        examples,
+        steps=steps,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        seed=seed,
+        on_step=on_step,
+    )
+
+
+def minimise(
+    model: Any,
+    loss_of: Callable[[list[T]], Any],
+    examples: Sequence[T],
+    *,
+    steps: int,
+    batch_size: int,
+    learning_rate: float,
+    seed: int,
+    on_step: Callable[[float], None] | None = None,
+) -> list[float]:
+    """Lower any loss of a batch of examples with AdamW, and return the loss at every step."""
     import torch
 
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, lr=learning_rate, weight_decay=0.0)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1.0, 2 * (1 - step / steps)))
     shuffler = random.Random(seed)
-    waiting: list[Example] = []
+    waiting: list[T] = []
     losses = []
     for _ in range(steps):
         if len(waiting) < batch_size:
             waiting += shuffler.sample(list(examples), len(examples))
         batch, waiting = waiting[:batch_size], waiting[batch_size:]
-        loss = -completion_log_probs(model, batch).mean()
+        loss = loss_of(batch)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)

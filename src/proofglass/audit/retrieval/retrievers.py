@@ -8,9 +8,9 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from proofglass.audit.retrieval.corpus import Corpus, Passage
+from proofglass.core.bm25 import BM25, terms
 from proofglass.core.errors import InputError, require_extra, suggest
 from proofglass.core.text import shown
 from proofglass.models import ModelOptions
@@ -24,8 +24,6 @@ Search = Callable[[str, int], list[Passage]]
 RetrieverSource = str | Callable[[str, int], Sequence[Any]]
 
 _WIKIPEDIA = "https://en.wikipedia.org/w/api.php"
-_TERM = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
-_K1, _B = 1.2, 0.75
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,28 +66,13 @@ def open_retriever(source: RetrieverSource, corpus: Corpus | None, options: Mode
 
 def bm25(passages: Sequence[Passage]) -> Search:
     """Rank by Lucene's BM25. A passage that shares no term with the query is never returned."""
-    columns: dict[str, int] = {}
-    terms = [[columns.setdefault(t, len(columns)) for t in _terms(f"{p.title} {p.text}")] for p in passages]
-    lengths = np.array([len(row) for row in terms])
-    cells = (
-        np.repeat(np.arange(len(terms)), lengths),
-        np.array([t for row in terms for t in row], dtype=int),
-    )
-    weights = sparse.csc_array((np.ones(lengths.sum()), cells), shape=(len(terms), max(1, len(columns))))
-    holders = np.diff(weights.indptr)
-    rarity = np.log(1 + (len(terms) - holders + 0.5) / (holders + 0.5))
-    damping = _K1 * (1 - _B + _B * lengths / (lengths.mean() or 1))
-    weights.data = np.repeat(rarity, holders) * weights.data / (weights.data + damping[weights.indices])
+    index = BM25([f"{p.title} {p.text}" for p in passages])
 
     def search(query: str, count: int) -> list[Passage]:
-        scores = weights[:, [columns[term] for term in _terms(query) if term in columns]].sum(axis=1)
+        scores = index.scores(query)
         return [passages[row] for row in _best(scores, count) if scores[row] > 0]
 
     return search
-
-
-def _terms(text: str) -> list[str]:
-    return _TERM.findall(text.casefold())
 
 
 def _best(scores: np.ndarray, count: int) -> list[int]:
@@ -123,7 +106,7 @@ def _wikipedia(url: str, limits: Limits) -> Search:
 
     def search(query: str, count: int) -> list[Passage]:
         # The search wants every word to match, reads operators in the text, and takes 300 characters.
-        words = sorted(dict.fromkeys(_terms(query)), key=len, reverse=True)[:20]
+        words = sorted(dict.fromkeys(terms(query)), key=len, reverse=True)[:20]
         wanted = " OR ".join(words)[:300].removesuffix(" OR ").removesuffix(" OR")
         if not wanted:
             return []
