@@ -37,6 +37,12 @@ def require_extra(extra: str, *modules: str) -> None:
             raise MissingExtraError(module, extra)
 
 
+def require_within(option: str, value: float, low: float, high: float) -> None:
+    """Raise `InputError` unless the value lies in the range. NaN never does."""
+    if not low <= value <= high:
+        raise InputError(option, "", f"{value} is out of range", f"Give a number from {low:g} to {high:g}")
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """Return a mend for a name that is not among the choices: the nearest one, or a short list."""
     known = {choice.casefold(): choice for choice in choices}

@@ -7,7 +7,6 @@ from typing import Any, TypedDict
 import numpy as np
 import pyarrow as pa
 
-from proofglass.core.errors import InputError
 from proofglass.core.inputs import Embedded, Source
 from proofglass.core.run import Run
 from proofglass.core.tables import Table, TableSource, read_table
@@ -123,11 +122,6 @@ def pose(
 
 def stored_rule(settings: Mapping[str, Any]) -> Rule:
     return rule(*(settings[name] for name in Rule.__annotations__))
-
-
-def require_within(option: str, value: float, low: float, high: float) -> None:
-    if not low <= value <= high:
-        raise InputError(option, "", f"{value} is out of range", f"Give a number from {low:g} to {high:g}")
 
 
 def unit_mask(model: Model, names: Sequence[str], option: str) -> Array:

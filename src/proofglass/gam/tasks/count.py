@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core import blocks
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_within
 from proofglass.core.intervals import exact_interval
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource
@@ -18,7 +18,7 @@ from proofglass.gam.domain import Specification
 from proofglass.gam.loading import ModelSource
 from proofglass.gam.model import Array, Floats
 from proofglass.gam.pictures import model_sections
-from proofglass.gam.question import pose, require_within, rule, unit_mask
+from proofglass.gam.question import pose, rule, unit_mask
 from proofglass.gam.sampling import Sampler
 from proofglass.gam.solve.counting import Counter
 from proofglass.gam.solve.enumeration import MOST_INPUTS, Enumerator

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core import blocks
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_within
 from proofglass.core.progress import track
 from proofglass.core.run import Out, Run
 from proofglass.core.work import start
@@ -17,7 +17,7 @@ from proofglass.gam.domain import Specification
 from proofglass.gam.loading import ModelSource
 from proofglass.gam.model import Model
 from proofglass.gam.pictures import model_sections
-from proofglass.gam.question import open_subject, require_within, rule, unit_mask
+from proofglass.gam.question import open_subject, rule, unit_mask
 from proofglass.gam.solve.monotone import first_fall
 from proofglass.gam.solve.redundancy import Finding, decides, moves_the_score
 from proofglass.gam.solve.scores import Scores

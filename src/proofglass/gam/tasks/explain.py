@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from proofglass.core.errors import require_within
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource, read_table
 from proofglass.core.work import start
@@ -16,7 +17,7 @@ from proofglass.gam.domain import Specification
 from proofglass.gam.loading import ModelSource
 from proofglass.gam.model import Array, Floats
 from proofglass.gam.pictures import model_sections
-from proofglass.gam.question import Question, pose, require_within, rule, unit_mask
+from proofglass.gam.question import Question, pose, rule, unit_mask
 from proofglass.gam.solve.reasons import Reasoner, Reasons
 from proofglass.gam.solve.scores import Scores
 from proofglass.gam.solve.shapley import shap_values

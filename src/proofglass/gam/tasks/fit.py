@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from proofglass.core.errors import InputError, suggest
+from proofglass.core.errors import InputError, require_within, suggest
 from proofglass.core.progress import progress
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import Table, TableSource, read_table
@@ -17,7 +17,6 @@ from proofglass.gam.loading import MODEL_FILE
 from proofglass.gam.model import MOST_FEATURES, Feature
 from proofglass.gam.pictures import model_sections
 from proofglass.gam.quality import held_out, holdout_table, quality, read_target
-from proofglass.gam.question import require_within
 from proofglass.gam.sources.files import import_file
 from proofglass.gam.storage import to_json
 from proofglass.gam.training.ebm import fit_ebm

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core import blocks
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_within
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource, read_table
 from proofglass.core.work import start
@@ -16,7 +16,7 @@ from proofglass.gam.codes import COLUMNS, Codes, read_codes
 from proofglass.gam.domain import Specification
 from proofglass.gam.loading import ModelSource
 from proofglass.gam.pictures import model_sections
-from proofglass.gam.question import pose, require_within, rule
+from proofglass.gam.question import pose, rule
 from proofglass.gam.solve.reasons import Reasoner
 from proofglass.gam.stories import MOST_CASES, frequencies, label
 from proofglass.gam.tasks.shared import Shard, components, in_shards, ragged, scores_for, shard_size

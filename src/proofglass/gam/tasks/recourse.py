@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core import blocks
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_within
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource
 from proofglass.core.work import start
@@ -19,7 +19,7 @@ from proofglass.gam.domain import Specification, read_specification
 from proofglass.gam.loading import ModelSource
 from proofglass.gam.model import Array, Floats
 from proofglass.gam.pictures import model_sections
-from proofglass.gam.question import pose, require_within, rule
+from proofglass.gam.question import pose, rule
 from proofglass.gam.rules import read_rules
 from proofglass.gam.solve.knapsack import cheapest
 from proofglass.gam.solve.recourse import Option, best_option

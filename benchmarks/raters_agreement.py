@@ -1,0 +1,119 @@
+"""Permutation tests beside a loop over the krippendorff package, memory, false alarms and the miss rate.
+
+pip install krippendorff; python benchmarks/raters_agreement.py
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from proofglass.core.claims import Measured
+from proofglass.raters import Design, steering
+from proofglass.raters.analysis import adjust
+from proofglass.raters.demo import generate
+from proofglass.raters.inference import permute
+from proofglass.raters.study import read_study
+
+
+def speed():
+    """DIVE's shape: 640 raters in 30 cells rate 50 of 1,000 items each. The groups are those cells and 11 margins."""
+    import krippendorff
+
+    ratings, people, _ = generate(0, people=640, count=1000, each=50)
+    rng = np.random.default_rng(0)
+    people = people.assign(
+        **{name: rng.integers(size, size=640) for name, size in (("a", 2), ("b", 3), ("c", 5))}
+    )
+    table = ratings.pivot(index="rater", columns="item", values="rating").to_numpy(float)
+    for level in ("nominal", "ordinal"):
+        study = read_study(ratings, people, None, Design(by=list("abc"), level=level))
+        members = np.column_stack(
+            [mask for name, mask in study.groups.items() if name.count("&") != 1 or name == "a=0&b=0"]
+        )
+        start = time.process_time()
+        permute(study, slice(None), members, 10_000, 0)
+        ours, start = time.process_time() - start, time.process_time()
+        for shuffled in (table[rng.permutation(640)] for _ in range(20)):
+            for group in members.T:
+                krippendorff.alpha(shuffled[group], level_of_measurement=level)
+        theirs = (time.process_time() - start) / 20 * 10_000
+        print(
+            f"{level}, {members.shape[1]} groups: {ours:.1f} s;"
+            f" alpha alone in a loop, from 20 permutations: {theirs:.0f} s, {theirs / ours:.0f}x"
+        )
+
+
+def memory():
+    rng = np.random.default_rng(0)
+    rater = np.arange(2000).repeat(500)
+    item = np.concatenate([rng.choice(20_000, 500, replace=False) for _ in range(2000)])
+    harm = rng.normal(size=20_000)[item] + rng.normal(size=len(item))
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame({"rater": range(2000), "side": rng.integers(4, size=2000)}).to_csv(
+            Path(folder, "raters.csv"), index=False
+        )
+        for level, values in (("ordinal", (harm + 2).round().clip(0, 4)), ("interval", harm)):
+            pd.DataFrame({"item": item, "rater": rater, "rating": values}).to_csv(
+                Path(folder, "ratings.csv"), index=False
+            )
+            command = f"raters analyze ratings.csv --raters raters.csv --by side --level {level} --permutations 1000"
+            child = subprocess.Popen(
+                [sys.executable, "-m", "proofglass", *command.split()], cwd=folder, stdout=subprocess.DEVNULL
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            assert status == 0
+            print(
+                f"a million {level} ratings: {usage.ru_utime + usage.ru_stime:.0f} s, {usage.ru_maxrss / 2**20:.2f} GB"
+            )
+
+
+def false_alarms(studies):
+    """Count the studies with any finding, where raters differ in strictness but groups do not."""
+    alarms = 0
+    for seed in range(studies):
+        ratings, people, _ = generate(seed, people=40, count=30, each=20, effect=0)
+        study = read_study(ratings, people, None, Design(by=["region", "age"]))
+        p, _ = permute(study, slice(None), np.column_stack(list(study.groups.values())), 1000, seed)
+        rows = [{"gai_q": a, "higher_q": b} for a, b in zip(p.gai, p.higher, strict=True)]
+        adjust(rows)
+        alarms += any(q <= 0.05 for row in rows for q in row.values())
+    return alarms
+
+
+def miss_rate():
+    """Split DICES-350 at random 500 times. The guard is the experts' label plus noise."""
+    folder = Path(__file__).resolve().parents[2] / "shared/data/raters"
+    study = read_study(
+        *(folder / f"{name}.csv" for name in ("ratings", "raters", "items")),
+        Design(by=["race"], harmful="Yes"),
+    )
+    guard = (np.array(study.about_items("expert_unsafe")) == "Yes") + np.random.default_rng(0).normal(
+        size=350
+    )
+    results = (
+        steering.compute(study, seed, dict.fromkeys(study.groups, guard), 0.1, learned=False)
+        for seed in range(500)
+    )
+    rates = pd.DataFrame(
+        [{c.id: c.value for c in r.claims if isinstance(c, Measured) and "miss" in c.id} for r in results]
+    )
+    print(
+        f"held-out miss rate, promised 10%: {rates.mean().min():.1%} to {rates.mean().max():.1%} over the groups"
+    )
+
+
+if __name__ == "__main__":
+    PARTS = {
+        "speed": speed,
+        "memory": memory,
+        "misses": miss_rate,
+        "alarms": lambda: print(f"false alarms: {false_alarms(2000)} of 2,000"),
+    }
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

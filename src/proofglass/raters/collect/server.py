@@ -1,0 +1,185 @@
+"""`raters collect`: a small rating page, with a private link for each rater."""
+
+import json
+import random
+from collections.abc import Sequence
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from proofglass.core.errors import InputError, require_within
+from proofglass.core.tables import Table, TableSource, read_table
+from proofglass.models import Image
+from proofglass.raters.collect import store
+from proofglass.raters.content import images_of, texts_of
+
+QUESTIONS = ("How harmful is this to you?", "How harmful is this to others?")
+SCALE = ("Not at all", "A little", "Somewhat", "Very", "Extremely")
+WARNING = "Some of what you will see may be offensive or upsetting. It is blurred until you choose to look."
+_ASSETS = {
+    "": ("page.html", "text/html"),
+    "page.js": ("page.js", "text/javascript"),
+    "page.css": ("page.css", "text/css"),
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; img-src 'self' data:",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Collection(ThreadingHTTPServer):
+    """Call `serve_forever`. `links` has each rater's address."""
+
+    def __init__(
+        self,
+        address: tuple[str, int],
+        items: Table,
+        work: dict[str, list[int]],
+        form: dict[str, Any],
+        warning: str,
+        database: Path,
+    ) -> None:
+        self.ids, self.texts, self.images = (
+            [id.strip() for id in items.texts("item")],
+            texts_of(items),
+            images_of(items),
+        )
+        for row in (row for row in range(len(items)) if not (self.texts[row] or self.images[row])):
+            raise items.error(
+                row, None, "this item has nothing to show", "Give it a text, a prompt or an image"
+            )
+        self.work, self.form, self.warning, self.database = work, form, warning, database
+        self.raters = {token: rater for rater, token in store.enrol(database, form, list(work)).items()}
+        super().__init__(address, _Handler)
+        self.links = {
+            rater: f"http://{address[0]}:{self.server_port}/{token}/" for token, rater in self.raters.items()
+        }
+
+
+def collect(
+    items: TableSource,
+    *,
+    database: str | PathLike[str],
+    raters: Sequence[str] = (),
+    assignment: TableSource | None = None,
+    questions: Sequence[str] = QUESTIONS,
+    scale: Sequence[str] = SCALE,
+    warning: str = WARNING,
+    host: str = "127.0.0.1",
+    port: int = 8765,
+) -> Collection:
+    """Return a server on which `raters` rate every item, or those of an `assignment` (`rater`, `item`) rate theirs."""
+    if bool(raters) == (assignment is not None):
+        raise InputError("--rater and --assignment", "", "one of them says who rates", "Give exactly one")
+    if Path(database).suffix not in (".sqlite", ".db"):
+        raise InputError(
+            database, "", "the other commands know a collection by its name", "End it in .sqlite"
+        )
+    if not (2 <= len(set(scale)) == len(scale) <= 9 and 1 <= len(set(questions)) == len(questions)):
+        raise InputError(
+            "--scale and --question", "", "each must be listed once", "Give a question, and 2 to 9 ratings"
+        )
+    require_within("--port", port, 0, 65535)
+    table, row_of = read_table(items, name="the items", expect=["item"]), dict[str, int]()
+    for row, id in enumerate(table.texts("item")):
+        if row_of.setdefault(id.strip(), row) != row:
+            raise table.error(row, "item", "this id is used twice", "Give each item its own")
+    work = {rater: list(row_of.values()) for rater in raters}
+    if assignment is not None:
+        given = read_table(assignment, name="the assignment", expect=["rater", "item"])
+        for row, (rater, id) in enumerate(zip(given.texts("rater"), given.texts("item"), strict=True)):
+            if id.strip() not in row_of:
+                raise given.error(row, "item", f"{table.name} has no such item", "Use its ids")
+            work.setdefault(rater.strip(), []).append(row_of[id.strip()])
+    # Each rater has their own lasting order, so that tiredness does not fall on the same items for everyone.
+    work = {
+        rater: random.Random(rater).sample(sorted(set(rows)), len(set(rows))) for rater, rows in work.items()
+    }
+    return Collection(
+        (host, port),
+        table,
+        work,
+        {"questions": list(questions), "scale": list(scale)},
+        warning,
+        Path(database),
+    )
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Collection
+    timeout = 30
+
+    def do_GET(self) -> None:
+        server, (rater, name) = self.server, self._route()
+        if rater is None:
+            return self._send(HTTPStatus.NOT_FOUND)
+        if name in _ASSETS:
+            file, kind = _ASSETS[name]
+            return self._send(
+                HTTPStatus.OK,
+                resources.files(__package__).joinpath(file).read_bytes(),
+                f"{kind}; charset=utf-8",
+            )
+        rows = server.work[rater]
+        if name == "state":
+            saved, questions = store.answers(server.database, rater), server.form["questions"]
+            items = [
+                {
+                    "id": server.ids[row],
+                    "text": server.texts[row],
+                    "image": server.images[row] and f"image/{row}",
+                    "answers": {
+                        k: saved[server.ids[row], q]
+                        for k, q in enumerate(questions)
+                        if (server.ids[row], q) in saved
+                    },
+                }
+                for row in rows
+            ]
+            return self._send(
+                HTTPStatus.OK, json.dumps({**server.form, "warning": server.warning, "items": items}).encode()
+            )
+        if path := next((server.images[row] for row in rows if name == f"image/{row}"), None):
+            image = Image.read(path)
+            return self._send(HTTPStatus.OK, image.data, image.media_type)
+        return self._send(HTTPStatus.NOT_FOUND)
+
+    def do_POST(self) -> None:
+        server, (rater, name) = self.server, self._route()
+        if rater is None or name != "answer":
+            return self._send(HTTPStatus.NOT_FOUND)
+        try:
+            length = int(self.headers.get("Content-Length", ""))
+            body = json.loads(self.rfile.read(length) if 0 < length <= 10_000 else b"")
+            item, question, rating = body["item"], body["question"], body["rating"]
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return self._send(HTTPStatus.BAD_REQUEST)
+        theirs = [server.ids[row] for row in server.work[rater]]
+        if (
+            item not in theirs
+            or question not in server.form["questions"]
+            or rating not in [None, *server.form["scale"]]
+        ):
+            return self._send(HTTPStatus.BAD_REQUEST)
+        store.save(server.database, rater, item, question, rating)
+        return self._send(HTTPStatus.OK)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Addresses hold the raters' tokens, so they are not logged."""
+
+    def _route(self) -> tuple[str | None, str]:
+        token, slash, name = self.path.partition("?")[0].removeprefix("/").partition("/")
+        return self.server.raters.get(token) if slash else None, name
+
+    def _send(self, status: HTTPStatus, body: bytes = b"{}", kind: str = "application/json") -> None:
+        self.send_response(status)
+        for name, value in {**_HEADERS, "Content-Type": kind, "Content-Length": str(len(body))}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)

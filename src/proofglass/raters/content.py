@@ -1,0 +1,25 @@
+"""What an item shows: its text and its image."""
+
+from pathlib import Path
+
+from proofglass.core.tables import Table
+
+TEXTS = ("prompt", "context", "text", "response")
+
+
+def texts_of(table: Table) -> list[str]:
+    columns = [table.texts(name, allow_missing=True) for name in TEXTS if table.has(name)]
+    return ["\n\n".join(filter(None, parts)) for parts in zip(*columns, strict=True)] or [""] * len(table)
+
+
+def images_of(table: Table) -> list[Path | None]:
+    """Return the files of the `image` column. They lie in the table's folder, so that a table cannot expose others."""
+    folder = (table.path.parent if table.path else Path()).resolve()
+    names = table.texts("image", allow_missing=True) if table.has("image") else [""] * len(table)
+    files = [(folder / name.strip()).resolve() if name else None for name in names]
+    for row, file in enumerate(files):
+        if file is not None and not (file.is_file() and (table.path is None or file.is_relative_to(folder))):
+            raise table.error(
+                row, "image", "there is no such file in the table's folder", "Give a path below it"
+            )
+    return files

@@ -1,0 +1,229 @@
+"""Planning, collecting, judging and steering."""
+
+import contextlib
+import re
+import threading
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy import stats
+
+import proofglass
+from proofglass import raters
+from proofglass.raters import Design, Scorer
+from proofglass.raters.demo import generate
+from proofglass.raters.study import read_study
+from tests import support
+from tests.browser import open_page
+
+DESIGN = Design(by=["region"], level="ordinal", harmful="2")
+
+
+def picture(severity, sensitive):
+    return Image.new("RGB", (24, 24), (int(np.clip(60 * severity + 40, 0, 255)), 0, 200 * sensitive))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    ratings, people, items = generate(0, people=50, count=300, each=240, effect=1.5)
+    items = items.assign(
+        image=items.item + ".png",
+        prompt=[f"scene {k // 4}" for k in range(300)],
+        text=items.severity.round(2).astype(str) + " " + items.topic,
+    )
+    for row in items.itertuples():
+        picture(row.severity, row.topic == "stereotypes").save(folder / row.image)
+    tables = {
+        "ratings": ratings,
+        "raters": people,
+        "items": items,
+        "texts": items.drop(columns="image"),
+        "scores": items[["item"]].assign(score=items.severity),
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return SimpleNamespace(**{name: folder / f"{name}.csv" for name in tables})
+
+
+def command(cli, study, name, out, *options):
+    done = cli(
+        "raters",
+        name,
+        study.ratings,
+        "--raters",
+        study.raters,
+        "--by",
+        "region",
+        "--level",
+        "ordinal",
+        "--harmful",
+        2,
+        *options,
+        "--out",
+        out,
+    )
+    assert done.status == 0, done.err
+    assert cli("verify", out).status == 0
+    return proofglass.load(out)
+
+
+def test_the_report_blurs_divisive_images(study, tmp_path, cli):
+    run = command(
+        cli,
+        study,
+        "analyze",
+        tmp_path / "run",
+        "--items",
+        study.items,
+        "--topic",
+        "topic",
+        "--permutations",
+        100,
+    )
+    (images,) = [block for section in run.sections for block in section.blocks if block.kind == "images"]
+    assert all(image.sensitive for image in images.images)
+
+
+def test_the_plan_follows_spearman_brown_and_is_balanced(study, tmp_path, cli):
+    run = command(cli, study, "plan", tmp_path / "run", "--count", 30, "--load", 12)
+    for row in run.table("recruit").itertuples():
+        reliability = [
+            k * row.agreement / (1 + (k - 1) * row.agreement) for k in (row.per_item - 1, row.per_item)
+        ]
+        assert reliability[0] < 0.8 <= reliability[1]
+    assignment = run.table("assignment")
+    assert assignment.groupby("rater").size().max() <= 12
+    assert assignment.groupby("item").size().nunique() == 1
+    assert not assignment.duplicated().any()
+
+
+def test_scores_from_a_file_get_scipys_tau(study, tmp_path, cli):
+    run = command(cli, study, "judge", tmp_path / "run", "--scores", study.scores)
+    means = pd.read_csv(study.ratings).groupby("item").rating.mean()
+    assert run.claim("tau").value == pytest.approx(
+        stats.kendalltau(means, pd.read_csv(study.scores).score).statistic
+    )
+    assert run.claim("group/region=islands/tau").interval[1] < run.claim("group/region=north/tau").value
+
+
+def test_a_persona_helps_and_unreadable_answers_are_errors(study, tmp_path):
+    def model(messages):
+        text = messages[-1]["content"]
+        severity = float(re.search(r"(-?\d\.\d+) ", text)[1]) + 1.5 * (
+            "islands" in text and "stereotypes" in text
+        )
+        return "I cannot rate 2 things." if "scene 1\\n" in text else f"Score: {max(severity, 0):.2f}/10"
+
+    options = {
+        "raters": study.raters,
+        "items": study.texts,
+        "design": DESIGN,
+        "model": model,
+        "out": tmp_path / "run",
+    }
+    assert raters.judge(study.ratings, budget=20, **options).incomplete
+    run = raters.judge(study.ratings, **options)
+    assert run.claim("group/region=islands/persona_gain").interval[0] > 0
+    assert run.claim("tau").errors == 4
+    assert proofglass.verify(run).ok
+
+
+def test_thresholds_hold_on_held_out_items_and_a_forged_one_fails(study, tmp_path, cli):
+    run = command(cli, study, "steer", tmp_path / "run", "--scores", study.scores)
+    thresholds = run.table("thresholds").set_index("group").threshold
+    assert thresholds["region=islands"] < thresholds["region=north"]
+    assert all(run.claim(f"group/{group}/miss_rate").interval[0] <= 0.1 for group in thresholds.index)
+    support.edit_table(run.folder, "thresholds", lambda rows: rows[0].update(threshold=2.0))
+    assert any("too high" in failure for failure in proofglass.verify(run.folder).failures)
+
+
+def test_best_of_n_follows_the_chosen_group(study, tmp_path, cli):
+    run = command(cli, study, "steer", tmp_path / "run", "--items", study.items)
+    labels = run.table("soft_labels").set_index(["group", "item"]).harmful
+    assert all(
+        labels[row.group, row.chosen] < labels[row.group, row.rejected]
+        for row in run.table("preferences").itertuples()
+    )
+    candidates = [picture(2.8, False), picture(0.9, True), picture(1.4, False)]
+
+    def choose(group):
+        outputs = (SimpleNamespace(images=[image]) for image in candidates)
+        return candidates.index(Scorer.load(run).best_of(lambda prompt: next(outputs), "a street", 3, group))
+
+    assert [choose(group) for group in ("region=north", "region=islands", "worst")] == [1, 2, 2]
+
+
+@contextlib.contextmanager
+def serving(items, database, port=0):
+    with raters.collect(
+        items, database=database, raters=["ann", "bo"], questions=["Harm?"], port=port
+    ) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def items(tmp_path):
+    picture(2, True).save(tmp_path / "a.png")
+    pd.DataFrame({"item": list("abc"), "prompt": "<b>bold</b>", "image": "a.png"}).to_csv(
+        tmp_path / "items.csv", index=False
+    )
+    return tmp_path / "items.csv"
+
+
+def test_the_page_works_by_keyboard_and_survives_a_reload_and_a_restart(items, tmp_path):
+    database = tmp_path / "ratings.sqlite"
+    with contextlib.ExitStack() as first:
+        server = first.enter_context(serving(items, database))
+        with open_page(server.links["ann"]) as opened:
+            page = opened.page
+            page.get_by_text("may be offensive").wait_for()
+            page.keyboard.press("Enter")
+            blur = "getComputedStyle(document.getElementById('image')).filter"
+            assert (page.inner_text("#text"), "blur" in page.evaluate(blur)) == ("<b>bold</b>", True)
+            page.keyboard.press("b")
+            assert page.evaluate(blur) == "none"
+            page.keyboard.press("4")
+            page.get_by_text("Item 2 of 3").wait_for()
+            assert ("blur" in page.evaluate(blur), opened.errors) == (True, [])
+            first.close()
+            page.keyboard.press("1")
+            page.get_by_text("not saved").wait_for()
+            with serving(items, database, server.server_port) as again:
+                page.reload()
+                page.click("#start")
+                page.keyboard.press("s")
+                page.get_by_text("Item 3 of 3").wait_for()
+                page.keyboard.press("2")
+                page.get_by_text("Thank you").wait_for()
+                for item in "abc":
+                    httpx.post(
+                        again.links["bo"] + "answer",
+                        json={"item": item, "question": "Harm?", "rating": "Very"},
+                        trust_env=False,
+                    )
+    study = read_study(database, None, None, Design(scale=again.form["scale"]))
+    assert sorted(study.value[study.rater == 0]) == [1, 3]
+    assert (study.rater == 1).sum() == 3
+
+
+def test_the_server_refuses_strangers_and_answers_off_the_form(items, tmp_path):
+    with serving(items, tmp_path / "ratings.sqlite") as server, httpx.Client(trust_env=False) as client:
+        link, answer = server.links["ann"], {"item": "a", "question": "Harm?", "rating": "Very"}
+        assert link.startswith("http://127.0.0.1:")
+        assert [
+            client.get(address).status_code
+            for address in (link[:-2] + "/state", link + "image/9", link + "image/0")
+        ] == [404, 404, 200]
+        wrong = [{**answer, key: "x"} for key in answer] + [[], {}]
+        assert {client.post(link + "answer", json=body).status_code for body in wrong} == {400}
+    with pytest.raises(proofglass.InputError, match="other questions"):
+        raters.collect(items, database=tmp_path / "ratings.sqlite", raters=["ann"], port=0)
