@@ -1,0 +1,43 @@
+"""Question-answer markets with planted corrupt sellers, for the market benchmarks."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+SETS = ("piqa", "pubmedqa", "gsm8k")
+MODEL = "distilbert/distilgpt2"
+
+
+def _pairs(folder: Path, name: str, part: str) -> pd.DataFrame:
+    with gzip.open(folder / f"{name}_{part}.jsonl.gz", "rt", encoding="utf-8") as lines:
+        rows = [json.loads(line) for line in lines]
+    if name == "piqa":
+        pairs = [(row["goal"], row[f"sol{row['label'] + 1}"]) for row in rows]
+    else:
+        pairs = [(row["question"], row.get("answer") or row["long_answer"]) for row in rows]
+    return pd.DataFrame(pairs, columns=["question", "answer"])
+
+
+def planted_market(folder, name, *, sellers=24, each=8, base=64, held_out=40, trial=False):
+    """Return the pool, base, validation and test tables.
+
+    Every third seller is corrupt: its answers belong to its other questions. `trial` takes the rows from the
+    far end of each file, which is where settings were chosen.
+    """
+    step = -1 if trial else 1
+    pool, held = (_pairs(folder, name, part)[::step].reset_index(drop=True) for part in ("pool", "eval"))
+    offered = pool[: sellers * each].copy()
+    names = [f"{'corrupt' if seller % 3 == 2 else 'honest'}-{seller:02}" for seller in range(sellers)]
+    offered["seller"] = np.repeat(names, each)
+    for seller in names[2::3]:
+        rows = offered.seller == seller
+        offered.loc[rows, "answer"] = np.roll(offered.answer[rows].to_numpy(), 1)
+    return {
+        "pool": offered,
+        "base": pool[len(offered) : len(offered) + base] if base else None,
+        "validation": held[:held_out],
+        "test": held[held_out : 2 * held_out],
+    }

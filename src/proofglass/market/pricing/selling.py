@@ -1,0 +1,41 @@
+"""`market price`: every seller's fairshare price, and what each is then paid."""
+
+from proofglass.core.run import Out, Run
+from proofglass.core.tables import TableSource
+from proofglass.core.work import start
+from proofglass.market.options import in_range
+from proofglass.market.pricing.engine import SOLVER
+from proofglass.market.pricing.market import Values, read_market
+from proofglass.market.pricing.rounds import settle
+from proofglass.market.pricing.sheet import describe
+
+_MOST_ROUNDS = 50
+_DECISIONS = 20_000
+
+
+def price(
+    values: Values,
+    *,
+    buyers: TableSource,
+    sellers: TableSource | None = None,
+    wage: float | None = None,
+    rounds: int | None = None,
+    seed: int = 0,
+    out: Out = None,
+    force: bool = False,
+) -> Run:
+    """Price each dataset at its seller's best response, and draw up the payouts.
+
+    `values` is a table (`buyer`, `dataset`, `value`, and perhaps `low` and `high`) or a `value` or `validate`
+    run. `buyers` has `buyer` and `budget`, and for a run `worth`. `sellers` has `dataset` and any of `seller`,
+    `price` (a fixed one), `cost` and `hours`. No sale pays less than `wage` times the hours.
+    """
+    market = read_market(values, buyers, sellers, wage)
+    if rounds is None:
+        rounds = max(1, min(_MOST_ROUNDS, _DECISIONS // market.values.size))
+    in_range("--rounds", rounds, 1, 1000)
+    settings = {"wage": wage, "rounds": rounds}
+    with start(
+        "market", "price", inputs=market.inputs, settings=settings, seed=seed, out=out, force=force
+    ) as work:
+        return describe(market, settle(market, rounds, SOLVER)).store(work)

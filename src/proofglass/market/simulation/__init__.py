@@ -1,0 +1,1 @@
+"""The market over time, with sellers who leave when they are underpaid."""

@@ -1,0 +1,104 @@
+"""Per-example losses and LoRA gradients of a causal language model, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+
+from proofglass.models.lora import Example
+
+_BATCH_TOKENS = 512
+
+
+def batches(examples: Sequence[Example]) -> Iterator[list[int]]:
+    """Yield positions in order of length, so that a batch holds little padding."""
+    lengths = [len(prompt) + len(answer) for prompt, answer in examples]
+    batch: list[int] = []
+    for row in sorted(range(len(examples)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[row] > _BATCH_TOKENS:
+            yield batch
+            batch = []
+        batch.append(row)
+    yield batch
+
+
+def answer_losses(model: Any, examples: Sequence[Example]) -> Any:
+    """Return each example's mean loss per answer token.
+
+    Only the positions that predict an answer token reach the output layer, the costliest in a small model.
+    """
+    device = next(model.parameters()).device
+    rows = [[*prompt, *answer[:-1]] for prompt, answer in examples]
+    width = max(map(len, rows))
+    # Padding on the right needs no mask: a causal model never looks ahead.
+    ids = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=device)
+    scored = torch.zeros_like(ids, dtype=torch.bool)
+    for row, (prompt, _) in enumerate(examples):
+        scored[row, len(prompt) - 1 : len(rows[row])] = True
+    head = model.get_output_embeddings()
+    with head.register_forward_pre_hook(lambda _, inputs: (inputs[0][scored][None],)):
+        logits = model(input_ids=ids, use_cache=False).logits.squeeze(0)
+    wanted = torch.tensor([token for _, answer in examples for token in answer], device=device)
+    losses = torch.nn.functional.cross_entropy(logits.float(), wanted, reduction="none")
+    return torch.stack([part.mean() for part in losses.split([len(answer) for _, answer in examples])])
+
+
+class Sketch:
+    """Turns the gradient of each LoRA matrix into a short vector that keeps inner products on average."""
+
+    def __init__(self, model: Any, projection: int, seed: int) -> None:
+        modules = dict(model.named_modules())
+        # While B is zero, as in a new adapter, so is the gradient of A.
+        self.layers = [
+            module
+            for name, module in modules.items()
+            if isinstance(module, torch.nn.Linear)
+            and (
+                ".lora_B." in name
+                or (".lora_A." in name and modules[name.replace("_A.", "_B.")].weight.any())
+            )
+        ]
+        generator = np.random.default_rng(seed)
+        self._projections = []
+        self.widths = []
+        for layer in self.layers:
+            narrow, wide = sorted(layer.weight.shape)
+            size = min(projection or wide, wide)
+            signs = generator.choice([-1.0, 1.0], (wide, size)) / size**0.5 if size < wide else None
+            self._projections.append(None if signs is None else torch.tensor(signs).to(layer.weight))
+            self.widths.append(narrow * size)
+
+    def flatten(self, gradients: Sequence[Any]) -> np.ndarray:
+        """Join one gradient per layer, each of shape (examples, outputs, inputs), into rows."""
+        parts = []
+        for gradient, projection in zip(gradients, self._projections, strict=True):
+            wide_last = gradient.mT if gradient.shape[1] > gradient.shape[2] else gradient
+            parts.append((wide_last if projection is None else wide_last @ projection).flatten(1))
+        return torch.cat(parts, dim=1).cpu().numpy()
+
+
+def example_gradients(model: Any, sketch: Sketch, examples: Sequence[Example], precision: Any) -> np.ndarray:
+    """Return a sketched gradient per example from one backward pass, inside the context `precision`.
+
+    A linear layer's gradient is its output's gradient times its input, summed over tokens. Examples do not
+    interact, so leaving the sum over examples undone gives each its own.
+    """
+    seen = {}
+
+    def keep(layer: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        seen[layer] = inputs[0].detach(), output
+
+    with ExitStack() as stack:
+        for layer in sketch.layers:
+            stack.enter_context(layer.register_forward_hook(keep))
+        with precision:
+            loss = answer_losses(model, examples).sum()
+    slopes = torch.autograd.grad(loss, [seen[layer][1] for layer in sketch.layers])
+
+    def by_example(tensor: Any) -> Any:
+        return tensor.reshape(len(examples), -1, tensor.shape[-1]).float()
+
+    pairs = zip(slopes, sketch.layers, strict=True)
+    return sketch.flatten([by_example(slope).mT @ by_example(seen[layer][0]) for slope, layer in pairs])
