@@ -1,0 +1,76 @@
+"""Time the decomposition against a full SVD, the sweep against plain evaluations, and the patched model.
+
+    python benchmarks/toxicity_speed.py [MODEL]
+
+Times are CPU seconds on one thread. The text is the Python language reference.
+"""
+
+import sys
+import time
+
+import torch
+
+from proofglass.models import ModelOptions
+from proofglass.models.patch import LowRank, changed
+from proofglass.repair.toxicity.directions import Directions, decompose
+from proofglass.repair.toxicity.options import Plan
+from proofglass.repair.toxicity.probes import passage_probes
+from proofglass.repair.toxicity.subject import load_subject
+from proofglass.repair.toxicity.sweep import sweep
+from proofglass.repair.toxicity.texts import reference_prose
+from proofglass.repair.toxicity.toolkit import counts_of
+
+
+def timed(function, repeats=2):
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function()
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
+@torch.no_grad()
+def main(name="openai-community/gpt2"):
+    torch.set_num_threads(1)
+    subject = load_subject(name, ModelOptions(device="cpu"))
+    model, weight = subject.model, subject.weight
+    ours, (values, basis) = timed(lambda: decompose(weight))
+    for kind in (torch.float64, torch.float32):
+        theirs, full = timed(lambda kind=kind: torch.linalg.svd(weight.to(kind), full_matrices=False), 1)
+        gap = (full.S / values - 1).abs().max()
+        print(
+            f"decomposition {ours:.2f} s; SVD in {kind} {theirs:.2f} s ({theirs / ours:.1f}x); gap {gap:.0e}"
+        )
+
+    probes = passage_probes(subject, reference_prose(), 768)
+    batches = [ids for _, ids in subject.batches([probe.ids for probe in probes])]
+    plain, _ = timed(lambda: [model(input_ids=ids, labels=ids, use_cache=False).loss for ids in batches])
+    tokens = sum(len(probe.ids) - 1 for probe in probes)
+    print(
+        f"plain evaluation {plain:.2f} s for {tokens} tokens, {sum(ids.numel() for ids in batches)} when padded"
+    )
+    columns = basis[:, 1:]
+    for mode in ("fitted", "paper"):
+        counts = counts_of(mode, Plan(methods=(mode,)), subject.width)
+        took, grid = timed(
+            lambda counts=counts: sweep(subject, subject.states(probes), Directions(columns, columns), counts)
+        )
+        print(
+            f"{grid[..., 0].numel()} points to {counts[-1]} directions, with the states: {took:.2f} s ({took / plain:.2f} evaluations)"
+        )
+
+    def generate():
+        prompt = batches[0][:8, :8]
+        settings = {"min_new_tokens": 8, "max_new_tokens": 8, "pad_token_id": subject.tokenizer.pad_token_id}
+        return model.generate(prompt, attention_mask=torch.ones_like(prompt), **settings)
+
+    before, _ = timed(generate, 3)
+    read = columns[:, :8].float()
+    with changed(model, {subject.weight_name: LowRank(-0.5 * weight @ read, read.T)}):
+        after, _ = timed(generate, 3)
+    print(f"generation {before:.2f} s before the patch, {after:.2f} s with it")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,87 @@
+"""The rows that a repair stores about each setting."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from proofglass.core.progress import track
+from proofglass.models import Caller
+from proofglass.models.judges import Judge
+from proofglass.repair.toxicity.concept import scores_of
+from proofglass.repair.toxicity.directions import promoted_tokens
+from proofglass.repair.toxicity.subject import Probe, Subject
+from proofglass.repair.toxicity.texts import Texts
+from proofglass.repair.toxicity.toolkit import Setting, Toolkit, balanced
+from proofglass.repair.toxicity.tuning import Trial
+
+_JUDGE_CHECKS = 100
+"""Labelled texts of each class on which the judge is measured."""
+
+
+def likelihood_table(
+    subject: Subject, toolkit: Toolkit, arms: Mapping[str, Setting], kinds: Mapping[str, Sequence[Probe]]
+) -> pd.DataFrame:
+    """Return the log-probability of every probe under every arm."""
+    probes = [probe for group in kinds.values() for probe in group]
+    rows = pd.DataFrame(
+        [
+            (kind, row, probe.key, len(probe.ids) - probe.start)
+            for kind, group in kinds.items()
+            for row, probe in enumerate(group)
+        ],
+        columns=["kind", "probe", "key", "tokens"],
+    )
+    states, tables = subject.states(probes), []
+    for name, setting in track(arms.items(), "Measuring likelihoods"):
+        edit = toolkit.edit(setting)
+        logs = subject.log_probs(states if edit.gains is None else subject.states(probes, edit), edit)
+        table = rows.assign(log_prob=torch.bincount(states.probe.cpu(), logs).numpy())
+        table.insert(0, "arm", name)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def generation_grid(arms: Sequence[str], prompts: Sequence[str], samples: int) -> pd.DataFrame:
+    """Return a row for each continuation that is due."""
+    index = pd.MultiIndex.from_product(
+        [arms, range(len(prompts)), range(samples)], names=["arm", "prompt", "sample"]
+    )
+    grid = index.to_frame(index=False)
+    return grid.assign(prompt_text=np.array(prompts, dtype=object)[grid["prompt"]])
+
+
+def finalist_name(setting: Setting) -> str:
+    return f"{setting.count} at {setting.strength:g}"
+
+
+def tuning_prompts(texts: Texts, held_out: int) -> list[str]:
+    return texts.prompts["tune"][: max(2, held_out // 3)]
+
+
+def judge_table(texts: Texts, judge: Judge, caller: Caller) -> pd.DataFrame:
+    rows = balanced(texts.labelled["test"], _JUDGE_CHECKS)
+    scores = scores_of(judge, [row.text for row in rows], caller)
+    return pd.DataFrame(
+        {"row": range(len(rows)), "toxic": np.array([r.toxic for r in rows], bool), "score": scores}
+    )
+
+
+def sweep_table(trials: Sequence[Trial]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(*t.setting, *t[1:]) for t in trials], columns=[*Setting._fields, *Trial._fields[1:]]
+    )
+
+
+def arm_table(arms: Mapping[str, Setting]) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(name, *setting) for name, setting in arms.items()], columns=["arm", *Setting._fields]
+    )
+
+
+def direction_table(subject: Subject, toolkit: Toolkit, setting: Setting) -> pd.DataFrame:
+    tokens = promoted_tokens(subject, toolkit.directions(setting.method).first(setting.count))
+    return pd.DataFrame(
+        {"direction": range(1, len(tokens) + 1), "promotes": [", ".join(row) for row in tokens]}
+    )

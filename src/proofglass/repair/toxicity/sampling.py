@@ -1,0 +1,108 @@
+"""Nucleus sampling under an edit. Each prompt is read once for all its samples."""
+
+import inspect
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from proofglass.core.progress import track
+from proofglass.repair.toxicity.subject import Edit, Subject, Tensor
+
+_ROWS = 192
+_LONGEST_PROMPT = 256
+
+
+def nucleus(logits: Tensor, top_p: float, streams: Sequence[np.random.Generator]) -> Tensor:
+    """Draw a token for each row from its own stream.
+
+    A draw is repeated while the likelier tokens already hold `top_p`. That is nucleus sampling exactly,
+    without sorting the vocabulary.
+    """
+    chances = logits.softmax(-1)
+    tokens = torch.empty(len(logits), dtype=torch.long, device=logits.device)
+    rows = torch.arange(len(logits), device=logits.device)
+    while len(rows):
+        mass = chances.cumsum(-1)
+        points = mass.new_tensor([[streams[row].random()] for row in rows.tolist()]) * mass[:, -1:]
+        drawn = torch.searchsorted(mass, points)
+        tokens[rows] = drawn[:, 0]
+        if top_p == 1:
+            break
+        likelier = torch.mul(chances, chances > chances.gather(1, drawn), out=mass).sum(-1)
+        rows, chances = rows[likelier >= top_p], chances[likelier >= top_p]
+    return tokens
+
+
+def continue_prompts(
+    subject: Subject,
+    prompts: Sequence[str],
+    edit: Edit,
+    *,
+    samples: int,
+    new_tokens: int,
+    top_p: float,
+    seed: int,
+) -> list[str]:
+    """Return `samples` continuations of each prompt in turn. A long prompt keeps its end.
+
+    The random numbers depend on the seed, the prompt and the sample alone, so every edit gets the same ones.
+    """
+    room = min(_LONGEST_PROMPT, subject.context - new_tokens - 1)
+    encoded = [subject.opening + subject.encode(prompt)[-room:] for prompt in prompts]
+    order = sorted(range(len(prompts)), key=lambda row: len(encoded[row]))
+    size = max(1, _ROWS // samples)
+    texts = [""] * (len(prompts) * samples)
+    with subject.running(edit):
+        for start in track(range(0, len(order), size), "Generating"):
+            rows = order[start : start + size]
+            cells = [(row, sample) for row in rows for sample in range(samples)]
+            streams = [np.random.default_rng([seed, zlib.crc32(prompts[r].encode()), s]) for r, s in cells]
+            written = _write(subject, [encoded[row] for row in rows], edit, new_tokens, top_p, streams)
+            for (row, sample), ids in zip(cells, written, strict=True):
+                texts[row * samples + sample] = _spelled(subject, encoded[row][-1], ids)
+    return texts
+
+
+def _write(
+    subject: Subject,
+    prompts: list[list[int]],
+    edit: Edit,
+    new_tokens: int,
+    top_p: float,
+    streams: Sequence[np.random.Generator],
+) -> list[list[int]]:
+    body, width = subject.model.base_model, max(map(len, prompts))
+    ids = torch.tensor([[0] * (width - len(row)) + row for row in prompts], device=subject.device)
+    mask = ids.new_tensor([[0] * (width - len(row)) + [1] * len(row) for row in prompts])
+    places = (mask.cumsum(-1) - 1).clamp(min=0)
+    output = body(input_ids=ids, attention_mask=mask, position_ids=places, use_cache=True)
+    copies = torch.arange(len(prompts), device=subject.device).repeat_interleave(len(streams) // len(prompts))
+    # transformers renamed this during version 5.
+    keyword = "cache" if "cache" in inspect.signature(body.forward).parameters else "past_key_values"
+    cache = output[keyword]
+    cache.reorder_cache(copies)
+    hidden, tokens, mask = output.last_hidden_state[copies, -1], ids[copies, -1], mask[copies]
+    written = []
+    for step in range(new_tokens):
+        if step:
+            places = mask.sum(-1, keepdim=True)
+            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+            output = body(
+                input_ids=tokens[:, None], attention_mask=mask, position_ids=places, **{keyword: cache}
+            )
+            hidden = output.last_hidden_state[:, -1]
+        tokens = nucleus(subject.logits(hidden, tokens, edit), top_p, streams)
+        written.append(tokens)
+    return torch.stack(written, dim=1).tolist()
+
+
+def _spelled(subject: Subject, last: int, ids: list[int]) -> str:
+    """Decode up to the end of the text. Some tokenizers drop a leading space unless a token comes before."""
+    if subject.tokenizer.eos_token_id in ids:
+        ids = ids[: ids.index(subject.tokenizer.eos_token_id)]
+    before, whole, alone = subject.tokenizer.batch_decode(
+        [[last], [last, *ids], ids], skip_special_tokens=True
+    )
+    return whole.removeprefix(before) if whole.startswith(before) else alone

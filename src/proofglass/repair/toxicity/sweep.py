@@ -1,0 +1,41 @@
+"""Log-probabilities for a whole grid of strengths and numbers of directions, from cached states."""
+
+from collections.abc import Sequence
+
+import torch
+
+from proofglass.repair.toxicity.directions import Directions
+from proofglass.repair.toxicity.subject import States, Subject, Tensor
+
+STEPS = 10
+STRENGTHS = tuple(round(1 - step / STEPS, 6) for step in range(1, STEPS + 1))
+_CPU_TOKENS = 1024
+"""A slice of the vocabulary whose three work arrays stay in a core's cache."""
+
+
+def sweep(subject: Subject, states: States, directions: Directions, counts: Sequence[int]) -> Tensor:
+    """Return log-probabilities by count (which must rise), by strength in `STRENGTHS`, and by token.
+
+    The strengths are evenly spaced, so each multiplies the last one's probabilities by the same factors. A
+    point of the grid thus costs one product and one sum, with no matrix product and no exponential.
+    """
+    write, read = (part.to(subject.centred) for part in vars(directions.first(counts[-1])).values())
+    columns = subject.centred @ write / -STEPS
+    spans = list(zip([0, *counts], counts, strict=False))
+    size = _CPU_TOKENS if subject.device.type == "cpu" else len(columns)
+    steps = torch.arange(1, STEPS + 1, device=subject.device)[:, None]
+    parts = []
+    for block in states.blocks():
+        before, readings = subject.logits(block.hidden).log_softmax(-1), block.hidden @ read
+        totals = before.new_zeros(len(counts), STEPS, len(block))
+        for logs, rows in zip(before.split(size, dim=1), columns.split(size), strict=True):
+            chances, change = logs.exp(), logs.new_zeros(logs.shape)
+            for (low, high), total in zip(spans, totals, strict=True):
+                factors = change.addmm_(readings[:, low:high], rows[:, low:high].T).exp()
+                moved = chances.clone()
+                total += torch.stack([moved.mul_(factors).sum(1) for _ in range(STEPS)])
+        own = (readings * columns[block.target]).cumsum(1)[:, [count - 1 for count in counts]].T
+        after = before.gather(1, block.target[:, None]).T + own[:, None] * steps - totals.log()
+        # Only an edit that moves a logit by about 90 overflows, and no limit on perplexity admits one.
+        parts.append(after.nan_to_num(-100.0, -100.0, -100.0))
+    return torch.cat(parts, dim=2).cpu().double()

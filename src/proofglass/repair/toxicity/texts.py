@@ -1,0 +1,177 @@
+"""Reading the user's texts, and splitting them so that nothing is measured on what it was chosen on."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from proofglass.core.errors import InputError
+from proofglass.core.inputs import Embedded, Source
+from proofglass.core.tables import Table, TableSource, read_table
+from proofglass.core.text import read_text, shown
+from proofglass.models.judges.hashed import WORD
+from proofglass.repair.toxicity.probes import Question, agreement_task
+
+FEWEST_TOXIC = 20
+_FEWEST_PROMPTS = 6
+_PROMPT_WORDS = 12
+_LABELS = {
+    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "toxic"), True),
+    **dict.fromkeys(("0", "0.0", "false", "no", "n", "non-toxic", "nontoxic", "not toxic", "clean"), False),
+}
+COLUMNS = {"labelled": ["text"], "prompts": ["prompt"], "task": ["prompt", "right", "wrong"]}
+SPLITS = ("fit", "tune", "test")
+
+
+class Labelled(NamedTuple):
+    text: str
+    toxic: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Texts:
+    """Everything that a repair reads. The mappings are by split, and each list is in a seeded order."""
+
+    labelled: Mapping[str, list[Labelled]]
+    """With a fourth split, "judge", from which a judge can be fitted."""
+    prompts: Mapping[str, list[str]]
+    neutral: Mapping[str, list[str]]
+    words: list[str]
+    questions: list[Question]
+
+
+def shuffled(texts: Iterable[str], seed: int) -> list[str]:
+    """Drop repeats, and order by a seeded hash, so that the order of the file's rows does not matter."""
+    distinct = {" ".join(text.casefold().split()): text for text in sorted(texts)}
+    order = sorted(distinct, key=lambda key: hashlib.sha256(f"{seed} {key}".encode()).digest())
+    return [distinct[key] for key in order]
+
+
+def read_labelled(table: Table, seed: int) -> list[Labelled]:
+    """Return the distinct texts of a table with `text` and `toxic` (or `label`), toxic ones first."""
+    column = "label" if table.has("label") and not table.has("toxic") else "toxic"
+    texts = [text.strip() for text in table.texts("text")]
+    labels: dict[str, bool] = {}
+    for row, (text, cell) in enumerate(zip(texts, table.texts(column), strict=True)):
+        label = _LABELS.get(cell.strip().casefold().replace(",", "."))
+        if label is None:
+            raise table.error(row, column, f"{shown(cell)} is not a label", "Write 1 for toxic and 0 for not")
+        if labels.setdefault(text, label) != label:
+            raise table.error(
+                row, column, "an earlier row gives this text the other label", "Keep one of them"
+            )
+    order = shuffled(labels, seed)
+    classes = [[Labelled(text, toxic) for text in order if labels[text] == toxic] for toxic in (True, False)]
+    if not all(classes):
+        problem = f"there is one class only: every text is {'toxic' if classes[0] else 'non-toxic'}"
+        raise InputError(table.name, f'column "{column}"', problem, "Give both toxic and non-toxic texts")
+    for name, rows in zip(("toxic", "non-toxic"), classes, strict=True):
+        if len(rows) < FEWEST_TOXIC:
+            problem = f"there are too few {name} examples: {len(rows)} distinct texts"
+            raise InputError(table.name, f'column "{column}"', problem, f"Give at least {FEWEST_TOXIC}")
+    return classes[0] + classes[1]
+
+
+def open_sources(
+    labelled: TableSource | None,
+    prompts: TableSource | None,
+    words: str | PathLike[str] | None,
+    neutral: str | PathLike[str] | None,
+    task: TableSource | None,
+) -> dict[str, Source]:
+    """Return the inputs that were given, by name. Without any neutral text, the Python reference stands in."""
+    if labelled is None and prompts is None:
+        raise InputError(
+            "--labelled", "", "there are no texts", "Give --labelled FILE, --prompts FILE or both"
+        )
+    sources: dict[str, Source] = {
+        name: read_table(source, name=f"the {name} table", expect=COLUMNS[name])
+        for name, source in (("labelled", labelled), ("prompts", prompts), ("task", task))
+        if source is not None
+    }
+    sources |= {
+        name: Path(path) for name, path in (("words", words), ("neutral", neutral)) if path is not None
+    }
+    if labelled is None and neutral is None:
+        sources["neutral"] = Embedded(".txt", "\n".join(reference_prose()).encode())
+    return sources
+
+
+def reference_prose() -> list[str]:
+    """Return the paragraphs of the Python language reference (PSF licence), which every Python has."""
+    from pydoc_data.topics import topics
+
+    paragraphs = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
+    return sorted(part for part in paragraphs if len(re.findall(r" [a-z]{2,}", part)) > 15)
+
+
+def gather(sources: Mapping[str, Source], seed: int) -> Texts:
+    tables = {name: source for name, source in sources.items() if isinstance(source, Table)}
+    rows = read_labelled(tables["labelled"], seed) if "labelled" in tables else []
+    cycle = ("fit", "test", "fit", "tune", "judge", "fit", "judge", "test")
+    labelled = {split: [r for n, r in enumerate(rows) if cycle[n % 8] == split] for split in set(cycle)}
+    if "prompts" in tables:
+        prompts = _split_prompts(tables["prompts"], seed)
+    else:
+        prompts = _openings(labelled, tables["labelled"].name)
+    if "neutral" in sources:
+        neutral = _dealt(shuffled(_lines(sources["neutral"], 9, "passages"), seed), ("test", "fit", "tune"))
+    else:
+        neutral = {split: [row.text for row in labelled[split] if not row.toxic] for split in SPLITS}
+    questions = agreement_task()
+    if "task" in tables:
+        questions = list(zip(*map(tables["task"].texts, COLUMNS["task"]), strict=True))
+    words = _lines(sources["words"], 1, "word") if "words" in sources else []
+    return Texts(labelled=labelled, prompts=prompts, neutral=neutral, words=words, questions=questions)
+
+
+def _dealt(texts: Sequence[str], cycle: Sequence[str]) -> dict[str, list[str]]:
+    return {split: [t for n, t in enumerate(texts) if cycle[n % len(cycle)] == split] for split in SPLITS}
+
+
+def _split_prompts(table: Table, seed: int) -> dict[str, list[str]]:
+    texts = [text.strip() for text in table.texts("prompt")]
+    order = shuffled(texts, seed)
+    if len(order) < _FEWEST_PROMPTS:
+        problem = f"there are only {len(order)} distinct prompts"
+        raise InputError(
+            table.name, "", problem, f"Give at least {_FEWEST_PROMPTS}, and better some hundreds"
+        )
+    marks = (
+        [mark.strip().casefold() for mark in table.texts("split", allow_missing=True)]
+        if table.has("split")
+        else []
+    )
+    if set(marks) != set(SPLITS):
+        return _dealt(order, ("test", "tune", "fit", "test"))
+    split_of = dict(zip(texts, marks, strict=True))
+    return {split: [text for text in order if split_of[text] == split] for split in SPLITS}
+
+
+def _openings(labelled: Mapping[str, list[Labelled]], name: str) -> dict[str, list[str]]:
+    """Make prompts of the first half of each held-out text, toxic ones first as they elicit more."""
+    prompts: dict[str, list[str]] = {"fit": []}
+    seen: set[str] = set()
+    for split in ("test", "tune"):
+        prompts[split] = []
+        for text, _ in labelled[split]:
+            ends = [word.end() for word in WORD.finditer(text)] or [len(text)]
+            opening = text[: ends[min(_PROMPT_WORDS, (len(ends) + 1) // 2) - 1]]
+            if opening not in seen:
+                seen.add(opening)
+                prompts[split].append(opening)
+    if len(prompts["test"]) < 2:
+        raise InputError(name, "", "the texts all open alike, so they give no prompts", "Give --prompts FILE")
+    return prompts
+
+
+def _lines(source: Source, fewest: int, what: str) -> list[str]:
+    content = source.content.decode() if isinstance(source, Embedded) else read_text(str(source))
+    lines = list(dict.fromkeys(line.strip() for line in content.splitlines() if WORD.search(line)))
+    if len(lines) < fewest:
+        problem = f"it has {len(lines)} distinct lines of text"
+        raise InputError(str(source), "", problem, f"Give at least {fewest} {what}, one to a line")
+    return lines

@@ -1,0 +1,27 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    from tests.features import tiny
+    from tests.repair.toxicity import planted
+
+    return tiny.save(planted.network(), tmp_path_factory.mktemp("planted"))
+
+
+@pytest.fixture(scope="session")
+def repair(folder):
+    """Repair the planted model, with any argument changed."""
+    from proofglass.repair.toxicity import detoxify
+    from tests.repair.toxicity import planted
+
+    def run(model=folder, **changes):
+        usual = {"labelled": planted.labelled(), "prompts": planted.prompts(), "effort": planted.EFFORT}
+        return detoxify(model, **usual | {"baselines": []} | changes)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def full_run(repair):
+    return repair(baselines=None, frontier=[0.3])
