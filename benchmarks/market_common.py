@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from proofglass.market import Setup
+
 SETS = ("piqa", "pubmedqa", "gsm8k")
 MODEL = "distilbert/distilgpt2"
+SETUP = Setup(model=MODEL, dtype="bfloat16", max_tokens=128)
 
 
 def _pairs(folder: Path, name: str, part: str) -> pd.DataFrame:

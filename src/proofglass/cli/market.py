@@ -41,9 +41,7 @@ def value(
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(
-            help="influence, datainf, inner-product, bm25, imported or random. The first ranks. Default: all that apply."
-        ),
+        typer.Option(help="influence, datainf, inner-product, bm25, imported or random. The first ranks."),
     ] = None,
     scores: Annotated[
         Path | None, typer.Option(help="Another tool's scores (id, score). Higher is better.")

@@ -111,7 +111,7 @@ def decide(quotes: Quotes, draws: int, seed: int, engine: Engine) -> Findings:
             ),
             (
                 "offers",
-                f"Quotes above their fair offer, the most that is worth paying: {(prices > offer).sum():,} of {len(prices):,}.",
+                f"Quotes above their fair offer: {(prices > offer).sum():,} of {len(prices):,}.",
                 int((prices > offer).sum()),
             ),
         )

@@ -177,7 +177,7 @@ def _claims(
     else:
         stable = outcome.ending == "stable"
         text = f"After {rounds}, " + (
-            "no seller wants to move." if stable else "the prices repeat in a cycle."
+            "no best response changes any more." if stable else "the prices repeat in a cycle."
         )
         claims.append(
             Proved(

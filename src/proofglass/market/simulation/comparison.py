@@ -62,7 +62,8 @@ def describe(paths: Paths, market: Market | None, leaving: str, discount: float)
         gap = mean_interval(
             series["fairshare", "buyer_utility"][:, -1] - series[policy, "buyer_utility"][:, -1]
         )
-        text = f"Buyers get {abs(gap.value):,.2f} {'less' if gap.value < 0 else 'more'} under fairshare than under {policy} pricing."
+        way = "less" if gap.value < 0 else "more"
+        text = f"Buyers get {abs(gap.value):,.2f} {way} under fairshare than under {policy} pricing."
         claims.append(measured(f"advantage/{policy}", text, gap, False))
     for (policy, measure), found in ends.items():
         id, subject = f"{policy}/{measure}", f"Under {policy} pricing, {_MEASURES[measure]}"

@@ -1,0 +1,160 @@
+"""Valuation beside kronfluence and dattri: CPU time, and agreement with the same retrainings.
+
+pip install --no-deps kronfluence dattri opt_einsum einconv einops
+python benchmarks/market_peers.py DATA VALIDATE_RUN SET [TOOL ...]
+
+VALIDATE_RUN is what market_pipeline.py wrote for SET. Every tool scores the same examples with the same warmed-up
+adapter, on one thread. Loading and the warm-up are outside the timings. The peers get batches sorted by length,
+and kronfluence its summed query gradient, which are their fastest settings that we found.
+"""
+
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from market_common import MODEL, SETUP, planted_market
+
+import proofglass
+from proofglass.market.valuation import scoring
+from proofglass.market.valuation.agreement import spearman
+from proofglass.market.valuation.examples import read_data
+from proofglass.models.loading import load_model
+from proofglass.models.lora import add_lora
+
+
+def collate(examples):
+    width = max(len(prompt) + len(answer) for prompt, answer in examples)
+    ids, weights = torch.zeros(len(examples), width, dtype=torch.long), torch.zeros(len(examples), width)
+    for row, (prompt, answer) in enumerate(examples):
+        ids[row, : len(prompt) + len(answer)] = torch.tensor([*prompt, *answer])
+        weights[row, len(prompt) : len(prompt) + len(answer)] = 1 / len(answer)
+    return ids, weights
+
+
+def summed_loss(logits, ids, weights):
+    losses = torch.nn.functional.cross_entropy(
+        logits[:, :-1].flatten(0, 1).float(), ids[:, 1:].flatten(), reduction="none"
+    )
+    return losses @ weights[:, 1:].flatten()
+
+
+def by_kronfluence(model, pool, validation, folder, half):
+    from kronfluence import Analyzer, FactorArguments, ScoreArguments, Task, prepare_model
+    from kronfluence.utils.dataset import DataLoaderKwargs
+
+    tracked = [
+        name for name, _ in model.named_modules() if name.endswith(("lora_A.default", "lora_B.default"))
+    ]
+
+    class Answers(Task):
+        def compute_train_loss(self, batch, model, sample=False):
+            return summed_loss(model(input_ids=batch[0], use_cache=False).logits, *batch)
+
+        def compute_measurement(self, batch, model):
+            return self.compute_train_loss(batch, model)
+
+        def get_influence_tracked_modules(self):
+            return tracked
+
+    task = Answers()
+    analyzer = Analyzer(
+        "peer", prepare_model(model, task), task, cpu=True, disable_tqdm=True, output_dir=folder
+    )
+    analyzer.set_dataloader_kwargs(DataLoaderKwargs(collate_fn=collate))
+    began = time.process_time()
+    analyzer.fit_all_factors(
+        "f", pool, per_device_batch_size=8, factor_args=FactorArguments(strategy="identity")
+    )
+    arguments = ScoreArguments(aggregate_query_gradients=True, amp_dtype=torch.bfloat16 if half else None)
+    analyzer.compute_pairwise_scores(
+        "s",
+        "f",
+        validation,
+        pool,
+        per_device_query_batch_size=8,
+        per_device_train_batch_size=8,
+        score_args=arguments,
+    )
+    return analyzer.load_pairwise_scores("s")["all_modules"][0].float().numpy(), time.process_time() - began
+
+
+def by_dattri(model, pool, validation, folder, half):
+    from dattri.algorithm.tracin import TracInAttributor
+    from dattri.task import AttributionTask
+
+    def loss(parameters, example):
+        ids, weights = (part[None] for part in example)
+        logits = torch.func.functional_call(
+            model, parameters, kwargs={"input_ids": ids, "use_cache": False}
+        ).logits
+        return summed_loss(logits, ids, weights)
+
+    model.set_attn_implementation("eager")
+    task = AttributionTask(loss_func=loss, model=model, checkpoints=model.state_dict())
+    attributor = TracInAttributor(task, torch.ones(1), normalized_grad=False)
+    attributor.projector_kwargs = None
+    # It recomputes the validation gradients for each training batch, so large training batches suit it.
+    loaders = [
+        torch.utils.data.DataLoader(part, size, collate_fn=collate)
+        for part, size in ((pool, 48), (validation, 8))
+    ]
+    began = time.process_time()
+    with torch.no_grad():
+        return attributor.attribute(*loaders).sum(dim=1).numpy(), time.process_time() - began
+
+
+def main(data_folder, validated, name, *tools):
+    torch.set_num_threads(1)
+    gains = proofglass.load(validated).table("subsets").gain.to_numpy()
+    tables = planted_market(Path(data_folder), name)
+    del tables["test"]
+    data = read_data(tables, SETUP)
+
+    def report(tool, scores, seconds):
+        found = spearman(np.bincount(data.owner, scores), gains, 0)
+        print(
+            f"{tool:44} {seconds:6.1f} CPU s   Spearman {found.value:.2f} [{found.low:.2f}, {found.high:.2f}]",
+            flush=True,
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        start = None
+        for dtype in ("bfloat16", "float32"):
+            learner = scoring.open_learner(data, replace(SETUP, dtype=dtype), 0)
+            scoring.use_cache(learner, Path(folder))
+            start = learner._start = start or learner._start
+            learner.reset()
+            began = time.process_time()
+            found = scoring.score(data, learner, ["datainf", "inner-product"], None, 0)
+            seconds = time.process_time() - began
+            for method, scores in found.examples.items():
+                report(f"proofglass {dtype}, {method} (both)", scores, seconds)
+        pool, validation = learner.tokens["pool"], learner.tokens["validation"]
+        order = np.argsort([len(prompt) + len(answer) for prompt, answer in pool])
+        peers = {
+            "kronfluence-bfloat16": by_kronfluence,
+            "kronfluence-float32": by_kronfluence,
+            "dattri-float32": by_dattri,
+        }
+        for tool in tools or peers:
+            model = add_lora(load_model(MODEL)).model
+            for weight, value in zip((w for w in model.parameters() if w.requires_grad), start, strict=True):
+                weight.data.copy_(torch.from_numpy(value))
+            ordered = (
+                [pool[row] for row in order],
+                sorted(validation, key=lambda pair: len(pair[0]) + len(pair[1])),
+            )
+            scores, seconds = peers[tool](model, *ordered, f"{folder}/{tool}", tool.endswith("bfloat16"))
+            scores = scores[np.argsort(order)]
+            report(tool, scores, seconds)
+            print(
+                f"  correlation with our inner products: {np.corrcoef(scores, found.examples['inner-product'])[0, 1]:.3f}"
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

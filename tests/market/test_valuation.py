@@ -1,0 +1,228 @@
+"""Valuation without PyTorch: linear models, BM25, copies and imported scores."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, roc_auc_score
+
+import proofglass
+from proofglass import market
+from proofglass.core.errors import InputError
+from proofglass.market.demo import digits_market
+from proofglass.market.valuation.agreement import fit_mapping, spearman
+from proofglass.market.valuation.copies import earlier_matches
+from proofglass.market.valuation.examples import read_data
+from proofglass.market.valuation.influence import datainf
+from proofglass.market.valuation.linear import LinearLearner
+from tests.support import copy_run, edit_claim, edit_result, edit_table
+
+SETUP = market.Setup(target="target")
+
+
+@pytest.fixture(scope="module")
+def digits():
+    return digits_market(1)
+
+
+@pytest.fixture(scope="module")
+def valued(digits):
+    return market.value(digits["pool"], validation=digits["validation"], base=digits["base"], setup=SETUP)
+
+
+@pytest.fixture(scope="module")
+def validated(valued, digits):
+    return market.validate(valued, test=digits["test"])
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_influence_is_the_derivative_of_refitting_with_scikit_learn(regression):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(106, 3)), columns=list("abc"))
+    frame["target"] = np.digitize(frame.a + generator.normal(size=106), [-0.5, 0.5])
+    tables = {"base": frame[:60], "validation": frame[60:100], "pool": frame[100:]}
+    setup = market.Setup(target="target", regression=regression, l2=0.5)
+    scores = market.value(**tables, setup=setup).table("examples").influence
+    learner = LinearLearner(read_data(tables, setup), setup)
+    x, y = learner.x, {role: t[:, 0] if regression else t.argmax(1) for role, t in learner.y.items()}
+
+    def loss(row, weight):
+        model = (
+            Ridge(0.5, fit_intercept=False)
+            if regression
+            else LogisticRegression(C=2, fit_intercept=False, solver="newton-cg", tol=1e-12)
+        )
+        model.fit(
+            np.r_[x["base"], x["pool"][[row]]], np.r_[y["base"], y["pool"][[row]]], np.r_[np.ones(60), weight]
+        )
+        if regression:
+            return np.mean((model.predict(x["validation"]) - y["validation"]) ** 2) / 2
+        return log_loss(y["validation"], model.predict_proba(x["validation"]))
+
+    assert scores.tolist() == pytest.approx(
+        [(loss(row, 0) - loss(row, 1e-4)) / 1e-4 for row in range(6)], rel=0.01, abs=1e-6
+    )
+
+
+def test_datainf_is_the_mean_of_exact_rank_one_inverses():
+    generator = np.random.default_rng(0)
+    training, targets = generator.normal(size=(4, 8)), generator.normal(size=(2, 8))
+    found = datainf(targets, training, [3, 5])
+    for layer in (slice(0, 3), slice(3, 8)):
+        rows = training[:, layer]
+        damping = 0.1 * np.mean(rows**2) * np.eye(rows.shape[1])
+        inverse = np.mean([np.linalg.inv(np.outer(row, row) + damping) for row in rows], axis=0)
+        assert found[:, layer] == pytest.approx(targets[:, layer] @ inverse)
+
+
+def test_corrupt_sellers_rank_last_and_copies_are_not_paid(valued):
+    sellers = valued.table("sellers").set_index("seller")
+    assert roc_auc_score(sellers.index[:20].str.startswith("careful"), sellers.score[:20]) >= 0.9
+    assert sellers.score[["reseller", "leaker"]].tolist() == [0, 0]
+    assert [valued.claim(f"copies/{kind}").value for kind in ("duplicate", "validation", "base")] == [
+        25,
+        25,
+        0,
+    ]
+    assert valued.claim("validated").status == "unknown"
+    assert proofglass.verify(valued).ok
+
+
+def test_validation_backs_influence_and_prices_follow(validated):
+    subsets = validated.table("subsets")
+    assert validated.claim("influence/spearman").value == pytest.approx(
+        stats.spearmanr(subsets.influence, subsets.gain)[0]
+    )
+    assert validated.claim("validated").value is True
+    priced = market.price(validated, buyers=pd.DataFrame({"buyer": ["b"], "budget": [1e6], "worth": [1e4]}))
+    prices = priced.table("prices").set_index("dataset")
+    assert prices.price[prices.index.str.startswith("careless")].sum() == 0 < prices.price.sum()
+    assert "copies" in prices.reason["reseller"]
+    bought = market.buy(
+        pd.DataFrame({"seller": prices.index, "price": 20}),
+        budget=100,
+        valuation=validated,
+        worth=1e4,
+        draws=20,
+    )
+    assert bought.claim("purchase").value == sorted(prices.price.nlargest(5).index)
+    assert bought.claim("valuation").status == priced.claim("valuation").status == "measured"
+    assert all(proofglass.verify(run).ok for run in (validated, priced, bought))
+
+
+def test_a_useless_valuation_is_said_to_be_so(digits):
+    noise = pd.DataFrame({"id": range(550), "score": np.random.default_rng(5).normal(size=550)})
+    run = market.value(
+        digits["pool"], validation=digits["validation"], base=digits["base"], setup=SETUP, scores=noise[::-1]
+    )
+    assert run.table("examples").imported.tolist() == noise.score.tolist()
+    checked = market.validate(run, test=digits["test"], size=2, subsets=12)
+    assert "no better than random" in checked.claim("validated").text
+    priced = market.price(checked, buyers=pd.DataFrame({"buyer": ["b"], "budget": [9], "worth": [9]}))
+    assert "no better than random" in priced.claim("valuation").reason
+
+
+def test_unrelated_scores_seldom_pass_as_better_than_random():
+    generator = np.random.default_rng(0)
+    assert sum(spearman(*generator.normal(size=(2, 12)), seed).low > 0 for seed in range(150)) <= 9
+
+
+def test_the_mapping_recovers_a_planted_line():
+    generator = np.random.default_rng(0)
+    scores, counts = generator.normal(size=200) * 1e6, generator.integers(5, 50, 200)
+    gains = 2e-6 * scores + 0.1 * counts + generator.normal(size=200) * 0.1
+    mapping = fit_mapping(scores, counts, np.arange(200)[:, None], gains)
+    assert (mapping.slope.value, mapping.per_example.value) == pytest.approx((2e-6, 0.1), rel=0.02)
+    assert 0.9 < np.mean(np.abs(gains - mapping.utility) < mapping.margin) < 1
+
+
+def test_near_copies_equal_comparing_every_pair():
+    generator = np.random.default_rng(0)
+    marks = [
+        frozenset(generator.choice(14, generator.integers(1, 13), replace=False).tolist()) for _ in range(400)
+    ]
+    expected = [
+        next((j for j in range(i) if len(a & marks[j]) / len(a | marks[j]) >= 0.8), None)
+        for i, a in enumerate(marks)
+    ]
+    assert earlier_matches(marks) == expected and any(expected)
+
+
+QUESTION = "How many legs do three spiders and two ants have between them?"
+POOL = pd.DataFrame(
+    [
+        ("ann", "How many legs has one spider?", "A spider has eight legs."),
+        ("bob", "Name a river in Egypt.", "The Nile."),
+        ("cat", "how many legs has ONE spider", "a spider has eight legs!"),
+        ("dan", QUESTION, "Add twenty-four to twelve, which makes thirty-six in total."),
+    ],
+    columns=["seller", "question", "answer"],
+)
+HELD = pd.DataFrame(
+    {"question": [QUESTION, "How many legs has a crab?"], "answer": ["36 legs.", "Ten legs."]}
+)
+
+
+def test_bm25_needs_no_model_and_respelt_copies_are_flagged():
+    run = market.value(POOL, validation=HELD)
+    examples = run.table("examples")
+    assert examples.flag.tolist() == ["", "", "duplicate", "validation copy"]
+    assert examples.bm25[0] > examples.bm25[1] > 0
+    with pytest.raises(InputError, match="no model to retrain"):
+        market.validate(run, test=HELD)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scores": pd.DataFrame({"id": [0, 1, 2, 9], "score": 1})}, '"9" is not in'),
+        ({"scores": pd.DataFrame({"id": [0, 1, 2], "score": 1})}, "no score"),
+        ({"scores": pd.DataFrame({"id": range(4), "score": np.inf})}, "infinite"),
+        ({"methods": ["influence"]}, "needs a linear model"),
+        ({"methods": ["bm52"]}, 'Did you mean "bm25"'),
+        ({"setup": market.Setup(target="answer")}, "--base"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        market.value(POOL, validation=HELD, **options)
+
+
+def test_verify_catches_forged_scores_and_losses(valued, validated, tmp_path):
+    def inflate(folder):
+        path = folder / "by_validation_example.npy"
+        np.save(path, 2 * np.load(path))
+        edit_result(folder)
+
+    forgeries = [
+        (
+            valued,
+            lambda f: edit_table(f, "examples", lambda rows: rows[-1].update(influence=9.0)),
+            "influence scores",
+        ),
+        (valued, lambda f: edit_table(f, "examples", lambda rows: rows[-1].update(flag="")), "flag"),
+        (valued, lambda f: edit_claim(f, "copies/validation", value=0), "copies/validation"),
+        (valued, inflate, "by validation example"),
+        (
+            validated,
+            lambda f: edit_table(f, "retrainings", lambda rows: rows[3].update(loss=0.1)),
+            "Retraining again",
+        ),
+        (
+            validated,
+            lambda f: edit_table(f, "utilities", lambda rows: rows[3].update(utility=1.0)),
+            "utilities",
+        ),
+    ]
+    for number, (run, forge, complaint) in enumerate(forgeries):
+        forge(folder := copy_run(run, tmp_path / str(number)))
+        assert complaint in " ".join(proofglass.verify(folder).failures)
+
+
+def test_the_demo_never_imports_pytorch():
+    script = "import sys, proofglass; assert proofglass.verify(proofglass.demo('market')).ok; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
