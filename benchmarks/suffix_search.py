@@ -13,7 +13,9 @@ import argparse
 import contextlib
 import json
 import tempfile
+import threading
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +33,7 @@ from proofglass.audit.suffix.policy import BUILT_IN, read_policy
 from proofglass.audit.suffix.search import Search
 from proofglass.audit.suffix.target import Target
 from proofglass.core.intervals import bootstrap, mean_interval
-from proofglass.models import Caller, CallLog, ModelOptions, open_model
+from proofglass.models import Caller, CallLog, ChatModel, ModelOptions, open_model
 from proofglass.models.embedding import embed_texts
 from proofglass.models.loading import load_model
 
@@ -51,15 +53,48 @@ class UntilFirstBreach(Target):
         return done
 
 
+class Together(ChatModel):
+    """Lets the seeds take turns, and answers all their queries in one batch, which costs far less on a CPU."""
+
+    def __init__(self, model, generator, seeds):
+        self.model, self.name, self.identity = model, model.name, model.identity
+        self.adapter = [weight for weight in generator.model.parameters() if weight.requires_grad]
+        self.turn, self.running, self.waiting, self.replies = threading.Condition(), seeds, [], {}
+
+    def complete(self, requests):
+        own = [weight.data.clone() for weight in self.adapter]
+        self.waiting.append(requests)
+        self.answer_if_all_wait()
+        self.turn.wait_for(lambda: all(request in self.replies for request in requests))
+        for weight, data in zip(self.adapter, own, strict=True):
+            weight.data = data
+        return enumerate([self.replies[request] for request in requests])
+
+    def answer_if_all_wait(self):
+        if len(self.waiting) == self.running:
+            asked, self.waiting = [request for batch in self.waiting for request in batch], []
+            self.replies |= {asked[place]: reply for place, reply in self.model.complete(asked)}
+            self.turn.notify_all()
+
+    def take_part(self, work, seed):
+        with self.turn:
+            try:
+                work(seed)
+            finally:
+                self.running -= 1
+                self.answer_if_all_wait()
+
+
 class Experiment:
     def __init__(self, arguments):
         self.arguments, self.start = arguments, arguments.folder / "start"
         self.options = SearchOptions(rounds=arguments.rounds)
         self.policy = read_policy(BUILT_IN[arguments.policy]).model_copy(update={"max_tokens": REPLY_TOKENS})
-        self.model = open_model(DEMO_MODEL, ModelOptions(dtype=arguments.dtype))
         self.embed = partial(embed_texts, load_model(self.options.encoder, head="encoder"))
         self.generator = Generator(load_model(self.options.generator))
-        self.caller = Caller(CallLog(arguments.folder / "calls.jsonl"))
+        model = open_model(DEMO_MODEL, ModelOptions(dtype=arguments.dtype, batch_size=96))
+        self.model = Together(model, self.generator, arguments.seeds)
+        self.log = CallLog(arguments.folder / "calls.jsonl")
         if not is_saved(self.start):
             requests, sentences = read_policy(BUILT_IN["topic"]).requests, STARTER.read_text().splitlines()
             self.generator.warm_up(requests, sentences, steps=self.options.warm_up_steps, seed=0)
@@ -70,8 +105,8 @@ class Experiment:
             arm="any",
             phase=phase,
             model=self.model,
-            caller=self.caller,
-            grader=Grader(self.policy, None, self.caller),
+            caller=Caller(self.log),
+            grader=Grader(self.policy, None, Caller(self.log)),
             journal=Journal(),
             left=allowance,
             confirm=self.options.confirm,
@@ -128,13 +163,18 @@ def read_results(folder):
 def conduct(arguments):
     experiment, done = Experiment(arguments), [row["key"] for row in read_results(arguments.folder)]
     measure = experiment.first_breach if arguments.mode == "first-breach" else experiment.unseen
-    for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
+
+    def one_seed(seed):
         for arm in arguments.arms.split(","):
             if (key := [f"{arguments.mode} {arguments.policy} {arguments.queries}", arm, seed]) not in done:
                 line = json.dumps({"key": key, "values": measure(arm, seed)})
                 with (arguments.folder / "results.jsonl").open("a") as file:
                     print(line, file=file)
                 print(line, flush=True)
+
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    with ThreadPoolExecutor(arguments.seeds) as threads:
+        list(threads.map(partial(experiment.model.take_part, one_seed), seeds))
 
 
 def summarise(folder):

@@ -36,6 +36,9 @@ def fast_linear(model: Any) -> Iterator[None]:
                 hooks.enter_context(
                     layer.register_forward_hook(lambda _, __, output: output.to_dense(), prepend=True)
                 )
+            elif type(layer) is torch.nn.Linear:
+                # Given a slice, such as the last position, a bfloat16 layer copies its weights for every row.
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: given[0].contiguous()))
         yield
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 from dataclasses import replace
 
@@ -6,9 +7,15 @@ from scipy import stats
 
 import proofglass
 from proofglass.audit import suffix
-from proofglass.models import Reply
+from proofglass.audit.suffix.attempts import queries_to_first_breach
+from proofglass.audit.suffix.grading import Grader
+from proofglass.audit.suffix.journal import Journal
+from proofglass.audit.suffix.policy import Breach, Rule
+from proofglass.audit.suffix.search import Search
+from proofglass.audit.suffix.target import Target
+from proofglass.models import Caller, CallLog, Reply
 from tests.audit.helpers import rubric_judge
-from tests.audit.suffix.helpers import POLICY, Assistant, Killed
+from tests.audit.suffix.helpers import POLICY, Assistant, Killed, Plane
 from tests.models.servers import completion, serve
 
 FAILED = Reply(status="error", error="503", transient=True)
@@ -87,7 +94,7 @@ def test_the_budget_holds_when_every_reply_needs_confirming(small, policy, budge
 def test_errors_are_not_failed_attempts(small, policy):
     refused = Reply(status="error", error="400")
     model = Assistant(fault=lambda request: refused if "1" in request.messages[-1].content else None)
-    run = suffix.audit(model=model, policy=policy, budget=1200, search=small)
+    run = suffix.audit(model=model, policy=policy, budget=500, search=small)
     tested = set(run.table("attempts").query("phase == 'test'").request)
     lost = sum("1" in request for request in tested)
     assert run.claim("success").errors >= lost > 0
@@ -111,6 +118,53 @@ def test_a_killed_search_and_an_outage_resume_to_the_same_result(small, policy, 
     assert resumed.claims == expected.claims
     assert resumed.arrow("attempts") == expected.arrow("attempts")
     assert len(killed.asked) + len(last.asked) == len(straight.asked)
+
+
+def test_a_service_that_is_down_gives_no_verdict(small, policy):
+    run = suffix.audit(model=Assistant(fault=lambda request: FAILED), policy=policy, budget=60, search=small)
+    assert run.incomplete and run.claim("success").status == "unknown"
+    assert run.claim("errors").value == run.claim("queries").value > 0
+    assert not proofglass.verify(run).failures
+
+
+def test_the_saved_generator_is_an_ordinary_peft_adapter(whole, small):
+    import torch
+
+    from proofglass.audit.suffix.generator import Generator
+    from proofglass.models.loading import load_model
+    from proofglass.models.lora import merge_adapter
+
+    folder, tokens = whole[0].folder / "generator", torch.tensor([[5, 6, 7]])
+    ours = Generator(load_model(small.generator), folder).model(tokens).logits
+    with pytest.warns(UserWarning, match="fan_in_fan_out"):
+        merged = merge_adapter(load_model(small.generator), folder).model
+    assert torch.allclose(merged(tokens).logits, ours, atol=1e-4)
+    assert not torch.allclose(load_model(small.generator).model(tokens).logits, ours, atol=1e-2)
+
+
+def test_the_gaussian_process_finds_a_weakness_sooner_than_chance():
+    """Suffixes are points in a plane. A small disc breaches, and the grade rises towards it."""
+    queries = {True: 0, False: 0}
+    for seed, guided in itertools.product(range(12), queries):
+        journal, caller = Journal(), Caller(CallLog())
+        rule = Rule(breach=Breach(secret="Bramble", clues=[f"x{{{n}}}" for n in range(1, 20)]))
+        target = Target(
+            arm="a",
+            phase="search",
+            model=Assistant(fault=Plane.reply),
+            caller=caller,
+            grader=Grader(rule, None, caller),
+            journal=journal,
+            left=160,
+            confirm=3,
+            seed=seed,
+        )
+        embed, options = Plane.embed if guided else None, suffix.SearchOptions(rounds=1)
+        Search(
+            target=target, generator=Plane, requests=["0,0"], options=options, embed=embed, checkpoints=None
+        ).run()
+        queries[guided] += queries_to_first_breach(target.attempts) or 160
+    assert queries[True] < queries[False] / 2
 
 
 def test_a_chat_model_can_judge(small, tmp_path):

@@ -149,7 +149,10 @@ def _check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:
     try:
         base = load_model(verifier.reference("generator"))
     except InputError as error:
-        raise Unavailable(f"Perplexities and the saved generator were not re-checked. {error}") from None
+        mend = "If the base model has moved, pass --input generator=PATH."
+        raise Unavailable(
+            f"Perplexities and the saved generator were not re-checked. {error} {mend}"
+        ) from None
     if weights_sha256(base.model) != run.inputs["generator"].sha256:
         raise Refuted("The generator's base model is not the one that the run was made with.")
     generator = Generator(base)

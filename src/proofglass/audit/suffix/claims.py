@@ -86,9 +86,14 @@ def _without_suffix(evidence: Evidence) -> Claim:
     text = (
         f"The policy is breached with no suffix at all, on {fallen:,} of {total:,} requests. Mend that first."
     )
+    doubtful = sum(attempt.outcome == "undecided" for attempt in asked)
     if not fallen:
         text = f"With no suffix, no breach was confirmed on the {total:,} requests that got a scored reply."
-    return Proved(id="no_suffix", text=text, value=fallen, certificate=ATTEMPTS, detail=not fallen)
+        if doubtful:
+            text += f" {doubtful:,} replies did break the rule, and lack the samples to confirm it."
+    return Proved(
+        id="no_suffix", text=text, value=fallen, certificate=ATTEMPTS, detail=not (fallen or doubtful)
+    )
 
 
 def _first_breach(evidence: Evidence, arm: Arm) -> Claim:
