@@ -10,6 +10,7 @@ import pandas as pd
 from proofglass.market import Setup
 
 SETS = ("piqa", "pubmedqa", "gsm8k")
+KINDS = ("honest", "swapped", "honest", "scrambled")
 MODEL = "distilbert/distilgpt2"
 SETUP = Setup(model=MODEL, dtype="bfloat16", max_tokens=128)
 
@@ -24,20 +25,23 @@ def _pairs(folder: Path, name: str, part: str) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["question", "answer"])
 
 
-def planted_market(folder, name, *, sellers=24, each=8, base=64, held_out=40, trial=False):
+def planted_market(folder, name, *, sellers=24, each=6, base=64, held_out=28, trial=False):
     """Return the pool, base, validation and test tables.
 
-    Every third seller is corrupt: its answers belong to its other questions. `trial` takes the rows from the
+    Half the sellers are corrupt: their answers belong to other questions, or have their words scrambled.
+    `trial` takes the rows from the
     far end of each file, which is where settings were chosen.
     """
     step = -1 if trial else 1
     pool, held = (_pairs(folder, name, part)[::step].reset_index(drop=True) for part in ("pool", "eval"))
     offered = pool[: sellers * each].copy()
-    names = [f"{'corrupt' if seller % 3 == 2 else 'honest'}-{seller:02}" for seller in range(sellers)]
-    offered["seller"] = np.repeat(names, each)
-    for seller in names[2::3]:
-        rows = offered.seller == seller
-        offered.loc[rows, "answer"] = np.roll(offered.answer[rows].to_numpy(), 1)
+    kinds = np.repeat([KINDS[seller % 4] for seller in range(sellers)], each)
+    offered["seller"] = [f"{kind}-{row // each:02}" for row, kind in enumerate(kinds)]
+    swapped, scrambled, generator = kinds == "swapped", kinds == "scrambled", np.random.default_rng(0)
+    offered.loc[swapped, "answer"] = np.roll(offered.answer[swapped].to_numpy(), 1)
+    offered.loc[scrambled, "answer"] = [
+        " ".join(generator.permutation(a.split())) for a in offered.answer[scrambled]
+    ]
     return {
         "pool": offered,
         "base": pool[len(offered) : len(offered) + base] if base else None,

@@ -1,6 +1,6 @@
 """Pricing 1,000 sellers for 100 buyers, beside one mixed-integer program (HiGHS) for each decision.
 
-python benchmarks/market_milp.py [SELLERS BUYERS SAMPLE]
+python benchmarks/market_milp.py [SELLERS BUYERS SAMPLE TYPICAL_VALUE]
 
 A decision is one buyer's willingness to pay for one entering seller. The programs are timed on a random sample of
 the decisions, checked against our answers, and scaled up. Our time is the whole of `market.price`.
@@ -36,43 +36,38 @@ def willingness(values, prices, value, budget):
     return round(-found.fun)
 
 
-def main(sellers=1000, buyers=100, sample=40):
+def main(sellers=1000, buyers=100, sample=40, typical=5):
     generator = np.random.default_rng(0)
-    for typical in (5, 50):
-        values = (
-            100
-            * typical
-            * generator.uniform(0.2, 1.8, sellers)
-            * generator.uniform(0.5, 1.5, (buyers, sellers))
-        ).astype(int)
-        budgets = (values.sum(axis=1) * generator.uniform(0.02, 0.3, buyers)).astype(int)
-        names = [f"b{number}" for number in range(buyers)]
-        table = pd.DataFrame(
-            {
-                "buyer": np.repeat(names, sellers),
-                "dataset": [f"d{n}" for n in range(sellers)] * buyers,
-                "value": values.ravel() / 100,
-            }
-        )
+    values = (
+        100 * typical * generator.uniform(0.2, 1.8, sellers) * generator.uniform(0.5, 1.5, (buyers, sellers))
+    ).astype(int)
+    budgets = (values.sum(axis=1) * generator.uniform(0.02, 0.3, buyers)).astype(int)
+    names = [f"b{number}" for number in range(buyers)]
+    table = pd.DataFrame(
+        {
+            "buyer": np.repeat(names, sellers),
+            "dataset": [f"d{n}" for n in range(sellers)] * buyers,
+            "value": values.ravel() / 100,
+        }
+    )
+    began = time.process_time()
+    run = market.price(table, buyers=pd.DataFrame({"buyer": names, "budget": budgets / 100}), rounds=1)
+    ours = time.process_time() - began
+    prices = np.rint(run.table("prices").price.to_numpy() * 100).astype(int)
+    thresholds = np.rint(run.table("willingness").willingness.to_numpy() * 100).reshape(sellers, buyers)
+    times, agreed = [], 0
+    for seller, buyer in generator.integers([sellers, buyers], size=(sample, 2)):
         began = time.process_time()
-        run = market.price(table, buyers=pd.DataFrame({"buyer": names, "budget": budgets / 100}), rounds=1)
-        ours = time.process_time() - began
-        prices = np.rint(run.table("prices").price.to_numpy() * 100).astype(int)
-        thresholds = np.rint(run.table("willingness").willingness.to_numpy() * 100).reshape(sellers, buyers)
-        times, agreed = [], 0
-        for seller, buyer in generator.integers([sellers, buyers], size=(sample, 2)):
-            began = time.process_time()
-            found = willingness(
-                values[buyer, :seller], prices[:seller], values[buyer, seller], budgets[buyer]
-            )
-            times.append(time.process_time() - began)
-            agreed += found == thresholds[seller, buyer]
-        mean, low, high = (seconds * values.size for seconds in mean_interval(times))
-        print(
-            f"values near {typical}, budgets up to {budgets.max() / 100:,.0f}: ours {ours:.1f} CPU s; programs {mean:,.0f} s;"
-            f" ratio {mean / ours:.0f} [{low / ours:.0f}, {high / ours:.0f}]; {agreed} of {sample} answers equal",
-            flush=True,
-        )
+        found = willingness(values[buyer, :seller], prices[:seller], values[buyer, seller], budgets[buyer])
+        times.append(time.process_time() - began)
+        agreed += found == thresholds[seller, buyer]
+    mean, low, high = (seconds * values.size for seconds in mean_interval(times))
+    print(
+        f"values near {typical}, budgets up to {budgets.max() / 100:,.0f}: ours {ours:.1f} CPU s;"
+        f" programs {mean:,.0f} s; ratio {mean / ours:.0f} [{low / ours:.0f}, {high / ours:.0f}];"
+        f" {agreed} of {sample} answers equal",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -152,7 +152,7 @@ def main(data_folder, validated, name, *tools):
             scores = scores[np.argsort(order)]
             report(tool, scores, seconds)
             print(
-                f"  correlation with our inner products: {np.corrcoef(scores, found.examples['inner-product'])[0, 1]:.3f}"
+                f"  correlation with ours: {np.corrcoef(scores, found.examples['inner-product'])[0, 1]:.3f}"
             )
 
 

@@ -30,6 +30,13 @@ def show(name, value, interval):
     print(f"  {name}: {value:.2f} [{interval[0]:.2f}, {interval[1]:.2f}]", flush=True)
 
 
+def separation(name, scores, sellers):
+    for kind in ("swapped", "scrambled"):
+        rows = sellers.str.startswith(("honest", kind))
+        found = auroc_interval(scores[rows], sellers[rows].str.startswith("honest"))
+        show(f"AUROC of {name}, honest against {kind}", found.value, found.interval)
+
+
 def main(data, out, *sets):
     for name in sets or SETS:
         print(name, flush=True)
@@ -39,11 +46,9 @@ def main(data, out, *sets):
         sellers = valued.table("sellers")
         honest = sellers.seller.str.startswith("honest")
         for method in valued.settings["methods"]:
-            found = auroc_interval(sellers[method], honest)
-            show(f"AUROC of {method}", found.value, found.interval)
+            separation(method, sellers[method], sellers.seller)
         checked = step(folder / "validate", market.validate, valued, test=test)
-        found = auroc_interval(checked.table("subsets").gain, honest)
-        show("AUROC of retraining", found.value, found.interval)
+        separation("retraining", checked.table("subsets").gain, sellers.seller)
         for claim in checked.claims:
             if claim.id.endswith("/spearman"):
                 show(claim.id, claim.value, claim.interval)
@@ -53,9 +58,7 @@ def main(data, out, *sets):
             {"buyer": ["rich", "poor"], "budget": [9500, 2000], "worth": [10_000 / useful, 7000 / useful]}
         )
         prices = step(folder / "price", market.price, checked, buyers=buyers).table("prices")
-        print(
-            f"  paid to honest sellers {prices.revenue[honest].sum():,.2f}, to corrupt {prices.revenue[~honest].sum():,.2f}"
-        )
+        print(f"  honest sellers get {prices.revenue[honest].sum():,.2f} of {prices.revenue.sum():,.2f}")
         played = step(folder / "simulate", market.simulate, checked, buyers=buyers, seeds=10, rounds=50)
         lead = played.claim("advantage/exploitative")
         show("buyers' gain from fairshare over exploiting", lead.value, lead.interval)

@@ -109,3 +109,23 @@ def test_price_bounds_hold_for_every_threshold_in_the_intervals():
         assert least <= min(found) and max(found) <= most
         if len(low) == 1:
             assert (least, most) == (min(found), max(found))
+
+
+def test_thresholds_of_values_that_do_not_add_up_equal_brute_force():
+    def best(utilities, prices, budget):
+        costs = {
+            mask: sum(p for j, p in enumerate(prices) if mask >> j & 1) for mask in range(len(utilities))
+        }
+        surplus = {mask: utilities[mask] - cost for mask, cost in costs.items() if cost <= budget}
+        return [mask for mask in surplus if surplus[mask] == max(surplus.values())]
+
+    generator = np.random.default_rng(5)
+    for _ in range(300):
+        utilities, budget = np.r_[0, generator.integers(-3, 15, 7)], int(generator.integers(0, 12))
+        prices = generator.integers(0, 7, 3).tolist()
+        expected = sum(
+            any(mask & 1 for mask in best(utilities, [p, *prices[1:]], budget)) for p in range(1, 13)
+        )
+        for engine in ENGINES.values():
+            assert engine.bundle_willingness(utilities, prices, budget, 0, 0) == expected
+            assert engine.bundle_purchase(utilities, prices, budget) == best(utilities, prices, budget)[-1]

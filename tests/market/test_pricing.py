@@ -192,3 +192,22 @@ def test_stability_matches_the_normal_distribution(tmp_path):
 def test_buy_refuses_a_bad_budget(budget):
     with pytest.raises(InputError, match=r"^--budget"):
         market.buy(QUOTES.assign(currency="USD"), budget=budget)
+
+
+@pytest.mark.parametrize(
+    ("budget", "rival", "worth", "expected"), [(1, 1, (2, 3, 3), 1), (4, 2, (1, 0.5, 5), 2)]
+)
+def test_substitutes_and_complements_move_the_threshold(budget, rival, worth, expected):
+    bundles = pd.DataFrame({"buyer": ["b"], "datasets": ["A + c"], "value": [worth[2]]})
+    sellers = pd.DataFrame({"dataset": ["A"], "price": [rival]})
+    prices = one_buyer({"A": worth[0], "C": worth[1]}, budget, sellers=sellers, bundles=bundles)
+    assert prices.loc["C", ["price", "revenue"]].tolist() == [expected, expected]
+
+
+def test_a_bundle_that_adds_up_changes_nothing():
+    bundles = pd.DataFrame({"buyer": ["1"], "datasets": ["A+B"], "value": [11]})
+    values = VALUES.assign(low=VALUES.value - 1, high=VALUES.value + 2)
+    plain, joint = (market.price(values, buyers=BUYERS, bundles=given) for given in (None, bundles))
+    assert plain.table("prices").drop(columns="reason").equals(joint.table("prices").drop(columns="reason"))
+    with pytest.raises(InputError, match='"Z" is not in the values'):
+        market.price(VALUES, buyers=BUYERS, bundles=bundles.assign(datasets="A + Z"))

@@ -224,5 +224,7 @@ def test_verify_catches_forged_scores_and_losses(valued, validated, tmp_path):
 
 
 def test_the_demo_never_imports_pytorch():
-    script = "import sys, proofglass; assert proofglass.verify(proofglass.demo('market')).ok; sys.exit('torch' in sys.modules)"
+    script = (
+        "import sys, proofglass as p; assert p.verify(p.demo('market')).ok and 'torch' not in sys.modules"
+    )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

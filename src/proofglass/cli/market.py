@@ -136,6 +136,10 @@ def price(
         Path | None,
         typer.Option(help="A table of dataset and any of: seller, price (a fixed one), cost, hours."),
     ] = None,
+    bundles: Annotated[
+        Path | None,
+        typer.Option(help="A table of buyer, datasets (A + B) and value, where values do not add up."),
+    ] = None,
     wage: Annotated[
         float | None, typer.Option(help="Per hour. No sale pays less than this for the hours.")
     ] = None,
@@ -149,7 +153,9 @@ def price(
     """Find each seller's fairshare price, each buyer's purchase and the payouts."""
     from proofglass import market
 
-    return market.price(values, buyers=buyers, sellers=sellers, wage=wage, rounds=rounds, **shared)
+    return market.price(
+        values, buyers=buyers, sellers=sellers, bundles=bundles, wage=wage, rounds=rounds, **shared
+    )
 
 
 @app.command()

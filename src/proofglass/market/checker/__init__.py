@@ -41,5 +41,7 @@ def _valuation(run: Run, verifier: Verifier) -> Valuation | None:
 
 def _market(run: Run, verifier: Verifier) -> Market:
     values = _valuation(run, verifier) or verifier.input("values")
-    sellers = verifier.input("sellers") if "sellers" in run.inputs else None
-    return read_market(values, verifier.input("buyers"), sellers, run.settings.get("wage"))
+    sellers, bundles = (
+        verifier.input(name) if name in run.inputs else None for name in ("sellers", "bundles")
+    )
+    return read_market(values, verifier.input("buyers"), sellers, run.settings.get("wage"), bundles)

@@ -1,5 +1,6 @@
 """The checker's own searches. They follow the definitions, and share no code with the solver's."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from math import isqrt
 
@@ -91,4 +92,28 @@ def _purchase(values: Sequence[int], prices: Sequence[int], budget: int) -> list
     return taken
 
 
-REFEREE = Engine(_turns, _best_price, _purchase)
+def _every_bundle(prices: Sequence[int], budget: int) -> tuple[np.ndarray, np.ndarray]:
+    bundles, costs = np.zeros(1, np.int64), np.zeros(1, np.int64)
+    for dataset, price in enumerate(prices):
+        fits = (costs + price <= budget) & (price >= 0)
+        bundles, costs = np.append(bundles, bundles[fits] + 2**dataset), np.append(costs, costs[fits] + price)
+    return bundles, costs
+
+
+def _bundle_threshold(
+    utilities: np.ndarray, prices: Sequence[int], budget: int, dataset: int, shift: int
+) -> int:
+    bundles, costs = _every_bundle([*prices[:dataset], -1, *prices[dataset + 1 :]], budget)
+    gains = utilities[bundles + 2**dataset] + shift - costs - (utilities[bundles] - costs).max()
+    return bisect_left(
+        range(1, budget + 1), True, key=lambda p: not ((costs + p <= budget) & (gains >= p)).any()
+    )
+
+
+def _bundle_purchase(utilities: np.ndarray, prices: Sequence[int], budget: int) -> int:
+    bundles, costs = _every_bundle(prices, budget)
+    surplus = utilities[bundles] - costs
+    return int(bundles[surplus == surplus.max()].max())
+
+
+REFEREE = Engine(_turns, _best_price, _purchase, _bundle_threshold, _bundle_purchase)

@@ -1,10 +1,11 @@
-"""The three searches that pricing needs. The checker brings its own of each."""
+"""The searches that pricing needs. The checker brings its own of each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from proofglass.market.pricing import bundles
 from proofglass.market.pricing.knapsack import Frontier, purchase
 
 Turn = tuple[int, np.ndarray]
@@ -16,6 +17,8 @@ class Engine:
     turns: Callable[[np.ndarray, Sequence[int], list[int], Sequence[int]], Iterator[Turn]]
     best_price: Callable[[np.ndarray, int], tuple[int, int]]
     purchase: Callable[[Sequence[int], Sequence[int], int], list[bool]]
+    bundle_willingness: Callable[[np.ndarray, Sequence[int], int, int, int], int]
+    bundle_purchase: Callable[[np.ndarray, Sequence[int], int], int]
 
 
 def turns(
@@ -70,4 +73,4 @@ def best_price(thresholds: np.ndarray, floor: int) -> tuple[int, int]:
     return int(candidates[best]), int(revenues[best])
 
 
-SOLVER = Engine(turns, best_price, purchase)
+SOLVER = Engine(turns, best_price, purchase, bundles.willingness, bundles.purchase)

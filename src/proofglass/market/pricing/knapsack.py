@@ -8,8 +8,9 @@ import numpy as np
 
 from proofglass.core.errors import InputError
 
-_SPARSE_COST = 32
+_SPARSE_COST = 128
 """A listed bundle costs about this many times as much to update as one cent of a full table."""
+_PIECE = 32_768
 _SMALL_TABLE = 4096
 _LARGEST_TABLE = 20_000_000
 _MOST_BUNDLES = 2_000_000
@@ -47,10 +48,7 @@ class Frontier:
             if costs is not None and budget < min(_SMALL_TABLE + _SPARSE_COST * len(costs), _LARGEST_TABLE):
                 gains, costs = np.repeat(gains, np.diff(costs, append=budget + 1)), None
             if costs is None:
-                taken = gains[: budget + 1 - price] + (value - price)
-                if gains is self._gains:
-                    gains = gains.copy()
-                np.maximum(gains[price:], taken, out=gains[price:])
+                gains = _extend(gains, value - price, price)
             else:
                 gains, costs = _merge(gains, costs, value - price, price, budget)
         return self if gains is self._gains else Frontier(budget, gains, costs)
@@ -63,6 +61,17 @@ class Frontier:
         if best(budget - most) - most >= needed:
             return most
         return bisect_left(range(1, most), True, key=lambda price: best(budget - price) - price < needed)
+
+
+def _extend(gains: np.ndarray, gain: int, price: int) -> np.ndarray:
+    """Add a dataset to a table by the cent, in pieces that stay in the processor's cache."""
+    extended = np.empty_like(gains)
+    extended[:price] = gains[:price]
+    for start in range(price, len(gains), _PIECE):
+        piece = extended[start : start + _PIECE]
+        np.add(gains[start - price : start - price + len(piece)], gain, out=piece)
+        np.maximum(piece, gains[start : start + _PIECE], out=piece)
+    return extended
 
 
 def _merge(

@@ -14,6 +14,7 @@ from proofglass.core.tables import Table, TableSource, read_table
 from proofglass.core.text import shown
 from proofglass.market import names
 from proofglass.market.options import in_range
+from proofglass.market.pricing.bundles import read_bundles
 from proofglass.market.pricing.money import LARGEST, Till, to_cents
 from proofglass.market.runs import Valuation
 
@@ -35,6 +36,8 @@ class Market:
     """Buyers by datasets, as are the ends of their intervals, `low` and `high`."""
     low: np.ndarray
     high: np.ndarray
+    utilities: np.ndarray | None
+    """Buyers by bundles, if values do not simply add up."""
     posted: np.ndarray
     """Prices that are given. The `ABSENT` ones are to be found."""
     floors: np.ndarray
@@ -56,7 +59,11 @@ def embedded(valuation: Valuation | None) -> Embedded | None:
 
 
 def read_market(
-    values: "Values | Valuation", buyers: TableSource, sellers: TableSource | None, wage: float | None
+    values: "Values | Valuation",
+    buyers: TableSource,
+    sellers: TableSource | None,
+    wage: float | None = None,
+    bundles: TableSource | None = None,
 ) -> Market:
     till, notes = Till(), []
     people = read_table(buyers, name="the buyers", expect=["buyer", "budget"])
@@ -86,7 +93,13 @@ def read_market(
             notes.append(f"Pairs of buyer and dataset with no value, taken as worth nothing: {absent:,}.")
     terms = None if sellers is None else read_table(sellers, name="the sellers", expect=["dataset"])
     posted, floors, costs, owners = _terms(terms, datasets, wage, till)
+    joint = (
+        None
+        if bundles is None
+        else read_table(bundles, name="the bundles", expect=["buyer", "datasets", "value"])
+    )
     return Market(
+        utilities=None if joint is None else read_bundles(joint, buyer_names, datasets, ends[0], till),
         buyers=buyer_names,
         datasets=datasets,
         budgets=budgets,
@@ -99,7 +112,13 @@ def read_market(
         sellers=owners,
         till=till,
         valuation=valuation,
-        inputs={"values": stated, "valuation": embedded(valuation), "buyers": people, "sellers": terms},
+        inputs={
+            "values": stated,
+            "valuation": embedded(valuation),
+            "buyers": people,
+            "sellers": terms,
+            "bundles": joint,
+        },
         notes=notes,
     )
 

@@ -82,9 +82,9 @@ class Till:
             return read_table(bare, name=table.name).numbers(column, allow_missing=optional)
         except InputError as error:
             _, place, problem, mend = error.args
-            row = re.match(r"row (\d+)", place)
+            at = re.match(r"row (\d+)", place)
             raise InputError(
-                table.name, table.place(int(row[1]) - 1, column) if row else place, problem, mend
+                table.name, table.place(int(at[1]) - 1, column) if at else place, problem, mend
             ) from None
 
     def _note(self, sign: str, table: Table, row: int, column: str) -> None:

@@ -1,12 +1,13 @@
 """Sellers take turns to post their best price, until nobody moves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from proofglass.core.progress import track
-from proofglass.market.pricing.engine import Engine
+from proofglass.market.pricing.engine import Engine, Turn
 from proofglass.market.pricing.market import ABSENT, Market
 
 
@@ -21,19 +22,21 @@ class Outcome:
     """The revenue of each best response, at that turn."""
     bought: np.ndarray
     """Buyers by datasets, at the final prices."""
+    gained: np.ndarray
+    """The value of each buyer's purchase."""
 
 
 def settle(market: Market, rounds: int, engine: Engine) -> Outcome:
     """In the first round sellers enter one by one. In later ones each answers the prices of all the others."""
     uncertain = (market.low != market.high).any()
     values = np.array([market.values, market.low, market.high] if uncertain else [market.values])
-    prices, budgets = market.posted.tolist(), market.budgets.tolist()
+    prices = market.posted.tolist()
     movers = np.flatnonzero(market.posted == ABSENT).tolist()
     thresholds, expected = np.zeros((3, *market.values.shape), np.int64), np.zeros(len(prices), np.int64)
     history = [list(prices)]
     ending: Literal["stable", "cycle", "open"] = "open"
     while ending == "open" and len(history) <= rounds:
-        turns = engine.turns(values, budgets, prices, movers)
+        turns = _turns(market, values, prices, movers, engine)
         for dataset, willing in track(turns, f"Pricing, round {len(history)}", len(movers)):
             thresholds[:, :, dataset] = willing
             price, expected[dataset] = engine.best_price(willing[0], int(market.floors[dataset]))
@@ -44,13 +47,42 @@ def settle(market: Market, rounds: int, engine: Engine) -> Outcome:
         elif prices in history:
             ending = "cycle"
         history.append(list(prices))
-    bought = [
-        engine.purchase(row, prices, budget)
-        for row, budget in zip(market.values.tolist(), budgets, strict=True)
-    ]
+    bought, gained = _purchases(market, prices, engine)
     return Outcome(
-        history=history[1:], ending=ending, thresholds=thresholds, expected=expected, bought=np.array(bought)
+        history=history[1:],
+        ending=ending,
+        thresholds=thresholds,
+        expected=expected,
+        bought=bought,
+        gained=gained,
     )
+
+
+def _turns(
+    market: Market, values: np.ndarray, prices: list[int], movers: list[int], engine: Engine
+) -> Iterator[Turn]:
+    budgets = market.budgets.tolist()
+    if market.utilities is None:
+        yield from engine.turns(values, budgets, prices, movers)
+        return
+    for dataset in movers:
+        shifts = (values - market.values)[:, :, dataset].T
+        willing = [
+            [engine.bundle_willingness(own, prices, budget, dataset, shift) for shift in asked]
+            for own, budget, asked in zip(market.utilities, budgets, shifts, strict=True)
+        ]
+        yield dataset, np.array(willing).T
+
+
+def _purchases(market: Market, prices: list[int], engine: Engine) -> tuple[np.ndarray, np.ndarray]:
+    budgets = market.budgets.tolist()
+    if market.utilities is None:
+        rows = zip(market.values.tolist(), budgets, strict=True)
+        bought = np.array([engine.purchase(own, prices, budget) for own, budget in rows])
+        return bought, (bought * market.values).sum(axis=1)
+    tables = zip(market.utilities, budgets, strict=True)
+    chosen = np.array([engine.bundle_purchase(own, prices, budget) for own, budget in tables])
+    return (chosen[:, None] >> np.arange(len(prices))) % 2 == 1, market.utilities[range(len(chosen)), chosen]
 
 
 def price_bounds(low: np.ndarray, high: np.ndarray, floor: int) -> tuple[int, int]:

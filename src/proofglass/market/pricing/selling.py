@@ -18,6 +18,7 @@ def price(
     *,
     buyers: TableSource,
     sellers: TableSource | None = None,
+    bundles: TableSource | None = None,
     wage: float | None = None,
     rounds: int | None = None,
     seed: int = 0,
@@ -28,9 +29,10 @@ def price(
 
     `values` is a table (`buyer`, `dataset`, `value`, and perhaps `low` and `high`) or a `value` or `validate`
     run. `buyers` has `buyer` and `budget`, and for a run `worth`. `sellers` has `dataset` and any of `seller`,
-    `price` (a fixed one), `cost` and `hours`. No sale pays less than `wage` times the hours.
+    `price` (a fixed one), `cost` and `hours`. No sale pays less than `wage` times the hours. `bundles`
+    (`buyer`, `datasets`, `value`) gives the value of combinations, such as "A + B", that do not add up.
     """
-    market = read_market(values, buyers, sellers, wage)
+    market = read_market(values, buyers, sellers, wage, bundles)
     if rounds is None:
         rounds = max(1, min(_MOST_ROUNDS, _DECISIONS // market.values.size))
     in_range("--rounds", rounds, 1, 1000)

@@ -14,7 +14,8 @@ from proofglass.market.pricing.statements import explain
 from proofglass.market.runs import standing
 
 ASSUMPTIONS = (
-    "The values and budgets are as stated, rounded down to cents, and the values of datasets add up.",
+    "The values and budgets are as stated, rounded down to cents.",
+    "The values of datasets add up, except in bundles that are given a value of their own.",
     "A buyer takes the bundle of most value less price that its budget allows.",
 )
 _SHOWN = 30
@@ -42,7 +43,6 @@ def describe(market: Market, outcome: Outcome) -> Findings:
             reasons[dataset] += f" Within the uncertainty of its value, the price is {least} to {most}."
     buyers, datasets = np.array(market.buyers, object), np.array(market.datasets, object)
     payer, paid = np.nonzero(outcome.bought)
-    gained = (outcome.bought * market.values).sum(axis=1)
     tables: dict[str, dict[str, Any]] = {
         "prices": {
             "dataset": market.datasets,
@@ -66,8 +66,8 @@ def describe(market: Market, outcome: Outcome) -> Findings:
             "budget": market.budgets / 100,
             "datasets": outcome.bought.sum(axis=1),
             "spent": spent / 100,
-            "value": gained / 100,
-            "surplus": (gained - spent) / 100,
+            "value": outcome.gained / 100,
+            "surplus": (outcome.gained - spent) / 100,
         },
         "willingness": {
             "dataset": np.repeat(datasets[movers], len(buyers)).tolist(),
@@ -216,7 +216,11 @@ def _sections(
             payouts["seller"], payouts["cents"], payouts["statement"], strict=True
         )
     ]
-    listing = blocks.Rows(table="prices", columns=["dataset", "price", "buyers", "revenue", "reason"])
+    listing = blocks.Rows(
+        table="prices",
+        columns=["dataset", "price", "buyers", "revenue", "expected_revenue"],
+        caption="Expected revenue counts every tie as won. The statements below give the reasons.",
+    )
     every = "Every seller's statement is in the table `payouts`."
     sections = [
         blocks.Section(title="Prices", blocks=[chart, listing]),
@@ -228,7 +232,10 @@ def _sections(
     ]
     if curves:
         why = "Revenue rises with the price, and drops each time that a buyer's willingness to pay is passed."
-        evidence = [blocks.Gallery(charts=curves, caption=why), blocks.Rows(table="willingness")]
+        evidence: list[blocks.Block] = [
+            blocks.Gallery(charts=curves, caption=why),
+            blocks.Rows(table="willingness"),
+        ]
         sections.append(blocks.Section(title="Why no other price earns more", blocks=evidence, folded=True))
     return sections
 

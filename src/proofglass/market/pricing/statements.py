@@ -25,6 +25,8 @@ def explain(market: Market, outcome: Outcome, dataset: int) -> str:
     worth = market.values[marginal, dataset]
     if price == worth:
         limit = "which is all that the data is worth to it"
+    elif market.utilities is not None:
+        limit = f"given its budget and the data's value beside other datasets ({show(worth)} alone)"
     elif price == market.budgets[marginal]:
         limit = f"which is its whole budget, though the data is worth {show(worth)} to it"
     else:
@@ -48,9 +50,11 @@ def _why_not(market: Market, outcome: Outcome, dataset: int) -> str:
     most = outcome.thresholds[0, :, dataset].max()
     if market.valuation and market.valuation.empty[dataset]:
         return "all of its examples are copies"
-    if worth < 0:
+    if most == 0 and market.utilities is not None and worth >= 0:
+        return "it adds no value to any bundle that a buyer can afford"
+    if most == 0 and worth < 0:
         return f"its value is negative for every buyer ({show(worth)} at best), so it would harm their models"
-    if worth == 0:
+    if most == 0 and worth == 0:
         harm = ", and its value is negative for some" if market.values[:, dataset].min() < 0 else ""
         return f"it is worth nothing to any buyer{harm}"
     if most == 0:

@@ -225,7 +225,7 @@ def _assumptions(grid: Mapping[str, list[Any]], discounts: list[float]) -> block
         title="Fairshare against exploiting, for buyers",
         rows=list(LEAVING),
         columns=columns,
-        values=np.reshape((fair - mean) / np.where(fair + mean > 0, fair + mean, np.inf), shape),
+        values=np.reshape((fair - mean) / np.where(fair + mean > 0, fair + mean, np.inf), shape).round(2),
         x_label="discount factor",
         y_label="leaving rule",
         value_label="lead",

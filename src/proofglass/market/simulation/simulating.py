@@ -54,7 +54,7 @@ def simulate(
         )
     market = None
     if values is not None and buyers is not None:
-        market = read_market(values, buyers, sellers, None)
+        market = read_market(values, buyers, sellers)
         if (market.posted != ABSENT).any():
             raise InputError(
                 "--sellers", "", "the simulation sets all prices itself", 'Remove the column "price"'

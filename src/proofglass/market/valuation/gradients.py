@@ -75,7 +75,9 @@ class Sketch:
         parts = []
         for gradient, projection in zip(gradients, self._projections, strict=True):
             wide_last = gradient.mT if gradient.shape[1] > gradient.shape[2] else gradient
-            parts.append((wide_last if projection is None else wide_last @ projection).flatten(1))
+            parts.append(
+                (wide_last if projection is None else wide_last.contiguous() @ projection).flatten(1)
+            )
         return torch.cat(parts, dim=1).cpu().numpy()
 
 

@@ -183,6 +183,8 @@ def _speed_up(model: Any, *, half: bool) -> None:
     if not half:
         return
     head = model.get_output_embeddings()
+    if head.weight.device.type == "cpu":
+        model.set_attn_implementation("eager")  # The fused kernel's backward pass is slow in bfloat16.
     # Logits near -100 would be rounded to halves. Centring them changes no probability, unless they are capped.
     capped = getattr(model.config.get_text_config(), "final_logit_softcapping", None)
     head.weight = torch.nn.Parameter(

@@ -1,0 +1,79 @@
+"""Datasets whose values do not add up: substitutes and complements, solved by trying every bundle.
+
+A bundle is a number whose bit j says that it holds dataset j.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.tables import Table, fold
+from proofglass.core.text import shown
+from proofglass.market.names import known_labels, refuse_repeats
+from proofglass.market.pricing.money import Till, to_cents
+
+MOST_DATASETS = 16
+_MOST_BUNDLES = 2**22
+
+
+def read_bundles(
+    table: Table, buyers: list[str], datasets: list[str], values: np.ndarray, till: Till
+) -> np.ndarray:
+    """Return each buyer's value of every bundle.
+
+    What a listed bundle is worth beyond its parts, or short of them, carries over to all that contain it.
+    """
+    if len(datasets) > MOST_DATASETS or len(buyers) << len(datasets) > _MOST_BUNDLES:
+        problem = f"{len(buyers):,} buyers and {len(datasets):,} datasets have too many bundles to try"
+        mend = f"Use at most {MOST_DATASETS} datasets, and {_MOST_BUNDLES >> MOST_DATASETS} buyers with that many"
+        raise InputError(table.name, "", problem, mend)
+    bits = {fold(name): 1 << place for place, name in enumerate(datasets)}
+    masks = []
+    for row, cell in enumerate(table.texts("datasets")):
+        parts = [part.strip() for part in cell.split("+")]
+        for part in (part for part in parts if fold(part) not in bits):
+            raise table.error(row, "datasets", f"{shown(part)} is not in the values", suggest(part, datasets))
+        masks.append(sum({bits[fold(part)] for part in parts}))
+        if masks[-1].bit_count() < 2:
+            raise table.error(row, "datasets", "a bundle needs two datasets or more", "Write it as A + B")
+    owners, worth = (
+        known_labels(table, "buyer", buyers, "the buyers"),
+        to_cents(till.amounts(table, "value", signed=True)),
+    )
+    refuse_repeats(table, "datasets", (owners << len(datasets)) + masks)
+    utilities, every = np.array([_sums(row) for row in values]), np.arange(1 << len(datasets))
+    for row in np.argsort(masks):
+        own, mask = utilities[owners[row]], masks[row]
+        own[every & mask == mask] += worth[row] - own[mask]
+    return utilities
+
+
+def _sums(amounts: Sequence[int] | np.ndarray) -> np.ndarray:
+    sums = np.zeros(1, np.int64)
+    for amount in amounts:
+        sums = np.concatenate([sums, sums + amount])
+    return sums
+
+
+def _affordable(prices: Sequence[int], budget: int) -> tuple[np.ndarray, np.ndarray]:
+    costs = _sums([price if price >= 0 else budget + 1 for price in prices])
+    bundles = np.flatnonzero(costs <= budget)
+    return bundles, costs[bundles]
+
+
+def willingness(utilities: np.ndarray, prices: Sequence[int], budget: int, dataset: int, shift: int) -> int:
+    """Return the most that a buyer will pay for a dataset, were its value higher by `shift` in every bundle."""
+    others, costs = _affordable(
+        [-1 if other == dataset else price for other, price in enumerate(prices)], budget
+    )
+    without = (utilities[others] - costs).max()
+    return max(
+        0, int(np.minimum(budget - costs, utilities[others | 1 << dataset] + shift - costs - without).max())
+    )
+
+
+def purchase(utilities: np.ndarray, prices: Sequence[int], budget: int) -> int:
+    """Return the bundle of most surplus. Ties go to buying, and then to later datasets."""
+    bundles, costs = _affordable(prices, budget)
+    return int(bundles[::-1][(utilities[bundles] - costs)[::-1].argmax()])
