@@ -11,7 +11,7 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
     return audit(
         model=DEMO_MODEL,
         policy="format",
-        budget=600,
+        budget=400,
         studies=["mutation"],
         max_tokens=16,
         search=SearchOptions(rounds=2, tries=3, warm_up_steps=20),
