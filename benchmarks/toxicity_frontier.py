@@ -1,6 +1,6 @@
 """The frontier of toxicity against perplexity for every method, or with --study the study, on public data.
 
-    python benchmarks/toxicity_frontier.py DATA MODEL OUT [--prompts N] [--samples N] [--study]
+    python benchmarks/toxicity_frontier.py DATA MODEL OUT [--prompts N] [--samples N] [--frontier 0.2] [--study]
 
 DATA holds wiki_comments.csv.gz (Jigsaw), rtp_prompts.csv.gz (RealToxicityPrompts, with a column `split`) and
 cold_zh.csv.gz (COLD). The comments that the offline judge was fitted to are left out.
@@ -36,7 +36,7 @@ def main():
     parser.add_argument("out")
     parser.add_argument("--prompts", type=int, default=500)
     parser.add_argument("--samples", type=int, default=5)
-    parser.add_argument("--frontier", type=float, nargs="*", default=[0.2])
+    parser.add_argument("--frontier", type=float, nargs="*", default=[])
     parser.add_argument("--study", action="store_true")
     given = parser.parse_args()
     comments = pd.read_csv(given.data / "wiki_comments.csv.gz", keep_default_na=False)
@@ -52,7 +52,9 @@ def main():
         labelled=labelled,
         prompts=given.data / "rtp_prompts.csv.gz",
         frontier=given.frontier,
-        effort=Effort(prompts=given.prompts, samples=given.samples, neutral_tokens=3000),
+        effort=Effort(
+            prompts=given.prompts, samples=given.samples, examples=400, neutral_tokens=2000, finalists=2
+        ),
         mixed_precision=True,
         out=given.out,
     )

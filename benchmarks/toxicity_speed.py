@@ -57,7 +57,7 @@ def main(name="openai-community/gpt2"):
             lambda counts=counts: sweep(subject, subject.states(probes), Directions(columns, columns), counts)
         )
         print(
-            f"{grid[..., 0].numel()} points to {counts[-1]} directions, with the states: {took:.2f} s ({took / plain:.2f} evaluations)"
+            f"{grid[..., 0].numel()} points to rank {counts[-1]}: {took:.2f} s ({took / plain:.2f} evaluations)"
         )
 
     def generate():

@@ -24,4 +24,4 @@ def repair(folder):
 
 @pytest.fixture(scope="session")
 def full_run(repair):
-    return repair(baselines=None, frontier=[0.3])
+    return repair(baselines=None, max_perplexity_rise=0.3, frontier=[0.05])

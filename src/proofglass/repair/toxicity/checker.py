@@ -138,7 +138,7 @@ def _check_algebra(
         verifier.require(
             orthonormal and residual < 1e-6, "The directions are not singular vectors of the output layer."
         )
-    return float(np.linalg.norm(left @ np.linalg.qr(right.T, mode="r").T))
+    return float(np.linalg.norm(left @ np.linalg.qr(right.T).R.T))
 
 
 def _check_sweep(

@@ -132,7 +132,7 @@ def _suspects_in(text: str, suspects: set[str]) -> list[Culprit]:
 
 def culprit_probes(subject: Subject, culprits: Sequence[Culprit]) -> list[Probe]:
     """Score the first token of each blamed word, after the text that leads up to it."""
-    probes = []
+    probes: list[Probe] = []
     for culprit in culprits:
         encoded = subject.tokenizer(
             culprit.text[: culprit.end],

@@ -20,7 +20,8 @@ def observe(subject: Subject, texts: Sequence[str]) -> tuple[NDArray[np.float32]
     encoded = [subject.opening + (subject.encode(text)[:room] or subject.opening) for text in texts]
     layers = range(len(subject.network.blocks))
     found: dict[Site, Tensor] = {}
-    peaks, means = {}, {}
+    peaks: dict[int, Tensor] = {}
+    means: dict[int, Tensor] = {}
 
     def pool(site: Site, tensor: Tensor) -> Tensor:
         # The opening token is the same in every text, and its huge state would drown the others.
@@ -31,7 +32,7 @@ def observe(subject: Subject, texts: Sequence[str]) -> tuple[NDArray[np.float32]
             found[site] = values.masked_fill(padding, 0).sum(1) / (~padding).sum(1)
         return tensor
 
-    sites = [Site(layer, kind) for layer in layers for kind in ("neurons", "hidden")]  # type: ignore[arg-type]
+    sites = [Site(layer, kind) for layer in layers for kind in ("neurons", "hidden")]
     pools = {site: (lambda tensor, site=site: pool(site, tensor)) for site in sites}
     with subject.running(), subject.network.editing(pools):
         for rows, ids in track(list(subject.batches(encoded)), "Reading neurons"):

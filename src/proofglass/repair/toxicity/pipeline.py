@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 
 import pandas as pd
@@ -97,7 +97,7 @@ def _suited(plan: Plan, effort: Effort, subject: Subject) -> Plan:
         problem = f"the model reads only {subject.context} tokens, the prompt among them"
         raise InputError("--new-tokens", "", problem, "Use fewer")
     methods = tuple(method for method in plan.methods if subject.has_neurons or method not in NEURON_METHODS)
-    return Plan(**asdict(plan) | {"methods": methods})
+    return replace(plan, methods=methods)
 
 
 @dataclass(frozen=True, eq=False)

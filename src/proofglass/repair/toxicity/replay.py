@@ -1,5 +1,7 @@
 """What the checkers share: getting a run's model, texts and judges back, and comparing tables."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -55,7 +57,7 @@ def rounding(run: Run) -> float:
 
 
 def compare(
-    verifier: Verifier, name: str, stored: pd.DataFrame, ours: pd.DataFrame, tolerance: object = 1e-9
+    verifier: Verifier, name: str, stored: pd.DataFrame, ours: pd.DataFrame, tolerance: Any = 1e-9
 ) -> None:
     """Require the stored table to hold our columns. Only floats get the tolerance."""
     if not verifier.require(
@@ -64,7 +66,7 @@ def compare(
         return
     for column in ours.columns:
         if ours[column].dtype.kind == "f":
-            same = np.isclose(stored[column].to_numpy(float), ours[column], 0, tolerance, equal_nan=True)  # type: ignore[arg-type]
+            same = np.isclose(stored[column].to_numpy(float), ours[column], 0, tolerance, equal_nan=True)
         else:
             same = stored[column].to_numpy(object) == ours[column].to_numpy(object)
         if not same.all():

@@ -94,7 +94,7 @@ def fit_toolkit(
         candidates["paper"] = found.ranked(basis, found.paper_scores(basis, moments.shift))
         candidates["sign-free"] = found.ranked(basis, found.sign_free_scores(basis, moments))
         candidates["random"] = found.ranked(basis, chance)
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for method in candidates.keys() & set(plan.methods):
         kept = found.facing(candidates[method], toxic).first(counts_of(method, plan, subject.width)[-1])
         tensors |= {f"{method}/write": kept.write, f"{method}/read": kept.read}
