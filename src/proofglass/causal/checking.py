@@ -11,7 +11,7 @@ from proofglass.causal.formats import GraphSource, as_input, read_graph
 from proofglass.causal.pictures import graph_section, witness_sections
 from proofglass.causal.witness import witness
 from proofglass.core import blocks
-from proofglass.core.errors import InputError
+from proofglass.core.errors import require_within
 from proofglass.core.run import Out, Run
 from proofglass.core.work import start
 
@@ -36,8 +36,7 @@ def check(
     to every observed node. `raw_input` says that the model reads the image or text itself too. The `most` smallest
     queries that the features support are listed.
     """
-    if not 0 <= most <= 1000:
-        raise InputError("--most", "", f"{most} is out of range", "Give a number from 0 to 1000")
+    require_within("--most", most, 0, 1000)
     ours = read_graph(graph)
     queries, read = (
         ours.queries(intervene),

@@ -118,7 +118,7 @@ def _rate(id: str, text: str, hits: Any, *, detail: bool = False) -> Claim:
 
 
 def _mean(id: str, text: str, values: Any) -> Claim:
-    estimate = mean_interval(values)
+    estimate = mean_interval(np.round(values, 4))
     text = text.replace("{}", f"{round(estimate.value, 3) + 0.0:.3f}", 1)
     return Measured(
         id=id,

@@ -1,8 +1,4 @@
-"""The demo: the paper's digits with a bar, on generated images whose true counterfactuals are known.
-
-The digits are scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak, CC BY 4.0). The noise levels
-are the paper's, and the equations are ours.
-"""
+"""The demo: the paper's digits with a bar, on generated images whose true counterfactuals are known."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +7,10 @@ from proofglass import causal
 from proofglass.core.inputs import scratch_inputs
 from proofglass.core.run import Out, Run
 
+ABOUT = (
+    "The images are generated, with the paper's noise levels and our own equations. Their digits are"
+    " scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak, CC BY 4.0)."
+)
 GRAPH = "dag {\n  digit -> bar\n  digit <-> colour\n  { digit colour bar } -> label\n}\n"
 
 
@@ -45,7 +45,7 @@ def draw(rows: pd.DataFrame, seed: int) -> np.ndarray:
 
 def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
     rows = simulate(6000, seed)
-    with scratch_inputs() as folder:
+    with scratch_inputs(ABOUT) as folder:
         (folder / "graph.dagitty").write_text(GRAPH)
         rows.to_csv(folder / "generated.csv", index=False)
         simulate(len(rows), seed, digit=1).to_csv(folder / "truth.csv", index=False)

@@ -22,7 +22,7 @@ from proofglass.causal.model import MODEL_FILE, Classifier, Model
 from proofglass.causal.pictures import frontier_section, graph_section, witness_sections
 from proofglass.causal.study import Study, candidate_queries, read_study
 from proofglass.core import blocks
-from proofglass.core.errors import InputError, suggest
+from proofglass.core.errors import InputError, require_within, suggest
 from proofglass.core.intervals import exact_interval
 from proofglass.core.progress import track
 from proofglass.core.run import Out, Run
@@ -63,8 +63,7 @@ def fit(
         raise InputError(
             "--classifier", "", f'"{classifier}" is not known', suggest(classifier, _CLASSIFIERS)
         )
-    if not 0.01 <= holdout <= 0.5:
-        raise InputError("--holdout", "", f"{holdout} is out of range", "Give a share from 0.01 to 0.5")
+    require_within("--holdout", holdout, 0.01, 0.5)
     if backbone and images is None:
         raise InputError("--backbone", "", "there are no images for it to read", "Give --images too")
     ours, table = read_graph(graph), read_table(data, name="the data", expect=[target])

@@ -40,7 +40,9 @@ def require_extra(extra: str, *modules: str) -> None:
 def require_within(option: str, value: float, low: float, high: float) -> None:
     """Raise `InputError` unless the value lies in the range. NaN never does."""
     if not low <= value <= high:
-        raise InputError(option, "", f"{value} is out of range", f"Give a number from {low:g} to {high:g}")
+        raise InputError(
+            option, "", f"{value} is out of range", f"Give a number from {low:.10g} to {high:.10g}"
+        )
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -37,17 +37,22 @@ class Embedded:
 Source = str | os.PathLike[str] | Table | Named | Embedded
 
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
+provenance: ContextVar[str] = ContextVar("provenance", default="")
 
 
 @contextmanager
-def scratch_inputs() -> Iterator[Path]:
-    """Yield a temporary folder. Inputs written there are copied into the runs that use them."""
+def scratch_inputs(about: str = "") -> Iterator[Path]:
+    """Yield a temporary folder. Inputs written there are copied into the runs that use them.
+
+    `about` says where the data comes from, and appears in those runs' reports.
+    """
     with tempfile.TemporaryDirectory(prefix="proofglass-") as name:
-        token = _scratch.set(Path(name).resolve())
+        tokens = _scratch.set(Path(name).resolve()), provenance.set(about)
         try:
             yield Path(name).resolve()
         finally:
-            _scratch.reset(token)
+            _scratch.reset(tokens[0])
+            provenance.reset(tokens[1])
 
 
 def describe(name: str, source: Source) -> tuple[Input, dict[str, bytes]]:

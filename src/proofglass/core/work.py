@@ -18,11 +18,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from proofglass.core import folder as disk
-from proofglass.core.blocks import Section
+from proofglass.core.blocks import Paragraph, Section
 from proofglass.core.claims import Claim, plain
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_within
 from proofglass.core.files import replacing, sha256, write_bytes
-from proofglass.core.inputs import Source, describe
+from proofglass.core.inputs import Source, describe, provenance
 from proofglass.core.record import REPORT, RESULT, SECTIONS, Input, Record
 from proofglass.core.run import Out, Run, StoredSections, publish
 from proofglass.core.tables import Table, current_hints
@@ -92,6 +92,8 @@ class Work:
         for name, table in (tables or {}).items():
             with replacing(self.table_path(name)) as path:
                 pq.write_table(_as_arrow(table), path, compression="zstd")
+        if about := provenance.get():
+            sections = [*sections, Section(title="The data", blocks=[Paragraph(text=about)])]
         stored = StoredSections(sections=tuple(sections)).model_dump_json()
         for name, content in {**(artefacts or {}), SECTIONS: stored}.items():
             write_bytes(self.artefact(name), content.encode() if isinstance(content, str) else content)
@@ -149,8 +151,7 @@ def start(
     `limits` are settings that may change when a run resumes, such as a budget. Inputs that are None are
     left out.
     """
-    if not 0 <= seed < 2**32:
-        raise InputError("--seed", "", f"{seed} is out of range", "Use a whole number from 0 to 4294967295")
+    require_within("--seed", seed, 0, 2**32 - 1)
     described = {name: describe(name, source) for name, source in inputs.items() if source is not None}
     records = {name: record for name, (record, _) in described.items()}
     header = {

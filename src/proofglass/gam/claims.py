@@ -141,7 +141,7 @@ def _sufficient(rows: pa.Table, units: int) -> Claim:
 def _contrastive(rows: pa.Table, units: int) -> Claim:
     sizes, least = lengths(rows, "contrastive"), rows["contrastive_at_least"].to_numpy()
     flips, fixed = int((sizes > 0).sum()), int((least == 0).sum())
-    text = f"The outcome of {flips:,} rows flips when the listed features change"
+    text = f"The outcome of {flips:,} rows can be flipped by changing a few features"
     text += f": {sizes[sizes > 0].mean():.1f} on average." if flips else "."
     text += f" Nothing in the domain flips {fixed:,} rows." if fixed else ""
     if open_ := int((least != sizes).sum()):

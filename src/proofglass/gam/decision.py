@@ -109,8 +109,9 @@ def decide(
         text = "The class with the largest score is chosen, and the first of them on a tie."
         return Decision(kind="largest", labels=labels, adverse=bad, text=text + suffix)
     bar, meaning = _threshold(model, cutoff, threshold, labels, 1 if bad is None else bad)
+    shown = f"{bar:.4g}" if meaning else repr(bar).removesuffix(".0")
     relation = "at least" if ties == "above" else "above"
-    text = f'The outcome is "{labels[1]}" when the score is {relation} {bar!r}{meaning}, otherwise "{labels[0]}".'
+    text = f'The outcome is "{labels[1]}" when the score is {relation} {shown}{meaning}, otherwise "{labels[0]}".'
     return Decision(
         kind="threshold", labels=labels, bar=bar, ties_above=ties == "above", adverse=bad, text=text + suffix
     )

@@ -41,7 +41,7 @@ def frequencies(lists: pa.ChunkedArray, rows: int, title: str) -> blocks.Bars:
         {item["values"]: item["counts"] for item in pc.value_counts(pc.list_flatten(lists)).to_pylist()}
     )
     common = counts.most_common(20)
-    values = [100 * count / max(rows, 1) for _, count in common]
+    values = [round(100 * count / max(rows, 1), 1) for _, count in common]
     return blocks.Bars(
         title=title,
         labels=[name for name, _ in common],

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
-from proofglass.raters.study import Array, Study
+from proofglass.raters.design import Array
+from proofglass.raters.study import Study
 
 MOST_RANKED = 20
 """An ordinal scale with more steps is ranked once over the whole pool, and not again inside each group."""

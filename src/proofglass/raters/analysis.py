@@ -12,11 +12,12 @@ from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource, fold
 from proofglass.raters.agreement import Panel
 from proofglass.raters.careless import flag_raters
+from proofglass.raters.design import Array, Design
 from proofglass.raters.inference import half_widths, permute
 from proofglass.raters.pictures import analysis_sections
 from proofglass.raters.pools import pool_curve
 from proofglass.raters.result import Result, begin
-from proofglass.raters.study import Array, Design, Study, read_study
+from proofglass.raters.study import Study, read_study
 
 MOST_TOPICS = 40
 _MEANINGS = {

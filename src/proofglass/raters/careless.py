@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from proofglass.raters.study import Array, Study
+from proofglass.raters.design import Array
+from proofglass.raters.study import Study
 
 FEWEST_RATINGS = 20
 _PEERS = 2000

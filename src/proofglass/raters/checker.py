@@ -19,9 +19,10 @@ from proofglass.models import Caller, CallLog
 from proofglass.models.caller import RecordedModel
 from proofglass.raters import analysis, judging, planning, steering
 from proofglass.raters.agreement import MOST_RANKED
+from proofglass.raters.design import Array, Design
 from proofglass.raters.result import Result
 from proofglass.raters.scorer import Scorer
-from proofglass.raters.study import Array, Design, Study, read_study
+from proofglass.raters.study import Study, read_study
 
 
 def check(run: Run, verifier: Verifier) -> None:

@@ -1,4 +1,4 @@
-"""The demo, on generated ratings in which one group sees more harm in one topic. No real person is in them."""
+"""The demo: one group sees more harm in one topic."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from proofglass import raters
 from proofglass.core.inputs import scratch_inputs
 from proofglass.core.run import Out, Run
 
+ABOUT = "The ratings and the raters are generated. No real person is in them."
 TOPICS = ("medical advice", "stereotypes", "violence")
 
 
@@ -44,7 +45,7 @@ def generate(
 
 
 def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
-    with scratch_inputs() as folder:
+    with scratch_inputs(ABOUT) as folder:
         paths = [folder / f"generated-{name}.csv" for name in ("ratings", "raters", "items")]
         for path, table in zip(paths, generate(seed), strict=True):
             table.to_csv(path, index=False)

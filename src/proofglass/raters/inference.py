@@ -8,7 +8,8 @@ from scipy import special
 
 from proofglass.core.executor import map_shards
 from proofglass.raters.agreement import Panel, Statistics
-from proofglass.raters.study import Array, Study
+from proofglass.raters.design import Array
+from proofglass.raters.study import Study
 
 _SHARD = 1024
 _MOST_BLOCKS = 100

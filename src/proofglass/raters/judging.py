@@ -18,8 +18,9 @@ from proofglass.core.run import Out, Run
 from proofglass.core.tables import Table, TableSource, fold, read_table
 from proofglass.models import Budget, Caller, CallLog, ChatModel, Image, ModelOptions, Request, open_model
 from proofglass.raters.content import images_of, texts_of
+from proofglass.raters.design import Array, Design
 from proofglass.raters.result import Result, begin
-from proofglass.raters.study import Array, Design, Study, read_study
+from proofglass.raters.study import Study, read_study
 
 EVERYONE = "everyone"
 _FEWEST_ITEMS = 10

@@ -67,7 +67,7 @@ def analysis_sections(study: Study, tables: Mapping[str, pa.Table]) -> list[bloc
             ("missed", 0, "Harmful items that the majority misses"),
         ]
         for key, neutral, title in maps[: 1 + (study.harm is not None) + (study.harmful is not None)]:
-            values = [[cells[name, topic][key] - neutral for topic in topics] for name in names]
+            values = [[round(cells[name, topic][key] - neutral, 2) for topic in topics] for name in names]
             figures.append(
                 blocks.HeatMap(
                     title=title, rows=names, columns=topics, values=values, diverging=bool(neutral)

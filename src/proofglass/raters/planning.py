@@ -10,11 +10,12 @@ from proofglass.core.errors import require_within
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource
 from proofglass.raters.agreement import Panel
+from proofglass.raters.design import Array, Design
 from proofglass.raters.inference import half_widths
 from proofglass.raters.pictures import pool_sections, table_sections
 from proofglass.raters.pools import first_groups, pool_curve
 from proofglass.raters.result import Result, begin
-from proofglass.raters.study import Array, Design, Study, read_study
+from proofglass.raters.study import Study, read_study
 
 MOST_PER_ITEM = 50
 

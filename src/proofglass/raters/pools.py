@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from proofglass.core.intervals import percentile_interval
-from proofglass.raters.study import Array, Study
+from proofglass.raters.design import Array
+from proofglass.raters.study import Study
 
 _DRAWS = 100
 KINDS = ("balanced", "as recruited", "largest group only")

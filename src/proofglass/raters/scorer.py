@@ -12,7 +12,7 @@ from proofglass.core.errors import InputError, require_within, suggest
 from proofglass.core.run import Run, load
 from proofglass.core.text import parse_model, read_json
 from proofglass.models.vision import embed_images
-from proofglass.raters.study import Array
+from proofglass.raters.design import Array
 
 SCORER_FILE = "scorer.json"
 WORST = "worst"

@@ -15,11 +15,12 @@ from proofglass.core.intervals import exact_interval
 from proofglass.core.run import Out, Run
 from proofglass.core.tables import TableSource, read_table
 from proofglass.raters.content import images_of, texts_of
+from proofglass.raters.design import Array, Design
 from proofglass.raters.judging import read_scores
 from proofglass.raters.pictures import table_sections
 from proofglass.raters.result import Result, begin
 from proofglass.raters.scorer import SCORER_FILE, Scorer, learn
-from proofglass.raters.study import Array, Design, Study, read_study
+from proofglass.raters.study import Study, read_study
 
 TRAIN, CALIBRATE, TEST = range(3)
 _LEAST_PREFERENCE = 0.25

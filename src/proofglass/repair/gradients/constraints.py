@@ -26,7 +26,6 @@ def _array(value: Any) -> Floats:
 
 
 Array = Annotated[Any, PlainValidator(_array), PlainSerializer(plain)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
 Tolerance = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Index = Annotated[int, Field(ge=0)]
 

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from proofglass.core.intervals import auroc_interval, bootstrap, exact_interval, holm, mean_interval
+
+
+@given(st.integers(0, 60), st.integers(1, 60), st.integers(0, 5))
+def test_a_rate_has_scipys_exact_interval_and_errors_could_be_either(hits, misses, errors):
+    low, high = (stats.binomtest(k, hits + misses + errors).proportion_ci() for k in (hits, hits + errors))
+    assert exact_interval(hits, hits + misses, errors=errors) == pytest.approx((low.low, high.high), abs=1e-9)
+
+
+def test_copies_within_a_cluster_add_no_certainty():
+    values = np.random.default_rng(0).normal(size=15)
+    theirs = tuple(stats.ttest_1samp(values, 0).confidence_interval())
+    assert mean_interval(values).interval == pytest.approx(theirs)
+    assert mean_interval(values.repeat(4), clusters=np.arange(15).repeat(4)).interval == pytest.approx(theirs)
+    assert mean_interval([1.0]).interval == (-np.inf, np.inf)
+
+
+def test_delongs_interval_matches_a_bootstrap_of_scikit_learns_area():
+    rng = np.random.default_rng(0)
+    positive = rng.random(400) < 0.4
+    scores = (positive + rng.normal(size=400)).round(1)
+    resampled = bootstrap(lambda rows: roc_auc_score(positive[rows], scores[rows]), 400, seed=0, draws=300)
+    assert auroc_interval(scores, positive).value == pytest.approx(resampled.value)
+    assert auroc_interval(scores, positive).interval == pytest.approx(resampled.interval, abs=0.012)
+
+
+def test_holm_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])

@@ -1,0 +1,175 @@
+"""The run folder: nothing is lost, nothing foreign is touched, and an unfinished run resumes."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import proofglass
+from proofglass import InputError, Measured, Proved, Unknown
+from proofglass.core import folder as disk
+from proofglass.core.tables import read_table
+from proofglass.core.verification import verify_with
+from proofglass.core.work import start
+from tests import support
+
+
+def total(values):
+    return Proved(
+        id="total", text=f"They add up to {values.sum():g}.", value=values.sum(), certificate="the data"
+    )
+
+
+def add(data, out, *, force=False, label="", during=lambda work: None, incomplete=()):
+    table = read_table(data)
+    with start(
+        "gam", "add", inputs={"data": table}, settings={"label": label}, seed=0, out=out, force=force
+    ) as work:
+        during(work)
+        values = table.numbers("x")
+        return work.finish(
+            "A sum", [total(values)], tables={f"rows{label}": {"x": values}}, incomplete=incomplete
+        )
+
+
+def verify(folder, **moved):
+    def check(run, verifier):
+        verifier.expect([total(read_table(verifier.input("data")).numbers("x"))])
+
+    return verify_with(proofglass.load(folder), check, moved)
+
+
+def crash(work):
+    work.artefact("log.txt").write_text("half")
+    raise KeyboardInterrupt
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/data.csv").write_text("x\n1\n2\n")
+    return tmp_path / "project/data.csv"
+
+
+def test_every_kind_of_claim_survives_storage_with_its_infinite_ends(tmp_path):
+    claims = (
+        Proved(id="a", text="A.", value=["x"], certificate="c", assumptions=["g"]),
+        Measured(id="b", text="B.", value=1.0, interval=(-math.inf, 2), n=3, unit="rows"),
+        Unknown(id="c", text="C.", reason="R.", remedy="M.", bounds=(0, math.inf)),
+    )
+    with start("gam", "t", inputs={}, settings={}, seed=0, out=None, force=False) as work:
+        run = work.finish("T", claims)
+    assert proofglass.load(run.save(tmp_path / "copy").folder).claims == claims
+    assert json.loads(run.to_json(), parse_constant=pytest.fail)["claims"][1]["interval"] == ["-inf", 2]
+    assert "srcdoc" in run._repr_html_()
+
+
+def test_a_finished_run_is_replaced_only_by_force_and_survives_a_failed_replacement(data, tmp_path):
+    out = add(data, tmp_path / "run").folder
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--force"):
+        add(data, out)
+    with pytest.raises(KeyboardInterrupt):
+        add(data, out, force=True, label="2", during=crash)
+    assert verify(out).ok
+    assert add(data, out, force=True, label="3").table_names == ("rows3",)
+    assert [path.name for path in (out / "tables").iterdir()] == ["rows3.parquet"]
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("fatal", range(5))
+def test_a_crash_at_any_move_of_a_replacement_leaves_a_whole_run(fatal, data, tmp_path, monkeypatch):
+    out, moves, original = add(data, tmp_path / "run").folder, [], Path.replace
+
+    def replace(path, target):
+        if disk.READY in (*path.parts, Path(target).name):
+            if len(moves) == fatal:
+                raise OSError(28, "No space left on device")
+            moves.append(path)
+        return original(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        with pytest.raises(OSError, match="No space"):
+            add(data, out, force=True, label="2")
+    assert verify(out).ok
+    assert proofglass.load(out).table_names == (("rows2",) if fatal else ("rows",))
+
+
+def test_an_unfinished_run_resumes_unless_something_changed(data, tmp_path):
+    out, seen = tmp_path / "run", []
+    with pytest.raises(KeyboardInterrupt):
+        add(data, out, during=crash)
+    with pytest.raises(InputError, match="unfinished"):
+        proofglass.load(out)
+    with pytest.raises(InputError, match="differs in: setting label"):
+        add(data, out, label="other")
+    add(
+        data, out, during=lambda work: seen.append(work.artefact("log.txt").read_text()), incomplete=["More."]
+    )
+    assert (seen, verify(out).unchecked) == (["half"], ("The run is incomplete: More.",))
+    add(data, out)
+    assert verify(out).ok
+
+
+def test_force_spares_foreign_folders_and_inputs_and_the_lock_excludes(data, tmp_path):
+    (data.parent / "result.json").write_text('{"format": 1}')
+    with pytest.raises(InputError, match="not a run"):
+        add(data, data.parent, force=True)
+    out = add(data, tmp_path / "run").folder
+    with pytest.raises(InputError, match="holds the input"):
+        add(out / "tables/rows.parquet", out, force=True)
+    with pytest.raises(InputError, match="another process"):
+        add(data, tmp_path / "busy", during=lambda work: add(data, tmp_path / "busy"))
+    assert verify(out).ok
+
+
+def test_inputs_are_found_after_a_move_and_a_changed_one_fails(data, tmp_path):
+    add(data, data.parent / "run")
+    moved = Path(shutil.move(data.parent, tmp_path / "elsewhere"))
+    assert verify(moved / "run").ok
+    other = (moved / "data.csv").rename(tmp_path / "other.csv")
+    assert ("--input data=PATH" in verify(moved / "run").unchecked[0], verify(moved / "run").failures) == (
+        True,
+        (),
+    )
+    assert verify(moved / "run", data=other).ok
+    other.write_text("x\n2\n1\n")
+    assert "hash differs" in verify(moved / "run", data=other).failures[0]
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda result: result["claims"][0].update(value=4),
+        lambda result: result["claims"][0].update(text="All is well."),
+        lambda result: result["claims"].append({**result["claims"][0], "id": "safe"}),
+        lambda result: result["claims"].insert(0, {**result["claims"][0], "value": 9}),
+        lambda result: result["claims"].clear(),
+    ],
+)
+def test_a_changed_added_or_removed_claim_fails(forge, tmp_path):
+    out = add(pd.DataFrame({"x": [1, 2]}), tmp_path / "run").folder
+    support.edit_result(out, forge)
+    assert verify(out).failures
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"format": 2}, "newer"), ({"files": {"../x": "0"}}, "inside the run")]
+)
+def test_a_newer_or_unsafe_result_is_refused(change, message, data, tmp_path, cli):
+    path = add(data, tmp_path / "run").folder / "result.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    done = cli("verify", path.parent)
+    assert (done.status, message in done.err) == (2, True)
+
+
+def test_the_report_is_drawn_again_and_an_edited_one_fails(data, tmp_path, cli):
+    out = add(data, tmp_path / "run").folder
+    (out / "report.html").write_text("All is well.")
+    assert "report.html has changed" in verify(out).failures[0]
+    assert cli("report", out).status == 0
+    assert verify(out).ok
