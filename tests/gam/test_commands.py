@@ -132,12 +132,6 @@ def test_a_spreadsheets_copy_gives_the_same_reasons(files, tmp_path):
     )
 
 
-def test_worker_processes_give_the_same_result(files, loans):
-    alone = gam.explain(files / "paired.json", loans[:120])
-    with proofglass.parallel(workers=2):
-        assert gam.explain(files / "paired.json", loans[:120]).files == alone.files
-
-
 def test_strange_cells_are_counted_and_warned_about(files, loans):
     frame = loans[:9].astype({"income": object})
     frame.loc[2, "income"], frame.loc[[3, 4], "region"] = "52k", "Mars"

@@ -52,7 +52,10 @@ def _shared_options(
             metavar="KEY=VALUE",
         ),
     ] = None,
-    workers: Annotated[int, _run_option("--workers", help="Local processes to use.")] = 1,
+    workers: Annotated[int | None, _run_option("--workers", help="Local processes to use.")] = None,
+    cluster: Annotated[
+        str | None, _run_option("--cluster", help="A Ray cluster to use.", metavar="ADDRESS")
+    ] = None,
 ) -> None:
     """Only the signature is used: `computing` appends it to each command's own."""
 
@@ -71,7 +74,8 @@ def computing(command: Callable[..., "Run"]) -> Callable[..., None]:
         as_json: bool,
         force: bool,
         read: list[str] | None,
-        workers: int,
+        workers: int | None,
+        cluster: str | None,
         **own: Any,
     ) -> None:
         from proofglass.cli.summary import print_summary
@@ -83,7 +87,7 @@ def computing(command: Callable[..., "Run"]) -> Callable[..., None]:
         invocation.set(arguments.get())
         with (
             reading(**pairs("--read", read)),
-            parallel(workers=workers),
+            parallel(workers=workers, cluster=cluster),
             contextlib.redirect_stdout(sys.stderr),
         ):
             run = command(**own, shared=shared)
@@ -91,6 +95,8 @@ def computing(command: Callable[..., "Run"]) -> Callable[..., None]:
             sys.stdout.write(run.to_json())
         else:
             print_summary(run)
+        if run.method == "gate" and run.claim("passed").value is False:
+            raise typer.Exit(Exit.FAILED)
         raise typer.Exit(Exit.INCOMPLETE if run.incomplete else Exit.DONE)
 
     parameters = [

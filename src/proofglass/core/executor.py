@@ -1,6 +1,7 @@
-"""Running independent shards of work here or in worker processes, with the same results either way."""
+"""Running independent shards of work here, in worker processes or on a cluster, with the same results."""
 
 import multiprocessing
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -9,27 +10,33 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_extra
 from proofglass.core.progress import track
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
 _RESTARTS = 3
-_workers: ContextVar[int] = ContextVar("workers", default=1)
+_place: ContextVar[tuple[int, str | None]] = ContextVar("place", default=(1, None))
 _function: Callable[[Any], Any]
 
 
 @contextmanager
-def parallel(*, workers: int = 1) -> Iterator[None]:
-    """Spread the work of the methods called inside the block over local processes."""
-    if workers < 1:
-        raise InputError("--workers", "", f"{workers} is too few", "Use 1 or more")
-    token = _workers.set(workers)
+def parallel(*, workers: int | None = None, cluster: str | None = None) -> Iterator[None]:
+    """Spread the work of the methods called inside the block over local processes, or over a Ray cluster.
+
+    With neither, an enclosing block's choice stands.
+    """
+    if workers is not None and (workers < 1 or cluster):
+        problem = "a cluster has its own workers" if cluster else f"{workers} is too few"
+        raise InputError("--workers", "", problem, "Give 1 or more, or --cluster")
+    if cluster:
+        require_extra("ray", "ray")
+    token = _place.set((workers or 1, cluster) if workers or cluster else _place.get())
     try:
         yield
     finally:
-        _workers.reset(token)
+        _place.reset(token)
 
 
 def map_shards(function: Callable[[Shard], Result], shards: Sequence[Shard], label: str) -> Iterator[Result]:
@@ -38,7 +45,12 @@ def map_shards(function: Callable[[Shard], Result], shards: Sequence[Shard], lab
     The function is sent to each worker once, so it may be an object that carries a model or loads one on
     first use. It must be picklable, and its result must depend on the shard alone: seed each shard.
     """
-    workers = min(_workers.get(), len(shards))
+    workers, cluster = _place.get()
+    if cluster and shards:
+        from proofglass.core.cluster import on_cluster
+
+        return track(on_cluster(cluster, function, shards), label, len(shards))
+    workers = min(workers, len(shards))
     results = _in_processes(function, shards, workers) if workers > 1 else map(function, shards)
     return track(results, label, len(shards))
 
@@ -46,11 +58,11 @@ def map_shards(function: Callable[[Shard], Result], shards: Sequence[Shard], lab
 def _in_processes(
     function: Callable[[Shard], Result], shards: Sequence[Shard], workers: int
 ) -> Iterator[Result]:
-    done = 0
+    done, threads = 0, max((os.cpu_count() or 1) // workers, 1)
     for restart in range(_RESTARTS + 1):
         # Forking a process that has started numerical threads can deadlock.
         context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(workers, context, initializer=_install, initargs=(function,))
+        pool = ProcessPoolExecutor(workers, context, initializer=_install, initargs=(function, threads))
         try:
             running: deque[Future[Result]] = deque()
             while done < len(shards):
@@ -67,9 +79,13 @@ def _in_processes(
             pool.shutdown(cancel_futures=True)
 
 
-def _install(function: Callable[[Any], Any]) -> None:
+def _install(function: Callable[[Any], Any], threads: int) -> None:
+    """Keep the function, and share the cores out among the numerical libraries, loaded or not yet."""
+    from threadpoolctl import threadpool_limits
+
     global _function
     _function = function
+    threadpool_limits(int(os.environ.setdefault("OMP_NUM_THREADS", str(threads)).partition(",")[0]))
 
 
 def _call(shard: Any) -> Any:

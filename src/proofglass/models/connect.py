@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -97,16 +98,21 @@ def _open_local(name: str, options: ModelOptions) -> ChatModel:
     if options.batch_size < 1:
         raise InputError("--batch-size", "", f"it is {options.batch_size}", "Use 1 or more")
     require_extra("torch", "torch", "transformers")
-
-    def load() -> LoadedModel:
-        loaded = load_model(
-            name, head="generator", device=options.device, dtype=options.dtype, trust=options.trust
-        )
-        if options.adapter:
-            from proofglass.models.lora import merge_adapter
-
-            return merge_adapter(loaded, options.adapter)
-        return loaded
-
     label = f"{name}+{Path(options.adapter).name}" if options.adapter else name
-    return LocalModel(load, name=label, batch_size=options.batch_size, plain_dialogue=options.plain_dialogue)
+    return LocalModel(
+        partial(_load, name, options),
+        name=label,
+        batch_size=options.batch_size,
+        plain_dialogue=options.plain_dialogue,
+    )
+
+
+def _load(name: str, options: ModelOptions) -> LoadedModel:
+    loaded = load_model(
+        name, head="generator", device=options.device, dtype=options.dtype, trust=options.trust
+    )
+    if options.adapter:
+        from proofglass.models.lora import merge_adapter
+
+        return merge_adapter(loaded, options.adapter)
+    return loaded

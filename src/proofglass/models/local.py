@@ -1,12 +1,13 @@
 """A `transformers` model in this process, as a chat model."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
 
+from proofglass.core.executor import map_shards
 from proofglass.models.chat import ChatModel, Message, Reply, Request, build_reply, dialogue, digest
 from proofglass.models.loading import LoadedModel, weights_sha256
 
@@ -49,6 +50,10 @@ class LocalModel(ChatModel):
 
         return can_share(self._loaded.model)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker process loads the weights itself."""
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
     def close(self) -> None:
         self.__dict__.pop("_loaded", None)
 
@@ -72,9 +77,7 @@ class LocalModel(ChatModel):
         return list(self._tokenizer(text, add_special_tokens=not self._template, verbose=False)["input_ids"])
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
-        import torch
-
-        from proofglass.models import generation, prefix
+        from proofglass.models import generation
 
         jobs, positions = [], []
         for position, request in enumerate(requests):
@@ -90,18 +93,12 @@ class LocalModel(ChatModel):
             else:
                 jobs.append(generation.Job(prompt, room, request.temperature, digest(request.record())))
                 positions.append(position)
-        model, stops = self._loaded.model, self._stops()
-        share, decoder = self._shares, prefix.Decoder(model)
-        for batch in generation.plan_batches(jobs, self._batch_size, share=share):
-            chosen = [jobs[index] for index in batch]
-            with torch.inference_mode(), generation.fast_linear(model):
-                if share:
-                    with prefix.shared_attention(model):
-                        written = generation.generate_shared(decoder, chosen, stops)
-                else:
-                    written = generation.generate_plain(
-                        model, chosen, stops, self._tokenizer.pad_token_id or 0
-                    )
+        stops, batches = (
+            self._stops(),
+            list(generation.plan_batches(jobs, self._batch_size, share=self._shares)),
+        )
+        shards = [[jobs[index] for index in batch] for batch in batches]
+        for batch, written in zip(batches, map_shards(_Writer(self), shards, "Asking"), strict=True):
             for index, tokens in zip(batch, written, strict=True):
                 reply = self._reply(requests[positions[index]], tokens, stops)
                 yield positions[index], replace(reply, input_tokens=len(jobs[index].prompt))
@@ -146,6 +143,33 @@ class LocalModel(ChatModel):
     @cached_property
     def _control_tokens(self) -> list[str]:
         return [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
+
+
+@dataclass
+class _Writer:
+    """Generates one batch, here or in a worker. The decoder keeps prefixes from one batch to the next."""
+
+    chat: LocalModel
+
+    @cached_property
+    def _decoder(self) -> Any:
+        from proofglass.models.prefix import Decoder
+
+        return Decoder(self.chat._loaded.model)
+
+    def __call__(self, jobs: list[Any]) -> list[list[int]]:
+        import torch
+
+        from proofglass.models import generation, prefix
+
+        chat, model, decoder = self.chat, self.chat._loaded.model, self._decoder
+        with torch.inference_mode(), generation.fast_linear(model):
+            if not chat._shares:
+                return generation.generate_plain(
+                    model, jobs, chat._stops(), chat._tokenizer.pad_token_id or 0
+                )
+            with prefix.shared_attention(model):
+                return generation.generate_shared(decoder, jobs, chat._stops())
 
 
 def _settings(config: Mapping[str, Any]) -> str:
