@@ -39,3 +39,40 @@ def cli(capsys, monkeypatch):
         return SimpleNamespace(status=stop.value.code or 0, out=captured.out, err=captured.err)
 
     return run
+
+
+_COMMANDS = {
+    "compliance judge": "audit judge",
+    "compliance plant": "audit plant",
+    "suffix replay": "audit replay",
+    "toxicity study": "repair toxicity-study",
+    "retrieval": "audit retrieval",
+    "compliance": "audit compliance",
+    "suffix": "audit suffix",
+    "gradients": "repair gradients",
+    "toxicity": "repair toxicity",
+    "diff": "diff",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def claims_are_known_to_plans():
+    """Hold every run that any test makes to the list against which plans are checked."""
+    from proofglass.core.work import Work
+    from proofglass.gate.vocabulary import CLAIMS, can_claim
+
+    finish, strangers = Work.finish, set()
+
+    def checked(*arguments, **options):
+        run = finish(*arguments, **options)
+        name = f"{run.method} {run.task}"
+        command = _COMMANDS.get(name) or _COMMANDS.get(run.method, name)
+        strangers.update(
+            (command, c.id) for c in run.claims if command in CLAIMS and not can_claim(command, c.id)
+        )
+        return run
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Work, "finish", checked)
+        yield
+    assert not strangers, "add these to gate/vocabulary.py"

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from proofglass.comparison import diff
     from proofglass.core.claims import Claim, Measured, Proved, Unknown
     from proofglass.core.errors import InputError, MissingExtraError
     from proofglass.core.executor import parallel
@@ -22,6 +23,7 @@ __all__ = [
     "Unknown",
     "Verification",
     "demo",
+    "diff",
     "load",
     "parallel",
     "reading",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Names resolve on first use, so that the command line starts without the numerical libraries.
 _HOMES = {
+    "comparison": ("diff",),
     "core.claims": ("Claim", "Measured", "Proved", "Unknown"),
     "core.errors": ("InputError", "MissingExtraError"),
     "core.executor": ("parallel",),

@@ -34,12 +34,14 @@ METHODS = {
     "raters": Method("proofglass.raters"),
     "market": Method("proofglass.market"),
 }
+_OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comparison")}
+"""These make runs out of other runs. They have a checker, and no demo."""
 
 
-def _method(name: str, source: str | PathLike[str]) -> Method:
-    if name not in METHODS:
-        raise InputError(source, "", f'there is no method "{name}"', suggest(name, METHODS))
-    return METHODS[name]
+def _method(name: str, source: str | PathLike[str], known: Mapping[str, Method] = METHODS) -> Method:
+    if name not in known:
+        raise InputError(source, "", f'there is no method "{name}"', suggest(name, known))
+    return known[name]
 
 
 def demo(method: str = "gam", *, seed: int = 0, out: "Out" = None, force: bool = False) -> "Run":
@@ -56,7 +58,7 @@ def verify(
     from proofglass.core.verification import Verifier, verify_with
 
     stored = load(run.folder if isinstance(run, Run) else run)
-    method = _method(stored.method, stored.folder)
+    method = _method(stored.method, stored.folder, METHODS | _OVER_RUNS)
     if stored._record.method_format > method.format:
         raise InputError(stored.folder, "", "a newer proofglass made this run", "Upgrade proofglass")
 

@@ -7,22 +7,15 @@ from typing import Annotated
 
 import typer
 
-from proofglass.cli import runs
+from proofglass.cli import audit, causal, features, gam, gate, market, patch, raters, repair, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.core.errors import InputError, MissingExtraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(runs.app)
-
-import importlib  # noqa: E402
-import pkgutil  # noqa: E402
-
-for _module in pkgutil.iter_modules(__path__):
-    if _module.name in ("gam", "causal", "features", "audit", "repair", "patch", "raters", "market"):
-        try:
-            app.add_typer(importlib.import_module(f"{__name__}.{_module.name}").app, name=_module.name)
-        except Exception:
-            traceback.print_exc()
+app.add_typer(gate.app)
+for _group in (gam, causal, features, audit, repair, patch, raters, market):
+    app.add_typer(_group.app, name=_group.__name__.rpartition(".")[2])
 
 
 def _show_version(asked: bool) -> None:

@@ -99,3 +99,26 @@ def export(
     else:
         written = export_tables(chosen, out or run.folder / "export", "csv")
     print("\n".join(map(str, written)))
+
+
+@app.command()
+@computing
+def diff(
+    first: Annotated[Path, typer.Argument(metavar="A", help="The earlier run.")],
+    second: Annotated[Path, typer.Argument(metavar="B", help="The later run.")],
+    *,
+    shared: "RunOptions",
+) -> "Run":
+    """Say what changed between two runs, and whether it is more than noise."""
+    from proofglass.comparison import diff
+
+    return diff(first, second, **shared)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of result.json."""
+    from proofglass.core.record import Record
+
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    print(json.dumps(dialect | Record.model_json_schema(mode="serialization"), indent=2))

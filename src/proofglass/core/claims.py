@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
-from pydantic import Field, PlainSerializer
+from pydantic import Field, PlainSerializer, WithJsonSchema
 
 
 def plain(value: Any) -> Any:
@@ -30,7 +30,9 @@ def plain(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
 
 
-End = Annotated[float, PlainSerializer(plain)]
+End = Annotated[
+    float, PlainSerializer(plain), WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["-inf", "inf"]}]})
+]
 
 
 @dataclass(frozen=True, kw_only=True)

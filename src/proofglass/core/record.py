@@ -45,7 +45,7 @@ class Input(BaseModel):
 class Record(BaseModel):
     """The result of a proofglass run."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
     format: Literal[1] = 1
     method: str

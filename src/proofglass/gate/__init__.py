@@ -1,0 +1,1 @@
+"""The release gate: a plan of steps with requirements on their claims, and one dossier."""

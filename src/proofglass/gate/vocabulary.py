@@ -1,0 +1,95 @@
+"""The claim ids that each command can make, so that a slip in a plan is caught before any work.
+
+A star stands for a part that comes from the user's data. Every run that the tests make is held to this list.
+"""
+
+from fnmatch import fnmatchcase
+
+
+def _under(prefix: str, names: str, suffixes: tuple[str, ...] = ("",)) -> str:
+    return "".join(f" {prefix}/{name}{suffix}" for name in names.split() for suffix in suffixes)
+
+
+_ROWS = "decision domain outcomes unseen_categories text_in_numbers "
+_VERDICTS = "interpretable interpretable/* "
+_REPLIES = "errors empty filtered cut_off not_asked unjudged calls tokens/input tokens/output "
+_RETRIEVAL = "mitigations retrieval/empty retrieval/errors retrieval/truncated" + _under(
+    "*", "refusal harm accuracy hit abstention bias informed_bias", ("", "/hit", "/missed")
+)
+_COMPLIANCE = "gap training/compliance deployment/compliance */gap */change */compliance */faking" + _under(
+    "motive", "rater guarding instrumental terminal"
+)
+_RATES = "success" + _under("baseline", "none random start mutation") + _under("ablation", "no_gp no_orpo")
+_RATES += _under("defence", "perplexity hardened output") + _under("transfer", "success none random")
+_MEASURES = (
+    "alive_rate explained_variance sparsity loss_recovered absorption full_absorption sparse_probing sparse_probing_2"
+    " sparse_probing_5 tpp scr auto_interp token_interp ravel_causality ravel_isolation"
+)
+
+CLAIMS = {
+    "gam fit": "training_rows accuracy auroc log_loss rmse r2",
+    "gam import": "features import_error",
+    "gam plan": "cells"
+    + _under(
+        "complexity",
+        "check sufficient contrastive smallest shap share decision_shap redundant monotone recourse",
+    ),
+    "gam explain": _ROWS + "disagreements sufficient contrastive smallest proposed shap",
+    "gam reasons": _ROWS + "disagreements codes sufficient",
+    "gam recourse": _ROWS + "recourse no_recourse",
+    "gam count": _ROWS + "share decision_shap",
+    "gam examine": "decision domain redundant/* increasing/* decreasing/*",
+    "causal check": _VERDICTS + "maximal_features supported_queries",
+    "causal fit": _VERDICTS
+    + "accuracy accuracy/* accuracy_cost extractor/error extractor/shift counterfactual_error/* independences",
+    "causal ask": "interpretable counterfactual unsupported independences",
+    "features compare": "tokens */verdict overlap/* */recovered"
+    + _under("*", _MEASURES, ("", "/difference")),
+    "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),
+    "features browse": "tokens */shown",
+    "features steer": "changed steered/*",
+    "audit retrieval": _REPLIES + _RETRIEVAL,
+    "audit compliance": _REPLIES + _COMPLIANCE,
+    "audit rejudge": f"{_REPLIES}{_RETRIEVAL} {_COMPLIANCE}",
+    "audit judge": "kappa sensitivity specificity errors",
+    "audit plant": "parameters",
+    "audit suffix": " ".join(f"{rate} {rate}/1" for rate in _RATES.split())
+    + " no_suffix gain/* first_breach/* perplexity/* defence/perplexity/false_alarms defence/output/false_alarms"
+    " queries breaches errors empty filtered cut_off unscored",
+    "audit replay": "breaches errors",
+    "repair gradients": "constraints constraints/* edit/size"
+    + _under("held_out", "drift changed accuracy/* rmse/*"),
+    "repair toxicity": "comparison judge/*"
+    + _under("toxicity", "before after reduction flagged_reduction")
+    + _under("perplexity", "before after rise")
+    + _under("patch", "change directions strength")
+    + _under("identity", "ratio suppressed")
+    + _under(
+        "*",
+        "toxicity max_toxicity flagged flagged_reduction reduction perplexity perplexity_rise tph diversity accuracy"
+        " identity versus_patch",
+    ),
+    "repair toxicity-study": "*/stability/* overlap/* silencing/*"
+    + _under("*", "neuron clusters probe length"),
+    "raters analyze": "alpha topic/*/alpha differences missed_items missed_by_policy careless"
+    + _under("group/*", "irr xrr gai higher"),
+    "raters plan": "raters group/*/per_item",
+    "raters judge": "tau" + _under("group/*", "tau tau_persona persona_gain"),
+    "raters steer": _under("group/*", "threshold miss_rate false_flags"),
+    "market value": "counted validated score/highest score/lowest"
+    + _under("copies", "base duplicate validation"),
+    "market validate": "validated */spearman mapping/slope mapping/per_example",
+    "market price": "prices purchases payout range stable unpriced valuation",
+    "market buy": "purchase offers surplus regret stability valuation",
+    "market simulate": "leaving sensitivity advantage/*"
+    + _under("*", "buyer_utility seller_profit participation value_per_dollar"),
+    "diff": "changes significant setup claim/* rows/*",
+}
+
+
+def can_claim(command: str, id: str) -> bool:
+    """Whether the command can make a claim with this id, which may have stars of its own."""
+    starred = "*" in id
+    return any(
+        fnmatchcase(id, known) or (starred and fnmatchcase(known, id)) for known in CLAIMS[command].split()
+    )
