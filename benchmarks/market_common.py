@@ -9,7 +9,8 @@ import pandas as pd
 
 from proofglass.market import Setup
 
-SETS = ("piqa", "pubmedqa", "gsm8k")
+SETS = {"piqa": (24, 6, 64, 28), "pubmedqa": (24, 6, 64, 28), "gsm8k": (16, 4, 32, 16)}
+"""Sellers, examples of each, base examples, and validation and test examples each."""
 KINDS = ("honest", "swapped", "honest", "scrambled")
 MODEL = "distilbert/distilgpt2"
 SETUP = Setup(model=MODEL, dtype="bfloat16", max_tokens=128)
@@ -25,13 +26,14 @@ def _pairs(folder: Path, name: str, part: str) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["question", "answer"])
 
 
-def planted_market(folder, name, *, sellers=24, each=6, base=64, held_out=28, trial=False):
+def planted_market(folder, name, *, trial=False):
     """Return the pool, base, validation and test tables.
 
     Half the sellers are corrupt: their answers belong to other questions, or have their words scrambled.
     `trial` takes the rows from the
     far end of each file, which is where settings were chosen.
     """
+    sellers, each, base, held_out = SETS[name]
     step = -1 if trial else 1
     pool, held = (_pairs(folder, name, part)[::step].reset_index(drop=True) for part in ("pool", "eval"))
     offered = pool[: sellers * each].copy()
@@ -44,7 +46,7 @@ def planted_market(folder, name, *, sellers=24, each=6, base=64, held_out=28, tr
     ]
     return {
         "pool": offered,
-        "base": pool[len(offered) : len(offered) + base] if base else None,
+        "base": pool[len(offered) : len(offered) + base],
         "validation": held[:held_out],
         "test": held[held_out : 2 * held_out],
     }

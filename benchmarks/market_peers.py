@@ -94,6 +94,7 @@ def by_dattri(model, pool, validation, folder, half):
         return summed_loss(logits, ids, weights)
 
     model.set_attn_implementation("eager")
+    model.config.pad_token_id = None  # Its check for padding cannot run under vmap.
     task = AttributionTask(loss_func=loss, model=model, checkpoints=model.state_dict())
     attributor = TracInAttributor(task, torch.ones(1), normalized_grad=False)
     attributor.projector_kwargs = None

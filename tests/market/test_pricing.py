@@ -211,3 +211,9 @@ def test_a_bundle_that_adds_up_changes_nothing():
     assert plain.table("prices").drop(columns="reason").equals(joint.table("prices").drop(columns="reason"))
     with pytest.raises(InputError, match='"Z" is not in the values'):
         market.price(VALUES, buyers=BUYERS, bundles=bundles.assign(datasets="A + Z"))
+
+
+def test_markets_with_nothing_to_price_or_nothing_sold():
+    given = one_buyer({"a": 5}, 9, sellers=pd.DataFrame({"dataset": ["a"], "price": [2]}))
+    assert given.revenue["a"] == 2
+    assert "money to spare" in one_buyer({"a": 5}, 0).reason["a"]

@@ -228,3 +228,16 @@ def test_the_demo_never_imports_pytorch():
         "import sys, proofglass as p; assert p.verify(p.demo('market')).ok and 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_linear_head_on_text_finds_the_seller_with_flipped_labels():
+    generator = np.random.default_rng(0)
+    words = {"yes": ["fine", "good", "great", "film"], "no": ["poor", "bad", "dull", "film"]}
+    labels = generator.choice(list(words), 80)
+    texts = [" ".join([*generator.choice(words[label], 3), f"n{row}"]) for row, label in enumerate(labels)]
+    frame = pd.DataFrame({"text": texts, "label": labels, "seller": ["right", "wrong"] * 40})
+    pool = frame[:20].copy()
+    pool.loc[pool.seller == "wrong", "label"] = pool.label.map({"yes": "no", "no": "yes"})
+    setup = market.Setup(prompt="text", target="label")
+    sellers = market.value(pool, validation=frame[20:50], base=frame[50:], setup=setup).table("sellers")
+    assert sellers.low[0] > 0 > sellers.high[1]

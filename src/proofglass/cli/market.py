@@ -75,7 +75,7 @@ def value(
 
     setup = market.Setup(
         model=model,
-        adapter=str(adapter.resolve()) if adapter else None,
+        adapter=str(adapter) if adapter else None,
         prompt=prompt,
         answer=tuple(names(answer)),
         choice=choice,

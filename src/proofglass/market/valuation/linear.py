@@ -13,6 +13,7 @@ from proofglass.market.valuation.setup import Setup
 
 MOST_WEIGHTS = 8_000
 _MOST_CLASSES = 100
+_MOST_ENTRIES = 500_000_000
 _TERMS = 500
 
 
@@ -31,6 +32,9 @@ class LinearLearner:
             problem = f"the model would have {self.widths[0]:,} weights, and the limit is {MOST_WEIGHTS:,}"
             mend = "Remove columns of free text or ids, or merge classes"
             raise InputError(data.parts["base"].table.name, "", problem, mend)
+        if self.widths[0] * max(map(len, self.x.values())) > _MOST_ENTRIES:
+            problem = f"examples times weights is over the limit of {_MOST_ENTRIES:,}"
+            raise InputError(data.parts["pool"].table.name, "", problem, "Use fewer rows or columns")
 
     @cached_property
     def weights(self) -> np.ndarray:

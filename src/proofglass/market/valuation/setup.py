@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from proofglass.core.errors import InputError, suggest
@@ -39,8 +40,9 @@ class Setup:
         answer = (self.answer,) if isinstance(self.answer, str) else tuple(self.answer)
         object.__setattr__(self, "answer", answer)
         for name in ("model", "adapter"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, str(getattr(self, name)))
+            if given := getattr(self, name):
+                # A later command finds the folder again from any working directory.
+                object.__setattr__(self, name, str(Path(given).resolve() if Path(given).is_dir() else given))
         in_range("--l2", self.l2, 1e-9)
         in_range("--rank", self.rank, 1)
         in_range("--projection", self.projection, 0)

@@ -13,7 +13,7 @@ from proofglass.core.executor import map_shards
 from proofglass.core.files import sha256, write_bytes
 from proofglass.core.inputs import Embedded, Source, locate, parquet_bytes
 from proofglass.core.run import Out, Run
-from proofglass.core.tables import TableSource, read_table, reading
+from proofglass.core.tables import TableSource, current_hints, reading
 from proofglass.core.work import start
 from proofglass.market.findings import counted
 from proofglass.market.options import in_range
@@ -94,9 +94,9 @@ def validate(
     valued = open_run(valuation, "value")
     setup = Setup.stored(valued.settings, trust=trust)
     paths = {role: _find(valued, role) for role in ROLES if role in valued.inputs}
-    with reading(**valued._record.reading):
-        tables = {role: read_table(path) for role, path in paths.items()}
-    data = read_data({**tables, "test": test}, setup)
+    hints = {**valued._record.reading, **current_hints()}
+    with reading(**hints):
+        data = read_data({**paths, "test": test}, setup)
     learner = scoring.open_learner(data, setup, valued.seed)
     if learner is None:
         mend = "Value the data again with --model or --target"
@@ -119,9 +119,12 @@ def validate(
         if valued.inputs[role].kind == "embedded":
             inputs[role] = Embedded(path.suffix, path.read_bytes())
     settings = {**valued.settings, "trust": trust, "plan": asdict(plan), "valuation_seed": valued.seed}
-    with start(
-        "market", "validate", inputs=inputs, settings=settings, seed=seed, out=out, force=force
-    ) as work:
+    with (
+        reading(**hints),
+        start(
+            "market", "validate", inputs=inputs, settings=settings, seed=seed, out=out, force=force
+        ) as work,
+    ):
         for role in paths:
             if shared := sum(match is not None for match in overlap(data, "test", role)):
                 work.notes.append(
