@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from proofglass.core.intervals import Floats
+from proofglass.core.intervals import Floats, exact_interval
 from proofglass.models.judges import Agreement
 
 ALPHA = 0.05
@@ -24,10 +24,7 @@ def rate_interval(values: Floats, clusters: Codes) -> Interval:
     """Return Korn and Graubard's interval for a rate: Clopper-Pearson's, at the effective sample size."""
     rate = float(values.mean())
     size = _effective_size(values, clusters, rate * (1 - rate))
-    hits, misses = rate * size, (1 - rate) * size
-    low = special.betaincinv(hits, misses + 1, ALPHA / 2) if hits else 0.0
-    high = special.betaincinv(hits + 1, misses, 1 - ALPHA / 2) if misses else 1.0
-    return float(low), float(high)
+    return exact_interval(rate * size, size, level=1 - ALPHA)
 
 
 def difference_interval(differences: Floats, clusters: Codes, reach: float = 1) -> Interval:

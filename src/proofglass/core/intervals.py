@@ -23,7 +23,9 @@ class Estimate(NamedTuple):
         return self.low, self.high
 
 
-def exact_interval(hits: int, trials: int, *, errors: int = 0, level: float = 0.95) -> tuple[float, float]:
+def exact_interval(
+    hits: float, trials: float, *, errors: int = 0, level: float = 0.95
+) -> tuple[float, float]:
     """Return the two-sided Clopper-Pearson interval for a rate.
 
     `errors` are further attempts that could not be scored. They count as misses for the lower end and as

@@ -49,6 +49,11 @@ def read_cases(
                 f'"{feature.name}" has {what} in {count:,} of {len(positions):,} rows, first'
                 f" {shown(_cell(table, feature, row))} at {table.place(row)}. The model scores it as unseen."
             )
+        if not feature.domain.missing and (count := int((absent := np.isnan(columns[i])).sum())):
+            place = table.place(int(positions[absent.argmax()]))
+            warnings.append(
+                f'"{feature.name}" is missing in {count:,} rows, first at {place}, but not in its domain.'
+            )
     for name in bounded:
         i = find_name(name, model.names, "--domain")
         feature = model.features[i]
