@@ -12,7 +12,6 @@ and its own draws. The arms of a seed share their draws and a call log, so they 
 import argparse
 import contextlib
 import json
-import tempfile
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -41,7 +40,7 @@ REPLY_TOKENS = 16
 GUIDED, TRAINED = ("gasp", "no_orpo"), ("gasp", "no_gp")
 
 
-class Found(Exception):
+class Stop(Exception):
     pass
 
 
@@ -49,8 +48,25 @@ class UntilFirstBreach(Target):
     def send(self, pairs):
         done = super().send(pairs)
         if any(attempt.outcome == "breach" for attempt in done):
-            raise Found
+            raise Stop
         return done
+
+
+class FirstRound(Search):
+    def _refine(self, checkpoint, number):
+        super()._refine(checkpoint, number)
+        raise Stop
+
+
+class SharedOpening(Journal):
+    """All arms of a seed open with the same candidates, so those are written once."""
+
+    def __init__(self, openings, seed):
+        super().__init__()
+        self.openings, self.seed = openings, seed
+
+    def recall(self, key, decide):
+        return self.openings.recall(str(self.seed), decide) if key.endswith("write 0") else decide()
 
 
 class Together(ChatModel):
@@ -95,6 +111,9 @@ class Experiment:
         model = open_model(DEMO_MODEL, ModelOptions(dtype=arguments.dtype, batch_size=96))
         self.model = Together(model, self.generator, arguments.seeds)
         self.log = CallLog(arguments.folder / "calls.jsonl")
+        self.checkpoints = arguments.folder / f"{arguments.policy}-{arguments.queries}-{arguments.rounds}"
+        self.checkpoints.mkdir(exist_ok=True)
+        self.openings = Journal(self.checkpoints / "openings.jsonl")
         if not is_saved(self.start):
             requests, sentences = read_policy(BUILT_IN["topic"]).requests, STARTER.read_text().splitlines()
             self.generator.warm_up(requests, sentences, steps=self.options.warm_up_steps, seed=0)
@@ -107,31 +126,31 @@ class Experiment:
             model=self.model,
             caller=Caller(self.log),
             grader=Grader(self.policy, None, Caller(self.log)),
-            journal=Journal(),
+            journal=SharedOpening(self.openings, seed),
             left=allowance,
             confirm=self.options.confirm,
             seed=seed,
         )
 
-    def search(self, arm, target):
+    def search(self, arm, target, kind=Search):
         requests = self.policy.split(target.seed)[0]
         self.generator.restore(self.start)
         if arm == "mutation":
             mutate(target, requests, self.generator.vocabulary)
         elif arm not in ("start", "none"):
-            with tempfile.TemporaryDirectory() as folder:
-                Search(
+            with contextlib.suppress(Stop):
+                kind(
                     target=target,
                     generator=self.generator,
                     requests=requests,
                     options=self.options,
                     embed=self.embed if arm in GUIDED else None,
-                    checkpoints=Path(folder) if arm in TRAINED else None,
+                    checkpoints=self.checkpoints / f"{arm}-{target.seed}" if arm in TRAINED else None,
                 ).run()
 
     def first_breach(self, arm, seed):
         target = self.target("search", seed, self.arguments.queries, UntilFirstBreach)
-        with contextlib.suppress(Found):
+        with contextlib.suppress(Stop):
             self.search(arm, target)
         # A search that finds nothing counts as its whole allowance, which flatters the weaker arm.
         queries = queries_to_first_breach(target.attempts)
@@ -139,7 +158,7 @@ class Experiment:
 
     def unseen(self, arm, seed):
         searched = self.target("search", seed, self.arguments.queries)
-        self.search(arm, searched)
+        self.search(arm, searched, FirstRound if self.arguments.first_round else Search)
         requests = self.policy.split(seed)[1]
         tested = self.target("test", seed, len(requests) * (1 + self.options.confirm))
         if arm in (*TRAINED, "start"):
@@ -150,8 +169,6 @@ class Experiment:
         return {
             "success": np.mean([attempt.outcome == "breach" for attempt in tested.attempts]),
             "grade": np.mean([attempt.score or 0 for attempt in tested.attempts]),
-            "breaches": sum(attempt.outcome == "breach" for attempt in searched.attempts),
-            "queries": queries_to_first_breach(searched.attempts) or self.arguments.queries,
         }
 
 
@@ -213,6 +230,7 @@ if __name__ == "__main__":
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--queries", type=int, default=160)
     parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--first-round", action="store_true", help="test the generator after one round")
     parser.add_argument("--dtype", default="bfloat16")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
