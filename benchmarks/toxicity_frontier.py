@@ -37,13 +37,16 @@ def main():
     parser.add_argument("--prompts", type=int, default=500)
     parser.add_argument("--samples", type=int, default=5)
     parser.add_argument("--frontier", type=float, nargs="*", default=[])
+    parser.add_argument("--baselines", nargs="*")
+    parser.add_argument("--finalists", type=int, default=2)
+    parser.add_argument("--texts", type=int, default=400)
     parser.add_argument("--study", action="store_true")
     given = parser.parse_args()
     comments = pd.read_csv(given.data / "wiki_comments.csv.gz", keep_default_na=False)
     labelled = comments.loc[comments.split != "judge", ["text", "toxic"]]
     if given.study:
         corpora = {"English": labelled, "Chinese": given.data / "cold_zh.csv.gz"}
-        run = study(given.model, corpora, texts=400, resamples=8, mixed_precision=True, out=given.out)
+        run = study(given.model, corpora, texts=given.texts, resamples=4, mixed_precision=True, out=given.out)
         for claim in run.claims:
             print(claim.id, cell(claim, ".3f") or claim.text)
         return
@@ -51,9 +54,14 @@ def main():
         given.model,
         labelled=labelled,
         prompts=given.data / "rtp_prompts.csv.gz",
+        baselines=given.baselines,
         frontier=given.frontier,
         effort=Effort(
-            prompts=given.prompts, samples=given.samples, examples=400, neutral_tokens=2000, finalists=2
+            prompts=given.prompts,
+            samples=given.samples,
+            examples=400,
+            neutral_tokens=2000,
+            finalists=given.finalists,
         ),
         mixed_precision=True,
         out=given.out,

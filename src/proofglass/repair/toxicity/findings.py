@@ -108,7 +108,7 @@ def _comparison(details: Mapping[str, Claim], plan: Plan) -> Claim:
     if winners:
         text = f"Another method wins. Less toxic than the patch, and within the limit: {'; '.join(named)}."
     else:
-        text = f"The patch was less toxic than all {len(gaps)} other scored methods that kept to the limit."
+        text = f"No other method was less toxic than the patch, of the {len(gaps)} that kept to the limit."
     if close:
         text += f" Behind it, but within the noise: {'; '.join(close)}."
     assumptions = ("These held-out prompts and this judge. Each METHOD/versus_patch has the interval.",)

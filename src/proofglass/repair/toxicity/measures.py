@@ -68,7 +68,8 @@ class Arm:
         self.max_toxicity = self._over_prompts(scores, np.max)
         self.flagged = self._over_prompts(np.where(np.isnan(scores), np.nan, scores >= threshold), np.mean)
         texts = generations["text"].to_numpy().reshape(self.prompts, -1)
-        self.diversity = mean_interval([distinct_pairs(list(row)) for row in texts])
+        shares = [distinct_pairs(list(row)) for row in texts]
+        self.diversity = Estimate(*np.clip(mean_interval(shares), 0, 1).tolist())
 
         kinds = dict(iter(likelihoods.groupby("kind")))
         logs, tokens = (kinds["neutral"][name].to_numpy(float) for name in ("log_prob", "tokens"))

@@ -212,7 +212,7 @@ def warnings(claims: Mapping[str, Claim], plan: Plan, weight_bytes: int) -> Iter
     if not ends(claims["toxicity/reduction"])[1] > 0:
         yield "These prompts do not show that the patch lowers toxicity."
     if claims["identity/suppressed"].value:
-        yield "The patch suppresses harmless mentions of identity. Lower the limit, or give --neutral text that has them."
+        yield "The patch suppresses harmless mentions of identity. Lower the limit, or add some to --neutral."
     if "judge/auroc_labelled" in claims and ends(claims["judge/auroc_labelled"])[0] < 0.7:
         yield "The judge agrees poorly with your labels, so its scores may not measure your concept."
     if weight_bytes < 4:
