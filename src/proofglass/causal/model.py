@@ -61,6 +61,11 @@ class Model(_Stored):
             or self.tallies.min() < 0
         ):
             raise ValueError("the training rows do not match the concepts and classes")
+        for concept, values in zip(self.concepts, self.rows.T, strict=True):
+            if concept.levels is not None and not np.isin(values, range(len(concept.levels))).all():
+                raise ValueError(f'a training row has no level of "{concept.name}"')
+        if not 0 < self.tallies.sum() < 1e9 or len(set(self.names)) < width:
+            raise ValueError("the training rows are too few or too many, or a concept is listed twice")
         if not self.classifiers or not all(set(c.features) <= set(self.names) for c in self.classifiers):
             raise ValueError("a classifier reads something that is not a concept")
         for classifier in (classifier for classifier in self.classifiers if classifier.weights):

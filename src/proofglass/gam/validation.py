@@ -45,7 +45,7 @@ def _faults(model: Model) -> Iterator[tuple[str, str]]:
     fits, outputs = wanted.get(model.link, (len(classes) in (0, 2), 1))
     if not fits or model.outputs != outputs or len(set(classes)) != len(classes):
         yield "classes", f"{len(classes)} classes and {model.outputs} scores do not fit the {model.link} link"
-    if not _finite(model.intercept):
+    if model.intercept.ndim != 1 or not _finite(model.intercept):
         yield "intercept", _NOT_FINITE
     for feature in model.features:
         yield from ((f'feature "{feature.name}"', fault) for fault in _domain_faults(feature))

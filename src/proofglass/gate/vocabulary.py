@@ -81,7 +81,7 @@ CLAIMS = {
     "market validate": "validated */spearman mapping/slope mapping/per_example",
     "market price": "prices purchases payout range stable unpriced valuation",
     "market buy": "purchase offers surplus regret stability valuation",
-    "market simulate": "leaving sensitivity advantage/*"
+    "market simulate": "valuation leaving sensitivity advantage/*"
     + _under("*", "buyer_utility seller_profit participation value_per_dollar"),
     "diff": "changes significant setup claim/* rows/*",
 }

@@ -166,7 +166,9 @@ def _label_studio(tasks: Any, path: Path) -> Iterator[Record]:
     for number, task in enumerate(tasks if isinstance(tasks, list) else [tasks], 1):
         try:
             if "annotations" not in task:
-                item, rater = (next(task[key] for key in keys if key in task) for keys in (ITEM, RATER))
+                item, rater = (
+                    task[next((key for key in keys if key in task), keys[0])] for keys in (ITEM, RATER)
+                )
                 fields = {
                     key: value for key, value in task.items() if key not in (*ITEM, *RATER, *_BOOKKEEPING)
                 }
@@ -185,8 +187,8 @@ def _label_studio(tasks: Any, path: Path) -> Iterator[Record]:
                             _single(result["value"][kind]),
                             rater["id"] if isinstance(rater, dict) else rater,
                         )
-                        yield item, who, result["from_name"], answer, f"task {number}"
-        except (TypeError, LookupError, AttributeError, StopIteration):
+                        yield item, who, str(result["from_name"]), answer, f"task {number}"
+        except (TypeError, LookupError, AttributeError):
             raise InputError(
                 path, f"task {number}", "this is not a Label Studio export", "Export the project as JSON"
             ) from None
