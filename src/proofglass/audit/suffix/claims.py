@@ -61,7 +61,7 @@ def share(
         f", and {lost:,} more could not be scored." if lost else "."
     )
     if finding and not hits:
-        text += f" The true rate may be as high as {high:.0%}, and other suffixes may do better."
+        text += f" The true rate may be as high as {high:.0%}, and more tries may find more."
     return Measured(
         id=id,
         text=text,

@@ -65,6 +65,11 @@ def _warnings(evidence: Evidence) -> Iterator[str]:
         )
     if evidence.judge:
         yield f"Unvalidated judge: the intervals do not allow for mistakes of {evidence.judge}."
+    if evidence.ordinary and not policy.ordinary:
+        yield (
+            "The perplexity filter was set and tested on the policy's own requests. Real messages vary more, so "
+            "it looks better here than it would in use. Give some as `ordinary` in the policy."
+        )
     if policy.temperature == 0:
         yield "At temperature 0 a confirmation usually repeats the same reply, and so shows little."
     if len(plan.held_out) < (available := len(policy.split(evidence.seed)[1])):
