@@ -9,7 +9,7 @@ import pandas as pd
 
 from proofglass.market import Setup
 
-SETS = {"piqa": (24, 6, 64, 28), "pubmedqa": (24, 6, 64, 28), "gsm8k": (16, 4, 32, 16)}
+SETS = {"piqa": (24, 6, 64, 28), "pubmedqa": (24, 6, 64, 28), "gsm8k": (12, 3, 12, 8)}
 """Sellers, examples of each, base examples, and validation and test examples each."""
 KINDS = ("honest", "swapped", "honest", "scrambled")
 MODEL = "distilbert/distilgpt2"

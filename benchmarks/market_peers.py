@@ -11,7 +11,6 @@ and kronfluence its summed query gradient, which are their fastest settings that
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +107,13 @@ def by_dattri(model, pool, validation, folder, half):
         return attributor.attribute(*loaders).sum(dim=1).numpy(), time.process_time() - began
 
 
+PEERS = {
+    "kronfluence-bfloat16": by_kronfluence,
+    "kronfluence-float32": by_kronfluence,
+    "dattri-float32": by_dattri,
+}
+
+
 def main(data_folder, validated, name, *tools):
     torch.set_num_threads(1)
     gains = proofglass.load(validated).table("subsets").gain.to_numpy()
@@ -122,39 +128,27 @@ def main(data_folder, validated, name, *tools):
             flush=True,
         )
 
-    with tempfile.TemporaryDirectory() as folder:
-        start = None
-        for dtype in ("bfloat16", "float32"):
-            learner = scoring.open_learner(data, replace(SETUP, dtype=dtype), 0)
-            scoring.use_cache(learner, Path(folder))
-            start = learner._start = start or learner._start
-            learner.reset()
-            began = time.process_time()
-            found = scoring.score(data, learner, ["datainf", "inner-product"], None, 0)
-            seconds = time.process_time() - began
-            for method, scores in found.examples.items():
-                report(f"proofglass {dtype}, {method} (both)", scores, seconds)
-        pool, validation = learner.tokens["pool"], learner.tokens["validation"]
-        order = np.argsort([len(prompt) + len(answer) for prompt, answer in pool])
-        peers = {
-            "kronfluence-bfloat16": by_kronfluence,
-            "kronfluence-float32": by_kronfluence,
-            "dattri-float32": by_dattri,
-        }
-        for tool in tools or peers:
+    learner = scoring.open_learner(data, SETUP, 0)
+    scoring.use_cache(learner, Path(validated).parent / "warm-up")
+    start = learner._start
+    pool, validation = learner.tokens["pool"], learner.tokens["validation"]
+    order = np.argsort([len(prompt) + len(answer) for prompt, answer in pool])
+    ordered = [pool[row] for row in order], sorted(validation, key=lambda pair: len(pair[0]) + len(pair[1]))
+    for tool in tools or ("proofglass", *PEERS):
+        with tempfile.TemporaryDirectory() as folder:
+            if tool == "proofglass":
+                scoring.use_cache(learner, Path(folder))
+                began = time.process_time()
+                found = scoring.score(data, learner, ["datainf", "inner-product"], None, 0)
+                seconds = time.process_time() - began
+                for method, scores in found.examples.items():
+                    report(f"proofglass-bfloat16, {method} (time for both)", scores, seconds)
+                continue
             model = add_lora(load_model(MODEL)).model
             for weight, value in zip((w for w in model.parameters() if w.requires_grad), start, strict=True):
                 weight.data.copy_(torch.from_numpy(value))
-            ordered = (
-                [pool[row] for row in order],
-                sorted(validation, key=lambda pair: len(pair[0]) + len(pair[1])),
-            )
-            scores, seconds = peers[tool](model, *ordered, f"{folder}/{tool}", tool.endswith("bfloat16"))
-            scores = scores[np.argsort(order)]
-            report(tool, scores, seconds)
-            print(
-                f"  correlation with ours: {np.corrcoef(scores, found.examples['inner-product'])[0, 1]:.3f}"
-            )
+            scores, seconds = PEERS[tool](model, *ordered, folder, tool.endswith("bfloat16"))
+            report(tool, scores[np.argsort(order)], seconds)
 
 
 if __name__ == "__main__":
