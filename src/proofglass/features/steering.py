@@ -140,7 +140,7 @@ def steering_findings(
     blocks: list[Block] = [Paragraph(text=f"The feature promotes {', '.join(map(shown, promoted))}.")]
     for row in rows:
         turns = {
-            arm: [Turn(role="prompt", text=row["prompt"]), Turn(role="model", text=row[arm])]
+            arm: [Turn(role="prompt", text=row["prompt"]), Turn(role="model", text=row[arm], sensitive=True)]
             for arm in ("plain", "steered")
         }
         blocks.append(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from xml.etree import ElementTree
 
 from proofglass.core import blocks
@@ -80,15 +80,14 @@ def dossier(checks: Sequence[Check], runs: Mapping[str, Run]) -> list[blocks.Sec
     ]
     for name, run in runs.items():
         said = blocks.Table(
+            title=run.title,
             columns=("status", "claim"),
             rows=[(claim.status, claim.text) for claim in run.claims if not claim.detail],
         )
         warnings = [blocks.Paragraph(text=text, tone="warning") for text in run.warnings]
         pointer = blocks.Paragraph(text=f"The whole report is steps/{name}/report.html.", tone="note")
-        sections.append(blocks.Section(title=f"{name}: {run.title}", blocks=[said, *warnings, pointer]))
-        for section in run.sections[:2]:
-            if figures := [block for block in section.blocks if not isinstance(block, blocks.Rows)]:
-                sections.append(
-                    replace(section, title=f"{name}: {section.title}", blocks=figures, folded=True)
-                )
+        figures = [
+            b for section in run.sections[:1] for b in section.blocks if not isinstance(b, blocks.Rows)
+        ]
+        sections.append(blocks.Section(title=f"Step {name}", blocks=[said, *warnings, *figures, pointer]))
     return sections

@@ -71,7 +71,7 @@ def run_plan(path: Path, parse: Command, execute: Command, *, seed: int, out: Ou
             "results": {name: sha256(run.folder / "result.json") for name, run in runs.items()},
         }
         return work.finish(
-            plan.title,
+            f"{plan.title}: {'passed' if claims[0].value else 'failed'}",
             claims,
             tables={"checks": pa.Table.from_pylist(list(map(asdict, checks)))},
             artefacts={PLAN: json.dumps(record, indent=1), **documents(plan, claims[0].text, checks)},

@@ -27,7 +27,7 @@ function toggleVeil(button) {
 }
 
 function tableRow({ numeric, blur = [] }, cells) {
-  const cell = (text, i) => element("td", numeric[i] ? "number" : "", blur[i] ? veil(text) : text);
+  const cell = (text, i) => element("td", numeric[i] ? "number" : String(text).length > 60 ? "long" : "", blur[i] ? veil(text) : text);
   return element("tr", "", ...cells.map(cell));
 }
 
