@@ -60,9 +60,9 @@ def test_an_ebms_shap_values_equal_the_shap_librarys(loans):
     ebm = ExplainableBoostingClassifier(outer_bags=1, n_jobs=1, max_rounds=30, interactions=2).fit(
         frame, loans.status
     )
-    theirs = shap.KernelExplainer(lambda rows: ebm.decision_function(rows), frame[:50].to_numpy()).shap_values(
-        frame[:5].to_numpy(), silent=True
-    )
+    theirs = shap.KernelExplainer(
+        lambda rows: ebm.decision_function(rows), frame[:50].to_numpy()
+    ).shap_values(frame[:5].to_numpy(), silent=True)
     ours = gam.explain(ebm, frame[:5], background=frame[:50]).table("shap")
     assert ours[FEATURES[:3]].to_numpy() == pytest.approx(theirs, abs=1e-9)
 

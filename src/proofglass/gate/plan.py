@@ -111,7 +111,7 @@ def _faults(step: Step, earlier: Mapping[str, Step]) -> list[tuple[str, str]]:
         if name not in earlier
     ]
     if step.patch in earlier and not (
-        earlier[step.patch].command.startswith("repair") and "model" in step.options
+        earlier[str(step.patch)].command.startswith("repair") and "model" in step.options
     ):
         faults.append(("a patch comes from a repair step, and goes onto the option model", "Give both"))
     faults += [(f'the plan sets "{name}" itself', "Remove it") for name in step.options if name in _OURS]

@@ -100,7 +100,9 @@ def cache_activations(
     shards = {
         folder / f"{n:06}.safetensors": np.flatnonzero(shard_of_row == n) for n in np.unique(shard_of_row)
     }
-    missing = [(path, [rows[row] for row in chosen]) for path, chosen in shards.items() if not path.exists()]
+    missing = [
+        (path, [rows[row] for row in chosen.tolist()]) for path, chosen in shards.items() if not path.exists()
+    ]
     tokens = sum(len(row) for _, part in missing for row in part)
     require_disk(folder, 2 * tokens * sum(map(network.width, sites)))
     for _ in map_shards(partial(_write_shard, network, sites), missing, "Gathering activations"):
