@@ -1,11 +1,12 @@
-"""Valuation beside kronfluence and dattri: CPU time, and agreement with the same retrainings.
+"""Valuation beside kronfluence: CPU time, and agreement with the same retrainings.
 
-pip install --no-deps kronfluence dattri opt_einsum einconv einops
-python benchmarks/market_peers.py DATA VALIDATE_RUN SET [TOOL ...]
+pip install --no-deps kronfluence opt_einsum einconv einops
+python benchmarks/market_peers.py DATA VALIDATE_RUN SET SELLERS [TOOL ...]
 
-VALIDATE_RUN is what market_pipeline.py wrote for SET. Every tool scores the same examples with the same warmed-up
-adapter, on one thread. Loading and the warm-up are outside the timings. The peers get batches sorted by length,
-and kronfluence its summed query gradient, which are their fastest settings that we found.
+VALIDATE_RUN is what market_pipeline.py wrote for SET, whose first SELLERS sellers are scored.
+Every tool scores the same examples with the same warmed-up
+adapter, on one thread. Loading and the warm-up are outside the timings. kronfluence gets batches sorted by
+length, a summed query gradient and no curvature, which are the fastest settings that we found.
 """
 
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from market_common import MODEL, SETUP, planted_market
+from market_common import MODEL, SETS, SETUP, planted_market
 
 import proofglass
 from proofglass.market.valuation import scoring
@@ -81,44 +82,15 @@ def by_kronfluence(model, pool, validation, folder, half):
     return analyzer.load_pairwise_scores("s")["all_modules"][0].float().numpy(), time.process_time() - began
 
 
-def by_dattri(model, pool, validation, folder, half):
-    from dattri.algorithm.tracin import TracInAttributor
-    from dattri.task import AttributionTask
-
-    def loss(parameters, example):
-        ids, weights = (part[None] for part in example)
-        logits = torch.func.functional_call(
-            model, parameters, kwargs={"input_ids": ids, "use_cache": False}
-        ).logits
-        return summed_loss(logits, ids, weights)
-
-    model.set_attn_implementation("eager")
-    model.config.pad_token_id = None  # Its check for padding cannot run under vmap.
-    task = AttributionTask(loss_func=loss, model=model, checkpoints=model.state_dict())
-    attributor = TracInAttributor(task, torch.ones(1), normalized_grad=False)
-    attributor.projector_kwargs = None
-    # It recomputes the validation gradients for each training batch, so large training batches suit it.
-    loaders = [
-        torch.utils.data.DataLoader(part, size, collate_fn=collate)
-        for part, size in ((pool, 48), (validation, 8))
-    ]
-    began = time.process_time()
-    with torch.no_grad():
-        return attributor.attribute(*loaders).sum(dim=1).numpy(), time.process_time() - began
+PEERS = ("kronfluence-bfloat16", "kronfluence-float32")
 
 
-PEERS = {
-    "kronfluence-bfloat16": by_kronfluence,
-    "kronfluence-float32": by_kronfluence,
-    "dattri-float32": by_dattri,
-}
-
-
-def main(data_folder, validated, name, *tools):
+def main(data_folder, validated, name, sellers, *tools):
     torch.set_num_threads(1)
-    gains = proofglass.load(validated).table("subsets").gain.to_numpy()
+    gains = proofglass.load(validated).table("subsets").gain.to_numpy()[: int(sellers)]
     tables = planted_market(Path(data_folder), name)
     del tables["test"]
+    tables["pool"] = tables["pool"][: int(sellers) * SETS[name][1]]
     data = read_data(tables, SETUP)
 
     def report(tool, scores, seconds):
@@ -147,7 +119,7 @@ def main(data_folder, validated, name, *tools):
             model = add_lora(load_model(MODEL)).model
             for weight, value in zip((w for w in model.parameters() if w.requires_grad), start, strict=True):
                 weight.data.copy_(torch.from_numpy(value))
-            scores, seconds = PEERS[tool](model, *ordered, folder, tool.endswith("bfloat16"))
+            scores, seconds = by_kronfluence(model, *ordered, folder, tool.endswith("bfloat16"))
             report(tool, scores[np.argsort(order)], seconds)
 
 
