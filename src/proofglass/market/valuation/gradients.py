@@ -32,14 +32,14 @@ def answer_losses(model: Any, examples: Sequence[Example]) -> Any:
     device = next(model.parameters()).device
     rows = [[*prompt, *answer[:-1]] for prompt, answer in examples]
     width = max(map(len, rows))
-    # Padding on the right needs no mask: a causal model never looks ahead.
+    # A causal model never looks ahead, so padding on the right can be left unmasked.
     ids = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=device)
     scored = torch.zeros_like(ids, dtype=torch.bool)
     for row, (prompt, _) in enumerate(examples):
         scored[row, len(prompt) - 1 : len(rows[row])] = True
     head = model.get_output_embeddings()
     with head.register_forward_pre_hook(lambda _, inputs: (inputs[0][scored][None],)):
-        logits = model(input_ids=ids, use_cache=False).logits.squeeze(0)
+        logits = model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False).logits.squeeze(0)
     wanted = torch.tensor([token for _, answer in examples for token in answer], device=device)
     losses = torch.nn.functional.cross_entropy(logits.float(), wanted, reduction="none")
     return torch.stack([part.mean() for part in losses.split([len(answer) for _, answer in examples])])
