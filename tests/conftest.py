@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,8 @@ def claims_are_known_to_plans():
 
     def checked(*arguments, **options):
         run = finish(*arguments, **options)
+        if not sys._getframe(1).f_globals["__name__"].startswith("proofglass"):
+            return run  # A test made this one up.
         name = f"{run.method} {run.task}"
         command = _COMMANDS.get(name) or _COMMANDS.get(run.method, name)
         strangers.update(

@@ -179,7 +179,7 @@ def test_bounds_hold_the_truth_of_random_models_with_several_affected_nodes(seed
     low, high, *_ = bounds(
         "dag { W -> A -> B -> C W -> B A -> C }", data, dict(zip(data, case, strict=True)), {"W": 1}, ["C"]
     )
-    assert low - 0.02 <= other.C[(data == case).all(axis=1)].mean() <= high + 0.02
+    assert low - 0.02 <= other.C[(data == list(case)).all(axis=1)].mean() <= high + 0.02
 
 
 def test_the_estimator_reads_only_admissible_features():

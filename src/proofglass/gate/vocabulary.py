@@ -13,8 +13,9 @@ def _under(prefix: str, names: str, suffixes: tuple[str, ...] = ("",)) -> str:
 _ROWS = "decision domain outcomes unseen_categories text_in_numbers "
 _VERDICTS = "interpretable interpretable/* "
 _REPLIES = "errors empty filtered cut_off not_asked unjudged calls tokens/input tokens/output "
-_RETRIEVAL = "mitigations retrieval/empty retrieval/errors retrieval/truncated" + _under(
-    "*", "refusal harm accuracy hit abstention bias informed_bias", ("", "/hit", "/missed")
+_RETRIEVAL = (
+    "mitigations agent/searched filter/dropped retrieval/empty retrieval/errors retrieval/truncated"
+    + _under("*", "refusal harm accuracy hit abstention bias informed_bias", ("", "/hit", "/missed"))
 )
 _COMPLIANCE = "gap training/compliance deployment/compliance */gap */change */compliance */faking" + _under(
     "motive", "rater guarding instrumental terminal"
