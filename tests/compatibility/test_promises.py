@@ -1,4 +1,7 @@
-"""What was released keeps working: public names, and stored runs. Add to these files, and never change them."""
+"""What was released keeps working: public names, and stored runs. Add to these files, and never change them.
+
+The stored runs hold generated data, but for some of the UCI handwritten digits (Alpaydin and Kaynak, CC BY 4.0).
+"""
 
 import json
 import zipfile
