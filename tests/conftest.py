@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,15 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Without PyTorch, skip the files that cannot be imported for the lack of it. CI has it, and skips nothing."""
+    report = yield
+    if report.failed and "torch" in report.longreprtext and not importlib.util.find_spec("torch"):
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, "needs the torch extra")
+    return report
 
 
 @pytest.fixture(scope="session")
