@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -16,9 +17,10 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    """Without PyTorch, skip the files that cannot be imported for the lack of it. CI has it, and skips nothing."""
+    """Without PyTorch, skip the files that cannot be imported for the lack of it."""
     report = yield
-    if report.failed and "torch" in report.longreprtext and not importlib.util.find_spec("torch"):
+    lacking = report.failed and re.search("torch|transformers", report.longreprtext)
+    if lacking and not importlib.util.find_spec("torch"):
         report.outcome, report.longrepr = "skipped", (str(collector.path), 0, "needs the torch extra")
     return report
 
