@@ -224,6 +224,7 @@ def test_the_commands_audit_a_served_model_and_gate_its_fix(cli, small, policy, 
     ],
 )
 def test_bad_options_leave_no_folder(cli, tmp_path, options, message):
+    pytest.importorskip("torch")
     done = cli("audit", "suffix", "--model", "openai:x", *options, "--out", tmp_path / "run")
     assert (done.status, (tmp_path / "run").exists()) == (2, False)
     assert message in done.err
