@@ -180,6 +180,15 @@ def test_the_page_is_searchable_offline_and_keeps_text_as_text(browser, tmp_path
         tab.page.fill("#search", "ff 7")
         assert tab.page.locator("article").count() == 1 and tab.page.locator("mark.peak").count() >= 10
         assert tab.page.locator(".histogram i").count() and tab.page.locator("code").count() == 8
+        text = tab.page.locator(".corpus").first
+        blur = "node => getComputedStyle(node).filter"
+        assert "blur" in text.evaluate(blur)
+        text.click()
+        assert text.evaluate(blur) == "none"
+        tab.page.fill("#search", "ff 6")
+        assert "blur" in text.evaluate(blur)
+        tab.page.check("#reveal")
+        assert text.evaluate(blur) == "none"
         tab.page.fill("#search", "absent")
         assert tab.page.locator("article").count() == 0
     assert tab.requests == [] and tab.errors == [] and proofglass.verify(run).ok

@@ -146,8 +146,14 @@ def _browse(replay: _Replay) -> None:
     corpus = replay.session.corpus(replay.texts.values(), replay.passages, settings.tokens, run.seed)
     made = browsing.catalogue(replay.session, settings, corpus, run.title, run.seed)
     replay.table("features", made.table)
-    replay.agrees(made.page.encode() == run.path(browsing.PAGE).read_bytes(), browsing.PAGE)
+    stored = run.path(browsing.PAGE).read_bytes()
+    replay.agrees(_page_data(made.page.encode()) == _page_data(stored), browsing.PAGE)
     replay.verifier.expect(made.claims)
+
+
+def _page_data(page: bytes) -> bytes:
+    """The cards that a page holds. Its style and script differ between releases, so they are not compared."""
+    return page.partition(b'<script id="data" type="application/json">')[2].partition(b"</script>")[0]
 
 
 def _steer(replay: _Replay) -> None:

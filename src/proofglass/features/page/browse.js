@@ -15,7 +15,7 @@ const tokenAt = (row, position) => data.tokens[data.rows[row][position]];
 const short = (number) => String(Number(number.toPrecision(2)));
 
 function contexts(windows, sign) {
-  return element("ul", {}, ...windows.map(([row, first, shares]) => {
+  return element("ul", { className: "corpus", title: "Click to show" }, ...windows.map(([row, first, shares]) => {
     const peak = Math.max(...shares.map((share) => sign * share));
     return element("li", {}, ...shares.map((share, offset) => {
       const text = tokenAt(row, first + offset);
@@ -61,7 +61,7 @@ function openCard(card) {
   const texts = element("div", {}, element("h2", {}, card.item, element("small", {}, facts)), contexts(card.top, 1));
   if (card.bottom.length) texts.append(element("h3", {}, "Most negative"), contexts(card.bottom, -1));
   const side = element("div", {}, ...histogram(card), element("h3", {}, "Promotes"));
-  side.append(...card.promotes.map((token) => element("code", {}, token.replaceAll("\n", "\\n"))));
+  side.append(...card.promotes.map((token) => element("code", { className: "corpus" }, token.replaceAll("\n", "\\n"))));
   if (card.nearest.length) side.append(element("h3", {}, "Nearest"), element("ul", {}, ...card.nearest.map(neighbour)));
   return element("article", {}, texts, side);
 }
@@ -141,6 +141,9 @@ function filter() {
   scrollTo(0, 0);
 }
 
+// Nothing marks which parts of a corpus are offensive, so all of it starts blurred.
+byId("cards").onclick = ({ target }) => target.closest(".corpus")?.closest("article").classList.add("revealed");
+byId("reveal").onchange = ({ target }) => byId("cards").classList.toggle("revealed", target.checked);
 byId("more").onclick = showMore;
 if (data.blind) {
   try { judgements = JSON.parse(localStorage.getItem(storageKey)) ?? {}; } catch { /* Start afresh. */ }
