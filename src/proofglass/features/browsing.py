@@ -1,7 +1,5 @@
 """An offline page of features, open or blind."""
 
-import base64
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -24,6 +22,7 @@ from proofglass.features.corpus import Corpus, File, as_files, read_passages, to
 from proofglass.features.session import Session, open_session
 from proofglass.features.settings import BASELINE, BrowseSettings, checked
 from proofglass.features.survey import LOWEST, STEPS
+from proofglass.report.page import content_policy
 
 PAGE = "browse.html"
 
@@ -147,7 +146,6 @@ def _render(title: str, data: dict[str, Any]) -> str:
     template, style, script = (
         (folder / f"browse.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
     )
-    digests = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script)]
     # With no "<" in it, no text of the corpus can end the element that holds the data.
     content = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return (
@@ -156,7 +154,7 @@ def _render(title: str, data: dict[str, Any]) -> str:
         .render(
             title=title,
             blind=data["blind"],
-            digests=digests,
+            policy=content_policy(style, script),
             style=Markup(style),
             script=Markup(script),
             data=Markup(content),

@@ -72,14 +72,12 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     style, script = _asset("page.css") + _asset("blocks.css"), _asset("page.js")
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {_source(style)}; script-src {_source(script)}; "
-        "base-uri 'none'; form-action 'none'"
-    )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters.update(show=wording.show, count=wording.count, exact=_exact)
     environment.tests.update(figure=wording.is_figure)
-    environment.globals.update(style=Markup(style), script=Markup(script), policy=policy)
+    environment.globals.update(
+        style=Markup(style), script=Markup(script), policy=content_policy(style, script)
+    )
     environment.globals.update(charts=charts, shading=shading, lay_out=graph.lay_out, span=wording.span)
     environment.globals.update(written=rows.written, case_data=rows.case_data)
     return environment
@@ -87,6 +85,14 @@ def _environment() -> Environment:
 
 def _asset(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def content_policy(style: str, script: str) -> str:
+    """Return a Content-Security-Policy that allows this inline style and script, and loads nothing."""
+    return (
+        f"default-src 'none'; img-src data:; style-src {_source(style)}; script-src {_source(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
 
 
 def _source(text: str) -> str:
