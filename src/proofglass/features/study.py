@@ -16,6 +16,7 @@ from proofglass.features.measures.absorption import Absorption
 from proofglass.features.measures.entities import Facts
 from proofglass.features.measures.interpretation import Judge, interpretation, watch_for
 from proofglass.features.measures.labelled import Split, crossed_split, topic_split
+from proofglass.features.measures.probing import Probing
 from proofglass.features.measures.reconstruction import loss_recovered, reconstruction
 from proofglass.features.outcomes import Outcome, gaps
 from proofglass.features.overlap import overlap_claims, overlap_table
@@ -47,10 +48,14 @@ def labelled_measures(
     splits: dict[str, Split] = {}
     if "topics" in tables:
         splits["topics"] = topic_split(tables["topics"], settings.topic_label, settings.examples, seed)
-        measures["topics"] = topics.Topics(splits["topics"], settings.ablate)
+        measures["topics"] = Probing(
+            splits["topics"], settings.ablate, topics.fit_topics, topics.score_topics
+        )
     if "crossed" in tables:
         splits["crossed"] = crossed_split(tables["crossed"], settings.crossed_labels, settings.examples, seed)
-        measures["crossed"] = spurious.Spurious(splits["crossed"], settings.ablate)
+        measures["crossed"] = Probing(
+            splits["crossed"], settings.ablate, spurious.fit_spurious, spurious.score_spurious
+        )
     if "entities" in tables:
         facts = Facts.read(tables["entities"], tables["entity_prompts"])
         measures["entities"] = ravel.Ravel(facts, settings.examples // 5, seed)

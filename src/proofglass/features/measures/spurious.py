@@ -1,13 +1,11 @@
 """Spurious correlation removal: whether ablating a few features frees a probe from a confounding label."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from proofglass.core.intervals import mean_interval
 from proofglass.features.measures import Fitted
-from proofglass.features.measures.labelled import Split
 from proofglass.features.measures.probes import (
     Code,
     Vectors,
@@ -15,26 +13,12 @@ from proofglass.features.measures.probes import (
     fit_probe,
     largest,
     mean_difference,
-    pool,
     predict,
     without,
 )
 from proofglass.features.outcomes import Array, Outcome, Scores, gaps
-from proofglass.features.subject import Subject
 
 METRICS = ("scr",)
-
-
-@dataclass(frozen=True)
-class Spurious:
-    split: Split
-    ablate: int
-
-    def fit(self, subject: Subject) -> Fitted:
-        return fit_spurious(pool(subject, self.split.train.texts), self.split.train.labels, self.ablate)
-
-    def score(self, subject: Subject, fitted: Fitted) -> Iterator[Outcome]:
-        return score_spurious(pool(subject, self.split.test.texts), self.split.test.labels, fitted)
 
 
 def spurious_effects(code: Code, probe: Array, spurious: Array) -> Array:

@@ -1,12 +1,10 @@
 """Sparse probing and targeted probe perturbation: whether a few features carry one class and no other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from proofglass.features.measures import Fitted
-from proofglass.features.measures.labelled import Split
 from proofglass.features.measures.probes import (
     Code,
     Vectors,
@@ -14,27 +12,13 @@ from proofglass.features.measures.probes import (
     fit_probe,
     largest,
     mean_difference,
-    pool,
     predict,
     without,
 )
 from proofglass.features.outcomes import Array, Outcome, Scores, gaps
-from proofglass.features.subject import Subject
 
 SIZES = {"sparse_probing": 1, "sparse_probing_2": 2, "sparse_probing_5": 5}
 METRICS = (*SIZES, "tpp")
-
-
-@dataclass(frozen=True)
-class Topics:
-    split: Split
-    ablate: int
-
-    def fit(self, subject: Subject) -> Fitted:
-        return fit_topics(pool(subject, self.split.train.texts), self.split.train.labels, self.ablate)
-
-    def score(self, subject: Subject, fitted: Fitted) -> Iterator[Outcome]:
-        return score_topics(pool(subject, self.split.test.texts), self.split.test.labels, fitted)
 
 
 def class_effects(code: Code, probe: Array, positive: Array) -> Array:
