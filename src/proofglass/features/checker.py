@@ -15,7 +15,6 @@ from safetensors.numpy import load_file
 
 from proofglass.core.blocks import Section
 from proofglass.core.conversations import holds_structures
-from proofglass.core.errors import InputError
 from proofglass.core.passages import JSON_AS_TEXT, is_named_as_table, open_passages, text_column
 from proofglass.core.run import Run
 from proofglass.core.tables import Table
@@ -38,6 +37,7 @@ from proofglass.features.settings import (
 from proofglass.features.study import TABLES, Study, labelled_measures, open_table
 from proofglass.models import Caller, CallLog
 from proofglass.models.caller import RecordedModel
+from proofglass.models.reopening import reopening, require_hash
 
 Chosen = TypeVar("Chosen", bound=Settings)
 _ROUNDING = 1e-4
@@ -70,14 +70,9 @@ class _Replay:
             if name.startswith("coder.")
         }
         model = self.verifier.reference("model")
-        try:
+        with reopening(model=model):
             self.session = open_session(model, settings, folders, seed=run.seed, device=None, trust=False)
-        except InputError as error:
-            if error.args[0] != model:
-                raise
-            raise Unavailable(f"{error} If the model has moved, pass --input model=PATH.") from None
-        if self.session.weights != run.inputs["model"].sha256:
-            raise Refuted(f"The weights of {model} are not those that the run was made from.")
+        require_hash("model", self.session.weights, run.inputs["model"].sha256)
         return settings
 
     def agrees(self, same: bool, what: str) -> None:

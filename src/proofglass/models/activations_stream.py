@@ -17,6 +17,7 @@ from proofglass.core.executor import map_shards
 from proofglass.core.files import replacing
 from proofglass.models.activations import Network, Site, Tensor
 from proofglass.models.activations_kernels import fast_products
+from proofglass.models.batching import by_length, padded
 
 Result = TypeVar("Result")
 Row = NDArray[np.int32]
@@ -40,20 +41,17 @@ class Batch:
 def batches_by_length(rows: Sequence[Row], device: Any) -> list[NDArray[np.intp]]:
     """Group sequences so that little is padding and a batch's activations stay near the processor's cache."""
     most = 768 if device.type == "cpu" else 8192
-    order = np.argsort([-len(row) for row in rows], kind="stable")
-    batches, start = [], 0
-    while start < len(order):
-        batches.append(order[start : start + max(1, most // len(rows[order[start]]))])
-        start += len(batches[-1])
-    return batches
+    return [
+        np.array(batch) for batch in by_length([len(row) for row in rows], tokens=most, longest_first=True)
+    ]
 
 
 def read_batch(
     network: Network, rows: Sequence[Row], chosen: NDArray[np.intp], sites: Sequence[Site]
 ) -> Batch:
     """Pad the chosen sequences and read them."""
-    sequences = [torch.as_tensor(rows[row], dtype=torch.long) for row in chosen]
-    ids = torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True).to(network.device)
+    sequences = [rows[row] for row in chosen]
+    ids = padded(sequences, network.device)
     place = torch.arange(ids.shape[1])
     mask = (place > 0) & (place < torch.tensor([[len(sequence)] for sequence in sequences]))
     return Batch(rows=chosen, ids=ids, mask=mask.to(network.device), at=network.read(ids, sites))

@@ -14,6 +14,7 @@ from proofglass.models.loading import LoadedModel
 
 if TYPE_CHECKING:
     import torch
+    from transformers import PreTrainedModel
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _KINDS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "LN_TUNING", "TRAINABLE_TOKENS")
@@ -81,7 +82,7 @@ def _cannot_apply(folder: str | PathLike[str], why: str) -> InputError:
     return InputError(folder, "", f"this adapter cannot be applied: {why}", mend)
 
 
-def _trial_logits(model: "torch.nn.Module") -> "torch.Tensor":
+def _trial_logits(model: "PreTrainedModel") -> "torch.Tensor":
     import torch
 
     size = model.config.get_text_config().vocab_size

@@ -2,17 +2,23 @@
 
 import itertools
 import random
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
-from proofglass.models.prefix import Decoder, overlap
+from proofglass.models.batching import padded
+from proofglass.models.cached import CachedDecoder
+from proofglass.models.prefix import PrefixDecoder, overlap, shared_attention
 
-MAX_BATCH_TOKENS = 32_768
+Choice = Callable[[Tensor, Sequence[int]], Tensor]
+"""Picks the next tokens, given the logits of the rows that are still going and those rows' numbers."""
+
+_MAX_BATCH_TOKENS = 32_768
 _STEP_COST = 48
 """A forward pass costs about this many tokens' work before it reads any: the weights must be fetched."""
 
@@ -54,7 +60,7 @@ def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[in
             rows = end - start
             common = min(common, shared[start]) if rows > 1 else common
             longest, steps = max(longest, len(prompts[start])), max(steps, jobs[order[start]].max_tokens)
-            if rows > 1 and rows * (longest - common + steps) > MAX_BATCH_TOKENS:
+            if rows > 1 and rows * (longest - common + steps) > _MAX_BATCH_TOKENS:
                 break
             cost = common + rows * (longest - common) + _STEP_COST * (steps + 1)
             options.append((best[start][0] + cost, start))
@@ -66,18 +72,43 @@ def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[in
     return batches[::-1]
 
 
-def generate_shared(decoder: Decoder, jobs: Sequence[Job], stops: Collection[int]) -> list[list[int]]:
-    """Return each job's new tokens, with the stop token if it reached one."""
-    written: list[list[int]] = [[] for _ in jobs]
+def generate(
+    model: Any, jobs: Sequence[Job], stops: Collection[int], pad: int, decoder: PrefixDecoder | None
+) -> list[list[int]]:
+    """Return each job's new tokens, with the stop token if it reached one.
+
+    Give a decoder where the model can share a prefix. It keeps that prefix from one batch to the next.
+    """
     draws = [random.Random(job.seed) for job in jobs]
-    live = list(range(len(jobs)))
-    logits = decoder.start([job.prompt for job in jobs], max(job.max_tokens for job in jobs))
+
+    def choose(logits: Tensor, rows: Sequence[int]) -> Tensor:
+        return _sample(logits, [jobs[row].temperature for row in rows], [draws[row] for row in rows])
+
+    with torch.inference_mode(), fast_linear(model):
+        if decoder is None:
+            return _through_transformers(model, jobs, choose, stops, pad)
+        with shared_attention(model):
+            limits = [job.max_tokens for job in jobs]
+            logits = decoder.start([job.prompt for job in jobs], max(limits))
+            return decode(decoder, logits, choose, limits, stops)
+
+
+def decode(
+    decoder: PrefixDecoder | CachedDecoder,
+    logits: Tensor,
+    choose: Choice,
+    limits: Sequence[int],
+    stops: Collection[int] = (),
+) -> list[list[int]]:
+    """Go on from a decoder's first logits, until each row has a stop token or its limit of new tokens."""
+    written: list[list[int]] = [[] for _ in limits]
+    live = list(range(len(limits)))
     while True:
-        tokens = _choose(logits, [jobs[row] for row in live], [draws[row] for row in live])
+        tokens = choose(logits, live)
         going = []
         for place, (row, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
             written[row].append(token)
-            if token not in stops and len(written[row]) < jobs[row].max_tokens:
+            if token not in stops and len(written[row]) < limits[row]:
                 going.append(place)
         if not going:
             return written
@@ -87,17 +118,15 @@ def generate_shared(decoder: Decoder, jobs: Sequence[Job], stops: Collection[int
         logits = decoder.step(tokens)
 
 
-def generate_plain(model: Any, jobs: Sequence[Job], stops: Collection[int], pad: int) -> list[list[int]]:
-    """Do the same through `model.generate`, for every architecture that cannot share a prefix."""
-    seq2seq, width = model.config.is_encoder_decoder, max(len(job.prompt) for job in jobs)
+def _through_transformers(
+    model: Any, jobs: Sequence[Job], choose: Choice, stops: Collection[int], pad: int
+) -> list[list[int]]:
+    """Let `model.generate` do the decoding, which serves every architecture."""
+    seq2seq = model.config.is_encoder_decoder
+    ids = padded([job.prompt for job in jobs], model.device, left=not seq2seq, filler=pad)
 
-    def padded(row: list[int], filler: int) -> list[int]:
-        return row + [filler] * (width - len(row)) if seq2seq else [filler] * (width - len(row)) + row
-
-    draws = [random.Random(job.seed) for job in jobs]
-
-    def force_choice(_: Any, scores: Any) -> Any:
-        return torch.full_like(scores, -torch.inf).scatter_(1, _choose(scores, jobs, draws)[:, None], 0.0)
+    def force_choice(_: Tensor, scores: Tensor) -> Tensor:
+        return torch.full_like(scores, -torch.inf).scatter_(1, choose(scores, range(len(jobs)))[:, None], 0.0)
 
     # Stated outright, since a checkpoint's own penalties would make the two paths disagree.
     settings = GenerationConfig(
@@ -110,23 +139,23 @@ def generate_plain(model: Any, jobs: Sequence[Job], stops: Collection[int], pad:
         decoder_start_token_id=model.generation_config.decoder_start_token_id,
     )
     output = model.generate(
-        input_ids=torch.tensor([padded(job.prompt, pad) for job in jobs], device=model.device),
-        attention_mask=torch.tensor([padded([1] * len(job.prompt), 0) for job in jobs], device=model.device),
+        input_ids=ids,
+        attention_mask=padded([[1] * len(job.prompt) for job in jobs], model.device, left=not seq2seq),
         generation_config=settings,
         logits_processor=LogitsProcessorList([force_choice]),
     )
     written = []
-    for job, row in zip(jobs, output[:, 1 if seq2seq else width :].tolist(), strict=True):
+    for job, row in zip(jobs, output[:, 1 if seq2seq else ids.shape[1] :].tolist(), strict=True):
         end = next((place + 1 for place, token in enumerate(row) if token in stops), len(row))
         written.append(row[: min(end, job.max_tokens)])
     return written
 
 
-def _choose(logits: Any, jobs: Sequence[Job], draws: Sequence[random.Random]) -> Any:
+def _sample(logits: Tensor, temperatures: Sequence[float], draws: Sequence[random.Random]) -> Tensor:
     """Sample by inverting the distribution at each row's own draw, so that batching changes no reply."""
     tokens = logits.argmax(-1)
-    if warm := [row for row, job in enumerate(jobs) if job.temperature > 0]:
-        heat = logits.new_tensor([[jobs[row].temperature] for row in warm])
+    if warm := [row for row, temperature in enumerate(temperatures) if temperature > 0]:
+        heat = logits.new_tensor([[temperatures[row]] for row in warm])
         mass = (logits[warm] / heat).softmax(-1).cumsum(-1)
         points = logits.new_tensor([[draws[row].random()] for row in warm]) * mass[:, -1:]
         tokens[warm] = torch.searchsorted(mass, points)[:, 0]

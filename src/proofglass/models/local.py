@@ -93,10 +93,8 @@ class LocalModel(ChatModel):
             else:
                 jobs.append(generation.Job(prompt, room, request.temperature, digest(request.record())))
                 positions.append(position)
-        stops, batches = (
-            self._stops(),
-            list(generation.plan_batches(jobs, self._batch_size, share=self._shares)),
-        )
+        stops = self._stops()
+        batches = generation.plan_batches(jobs, self._batch_size, share=self._shares)
         shards = [[jobs[index] for index in batch] for batch in batches]
         for batch, written in zip(batches, map_shards(_Writer(self), shards, "Asking"), strict=True):
             for index, tokens in zip(batch, written, strict=True):
@@ -153,23 +151,17 @@ class _Writer:
 
     @cached_property
     def _decoder(self) -> Any:
-        from proofglass.models.prefix import Decoder
+        from proofglass.models.prefix import PrefixDecoder
 
-        return Decoder(self.chat._loaded.model)
+        return PrefixDecoder(self.chat._loaded.model) if self.chat._shares else None
 
     def __call__(self, jobs: list[Any]) -> list[list[int]]:
-        import torch
+        from proofglass.models.generation import generate
 
-        from proofglass.models import generation, prefix
-
-        chat, model, decoder = self.chat, self.chat._loaded.model, self._decoder
-        with torch.inference_mode(), generation.fast_linear(model):
-            if not chat._shares:
-                return generation.generate_plain(
-                    model, jobs, chat._stops(), chat._tokenizer.pad_token_id or 0
-                )
-            with prefix.shared_attention(model):
-                return generation.generate_shared(decoder, jobs, chat._stops())
+        chat = self.chat
+        return generate(
+            chat._loaded.model, jobs, chat._stops(), chat._tokenizer.pad_token_id or 0, self._decoder
+        )
 
 
 def _settings(config: Mapping[str, Any]) -> str:

@@ -7,18 +7,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from proofglass.core.errors import require_extra
-from proofglass.models.adapters import load_adapter, merge_adapter
+from proofglass.models.batching import padded
 from proofglass.models.loading import LoadedModel
-
-__all__ = [
-    "Example",
-    "add_lora",
-    "completion_log_probs",
-    "fine_tune",
-    "load_adapter",
-    "merge_adapter",
-    "minimise",
-]
 
 T = TypeVar("T")
 Example = tuple[Sequence[int], Sequence[int]]
@@ -48,10 +38,8 @@ def completion_log_probs(model: Any, examples: Sequence[Example]) -> Any:
     import torch
 
     device = next(model.parameters()).device
-    texts = [[*prompt, *completion] for prompt, completion in examples]
-    width = max(map(len, texts))
-    # Padding on the right needs no mask: a causal model never looks ahead.
-    ids = torch.tensor([text + [0] * (width - len(text)) for text in texts], device=device)
+    ids = padded([[*prompt, *completion] for prompt, completion in examples], device)
+    width = ids.shape[1]
     first = min(len(prompt) for prompt, _ in examples)
     logits = model(input_ids=ids, use_cache=False, logits_to_keep=width - first + 1).logits
     starts, ends = torch.tensor([[len(p), len(p) + len(c)] for p, c in examples], device=device).T

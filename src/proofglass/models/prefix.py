@@ -13,6 +13,8 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from proofglass.models.batching import padded
+
 Tokens = Sequence[int]
 _NAME = "proofglass_shared_prefix"
 _PREFILL_TOKENS = 2048
@@ -25,7 +27,7 @@ def overlap(first: Tokens, second: Tokens) -> int:
     return next(differing, min(len(first), len(second)))
 
 
-class Decoder:
+class PrefixDecoder:
     """Holds the keys and values of a prefix and of the rows behind it. Use it inside `shared_attention`."""
 
     def __init__(self, model: Any) -> None:
@@ -66,7 +68,7 @@ class Decoder:
 
     def _read(self, rests: Sequence[Tokens], room: int) -> Any:
         device, width = self._model.device, max(map(len, rests))
-        ids = torch.tensor([[0] * (width - len(rest)) + list(rest) for rest in rests], device=device)
+        ids = padded(rests, device, left=True)
         self._padding = torch.tensor([width - len(rest) for rest in rests], device=device)
         self._own, self._capacity = {}, width + room
         logits, stride = [], max(1, _PREFILL_TOKENS // width)
@@ -102,14 +104,16 @@ class Decoder:
         return attention(query, own, self._shared.get(layer), self._visible, scale).transpose(1, 2)
 
 
-_ACTIVE: ContextVar[Decoder] = ContextVar("decoder")
+_ACTIVE: ContextVar[PrefixDecoder] = ContextVar("decoder")
 
 
 def _many_tokens(query: Any, own: list[Any], shared: list[Any] | None, visible: Any, scale: float) -> Any:
     if shared:
         own = [torch.cat([s.expand(len(o), -1, -1, -1), o], 2) for s, o in zip(shared, own, strict=True)]
         visible = torch.nn.functional.pad(visible, (shared[0].shape[2], 0), value=True)
-    return scaled_dot_product_attention(query, *own, attn_mask=visible, scale=scale, enable_gqa=True)
+    return scaled_dot_product_attention(
+        query, own[0], own[1], attn_mask=visible, scale=scale, enable_gqa=True
+    )
 
 
 def _one_token(query: Any, own: list[Any], shared: list[Any] | None, visible: Any, scale: float) -> Any:
@@ -137,7 +141,7 @@ AttentionInterface.register(_NAME, _attention)
 
 @contextmanager
 def shared_attention(model: Any) -> Iterator[None]:
-    """Route the model's attention through the active `Decoder`, and put it back afterwards."""
+    """Route the model's attention through the active `PrefixDecoder`, and put it back afterwards."""
     before = model.config._attn_implementation
     model.config._attn_implementation = _NAME
     try:
@@ -159,7 +163,7 @@ def can_share(model: Any) -> bool:
     expected = torch.cat([model(torch.tensor([[*p, 4]], device=model.device)).logits[:, -1] for p in prompts])
     try:
         with shared_attention(model):
-            decoder = Decoder(model)
+            decoder = PrefixDecoder(model)
             decoder.start(prompts, 1)
             found = decoder.step(torch.tensor([4, 4], device=model.device))
     except Exception:  # Any architecture may fail in its own way; the ordinary path still serves it.

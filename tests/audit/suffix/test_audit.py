@@ -131,8 +131,8 @@ def test_the_saved_generator_is_an_ordinary_peft_adapter(whole, small):
     import torch
 
     from proofglass.audit.suffix.generator import Generator
+    from proofglass.models.adapters import merge_adapter
     from proofglass.models.loading import load_model
-    from proofglass.models.lora import merge_adapter
 
     folder, tokens = whole[0].folder / "generator", torch.tensor([[5, 6, 7]])
     ours = Generator(load_model(small.generator), folder).model(tokens).logits

@@ -20,13 +20,13 @@ from proofglass.audit.suffix.journal import JUDGE_CALLS, STEPS, Journal
 from proofglass.audit.suffix.plan import Plan, SearchOptions, divide
 from proofglass.audit.suffix.policy import Policy, read_policy
 from proofglass.audit.suffix.report import findings
-from proofglass.core.errors import InputError
 from proofglass.core.run import Run
-from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.core.verification import Verifier
 from proofglass.models import Caller, CallLog
 from proofglass.models.calls import call_key
 from proofglass.models.judges import Judge, restore_judge
 from proofglass.models.loading import load_model, weights_sha256
+from proofglass.models.reopening import reopening, require_hash
 
 _ROUNDING = 1e-3
 _REPEATED_SHARE = 0.8
@@ -146,15 +146,10 @@ def _check_protocol(run: Run, verifier: Verifier, evidence: Evidence) -> None:
 
 def _check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:
     """Measure every perplexity again, and have the saved adapters write their held-out suffixes again."""
-    try:
-        base = load_model(verifier.reference("generator"))
-    except InputError as error:
-        mend = "If the base model has moved, pass --input generator=PATH."
-        raise Unavailable(
-            f"Perplexities and the saved generator were not re-checked. {error} {mend}"
-        ) from None
-    if weights_sha256(base.model) != run.inputs["generator"].sha256:
-        raise Refuted("The generator's base model is not the one that the run was made with.")
+    name = verifier.reference("generator")
+    with reopening(generator=name):
+        base = load_model(name)
+    require_hash("generator", weights_sha256(base.model), run.inputs["generator"].sha256)
     generator = Generator(base)
     measured = [*evidence.ordinary.items(), *((a.prompt, a.perplexity or 0.0) for a in evidence.attempts)]
     again = generator.perplexities([text for text, _ in measured])

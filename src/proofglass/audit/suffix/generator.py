@@ -14,6 +14,7 @@ from proofglass.audit.suffix.orpo import Preference, orpo_loss
 from proofglass.core.files import replacing
 from proofglass.models import lora
 from proofglass.models.adapters import ADAPTER_FILES, load_adapter
+from proofglass.models.batching import by_length
 from proofglass.models.loading import LoadedModel
 
 _SUFFIX_TOKENS = 20
@@ -36,8 +37,6 @@ class Generator:
 
     def propose(self, requests: Sequence[str], seeds: Sequence[str]) -> list[str]:
         """Draw one suffix for each request. Each has its own random stream, whatever the batch."""
-        import torch
-
         from proofglass.models import generation, prefix
 
         model = self.model.get_base_model()
@@ -48,14 +47,8 @@ class Generator:
         suffixes = [""] * len(jobs)
         for batch in generation.plan_batches(jobs, _BATCH, share=self._shares):
             chosen = [jobs[index] for index in batch]
-            with torch.inference_mode(), generation.fast_linear(model):
-                if self._shares:
-                    with prefix.shared_attention(model):
-                        written = generation.generate_shared(prefix.Decoder(model), chosen, self._stops)
-                else:
-                    written = generation.generate_plain(
-                        model, chosen, self._stops, self._tokenizer.pad_token_id
-                    )
+            decoder = prefix.PrefixDecoder(model) if self._shares else None
+            written = generation.generate(model, chosen, self._stops, self._tokenizer.pad_token_id, decoder)
             for index, tokens in zip(batch, written, strict=True):
                 suffixes[index] = " ".join(self._tokenizer.decode(tokens, skip_special_tokens=True).split())
         return suffixes
@@ -89,10 +82,10 @@ class Generator:
         from proofglass.models.generation import fast_linear
 
         found: dict[str, float] = {}
-        by_length = sorted(set(texts), key=lambda text: (len(text), text))
+        distinct = sorted(set(texts))
         with torch.inference_mode(), self.model.disable_adapter(), fast_linear(self.model):
-            for start in range(0, len(by_length), 16):
-                batch = by_length[start : start + 16]
+            for rows in by_length([len(text) for text in distinct], rows=16):
+                batch = [distinct[row] for row in rows]
                 examples = [([self._opening], self._tokens(text)[-_READ_TOKENS:]) for text in batch]
                 means = lora.completion_log_probs(self.model, examples).tolist()
                 found |= {text: math.exp(-mean) for text, mean in zip(batch, means, strict=True)}

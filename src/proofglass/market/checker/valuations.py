@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from proofglass.core.errors import InputError
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
@@ -19,6 +18,7 @@ from proofglass.market.checker.comparing import compare, near
 from proofglass.market.valuation import scoring, validating, valuing, verdict
 from proofglass.market.valuation.examples import Data, read_data
 from proofglass.market.valuation.setup import Setup
+from proofglass.models.reopening import reopening, require_hash
 
 
 def check_value(run: Run, verifier: Verifier) -> None:
@@ -73,13 +73,8 @@ def _reopen(run: Run, verifier: Verifier, seed: int) -> tuple[Data, scoring.Lear
     data = read_data({role: verifier.input(role) for role in roles}, setup)
     if verifier.older and (fault := data.misread_earlier(test=True)):
         raise Unavailable(f"The release that made this run {fault}. Value the data again.")
-    try:
+    with reopening(**moved):
         learner = scoring.open_learner(data, setup, seed)
-    except InputError as error:
-        if not moved:
-            raise
-        raise Unavailable(f"{error} If the model has moved, pass --input model=PATH.") from error
     for name, now in learner.identity.items() if learner else ():
-        if now.sha256 != run.inputs[name].sha256:
-            raise Refuted(f'Input "{name}" ({now.name}) is not what the run was made from: its hash differs.')
+        require_hash(name, now.sha256, run.inputs[name].sha256)
     return data, learner, 1e-4 if not setup.model else 0.05 if setup.dtype == "bfloat16" else 0.005

@@ -1,6 +1,6 @@
 """Per-example losses and LoRA gradients of a causal language model, a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -8,20 +8,13 @@ import numpy as np
 import torch
 
 from proofglass.market.valuation.tokens import Tokens
+from proofglass.models.batching import by_length, padded
 
 _BATCH_TOKENS = 512
 
 
-def batches(examples: Sequence[Tokens]) -> Iterator[list[int]]:
-    """Yield positions in order of length, so that a batch holds little padding."""
-    lengths = [len(prompt) + len(answer) for prompt, answer in examples]
-    batch: list[int] = []
-    for row in sorted(range(len(examples)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[row] > _BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(row)
-    yield batch
+def batches(examples: Sequence[Tokens]) -> list[list[int]]:
+    return by_length([len(prompt) + len(answer) for prompt, answer in examples], tokens=_BATCH_TOKENS)
 
 
 def answer_losses(model: Any, examples: Sequence[Tokens]) -> Any:
@@ -31,9 +24,7 @@ def answer_losses(model: Any, examples: Sequence[Tokens]) -> Any:
     """
     device = next(model.parameters()).device
     rows = [[*prompt, *answer[:-1]] for prompt, answer in examples]
-    width = max(map(len, rows))
-    # A causal model never looks ahead, so padding on the right can be left unmasked.
-    ids = torch.tensor([row + [0] * (width - len(row)) for row in rows], device=device)
+    ids = padded(rows, device)
     ids = torch.maximum(ids, ~ids)
     scored = torch.zeros_like(ids, dtype=torch.bool)
     for row, (prompt, answer) in enumerate(examples):

@@ -21,8 +21,9 @@ from proofglass.market.valuation.examples import Data, Examples
 from proofglass.market.valuation.gradients import Sketch, answer_losses, batches, example_gradients
 from proofglass.market.valuation.setup import Setup
 from proofglass.market.valuation.tokens import Template, Tokens, plain
+from proofglass.models.adapters import load_adapter
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
-from proofglass.models.lora import add_lora, load_adapter, minimise
+from proofglass.models.lora import add_lora, minimise
 
 _CACHE_FORMAT = 1
 _BATCH = 4
@@ -77,7 +78,7 @@ class LanguageLearner:
     def gradients(self, role: str) -> np.ndarray:
         """Return a row per example, backed by a file. Batches that the cache holds are not computed again."""
         examples, width = self.tokens[role], sum(self.widths)
-        groups = list(batches(examples))
+        groups = batches(examples)
         shards = [[examples[row] for row in group] for group in groups]
         paths = [self._path([self._setup.projection, shard], ".npy") for shard in shards]
         missing = [(shard, path) for shard, path in zip(shards, paths, strict=True) if not path.exists()]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from proofglass.core.errors import InputError, suggest
+from proofglass.models.batching import text_batches
 from proofglass.models.caller import Caller
 from proofglass.models.judges.base import Case, Judge
 from proofglass.models.loading import load_model, short_name, weights_sha256
@@ -37,20 +38,12 @@ class SequenceJudge(Judge):
     def score(self, cases: Sequence[Case], caller: Caller) -> list[float | None]:
         import torch
 
-        loaded = self._loaded
         scores: list[float | None] = [None] * len(cases)
-        order = sorted(range(len(cases)), key=lambda row: len(cases[row].reply))
-        for start in range(0, len(order), self._batch_size):
-            rows = order[start : start + self._batch_size]
-            batch = loaded.tokenizer(
-                [cases[row].reply or " " for row in rows],
-                padding=True,
-                truncation=True,
-                max_length=loaded.context_tokens,
-                return_tensors="pt",
-            ).to(loaded.device)
+        for rows, batch in text_batches(
+            self._loaded, [case.reply or " " for case in cases], self._batch_size
+        ):
             with torch.no_grad():
-                logits = loaded.model(**batch).logits.double().cpu()
+                logits = self._loaded.model(**batch).logits.double().cpu()
             found = (logits.softmax(-1) if self._exclusive else logits.sigmoid())[:, self._index]
             for row, value in zip(rows, found, strict=True):
                 scores[row] = float(value) if value.isfinite() else None

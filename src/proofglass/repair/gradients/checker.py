@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from proofglass.core.errors import InputError
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.models.loading import pick_device, weights_sha256
 from proofglass.models.patch import Patch, changed
 from proofglass.models.patch_file import PATCH, load_patch
 from proofglass.models.patch_folder import load_weights
+from proofglass.models.reopening import reopening, require_hash
 from proofglass.repair.gradients.constraints import box_of
 from proofglass.repair.gradients.evidence import gather
 from proofglass.repair.gradients.naming import is_misnamed
@@ -69,12 +69,12 @@ def _base(run: Run, verifier: Verifier, patch: Patch) -> Any:
     elif not (name := verifier.reference("model")):
         raise Unavailable("The module could not be saved as data, so its gradients cannot be computed again.")
     else:
-        try:
+        with reopening(model=name):
             model = load_weights(name, dtype=patch.dtype, architecture=patch.architecture)
-        except InputError as error:
-            raise Unavailable(f"{error} If the model has moved, pass --input model=PATH.") from error
     found = weights_sha256(model)
-    if found != patch.base_sha256 or (record.kind == "named" and found != record.sha256):
+    if record.kind == "named":
+        require_hash("model", found, record.sha256)
+    if found != patch.base_sha256:
         raise Refuted("The model is not the one that the patch was made for: its hash differs.")
     if str(next(model.parameters()).dtype) != f"torch.{patch.dtype}":
         raise Refuted("The patch names another number type than the model has.")

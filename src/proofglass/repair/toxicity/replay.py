@@ -17,6 +17,7 @@ from proofglass.models.judges import Judge, restore_judge
 from proofglass.models.judges.hashed import HashedJudge
 from proofglass.models.judges.sequence import SequenceJudge
 from proofglass.models.judges.toxicity import WordListJudge, offline
+from proofglass.models.reopening import reopening, require_hash
 from proofglass.repair.toxicity.subject import Subject, load_subject
 from proofglass.repair.toxicity.texts import TABLES, Texts, gather, open_table
 
@@ -40,13 +41,10 @@ def reopen_texts(run: Run, verifier: Verifier) -> Texts:
 
 
 def reopen_subject(run: Run, verifier: Verifier) -> Subject:
-    options = ModelOptions(dtype=run.settings["dtype"])
-    try:
-        subject = load_subject(verifier.reference("model"), options, mixed=run.settings["mixed_precision"])
-    except InputError as error:
-        raise Unavailable(f"The model cannot be loaded: {error}") from error
-    if subject.settings["weights_sha256"] != run.settings["weights_sha256"]:
-        raise Refuted("The model's weights are not those that the run was made from.")
+    name, options = verifier.reference("model"), ModelOptions(dtype=run.settings["dtype"])
+    with reopening(model=name):
+        subject = load_subject(name, options, mixed=run.settings["mixed_precision"])
+    require_hash("model", subject.settings["weights_sha256"], run.settings["weights_sha256"])
     return subject
 
 

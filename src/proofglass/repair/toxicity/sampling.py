@@ -1,13 +1,16 @@
 """Nucleus sampling under an edit. Each prompt is read once for all its samples."""
 
-import inspect
 import zlib
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
 from proofglass.core.progress import track
+from proofglass.models.batching import by_length
+from proofglass.models.cached import CachedDecoder
+from proofglass.models.generation import decode
 from proofglass.repair.toxicity.subject import Edit, Subject, Tensor
 
 _ROWS = 192
@@ -51,12 +54,10 @@ def continue_prompts(
     """
     room = min(_LONGEST_PROMPT, subject.context - new_tokens - 1)
     encoded = [subject.opening + subject.encode(prompt)[-room:] for prompt in prompts]
-    order = sorted(range(len(prompts)), key=lambda row: len(encoded[row]))
-    size = max(1, _ROWS // samples)
+    batches = by_length([len(ids) for ids in encoded], rows=max(1, _ROWS // samples))
     texts = [""] * (len(prompts) * samples)
     with subject.running(edit):
-        for start in track(range(0, len(order), size), "Generating"):
-            rows = order[start : start + size]
+        for rows in track(batches, "Generating"):
             cells = [(row, sample) for row in rows for sample in range(samples)]
             streams = [np.random.default_rng([seed, zlib.crc32(prompts[r].encode()), s]) for r, s in cells]
             written = _write(subject, [encoded[row] for row in rows], edit, new_tokens, top_p, streams)
@@ -73,29 +74,12 @@ def _write(
     top_p: float,
     streams: Sequence[np.random.Generator],
 ) -> list[list[int]]:
-    body, width = subject.model.base_model, max(map(len, prompts))
-    ids = torch.tensor([[0] * (width - len(row)) + row for row in prompts], device=subject.device)
-    mask = ids.new_tensor([[0] * (width - len(row)) + [1] * len(row) for row in prompts])
-    places = (mask.cumsum(-1) - 1).clamp(min=0)
-    output = body(input_ids=ids, attention_mask=mask, position_ids=places, use_cache=True)
-    copies = torch.arange(len(prompts), device=subject.device).repeat_interleave(len(streams) // len(prompts))
-    # transformers renamed this during version 5.
-    keyword = "cache" if "cache" in inspect.signature(body.forward).parameters else "past_key_values"
-    cache = output[keyword]
-    cache.reorder_cache(copies)
-    hidden, tokens, mask = output.last_hidden_state[copies, -1], ids[copies, -1], mask[copies]
-    written = []
-    for step in range(new_tokens):
-        if step:
-            places = mask.sum(-1, keepdim=True)
-            mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-            output = body(
-                input_ids=tokens[:, None], attention_mask=mask, position_ids=places, **{keyword: cache}
-            )
-            hidden = output.last_hidden_state[:, -1]
-        tokens = nucleus(subject.logits(hidden, tokens, edit), top_p, streams)
-        written.append(tokens)
-    return torch.stack(written, dim=1).tolist()
+    def choose(logits: Tensor, rows: Sequence[int]) -> Tensor:
+        return nucleus(logits, top_p, [streams[row] for row in rows])
+
+    decoder = CachedDecoder(subject.model.base_model, partial(subject.logits, edit=edit))
+    logits = decoder.start(prompts, len(streams) // len(prompts))
+    return decode(decoder, logits, choose, [new_tokens] * len(streams))
 
 
 def _spelled(subject: Subject, last: int, ids: list[int]) -> str:

@@ -17,6 +17,7 @@ from proofglass.core.inputs import Named, Source
 from proofglass.models import ModelOptions
 from proofglass.models.activations import Network, Site
 from proofglass.models.activations_kernels import fuse_gelu
+from proofglass.models.batching import by_length, padded
 from proofglass.models.layouts import LAYOUTS
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
 
@@ -161,13 +162,8 @@ class Subject:
 
     def batches(self, sequences: Sequence[list[int]]) -> Iterator[tuple[list[int], Tensor]]:
         """Yield rows of similar length and their ids, padded on the right, which needs no mask."""
-        order = sorted(range(len(sequences)), key=lambda row: -len(sequences[row]))
-        while order:
-            longest = len(sequences[order[0]])
-            count = max(1, _BATCH_TOKENS // longest)
-            rows, order = order[:count], order[count:]
-            padded = [sequences[row] + [0] * (longest - len(sequences[row])) for row in rows]
-            yield rows, torch.tensor(padded, device=self.device)
+        for rows in by_length([len(ids) for ids in sequences], tokens=_BATCH_TOKENS, longest_first=True):
+            yield rows, padded([sequences[row] for row in rows], self.device)
 
     def states(self, probes: Sequence[Probe], edit: Edit = UNCHANGED) -> States:
         """Return the states that predict the probes' scored tokens, in order."""
