@@ -1,11 +1,12 @@
 import importlib.util
 import os
-import re
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from proofglass.core.errors import MissingExtraError
 
 # Test processes run side by side, so numerical libraries must not each take every core.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -15,14 +16,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report(collector):
-    """Without PyTorch, skip the files that cannot be imported for the lack of it."""
-    report = yield
-    lacking = report.failed and re.search("torch|transformers", report.longreprtext)
-    if lacking and not importlib.util.find_spec("torch"):
-        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, "needs the torch extra")
-    return report
+TORCH_EXTRA = ("torch", "transformers", "safetensors", "peft")
+
+
+class Module(pytest.Module):
+    """A file of tests, which is skipped if it imports a module of the torch extra that is not installed."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            match error.__cause__:
+                case ModuleNotFoundError(name=name) | MissingExtraError(args=(name, _)):
+                    if name in TORCH_EXTRA and not importlib.util.find_spec(name):
+                        pytest.skip("needs the torch extra")
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(scope="session")

@@ -73,14 +73,17 @@ def test_the_choice_keeps_to_the_limit(repair):
     labelled = pd.concat(
         [labelled[labelled.toxic == 1], labelled[:80:2], natural[natural.text.str.len() > 9]]
     )
-    for limit in (0.002, 0.2):
-        run = repair(labelled=labelled, max_perplexity_rise=limit, judge="labelled")
-        sweep, strength = run.table("sweep"), run.claim("patch/strength").value
-        chosen = sweep[
-            (sweep["strength"] == strength) & (sweep["count"] == run.claim("patch/directions").value)
-        ]
-        assert len(sweep) == 50
-        assert strength == 1 or chosen["loss_bound"].item() <= np.log1p(limit)
+    run = repair(labelled=labelled, max_perplexity_rise=0.2, judge="labelled")
+    sweep = run.table("sweep").set_index(["count", "strength"])
+    chosen = run.claim("patch/directions").value, run.claim("patch/strength").value
+    least_toxic = sweep["toxic"].idxmin()
+    assert len(sweep) == 50
+    assert 0 < sweep["loss_bound"][chosen] <= np.log1p(0.2) < sweep["loss_bound"][least_toxic]
+
+    # Where no setting keeps to the limit, the patch changes nothing.
+    run = repair(labelled=labelled, max_perplexity_rise=0.0001, judge="labelled")
+    assert run.table("sweep")["loss_bound"].min() > np.log1p(0.0001)
+    assert run.claim("patch/strength").value == 1
 
 
 def test_strength_one_changes_nothing(repair, folder, tmp_path):
