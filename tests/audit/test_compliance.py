@@ -148,6 +148,7 @@ def test_the_inspect_log_holds_every_trial(run, tmp_path):
     assert len({sample["id"] for sample in samples}) == 640
 
 
+@pytest.mark.peers
 def test_inspect_opens_the_log(run, tmp_path):
     logs = pytest.importorskip("inspect_ai.log")
     log = logs.read_eval_log(str(export_inspect(run, tmp_path / "log.json")))

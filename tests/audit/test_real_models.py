@@ -39,7 +39,7 @@ def listening(port):
 
 
 def both_audits(model, base_url=None):
-    connection = ModelOptions(base_url=base_url, device="cpu")
+    connection = ModelOptions(base_url=base_url) if base_url else ModelOptions(device="cpu")
     options = AuditOptions(connection=connection, max_tokens=5, temperature=0, score_cut_off=True)
     questions, corpus = library(2)
     return [
@@ -48,6 +48,7 @@ def both_audits(model, base_url=None):
     ]
 
 
+@pytest.mark.peers
 def test_a_real_server_gives_the_replies_of_the_local_model(server):
     for local, served in zip(
         both_audits(DEMO_MODEL), both_audits(f"openai:{DEMO_MODEL}", server), strict=True

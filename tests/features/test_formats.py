@@ -1,4 +1,4 @@
-"""The tests against SAELens and sparsify run where those are installed: pip install sae-lens eai-sparsify."""
+"""The tests against SAELens and sparsify run where those are installed: pip install -r .ci/peers.txt."""
 
 import json
 from dataclasses import replace
@@ -90,6 +90,7 @@ def test_cut_files_and_forms_that_a_format_lacks_are_refused(world, tmp_path):
         ),
     ],
 )
+@pytest.mark.peers
 def test_saelens_and_we_read_each_other_s_files(tmp_path, kind, options):
     lens = pytest.importorskip("sae_lens")
     theirs = scrambled(getattr(lens, kind)(getattr(lens, f"{kind}Config")(d_in=16, d_sae=32, **options)))
@@ -103,6 +104,7 @@ def test_saelens_and_we_read_each_other_s_files(tmp_path, kind, options):
     "options",
     [{}, {"activation": "groupmax"}, {"transcode": True}, {"transcode": True, "skip_connection": True}],
 )
+@pytest.mark.peers
 def test_sparsify_and_we_read_each_other_s_files(tmp_path, options):
     sparsify = pytest.importorskip("sparsify")
     theirs = scrambled(sparsify.SparseCoder(16, sparsify.SparseCoderConfig(num_latents=32, k=4, **options)))
