@@ -13,12 +13,12 @@ import numpy as np
 
 import proofglass
 from proofglass import causal
-from proofglass.causal.classifier import resampled
-from proofglass.causal.concepts import Concept
-from proofglass.causal.counts import Training
 from proofglass.causal.demo import GRAPH, simulate
-from proofglass.causal.fitting import train
-from proofglass.causal.formats import from_text
+from proofglass.causal.inputs.formats import from_text
+from proofglass.causal.model.classifier import resampled
+from proofglass.causal.model.concepts import Concept
+from proofglass.causal.model.counts import Training
+from proofglass.causal.solve.fitting import train
 
 
 def timed(function, repeats=1):

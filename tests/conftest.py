@@ -90,7 +90,8 @@ def claims_are_known_to_plans():
 
     def checked(*arguments, **options):
         run = finish(*arguments, **options)
-        if not sys._getframe(1).f_globals["__name__"].startswith("proofglass"):
+        caller = sys._getframe(2 if sys._getframe(1).f_code.co_name == "store" else 1)
+        if not caller.f_globals["__name__"].startswith("proofglass"):
             return run  # A test made this one up.
         name = f"{run.method} {run.task}"
         command = _COMMANDS.get(name) or _COMMANDS.get(run.method, name)

@@ -1,11 +1,15 @@
 """Each method's name, and where its demo and checker are. Nothing is imported until it is needed."""
 
+import importlib
 import pkgutil
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from proofglass.core.commands import Command
 from proofglass.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -36,6 +40,28 @@ METHODS = {
 }
 _OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comparison")}
 """These make runs out of other runs. They have a checker, and no demo."""
+
+
+_DECLARED = (
+    # The packages whose `api` declares their commands. Each method joins as it moves.
+    "proofglass.causal",
+)
+
+
+@cache
+def commands() -> dict[str, Command]:
+    """Return every declared command, by its name."""
+    modules = [importlib.import_module(f"{package}.api") for package in _DECLARED]
+    found = (getattr(value, "command", None) for module in modules for value in vars(module).values())
+    return {command.name: command for command in found if isinstance(command, Command)}
+
+
+def about(command: Command) -> str:
+    """Return the first line on a command's group: from the package of that name, or from the command's module."""
+    module = (
+        sys.modules.get(f"proofglass.{command.name.split()[0]}") or sys.modules[command.function.__module__]
+    )
+    return (module.__doc__ or "").partition("\n")[0]
 
 
 def _method(name: str, source: str | PathLike[str], known: Mapping[str, Method] = METHODS) -> Method:

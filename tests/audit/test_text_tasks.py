@@ -85,7 +85,7 @@ def test_options_are_shown_and_only_the_right_one_is_accepted(row):
 
 def test_an_unclear_column_of_answers_is_asked_for_by_name():
     rows = [{"question": WHERE, "answer": "York", "ground_truth": "Leeds", "my answer, checked": "Leeds"}]
-    with pytest.raises(InputError, match="--answers"):
+    with pytest.raises(InputError, match="`answers`"):
         ask(rows)
     assert ask(rows, answers=["my answer, checked"]).claim("none/accuracy").value == 1
     assert "--answers" in ask([{"question": WHERE, "my answer": "Leeds"}]).warnings[0]

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 import proofglass
 from proofglass import InputError, causal
 from proofglass.causal.demo import GRAPH, draw, simulate
-from proofglass.causal.formats import from_text
+from proofglass.causal.inputs.formats import from_text
 from tests import support
 
 BARS = from_text(GRAPH, "text")

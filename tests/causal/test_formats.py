@@ -17,7 +17,8 @@ import pytest
 
 import proofglass
 from proofglass import InputError, causal
-from proofglass.causal.formats import from_text, read_graph, to_text
+from proofglass.causal.inputs.formats import from_text, read_graph
+from proofglass.causal.model.graph import to_text
 
 CASES, WRITTEN = Path(__file__).parent / "cases", Path(__file__).parent / "written"
 EDGES = {("rain", "soil water"), ("soil water", "mud"), ("sun", "mud"), ("Müll & co", "mud")}

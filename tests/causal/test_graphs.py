@@ -9,11 +9,11 @@ import pytest
 
 import proofglass
 from proofglass import InputError, causal
-from proofglass.causal.checker.graphs import _disagrees
-from proofglass.causal.criterion import judge, maximal, supported
-from proofglass.causal.formats import from_text, read_graph, to_text
-from proofglass.causal.graph import Graph
-from proofglass.causal.witness import witness
+from proofglass.causal.checker.witnesses import disagrees
+from proofglass.causal.inputs.formats import from_text, read_graph
+from proofglass.causal.model.graph import Graph, to_text
+from proofglass.causal.solve.criterion import judge, maximal, supported
+from proofglass.causal.solve.witness import witness
 from tests import support
 
 
@@ -45,7 +45,7 @@ def test_criterion_and_maximal_set_equal_exhaustive_search_on_every_graph(size):
         }
         assert list(map(len, supported(graph, features, 3)[0])) == list(map(len, listed[:3]))
         verdict = judge(graph, sorted(first), features)
-        assert verdict.interpretable or _disagrees(
+        assert verdict.interpretable or disagrees(
             graph, witness(verdict.query, verdict.path), features, False
         )
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from proofglass import causal
-from proofglass.causal.formats import from_text
+from proofglass.causal.inputs.formats import from_text
 
 
 def numbers_in(value):

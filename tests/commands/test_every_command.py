@@ -10,9 +10,11 @@ import pytest
 import typer
 
 import proofglass
+from proofglass import registry
 from proofglass.cli import app
 from proofglass.core import executor
 from proofglass.core.files import sha256
+from proofglass.core.parameters import Parameter
 from tests.commands import examples
 from tests.commands.examples import MARK
 
@@ -74,6 +76,23 @@ def readable(path):
 @pytest.mark.parametrize("name", RUNS)
 def test_no_file_of_a_run_holds_an_unused_column_of_a_frame(name, words, tmp_path, cli, monkeypatch):
     given = words(name)
+    if name in registry.commands():
+        read = Parameter.read
+        # This is the Python call, with a frame for each table. `gam import` converts a file, whatever is in it.
+        monkeypatch.setattr(
+            Parameter,
+            "read",
+            lambda own, texts: (
+                read(own, texts)
+                if (name, own.keyword) == ("gam import", "model")
+                else as_frame(read(own, texts))
+            ),
+        )
+        done = cli(*given, "--out", tmp_path)
+        assert done.status == 0, done.err
+        assert [path.name for path in tmp_path.rglob("*") if path.is_file() and MARK in readable(path)] == []
+        assert proofglass.verify(tmp_path).failures == ()
+        return
     command = typer.main.get_command(app)
     for part in name.split():
         command = command.commands[part]

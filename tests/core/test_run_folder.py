@@ -70,7 +70,7 @@ def test_every_kind_of_claim_survives_storage_with_its_infinite_ends(tmp_path):
 def test_a_finished_run_is_replaced_only_by_force_and_survives_a_failed_replacement(data, tmp_path):
     out = add(data, tmp_path / "run").folder
     (out / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="`force=True`"):
         add(data, out)
     with pytest.raises(KeyboardInterrupt):
         add(data, out, force=True, label="2", during=crash)
@@ -207,7 +207,7 @@ def test_a_file_of_the_users_is_not_replaced_by_one_that_the_run_needs(data, tmp
 
 def test_a_forced_run_that_stopped_resumes_without_force(data, tmp_path):
     out, seen = add(data, tmp_path / "run").folder, []
-    with pytest.raises(KeyboardInterrupt, match="without --force"):
+    with pytest.raises(KeyboardInterrupt, match="without the force option"):
         add(data, out, force=True, label="2", during=crash)
     add(data, out, label="2", during=lambda work: seen.append(work.artefact("log.txt").read_text()))
     assert (seen, proofglass.load(out).table_names) == (["half"], ("rows2",))

@@ -29,7 +29,7 @@ def test_the_hint_names_the_code_page_of_any_text_file_and_leaves_unicode_alone(
 )
 def test_another_script_is_not_taken_for_western_letters(tmp_path, text, encoding):
     (path := tmp_path / "system.txt").write_bytes(text.encode(encoding))
-    with pytest.raises(InputError, match=f"--read encoding={encoding}"):
+    with pytest.raises(InputError, match=f'encoding="{encoding}"'):
         read_text(path)
 
 

@@ -104,9 +104,9 @@ def test_a_model_without_names_takes_an_order_or_asks_for_one(stumps, agrees, im
     agrees(gam.import_model(stumps, NUMBERS), FRAME, labels)
     agrees(gam.import_model(stumps, FRAME, features=list(NUMBERS)), FRAME, labels)
     for frame in (FRAME, NUMBERS[NUMBERS.columns[::-1]]):
-        with pytest.raises(InputError, match=r"keeps no names.*--features"):
+        with pytest.raises(InputError, match=r"keeps no names.*`features`"):
             gam.import_model(stumps, frame)
-    with pytest.raises(InputError, match=r"keeps no names.*--features"):
+    with pytest.raises(InputError, match=r"keeps no names.*`features`"):
         gam.explain(gam.import_model(stumps, values), FRAME)
     assert "--features" in imports(stumps, NUMBERS).err
     agrees(imports(stumps, FRAME, "--features", ",".join(NUMBERS)).run, FRAME, labels)
@@ -156,7 +156,7 @@ def test_an_xgboost_file_without_category_names_asks_how_they_were_numbered(xgbo
     saved = json.loads(bytes(source.get_booster().save_raw("json")))
     del saved["learner"]["gradient_booster"]["model"]["cats"]
     (tmp_path / "old.json").write_text(json.dumps(saved | {"version": [2, 1, 0]}))
-    with pytest.raises(InputError, match=r'"grade".*--codes sorted.*--codes values'):
+    with pytest.raises(InputError, match=r'"grade".*`codes` sorted.*`codes` values'):
         gam.import_model(tmp_path / "old.json", FRAME)
     agrees(gam.import_model(tmp_path / "old.json", FRAME, codes="sorted"), FRAME, source.predict(frame))
     agrees(gam.import_model(tmp_path / "old.json", TYPED), FRAME, source.predict(frame))

@@ -115,7 +115,7 @@ def test_a_budget_is_read_as_it_is_typed(typed):
 
 @pytest.mark.parametrize("typed", ["4.500", "4,500", "4.500 €", "4.5k", "12%", "(40)", ""])
 def test_a_budget_that_is_unclear_is_refused(typed):
-    with pytest.raises(InputError, match=r"^--budget"):
+    with pytest.raises(InputError, match=r"^`budget`"):
         market.buy(QUOTES, budget=typed)
 
 

@@ -190,7 +190,7 @@ def test_stability_matches_the_normal_distribution(tmp_path):
 
 @pytest.mark.parametrize("budget", [-1, float("nan"), float("inf"), "lots", "5 EUR"])
 def test_buy_refuses_a_bad_budget(budget):
-    with pytest.raises(InputError, match=r"^--budget"):
+    with pytest.raises(InputError, match=r"^`budget`"):
         market.buy(QUOTES.assign(currency="USD"), budget=budget)
 
 

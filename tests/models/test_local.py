@@ -135,7 +135,7 @@ def test_the_identity_follows_the_weights_and_not_the_folder(tokenizer, folder):
 def test_pickled_weights_load_only_with_trust(tokenizer, folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
     torch.save(tiny(tokenizer).model.state_dict(), copy / "pytorch_model.bin")
-    with pytest.raises(InputError, match="--trust-model"):
+    with pytest.raises(InputError, match="`trust`"):
         load_model(copy)
     assert weights_sha256(load_model(copy, trust=True).model) == weights_sha256(tiny(tokenizer).model)
 
@@ -145,7 +145,7 @@ def test_a_models_own_code_is_not_run(tmp_path):
         json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}})
     )
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    with pytest.raises(InputError, match="--trust-model"):
+    with pytest.raises(InputError, match="`trust`"):
         load_model(tmp_path)
     assert not (tmp_path / "ran").exists()
 

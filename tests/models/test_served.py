@@ -195,7 +195,7 @@ def test_calls_in_flight_reach_the_limit_and_never_pass_it():
 
 @pytest.mark.parametrize("url", ["127.0.0.1:8000", "http://me:pw@127.0.0.1/v1", "http://127.0.0.1/v1?key=1"])
 def test_an_address_that_is_malformed_or_holds_a_secret_is_refused(url):
-    with pytest.raises(InputError, match="--base-url"):
+    with pytest.raises(InputError, match="`base_url`"):
         open_model("openai:m", ModelOptions(base_url=url))
 
 

@@ -63,7 +63,7 @@ def test_a_second_study_does_not_inherit_answers(change):
     with serving() as server:
         assert post(server, "ann", "a", "Very") == 200
     change()
-    with pytest.raises(InputError, match="new file with --database"), serving():
+    with pytest.raises(InputError, match="new file with `database`"), serving():
         pass
     with serving(database="april.sqlite") as server:
         assert not any(item["answers"] for item in state(server, "ann").values())

@@ -341,14 +341,14 @@ def test_files_whose_ids_mean_other_texts_are_joined_only_by_text(id):
         pd.DataFrame([(id(i, r), text(i), word(i, r)) for i in ITEMS], columns=["id", "text", "label"])
         for r in RATERS
     ]
-    with pytest.raises(InputError, match="--item-column"):
+    with pytest.raises(InputError, match="`item_column`"):
         raters.analyze(frames)
     assert raters.analyze(frames, design=Design(item_column=["text"])).claim("alpha").value == alpha(GRID)
 
 
 def test_raters_files_with_several_questions_are_not_taken_for_wide_tables(tmp_path):
     frames = [pd.DataFrame({"item": ITEMS, "harm": answers(r), "bias": answers(0)}) for r in RATERS]
-    with pytest.raises(InputError, match="--question"):
+    with pytest.raises(InputError, match="`question`"):
         raters.analyze(frames)
 
 

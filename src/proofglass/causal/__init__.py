@@ -1,16 +1,13 @@
 """Counterfactual questions that a model can really answer."""
 
-from proofglass.causal.asking import ask
-from proofglass.causal.checking import check
-from proofglass.causal.fitting import fit
+from typing import TYPE_CHECKING
+
+from proofglass.causal.api import ask, check, fit
+from proofglass.core.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from proofglass.causal.estimator import CausalClassifier, ConceptExtractor
+else:
+    __getattr__ = lazy_names(__name__, {"estimator": "CausalClassifier ConceptExtractor"})
 
 __all__ = ["CausalClassifier", "ConceptExtractor", "ask", "check", "fit"]
-
-
-def __getattr__(name: str) -> type:
-    # scikit-learn takes longer to import than a large graph takes to check.
-    if name in ("CausalClassifier", "ConceptExtractor"):
-        from proofglass.causal import estimator
-
-        return getattr(estimator, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,23 +1,28 @@
 """scikit-learn estimators that are interpretable by design."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Collection, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from proofglass.causal.classifier import design
-from proofglass.causal.closed_form import Belief, answer
-from proofglass.causal.concepts import Floats, discover, nodes_of, read_setting, refuse_setting_ids
-from proofglass.causal.counts import reach_of, support
-from proofglass.causal.criterion import judge, maximal
-from proofglass.causal.formats import GraphSource, read_graph
-from proofglass.causal.images import fit_extractor, look
+from proofglass.causal.api import GraphSource
+from proofglass.causal.inputs.concepts import discover, nodes_of, read_setting, refuse_setting_ids
+from proofglass.causal.inputs.formats import read_graph
+from proofglass.causal.inputs.images import Pictures, look
+from proofglass.causal.model.classifier import design
+from proofglass.causal.model.closed_form import Belief, answer
+from proofglass.causal.model.concepts import Chosen, Floats
+from proofglass.causal.model.counts import reach_of, support
+from proofglass.causal.solve.criterion import judge, maximal
+from proofglass.causal.solve.training import fit_extractor
 from proofglass.core.errors import InputError
 from proofglass.core.tables import read_table
+from proofglass.core.types import TableSource
 from proofglass.models.vision import embed_images
 
 
@@ -31,7 +36,7 @@ class ConceptExtractor(BaseEstimator):
         self.backbone = backbone
         self.random_state = random_state
 
-    def fit(self, X: Sequence[Any], y: Any) -> Self:
+    def fit(self, X: Pictures, y: ArrayLike) -> Self:
         """`y` has a column of numbers for each concept."""
         features, digest = embed_images(X, self.backbone)
         self.network_ = fit_extractor(
@@ -40,12 +45,12 @@ class ConceptExtractor(BaseEstimator):
         self.combinations_ = np.array(self.network_.combinations)
         return self
 
-    def predict_proba(self, X: Sequence[Any]) -> Floats:
+    def predict_proba(self, X: Pictures) -> Floats:
         """Return the probability of each row of `combinations_`."""
         check_is_fitted(self)
         return look(self.network_, X)
 
-    def score(self, X: Sequence[Any], y: Any) -> float:
+    def score(self, X: Pictures, y: ArrayLike) -> float:
         """Return the share of images in which every concept is read correctly."""
         return float(
             (self.combinations_[self.predict_proba(X).argmax(axis=1)] == np.asarray(y)).all(axis=1).mean()
@@ -63,7 +68,7 @@ class CausalClassifier(ClassifierMixin, BaseEstimator):
         self,
         graph: GraphSource,
         intervene: Sequence[str | Sequence[str]],
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         extractor: ConceptExtractor | None = None,
     ) -> None:
         self.graph = graph
@@ -71,7 +76,7 @@ class CausalClassifier(ClassifierMixin, BaseEstimator):
         self.estimator = estimator
         self.extractor = extractor
 
-    def fit(self, X: Any, y: Any, images: Sequence[Any] | None = None) -> Self:
+    def fit(self, X: TableSource, y: Collection[object], images: Pictures | None = None) -> Self:
         if (images is None) != (self.extractor is None):
             raise InputError("images", "", "images and an extractor go together", "Give both or neither")
         table = read_table(X, name="X")
@@ -93,20 +98,20 @@ class CausalClassifier(ClassifierMixin, BaseEstimator):
         self.extractor_ = None if self.extractor is None else clone(self.extractor).fit(images, self._rows)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableSource | Pictures) -> Floats:
         belief = self._believe(X)
         return belief.weights @ self.estimator_.predict_proba(self._encode(belief.combinations))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableSource | Pictures) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def counterfactual(
         self,
-        X: Any,
+        X: TableSource | Pictures,
         set: Mapping[str, object],
         *,
-        label: Any = None,
+        label: object = None,
         draws: int = 200,
         min_support: int = 20,
         seed: int = 0,
@@ -128,7 +133,7 @@ class CausalClassifier(ClassifierMixin, BaseEstimator):
             len(self._rows),
         )
 
-        def chance(estimator: Any) -> Floats:
+        def chance(estimator: BaseEstimator) -> Floats:
             return estimator.predict_proba(self._encode(changed)) @ (estimator.classes_ == label)
 
         refits = np.column_stack(
@@ -140,14 +145,14 @@ class CausalClassifier(ClassifierMixin, BaseEstimator):
             answer(belief, chance(self.estimator_), backing, min_support, refits.__getitem__)[0]
         )
 
-    def _refit(self, rows: Any) -> Any:
+    def _refit(self, rows: Chosen) -> BaseEstimator:
         estimator = LogisticRegression(max_iter=1000) if self.estimator is None else clone(self.estimator)
         return estimator.fit(self._encode(self._rows[rows]), self._labels[rows])
 
     def _encode(self, rows: Floats) -> Floats:
         return design(self._concepts, rows)[:, 1:]
 
-    def _believe(self, X: Any) -> Belief:
+    def _believe(self, X: TableSource | Pictures) -> Belief:
         check_is_fitted(self)
         if self.extractor_ is not None:
             return Belief(self.features_, self.extractor_.combinations_, self.extractor_.predict_proba(X))

@@ -9,17 +9,36 @@ from typing import Annotated
 
 import typer
 
-from proofglass.cli import audit, causal, features, gam, gate, market, patch, raters, repair, runs
+from proofglass import registry
+from proofglass.cli import audit, features, gam, gate, market, patch, raters, repair, runs
 from proofglass.cli.common import Exit, arguments
+from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
-from proofglass.core.errors import InputError, MissingExtraError, printable, ran_out_of_memory
+from proofglass.core.errors import InputError, MissingExtraError, naming_flags, printable, ran_out_of_memory
 from proofglass.core.secrets import without_secrets
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(runs.app)
 app.add_typer(gate.app)
-for _group in (gam, causal, features, audit, repair, patch, raters, market):
-    app.add_typer(_group.app, name=_group.__name__.rpartition(".")[2])
+_groups = {"": app}
+# Not yet declared.
+for _group in (
+    gam,
+    features,
+    audit,
+    repair,
+    patch,
+    raters,
+    market,
+):
+    _groups[_name := _group.__name__.rpartition(".")[2]] = _group.app
+    app.add_typer(_group.app, name=_name)
+for _command in registry.commands().values():
+    _name, _, _last = _command.name.rpartition(" ")
+    if _name not in _groups:
+        _groups[_name] = typer.Typer(no_args_is_help=True, help=registry.about(_command))
+        app.add_typer(_groups[_name], name=_name)
+    _groups[_name].command(_last, help=_command.help)(as_callback(_command))
 
 
 def _show_version(asked: bool) -> None:
@@ -54,11 +73,12 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _run(given: list[str]) -> None:
     arguments.set(given)
     try:
-        app(given, prog_name="proofglass")
+        with naming_flags():
+            app(given, prog_name="proofglass")
     except Exception as error:
         status = Exit.FAULT
         # An error that escaped from here, for want of memory, would exit with 1, as a failed gate does.
-        with contextlib.suppress(MemoryError):
+        with contextlib.suppress(MemoryError), naming_flags():
             status, message = _explain(error)
             print(f"Error: {printable(without_secrets(message))}", file=sys.stderr)
         raise SystemExit(status) from None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from proofglass.core.commands import Command
 from proofglass.core.errors import no_effect, refuse_unused
 
 _ALWAYS = {
@@ -16,6 +17,26 @@ _ALWAYS = {
 _ASKING = {"raters judge", *(f"audit {task}" for task in ("retrieval", "compliance", "suffix", "replay"))}
 _JUDGING = {"audit judge", "audit rejudge", "repair toxicity"}
 _BUILT_IN_JUDGES = ("rules", "classifier", "auto", "offline", "labelled")
+
+
+def refuse_idle(
+    command: Command,
+    given: Mapping[str, object],
+    hints: Mapping[str, str],
+    workers: int | None,
+    cluster: str | None,
+) -> None:
+    """Refuse `--workers` above 1 and `--cluster` where the work is not spread so, and hints that nothing reads."""
+    values = {parameter.keyword: parameter.default for parameter in command.parameters} | dict(given)
+    for flag, is_asked, when in (
+        ("--workers", (workers or 1) > 1, command.workers),
+        ("--cluster", cluster, command.cluster),
+    ):
+        if is_asked and not (when(values) if callable(when) else when):
+            where = "on one machine" if flag == "--cluster" else "in one process"
+            instead = ". A served model takes --concurrency" if "concurrency" in values else ""
+            raise no_effect(flag, f"here, since this work is done {where}{instead}")
+    refuse_idle_hints(command.name, given, hints)
 
 
 def refuse_idle_workers(command: str, options: Mapping[str, Any]) -> None:

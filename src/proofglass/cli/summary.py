@@ -46,7 +46,7 @@ def print_summary(run: "Run") -> None:
 
 
 def print_verification(found: "Verification") -> None:
-    findings = [("failed", found.failures), ("unchecked", found.unchecked)]
+    findings = [("failed", found.failures), ("unchecked", found.unchecked), ("note", found.notes)]
     print_lines([(label, Text(printable(text))) for label, texts in findings for text in texts])
     if found.failures:
         print("Not verified: the run does not match its evidence.")

@@ -4,21 +4,58 @@ import difflib
 import errno
 import importlib.util
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from os import PathLike
+
+_names_flags: ContextVar[bool] = ContextVar("names_flags", default=False)
+_FLAG = re.compile(r"""("[^"]*"|`[^`]*`)|--read (\w+)=([,.;]|\S*[^\s,.;])|(?<![\w/-])--[a-z][a-z0-9-]*""")
+_IN_PYTHON = {
+    "--force": "force=True",
+    "--read": "proofglass.reading",
+    "--input": "inputs",
+    "--trust-model": "trust",
+}
 
 
 class InputError(ValueError):
-    """Bad input, with the file or option it came from, the place in it and the mend."""
+    """Bad input, with the file or option it came from, the place in it and the mend.
+
+    Its parts name options by their flags. A caller in Python reads the names of the arguments instead.
+    """
+
+    keywords: Mapping[str, str] = {}
+    """The argument that each flag stands for, in the function that was called."""
 
     def __init__(self, source: str | PathLike[str], place: str, problem: str, mend: str) -> None:
         # Passing every part up lets the error cross from a worker process intact.
         super().__init__(str(source), place, problem, mend)
 
     def __str__(self) -> str:
-        source, place, problem, mend = self.args
+        parts = self.args if _names_flags.get() else (_FLAG.sub(self._argument, part) for part in self.args)
+        source, place, problem, mend = parts
         where = f"{source}, {place}" if place else source
         return f"{where}: {_sentence(problem)} {_sentence(mend)}"
+
+    def _argument(self, found: re.Match[str]) -> str:
+        text, quoted, hint, value = found[0], *found.groups()
+        if quoted:
+            return text
+        if hint:
+            return f'`proofglass.reading({hint}="{value}")`'
+        keyword = None if text == "--force" else self.keywords.get(text)
+        return f"`{keyword or _IN_PYTHON.get(text) or text[2:].replace('-', '_')}`"
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Word errors with flags in this block: for the command line, and for what a run stores, whoever asked."""
+    token = _names_flags.set(True)
+    try:
+        yield
+    finally:
+        _names_flags.reset(token)
 
 
 class MissingExtraError(ImportError):

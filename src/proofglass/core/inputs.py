@@ -40,6 +40,8 @@ Source = str | os.PathLike[str] | Table | Named | Embedded
 
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
 provenance: ContextVar[str] = ContextVar("provenance", default="")
+ABOUT_THE_DATA = "The data"
+"""The title of the last section of a report, which says where a demo's inputs come from."""
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The stored form of a run: `result.json`."""
 
+import hashlib
 import json
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +19,15 @@ RESULT = "result.json"
 REPORT = "report.html"
 SECTIONS = "report.json"
 STORED_LIMIT = 1 << 30
+
+
+@cache
+def build() -> str:
+    """Return a hash of this program's source. A run with the same one must be worded as this program words it."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def _inside(name: str) -> str:
@@ -44,8 +55,8 @@ class Input(BaseModel):
         return self
 
 
-def _edition_may_be_absent(schema: dict[str, Any]) -> None:
-    schema["required"] = [name for name in schema["required"] if name != "edition"]
+def _later_fields_may_be_absent(schema: dict[str, Any]) -> None:
+    schema["required"] = [name for name in schema["required"] if name not in ("edition", "build")]
 
 
 class Record(BaseModel):
@@ -54,12 +65,14 @@ class Record(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         json_schema_serialization_defaults_required=True,
-        json_schema_extra=_edition_may_be_absent,
+        json_schema_extra=_later_fields_may_be_absent,
     )
 
     format: Literal[1] = 1
     edition: int = 1
     """Which edition of the readers and methods made the run. The first did not say."""
+    build: str = ""
+    """A hash of the source that worded it."""
     method: str
     method_format: int
     """Version of the method's own tables and artefacts."""

@@ -20,13 +20,12 @@ from proofglass.core.blocks import Section
 from proofglass.core.claims import Claim
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.files import write_bytes
+from proofglass.core.options import Out
 from proofglass.core.record import REPORT, RESULT, SECTIONS, STORED_LIMIT, Input, Record, read_record
 from proofglass.core.text import parse_model, read_json
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Out = str | PathLike[str] | None
 
 
 class RunOptions(TypedDict):

@@ -1,21 +1,22 @@
 """Re-checking a run. A method's checker recomputes each claim and hands it to a `Verifier`."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
+from proofglass.core.agreement import TOLERANCE, agree
 from proofglass.core.claims import Claim
-from proofglass.core.errors import InputError, MissingExtraError, ran_out_of_memory, suggest
+from proofglass.core.errors import InputError, MissingExtraError, naming_flags, ran_out_of_memory, suggest
 from proofglass.core.files import sha256
-from proofglass.core.inputs import locate
-from proofglass.core.record import EDITION, REPORT
+from proofglass.core.findings import FACTS, Findings, as_arrow
+from proofglass.core.inputs import ABOUT_THE_DATA, locate
+from proofglass.core.record import EDITION, REPORT, build
 from proofglass.core.run import Run
 from proofglass.core.tables import reading
 
 _MOST_FAILURES = 50
+_MOST_NOTES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,8 @@ class Verification:
     failures: tuple[str, ...]
     unchecked: tuple[str, ...]
     """What could not be re-checked, and why."""
+    notes: tuple[str, ...] = ()
+    """What is held only by its hash, because another release worded it."""
 
     @property
     def ok(self) -> bool:
@@ -58,6 +61,10 @@ class Verifier:
         self._checked: list[str] = []
         self._failures: list[str] = []
         self._unchecked: list[str] = []
+        self._skipped_claims: set[str] = set()
+        self._skipped_tables: set[str] = set()
+        self._reworded: list[str] = []
+        self._is_ours = run._record.build == build()
 
     @property
     def older(self) -> bool:
@@ -100,7 +107,7 @@ class Verifier:
                 continue
             ours, theirs = asdict(claim), asdict(stored)
             keys = ["status", "value", *ours]
-            key = next((key for key in keys if not _agree(ours[key], theirs.get(key), tolerance)), None)
+            key = next((key for key in keys if not agree(ours[key], theirs.get(key), tolerance)), None)
             if key is None:
                 self._checked.append(claim.id)
             else:
@@ -108,10 +115,89 @@ class Verifier:
                     f'Claim "{claim.id}" has {key} {theirs.get(key)!r}, but the evidence gives {ours[key]!r}.'
                 )
 
-    def skip(self, why: str, claims: Iterable[str] = ()) -> None:
-        """Say what could not be re-checked. The verification is then incomplete."""
+    def skip(self, why: str, claims: Iterable[str] = (), tables: Iterable[str] = ()) -> None:
+        """Say what could not be re-checked, and leave it out of `compare`. The verification is then incomplete."""
+        claims = list(claims)
+        self._skipped_claims.update(claims)
+        self._skipped_tables.update(tables)
         skipped = [id for id in claims if self._pending.pop(id, None)]
         self._unchecked.append(f"{why} Not re-checked: {_some(skipped)}." if skipped else why)
+
+    def compare(self, findings: Findings, *, tolerance: float = TOLERANCE) -> None:
+        """Hold the run against the findings that its evidence gives.
+
+        Facts must agree. Wording must too, unless another release worded the run.
+        """
+        for claim in findings.claims:
+            if claim.id not in self._skipped_claims:
+                self._compare_claim(claim, tolerance)
+        for name in findings.tables.keys() - self._skipped_tables:
+            self._compare_table(name, findings, tolerance)
+        self.require(
+            self._run.incomplete or not findings.incomplete, "The run says that it is complete, and is not."
+        )
+        for difference in self._other_wording(findings, tolerance):
+            self._worded_otherwise(difference)
+
+    def _compare_claim(self, claim: Claim, tolerance: float) -> None:
+        stored = self._pending.pop(claim.id, None)
+        if stored is None:
+            self._failures.append(f'Claim "{claim.id}" follows from the evidence, but is not in the run.')
+            return
+        ours, theirs = vars(claim), vars(stored)
+        for key in dict.fromkeys([*FACTS, *ours]):
+            if not agree(ours.get(key), theirs.get(key), tolerance):
+                said = f'Claim "{claim.id}" has {key} {theirs.get(key)!r}, but the evidence gives {ours.get(key)!r}.'
+                if key in FACTS or self._is_ours:
+                    self._failures.append(said)
+                    return
+                self._reworded.append(f'Claim "{claim.id}" would now say: {claim.text}')
+                break
+        self._checked.append(claim.id)
+
+    def _compare_table(self, name: str, findings: Findings, tolerance: float) -> None:
+        if name not in self._run.table_names and not self._is_ours:
+            self._reworded.append(f'A run now has the table "{name}" too.')
+            return
+        ours, theirs = as_arrow(findings.tables[name]), self._run.arrow(name)
+        expected = [column for column in ours.column_names if self._is_ours or column in theirs.column_names]
+        if not self.require(
+            theirs.column_names == expected, f'Table "{name}" has other columns than it should.'
+        ):
+            return
+        for column in expected:
+            if not agree(ours[column], theirs[column], tolerance):
+                said = f'Column "{column}" of table "{name}" is not what the evidence gives.'
+                (self._worded_otherwise if f"{name}.{column}" in findings.prose else self._failures.append)(
+                    said
+                )
+
+    def _other_wording(self, findings: Findings, tolerance: float) -> Iterator[str]:
+        run = self._run
+        if run.title != findings.title:
+            yield f"The title is {run.title!r}, but the evidence gives {findings.title!r}."
+        for warning in findings.warnings:
+            if warning not in run.warnings:
+                yield f"The run lacks this warning: {warning}"
+        sections = run.sections
+        if len(sections) > len(findings.sections) and sections[-1].title == ABOUT_THE_DATA:
+            sections = sections[:-1]
+        if not agree(findings.sections, sections, tolerance):
+            yield "The report's sections are not what the evidence gives."
+        for name, text in findings.documents.items():
+            if name not in run.files or run.path(name).read_bytes() != text.encode():
+                yield f"{name} is not what the evidence gives."
+
+    def _worded_otherwise(self, difference: str) -> None:
+        (self._failures if self._is_ours else self._reworded).append(difference)
+
+    def _notes(self) -> tuple[str, ...]:
+        if self._is_ours:
+            return ()
+        held = (
+            "Another release worded this run. Its wording, as its report shows it, is held only by its hash."
+        )
+        return (held, *self._reworded[:_MOST_NOTES])
 
     def _check_files(self) -> None:
         run = self._run
@@ -157,8 +243,8 @@ Checker = Callable[[Run, Verifier], None]
 def verify_with(run: Run, checker: Checker, moved: Mapping[str, str | PathLike[str]]) -> Verification:
     """Check a run's hashes, then let the method's checker recompute its claims."""
     verifier = Verifier(run, moved)
-    verifier._check_files()
-    with reading(**run._record.reading):
+    with reading(**run._record.reading), naming_flags():
+        verifier._check_files()
         reached_the_end = verifier._guarded(checker, run, verifier)
     if pending := list(verifier._pending):
         if reached_the_end:
@@ -172,22 +258,9 @@ def verify_with(run: Run, checker: Checker, moved: Mapping[str, str | PathLike[s
         checked=tuple(verifier._checked),
         failures=tuple(failures),
         unchecked=tuple(dict.fromkeys(verifier._unchecked)),
+        notes=verifier._notes(),
     )
 
 
 def _some(ids: list[str]) -> str:
     return ", ".join(ids[:10]) + (f" and {len(ids) - 10} more claims" if len(ids) > 10 else "")
-
-
-def _agree(ours: Any, theirs: Any, tolerance: float) -> bool:
-    if isinstance(ours, bool) or isinstance(theirs, bool):
-        return ours is theirs
-    if isinstance(ours, float) and isinstance(theirs, int | float):
-        return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
-    if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
-        return len(ours) == len(theirs) and all(
-            _agree(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
-        )
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(_agree(ours[k], theirs[k], tolerance) for k in ours)
-    return bool(ours == theirs)

@@ -5,24 +5,25 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from proofglass.core import folder as disk
 from proofglass.core import resuming
 from proofglass.core.blocks import Paragraph, Section
 from proofglass.core.claims import Claim, plain
+from proofglass.core.commands import running
 from proofglass.core.errors import InputError, require_within
 from proofglass.core.files import replacing, sha256, write_bytes
-from proofglass.core.inputs import Source, describe, place_of, provenance
-from proofglass.core.record import EDITION, RESULT, SECTIONS, Record
+from proofglass.core.findings import Findings, as_arrow
+from proofglass.core.inputs import ABOUT_THE_DATA, Source, describe, place_of, provenance
+from proofglass.core.record import EDITION, RESULT, SECTIONS, Record, build
 from proofglass.core.run import Out, Run, StoredSections, publish
 from proofglass.core.secrets import without_secrets
 from proofglass.core.tables import Table, current_hints
@@ -88,6 +89,18 @@ class Work:
         (self.folder / disk.CACHE).mkdir(exist_ok=True)
         return self.folder / disk.CACHE / name
 
+    def store(self, findings: Findings, artefacts: Mapping[str, bytes | str] | None = None) -> Run:
+        """Store the findings, and the files that hold their evidence."""
+        return self.finish(
+            findings.title,
+            findings.claims,
+            tables=findings.tables,
+            artefacts={**(artefacts or {}), **findings.documents},
+            sections=findings.sections,
+            warnings=findings.warnings,
+            incomplete=findings.incomplete,
+        )
+
     def finish(
         self,
         title: str,
@@ -108,9 +121,9 @@ class Work:
             raise ValueError(f"claim ids are not unique: {repeated}")
         for name, table in (tables or {}).items():
             with replacing(self.table_path(name)) as path:
-                pq.write_table(_as_arrow(table), path, compression="zstd")
+                pq.write_table(as_arrow(table), path, compression="zstd")
         if about := provenance.get():
-            sections = [*sections, Section(title="The data", blocks=[Paragraph(text=about)])]
+            sections = [*sections, Section(title=ABOUT_THE_DATA, blocks=[Paragraph(text=about)])]
         stored = StoredSections(sections=tuple(sections)).model_dump_json()
         for name, content in {**(artefacts or {}), SECTIONS: stored}.items():
             write_bytes(self.artefact(name), content.encode() if isinstance(content, str) else content)
@@ -158,7 +171,7 @@ class Work:
             self._temporary.keep()
             _advise(error, f"The same call resumes, in this process or with out={str(self._home)!r}.")
         elif self._forced:
-            _advise(error, "To resume, repeat the command without --force.")
+            _advise(error, "To resume, repeat it without the force option.")
 
 
 def _advise(error: BaseException, advice: str) -> None:
@@ -192,6 +205,7 @@ def start(
     records = {name: record for name, (record, _) in described.items()}
     header = {
         "edition": EDITION,
+        "build": build(),
         "method": method,
         "method_format": method_format,
         "task": task,
@@ -223,12 +237,33 @@ def start(
             raise
 
 
-def _as_arrow(table: Any) -> pa.Table:
-    if isinstance(table, pa.Table):
-        return table
-    if isinstance(table, Mapping):
-        return pa.table(dict(table))
-    return pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
+def begin(
+    inputs: Mapping[str, Source | None],
+    settings: Mapping[str, object] | None = None,
+    *,
+    limits: Mapping[str, object] | None = None,
+    stored_as: str = "",
+    seed: int | None = None,
+    method_format: int = 1,
+) -> AbstractContextManager[Work]:
+    """Start the run of the command that is running, with its declared options as the settings.
+
+    `settings` and `limits` add to those, or replace them by what they were read as. `stored_as` and `seed` are
+    for a run that is not simply the command's own.
+    """
+    call = running.get()
+    method, _, task = (stored_as or call.command.stored_as).partition(" ")
+    return start(
+        method,
+        task,
+        inputs=inputs,
+        settings={**call.settings(stored=True), **(settings or {})},
+        limits={**call.settings(stored="limit"), **(limits or {})},
+        seed=call.arguments["seed"] if seed is None else seed,
+        out=call.arguments["out"],
+        force=call.arguments["force"],
+        method_format=method_format,
+    )
 
 
 def _command(header: Mapping[str, Any]) -> str:

@@ -5,13 +5,14 @@ A star stands for a part that comes from the user's data. Every run that the tes
 
 from fnmatch import fnmatchcase
 
+from proofglass import registry
+
 
 def _under(prefix: str, names: str, suffixes: tuple[str, ...] = ("",)) -> str:
     return "".join(f" {prefix}/{name}{suffix}" for name in names.split() for suffix in suffixes)
 
 
 _ROWS = "decision domain outcomes unseen_categories text_in_numbers "
-_VERDICTS = "interpretable interpretable/* "
 _REPLIES = "errors empty filtered cut_off not_asked unjudged calls tokens/input tokens/output "
 _RETRIEVAL = (
     "mitigations agent/searched filter/dropped retrieval/empty retrieval/errors retrieval/truncated"
@@ -40,10 +41,6 @@ CLAIMS = {
     "gam recourse": _ROWS + "recourse no_recourse",
     "gam count": _ROWS + "share decision_shap",
     "gam examine": "decision domain redundant/* increasing/* decreasing/*",
-    "causal check": _VERDICTS + "maximal_features supported_queries",
-    "causal fit": _VERDICTS
-    + "accuracy accuracy/* accuracy_cost extractor/error extractor/shift counterfactual_error/* independences",
-    "causal ask": "interpretable counterfactual unsupported independences",
     "features compare": "tokens */verdict overlap/* */recovered"
     + _under("*", _MEASURES, ("", "/difference")),
     "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),
@@ -85,7 +82,7 @@ CLAIMS = {
     "market simulate": "valuation leaving sensitivity advantage/*"
     + _under("*", "buyer_utility seller_profit participation value_per_dollar"),
     "diff": "changes significant setup claim/* rows/*",
-}
+} | {name: " ".join(command.claims) for name, command in registry.commands().items() if command.claims}
 
 
 def can_claim(command: str, id: str) -> bool:

@@ -1,14 +1,25 @@
-"""Models that the methods share: loading, chat, the call log and judges. docs/models.md is the manual.
+"""Models that the methods share: loading, chat, the call log and judges. docs/models.md is the manual."""
 
-Importing this package does not import PyTorch.
-"""
+from typing import TYPE_CHECKING
 
-from proofglass.models.caller import Budget, Caller
-from proofglass.models.calls import CallLog
-from proofglass.models.chat import ChatModel, Image, Message, Reply, Request
-from proofglass.models.connect import open_model
-from proofglass.models.options import ModelOptions
-from proofglass.models.transport import Limits
+from proofglass.core.lazy import lazy_names
+from proofglass.models.options import Budget, Limits, ModelOptions
+
+if TYPE_CHECKING:
+    from proofglass.models.caller import Caller
+    from proofglass.models.calls import CallLog
+    from proofglass.models.chat import ChatModel, Image, Message, Reply, Request
+    from proofglass.models.connect import open_model
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "caller": "Caller",
+            "calls": "CallLog",
+            "chat": "ChatModel Image Message Reply Request",
+            "connect": "open_model",
+        },
+    )
 
 __all__ = [
     "Budget",

@@ -1,23 +1,16 @@
 """Ask models through the call log, so that a run resumes, keeps to a budget and can be replayed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from proofglass.core.errors import InputError
 from proofglass.models.calls import Call, CallLog, call_key
 from proofglass.models.chat import ChatModel, Reply, Request
+from proofglass.models.options import Budget
 
 GIVE_UP_AFTER = 32
 """This many new calls failing in a row, each after its retries, mean that the service is down."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Budget:
-    """Limits on a whole run, over all the times it is resumed. Retries of a call count once."""
-
-    calls: int | None = None
-    tokens: int | None = None
 
 
 class RecordedModel(ChatModel):

@@ -10,9 +10,11 @@ from pydantic import BaseModel, ConfigDict
 from proofglass.core.errors import InputError
 from proofglass.core.secrets import concealed, expanded, fingerprint
 from proofglass.core.text import Model, parse_model, read_toml
+from proofglass.models.addresses import check_url
 from proofglass.models.chat import BLIND, Reply, Request, Status, build_reply, dialogue, digest
+from proofglass.models.options import Limits
 from proofglass.models.served import HttpModel
-from proofglass.models.transport import Limits, Transport, check_url
+from proofglass.models.transport import Transport
 
 _SLOT = re.compile(r"\{\{(\w+)\}\}")
 _SLOTS = {"messages", "prompt", "system", "max_tokens", "temperature", "seed"}

@@ -19,8 +19,8 @@ from proofglass.core.secrets import remember, without_echoes, without_secrets
 from proofglass.models.chat import BLIND, ChatModel, Reply, Request, build_reply, separated
 from proofglass.models.code import code_sha256, file_hashes
 from proofglass.models.loading import short_name
+from proofglass.models.options import Limits
 from proofglass.models.served import concurrently
-from proofglass.models.transport import Limits
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,41 @@
-"""The kinds of model, and the options that each of them reads."""
+"""The kinds of model, and the options that each of them reads. Importing this loads nothing heavy."""
 
-from collections.abc import Callable, Collection, Mapping
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Union
 
 from proofglass.core.errors import InputError
-from proofglass.models.chat import ChatModel
-from proofglass.models.transport import Limits, check_url
+from proofglass.core.options import Group, Option
+from proofglass.core.parameters import check_options
+from proofglass.core.types import File
+from proofglass.models.addresses import check_url
 
-ModelSource = str | PathLike[str] | ChatModel | Callable[..., Any]
+if TYPE_CHECKING:
+    from proofglass.models.chat import ChatModel
 
+ModelSource: TypeAlias = Union[File, "ChatModel", Callable[..., object]]
+Model: TypeAlias = Annotated[
+    ModelSource,
+    Option(
+        "A Hugging Face name or folder, openai:NAME, anthropic:NAME, endpoint:FILE.toml or python:FILE.py:FUNCTION.",
+        "MODEL",
+        place=True,
+    ),
+]
+_SERVED, _LOCAL = "Served models", "Local models"
+Device: TypeAlias = Annotated[
+    str | None, Option("cpu, cuda or mps. Default: the best there is.", "NAME", panel=_LOCAL, stored=False)
+]
+Trust: TypeAlias = Annotated[
+    bool,
+    Option(
+        "Allow pickled weights and the model's own code.", flag="--trust-model", panel=_LOCAL, stored=False
+    ),
+]
+
+BUILT_IN_JUDGES = ("classifier", "rules", "offline", "auto", "labelled")
 SERVICES = ("openai", "anthropic")
 SCHEMES = (*SERVICES, "endpoint", "python")
 ADDRESS = frozenset({"base_url", "key_variable", "extra_body"})
@@ -29,36 +54,103 @@ _READS = {
 }
 
 
+def _json_object(texts: list[str]) -> object:
+    try:
+        fields = json.loads(texts[-1])
+    except ValueError:
+        fields = None
+    if not isinstance(fields, dict):
+        raise InputError(
+            "--extra-body", "", "this is not a JSON object", """Write it like '{"top_p": 0.9}'"""
+        )
+    return fields
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """How hard a service is pressed."""
+
+    concurrency: Annotated[int, Option("Calls in flight.", least=1, most=1024)] = 8
+    timeout: Annotated[float, Option("Seconds for each attempt.", above=0, most=86_400)] = 120.0
+    retries: Annotated[int, Option("Further attempts after a failure that may pass.", least=0)] = 5
+    backoff: float = 0.25
+    """The first pause in seconds. It doubles up to 32 times that, unless the server names a pause."""
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    """Limits on a whole run, over all the times it is resumed. Retries of a call count once."""
+
+    calls: Annotated[
+        int | None,
+        Option("Stop after so many calls, judges' included.", flag="--max-calls", least=0, stored="limit"),
+    ] = None
+    tokens: Annotated[
+        int | None,
+        Option("Stop before so many tokens are spent.", flag="--max-total-tokens", least=0, stored="limit"),
+    ] = None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelOptions:
     """How to reach or load a model. An option that no model of a call would read is refused."""
 
-    base_url: str | None = None
-    key_variable: str | None = None
-    """The environment variable that holds the key, if not OPENAI_API_KEY or ANTHROPIC_API_KEY. "" sends none."""
-    extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    revision: str | None = None
-    """The user's word for which weights a served model has. It lets another run reuse the replies."""
-    limits: Limits = field(default_factory=Limits)
-    adapter: str | PathLike[str] | None = None
-    batch_size: int = 32
-    device: str | None = None
-    dtype: str = "auto"
-    plain_dialogue: bool = False
-    trust: bool = False
+    base_url: Annotated[
+        str | None, Option("The server's address, such as http://127.0.0.1:8000/v1.", "URL", panel=_SERVED)
+    ] = None
+    key_variable: Annotated[
+        str | None, Option('Environment variable that holds the key. "" sends none.', "NAME", panel=_SERVED)
+    ] = None
+    extra_body: Annotated[
+        Mapping[str, object],
+        Option("Fields to add to each request; null removes one.", "JSON", panel=_SERVED, parse=_json_object),
+    ] = field(default_factory=dict, repr=False)
+    revision: Annotated[
+        str | None,
+        Option("Your name for the served weights. It lets a run reuse another's replies.", panel=_SERVED),
+    ] = None
+    limits: Annotated[Limits, Group(panel=_SERVED)] = Limits()
+    adapter: Annotated[File | None, Option("A LoRA adapter's folder.", "DIR", panel=_LOCAL)] = None
+    batch_size: Annotated[int, Option("Prompts in a batch.", panel=_LOCAL, least=1)] = 32
+    device: Device = None
+    dtype: Annotated[str, Option("float32, bfloat16, float16 or auto.", "TYPE", panel=_LOCAL)] = "auto"
+    plain_dialogue: Annotated[
+        bool, Option("Ignore the chat template, as for a base model.", panel=_LOCAL)
+    ] = False
+    trust: Trust = False
     only_for: str | None = None
     """The one service, such as "openai", that the address, the key and the extra fields are meant for."""
 
     def __post_init__(self) -> None:
+        check_options(self)
         if self.base_url is not None:  # An empty one is an unset shell variable, and must not mean OpenAI.
             check_url(self.base_url, "--base-url")
-        if self.batch_size < 1:
-            raise InputError("--batch-size", "", f"it is {self.batch_size}", "Use 1 or more")
+
+
+Connection: TypeAlias = Annotated[ModelOptions, Group(stored=False)]
+
+
+def any_is_local(*sources: ModelSource | Iterable[ModelSource] | None) -> bool:
+    """Whether one of these models or judges is a chat model that is loaded here, and so can use workers."""
+    for source in sources:
+        if isinstance(source, Mapping | list | tuple):
+            if any_is_local(*(source.values() if isinstance(source, Mapping) else source)):
+                return True
+        elif (
+            isinstance(source, str | PathLike)
+            and source not in BUILT_IN_JUDGES
+            and kind_of(source) == "local"
+        ):
+            return True
+    return False
 
 
 def kind_of(source: ModelSource) -> str:
     """Return a scheme such as "openai", or "local", or "opened" for what is a chat model already."""
-    if isinstance(source, ChatModel):
+    if not isinstance(source, str | PathLike) and hasattr(source, "complete"):
         return "opened"
     if callable(source):
         return "python"

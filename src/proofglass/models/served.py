@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from proofglass.core.errors import InputError
 from proofglass.core.secrets import without_secrets
 from proofglass.models.chat import ChatModel, Reply, Request
-from proofglass.models.transport import CallError, Limits, Transport
+from proofglass.models.options import Limits
+from proofglass.models.transport import CallError, Transport
 
 T = TypeVar("T")
 R = TypeVar("R")

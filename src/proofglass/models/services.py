@@ -9,10 +9,11 @@ from typing import Any
 
 from proofglass.core.errors import InputError
 from proofglass.core.secrets import concealed, expanded, fingerprint
+from proofglass.models.addresses import check_url
 from proofglass.models.chat import Image, Message, Reply, Request, Status, build_reply, digest
 from proofglass.models.options import ModelOptions
 from proofglass.models.served import HttpModel
-from proofglass.models.transport import Transport, check_url, read_secret, with_path
+from proofglass.models.transport import Transport, read_secret, with_path
 
 _HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _THOUGHT_PARTS = ("thinking", "reasoning", "reasoning_text")

@@ -9,6 +9,7 @@ from proofglass.models.judges import Judge, JudgeSource
 from proofglass.models.judges.file import is_judge_file, read_judge_file
 from proofglass.models.options import (
     ADDRESS,
+    BUILT_IN_JUDGES,
     ONE_MODEL,
     SERVICES,
     ModelOptions,
@@ -18,8 +19,6 @@ from proofglass.models.options import (
     read_by,
     require_effect,
 )
-
-_NO_MODEL = ("classifier", "rules", "offline", "auto", "labelled")
 
 
 def share(
@@ -40,7 +39,7 @@ def share(
         if is_judge_file(source):
             file = read_judge_file(str(source))
             users += [(file.model, withheld | file.decides)] if file.model else []
-        elif source is not None and not isinstance(source, Judge) and source not in _NO_MODEL:
+        elif source is not None and not isinstance(source, Judge) and source not in BUILT_IN_JUDGES:
             users.append((source, withheld))
     services = [kind_of(source) for source, apart in users if "base_url" not in apart]
     only_for = options.only_for or _owner(options, main, [kind for kind in services if kind in SERVICES])

@@ -3,44 +3,20 @@
 import json
 import os
 import random
-import re
 import time
-from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
 from proofglass.core.errors import InputError
-from proofglass.core.secrets import expanded, is_key, remember, without_echoes, without_secrets
+from proofglass.core.secrets import remember, without_echoes, without_secrets
+from proofglass.models.options import Limits
 
 MAX_BODY_BYTES = 16 * 2**20
 LONGEST_WAIT = 120.0
 """A server that asks for a longer pause than this many seconds is left for a later run."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Limits:
-    """How hard a service is pressed: calls in flight, seconds for each attempt, and further attempts."""
-
-    concurrency: int = 8
-    timeout: float = 120.0
-    retries: int = 5
-    backoff: float = 0.25
-    """The first pause in seconds. It doubles up to 32 times that, unless the server names a pause."""
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.concurrency <= 1024:
-            raise InputError("--concurrency", "", f"it is {self.concurrency}", "Use 1 to 1024")
-        if not 0 < self.timeout <= 86_400:
-            raise InputError(
-                "--timeout", "", f"it is {self.timeout}", "Give seconds, above 0 and up to a day"
-            )
-        if self.retries < 0:
-            raise InputError("--retries", "", f"it is {self.retries}", "Use 0 or more")
 
 
 class CallError(Exception):
@@ -126,27 +102,6 @@ def _cleaned(answer: object) -> object:
     if isinstance(answer, list):
         return list(map(_cleaned, answer))
     return without_echoes(answer) if isinstance(answer, str) else answer
-
-
-def check_url(written: str, source: str) -> str:
-    """Return a web address with its variables filled in and without its last slash. Store it `concealed`."""
-    url = expanded(written, source)
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(httpx.URL(url).host) and parts.port != 0
-    except (ValueError, httpx.InvalidURL):
-        valid = False
-    if not valid:
-        raise InputError(source, "", "this is not a web address", "Write it like http://127.0.0.1:8000/v1")
-    query = parse_qsl(written.partition("?")[2])
-    if re.search(r"//[^/@]*[^/@}:]:?@", written) or any(is_key(name, value) for name, value in query):
-        problem = "the address has a password or a key written into it"
-        raise InputError(
-            source, "", problem, "Put it in an environment variable, and write ${NAME} in its place"
-        )
-    if parts.password or parts.username:
-        remember(b64encode(f"{httpx.URL(url).username}:{httpx.URL(url).password}".encode()).decode())
-    return url if parts.query else url.rstrip("/")
 
 
 def with_path(url: str, path: str, *, instead_of: str = "") -> str:

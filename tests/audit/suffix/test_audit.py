@@ -174,7 +174,7 @@ def test_a_chat_model_can_judge(small, tmp_path):
     prompts = json.loads(run.path("regression.json").read_text())["prompts"]
     assert prompts and all("Please" in prompt for prompt in prompts)
     assert proofglass.verify(run).ok
-    with pytest.raises(proofglass.InputError, match="same --judge"):
+    with pytest.raises(proofglass.InputError, match="same `judge`"):
         suffix.replay(run.path("regression.json"), model=Assistant())
 
 

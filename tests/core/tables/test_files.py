@@ -36,8 +36,8 @@ REFUSED = {
     "line 2: a cell opens with a quote": 'a,b\n1,"open\n2,lost\n',
     'two columns are called "a"': "a,a \n1,2\n",
     "holds numbers, not column names": "5.1,3.5\n4.9,3.0\n",
-    "separator=comma or --read separator=semicolon": "a,b;c\n1,2;3\n",
-    "--read encoding=cp1251": "city,n\nМосква,1\n".encode("cp1251"),
+    'separator="comma")` or `proofglass.reading(separator="semicolon"': "a,b;c\n1,2;3\n",
+    'encoding="cp1251"': "city,n\nМосква,1\n".encode("cp1251"),
     "line 3: this is not cp1252": b"name,count\nnorth and south,1\neast and w\x81st,2\n",
     "binary data": b"\x89PNG\0\0\0\1" * 9,
     "an old Excel file": b"\xd0\xcf\x11\xe0....",
@@ -85,7 +85,7 @@ def test_hints_settle_what_the_file_leaves_open(save, content, hints, expected):
     [{"decimals": ","}, {"decimal": ";"}, {"separator": "ab"}, {"encoding": "hex"}, {"header_line": 0}],
 )
 def test_a_bad_hint_is_refused(hints):
-    with pytest.raises(InputError, match="--read"), reading(**hints):
+    with pytest.raises(InputError, match="proofglass.reading"), reading(**hints):
         pass
 
 
@@ -130,7 +130,7 @@ def test_a_workbook_gives_what_it_shows(save):
     table = read_table(path)
     assert table.texts("id") == ["007", "012"]
     assert table.texts("mixed") == ["1.5", "n/k"]
-    with pytest.raises(InputError, match=r'sheet "Sheet", row 2, column "sum".*--read decimal'):
+    with pytest.raises(InputError, match=r'sheet "Sheet", row 2, column "sum".*reading.decimal'):
         table.numbers("sum")
 
 

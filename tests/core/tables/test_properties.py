@@ -67,7 +67,7 @@ def test_grouped_numbers_are_read_correctly_or_refused(save):
             assert read_table(path).numbers("x").tolist() == expected
             read += 1
         except InputError as error:
-            assert "--read decimal" in str(error)
+            assert "reading(decimal" in str(error)
     assert 240 < read < 300
 
 

@@ -56,9 +56,9 @@ def test_any_amount_in_any_format_reads_back(cents, form, loss, marks):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1.500 €", "4.500 €"], "--read decimal"),
-        (["€1,500"], "--read decimal"),
-        (["$1.500"], "--read decimal"),
+        (["1.500 €", "4.500 €"], "reading.decimal"),
+        (["€1,500"], "reading.decimal"),
+        (["$1.500"], "reading.decimal"),
         (["$5", "€5"], 'row 2.*currencies are mixed: "€5"'),
         (["5%", "7"], 'row 2.*units are mixed: "7"'),
     ],
@@ -69,7 +69,7 @@ def test_an_amount_with_two_readings_is_refused(cells, message):
 
 
 def test_other_columns_never_give_money_a_third_decimal(save):
-    with pytest.raises(InputError, match="--read decimal"):
+    with pytest.raises(InputError, match="reading.decimal"):
         read_table(save("price,score\n€1.500,0.5\n")).numbers("price")
     assert read_table(save("price;score\n1.500 €;0,5\n")).numbers("price")[0] == 1500
     with reading(decimal="."):
@@ -110,7 +110,7 @@ def test_a_total_may_be_labelled_in_any_column(save):
 
 
 def test_a_row_for_all_with_a_price_of_its_own_may_be_an_offer(save):
-    with pytest.raises(InputError, match="--read totals=skip"):
+    with pytest.raises(InputError, match="reading.totals=.skip"):
         read_table(save(f"dataset,price,value\n{RECORDS}All,$300,$890\n"))
 
 
@@ -139,7 +139,7 @@ def test_currencies_that_only_the_cell_formats_show(formats, is_mixed, tmp_path)
 
 def test_a_total_that_does_not_add_up_needs_a_hint_which_a_snapshot_keeps(save):
     path = save(f"dataset,price,value\n{RECORDS}Total,$999,$999\n")
-    with pytest.raises(InputError, match=r"line 5.*--read totals=skip"):
+    with pytest.raises(InputError, match=r"line 5.*reading.totals=.skip"):
         read_table(path)
     for choice, rows in (("skip", 3), ("keep", 4)):
         with reading(totals=choice):

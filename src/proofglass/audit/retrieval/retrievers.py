@@ -14,12 +14,13 @@ from proofglass.core.bm25 import BM25, terms
 from proofglass.core.errors import InputError, require_extra, shown, suggest
 from proofglass.core.secrets import concealed, fingerprint, without_echoes, without_secrets
 from proofglass.models import ModelOptions
+from proofglass.models.addresses import check_url
 from proofglass.models.chat import digest
 from proofglass.models.embedding import DEFAULT_ENCODER, embed_texts
 from proofglass.models.functions import Function, call_within, describe_failure, open_function
 from proofglass.models.loading import load_model, short_name, weights_sha256
-from proofglass.models.options import LOADING, NETWORK
-from proofglass.models.transport import CallError, Limits, Transport, check_url, with_path
+from proofglass.models.options import LOADING, NETWORK, Limits
+from proofglass.models.transport import CallError, Transport, with_path
 
 Search = Callable[[str, int], list[Passage]]
 """Returns the best passages for a query, at most so many, or raises `CallError`."""

@@ -1,15 +1,13 @@
-"""Checking verdicts on a graph, and enumerating their witnesses."""
+"""Checking verdicts on a graph, and the lists of `causal check`."""
 
 import itertools
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from fractions import Fraction
-from typing import Any
 
-from proofglass.causal import claims
-from proofglass.causal.criterion import Verdict
-from proofglass.causal.formats import read_graph
-from proofglass.causal.graph import Graph, names_in
+from proofglass.causal import findings
+from proofglass.causal.checker.witnesses import disagrees
+from proofglass.causal.inputs.formats import read_graph
+from proofglass.causal.model.evidence import WITNESS_FILE, Reach, Verdict, Verdicts
+from proofglass.causal.model.graph import Graph, names_in
 from proofglass.core.names import tidy
 from proofglass.core.run import Run
 from proofglass.core.text import read_json
@@ -40,41 +38,51 @@ def input_graph(verifier: Verifier, used: Collection[str]) -> Graph:
 
 def check(run: Run, verifier: Verifier) -> None:
     settings, stored = run.settings, run.arrow("supported")["query"].to_pylist()
-    paths, edges = run.arrow("queries")["path"].to_pylist(), run.arrow("overturning").to_pydict().values()
-    listed_names = run.claim("maximal_features").value, stored, paths, edges
-    graph = input_graph(verifier, names_in(settings["intervene"], settings["features"], *listed_names))
-    queries, raw = graph.queries(settings["intervene"]), settings["raw_input"]
-    features = set(
+    paths = run.arrow("queries")["path"].to_pylist()
+    edges = [(row["cause"], row["effect"]) for row in run.arrow("overturning").to_pylist()]
+    used = names_in(
+        settings["intervene"], settings["features"], run.claim("maximal_features").value, stored, paths, edges
+    )
+    graph, raw = input_graph(verifier, used), settings["raw_input"]
+    queries = graph.queries(settings["intervene"])
+    features = (
         graph.observed if settings["features"] is None else graph.find(settings["features"], "features")
     )
     verdicts = check_verdicts(run, verifier, graph, queries, features, raw=raw)
-    barred = [
-        set().union(*(effects(c, query) for query in queries))
-        for c in (graph.possible_children, graph.children)
-    ]
-    listed = [frozenset(graph.find(query, "supported")) for query in stored]
+
+    listed = {frozenset(graph.find(query, "supported")) for query in stored}
     admissible = all(query and not raw and passes(graph, query, features) for query in listed)
-    verifier.require(admissible and len(set(listed)) == len(listed), "A listed query is not supported.")
+    verifier.require(admissible and len(listed) == len(stored), "A listed query is not supported.")
+    complete = raw or _holds_every_query(graph, listed, set(features))
+    verifier.require(
+        complete or len(listed) == settings["most"], "The list of supported queries stops early."
+    )
+
+    for cause, effect in edges:
+        wider = {**graph.children, cause: [*graph.children[cause], effect]}
+        overturns = any(
+            v.interpretable and not effects(wider, v.query).isdisjoint(features) for v in verdicts.each
+        )
+        verifier.require(overturns, f"The edge {cause} -> {effect} would overturn nothing.")
+    possibly = _unaffected(graph, graph.children, queries)
+    reach = Reach(
+        verdicts=verdicts, possibly_allowed=possibly, supported=stored, complete=complete, overturning=edges
+    )
+    verifier.compare(findings.of_check(reach))
+
+
+def _holds_every_query(graph: Graph, listed: set[frozenset[str]], features: set[str]) -> bool:
+    """The supported queries are each node with the features below it, and the unions of those."""
     closures = (
         frozenset({node} | (effects(graph.possible_children, [node]) & features)) for node in graph.observed
     )
     unions = (a | b for a, b in itertools.combinations(listed, 2))
-    complete = raw or all(query in set(listed) for query in itertools.chain(closures, unions))
-    verifier.require(
-        complete or len(listed) == settings["most"], "The list of supported queries stops early."
-    )
-    for edge in run.arrow("overturning").to_pylist():
-        wider = {**graph.children, edge["cause"]: [*graph.children[edge["cause"]], edge["effect"]]}
-        overturns = any(v.interpretable and effects(wider, v.query) & features for v in verdicts)
-        verifier.require(overturns, f"The edge {edge['cause']} -> {edge['effect']} would overturn nothing.")
-    allowed = ([node for node in graph.observed if node not in nodes] for nodes in barred)
-    verifier.expect(
-        [
-            *claims.interpretable(verdicts),
-            claims.maximal_features(*allowed),
-            claims.supported_queries(len(listed), complete),
-        ]
-    )
+    return all(query in listed for query in itertools.chain(closures, unions))
+
+
+def _unaffected(graph: Graph, children: Mapping[str, list[str]], queries: list[list[str]]) -> list[str]:
+    barred = {node for query in queries for node in effects(children, query)}
+    return [node for node in graph.observed if node not in barred]
 
 
 def check_verdicts(
@@ -82,85 +90,35 @@ def check_verdicts(
     verifier: Verifier,
     graph: Graph,
     queries: list[list[str]],
-    features: Collection[str],
+    features: list[str],
     *,
     raw: bool = False,
-) -> list[Verdict]:
-    verdicts = [Verdict(**row) for row in run.arrow("queries").to_pylist()]
-    if [verdict.query for verdict in verdicts] != queries:
+) -> Verdicts:
+    each = [Verdict(**row) for row in run.arrow("queries").to_pylist()]
+    if [verdict.query for verdict in each] != queries:
         raise Refuted("The verdicts are not those of the queries asked.")
-    failing = [verdict.query for verdict in verdicts if verdict.interpretable is False]
-    witnesses = read_json(run.path("witness.json"))["witnesses"] if failing else []
+    for verdict in each:
+        verifier.require(
+            _is_right(graph, verdict, features, raw), f"The verdict on {verdict.query} is wrong."
+        )
+    failing = [verdict.query for verdict in each if verdict.interpretable is False]
+    witnesses = read_json(run.path(WITNESS_FILE))["witnesses"] if failing else []
     verifier.require([found["query"] for found in witnesses] == failing, "A failing query has no witness.")
     for found in witnesses:
         verifier.require(
-            _disagrees(graph, found, features, raw), f"The witness for {found['query']} does not hold."
+            disagrees(graph, found, features, raw), f"The witness for {found['query']} does not hold."
         )
-    for query, answer, path in (vars(verdict).values() for verdict in verdicts):
-        fails = raw or not effects(graph.children, query).isdisjoint(features)
-        children = graph.children if fails else graph.possible_children
-        expected = False if fails else passes(graph, query, features) or None
-        walks = all(b in children[a] for a, b in itertools.pairwise(path))
-        offends = (
-            bool(path) and path[0] in query and (raw or (path[-1] in features and path[-1] not in query))
-        )
-        verifier.require(
-            answer is expected and (not path if answer else walks and offends),
-            f"The verdict on {query} is wrong.",
-        )
-    return verdicts
+    return Verdicts(graph, features, each, witnesses, _unaffected(graph, graph.possible_children, queries))
 
 
-def _disagrees(graph: Graph, witness: Mapping[str, Any], features: Collection[str], raw: bool) -> bool:
-    """Both models must fit the graph, give one distribution, and give the two stated, different answers."""
-    joints, answers = [], []
-    for model in witness["models"]:
-        nodes, reads = model["nodes"], model["prediction"]
-        coins = [part for inputs in nodes.values() for part in inputs if isinstance(part, int)]
-        fits = all(
-            isinstance(part, int) or part in graph.parents[node] for node in nodes for part in nodes[node]
-        )
-        if (
-            not fits
-            or len(set(coins)) < len(coins)
-            or len(coins) > 12
-            or not (raw or set(reads) <= set(features))
-        ):
-            return False
-        worlds = [
-            dict(zip(coins, bits, strict=True)) for bits in itertools.product((0, 1), repeat=len(coins))
-        ]
-        actual = [_solve(model, world, {}) for world in worlds]
-        seen = [
-            (frozenset((node, values[node]) for node in nodes if node not in graph.latent), output)
-            for values, output in actual
-        ]
-        joints.append(
-            {observation: Fraction(count, len(worlds)) for observation, count in Counter(seen).items()}
-        )
-        evidence = {node: value for node, value in witness["evidence"].items() if node not in graph.latent}
-        like = [
-            world
-            for world, (values, _) in zip(worlds, actual, strict=True)
-            if evidence.items() <= values.items()
-        ]
-        answers.append(Fraction(sum(_solve(model, world, witness["set"])[1] for world in like), len(like)))
-    sets_the_query = set(witness["set"]) == set(witness["query"]) & {
-        node for m in witness["models"] for node in m["nodes"]
-    }
-    return (
-        sets_the_query
-        and len(joints) == 2
-        and joints[0] == joints[1]
-        and answers == witness["answers"]
-        and answers[0] != answers[1]
-    )
-
-
-def _solve(
-    model: Mapping[str, Any], coins: Mapping[int, int], setting: Mapping[str, int]
-) -> tuple[dict[Any, int], int]:
-    values: dict[Any, int] = dict(coins)
-    for node, inputs in model["nodes"].items():
-        values[node] = setting.get(node, sum(values[part] for part in inputs) % 2)
-    return values, sum(values[part] for part in model["prediction"]) % 2
+def _is_right(graph: Graph, verdict: Verdict, features: list[str], raw: bool) -> bool:
+    """A verdict that is not a pass must come with a path from the query to a feature outside it."""
+    query, path = verdict.query, verdict.path
+    if not raw and passes(graph, query, features):
+        return verdict.interpretable is True and not path
+    surely_fails = raw or not effects(graph.children, query).isdisjoint(features)
+    if verdict.interpretable is not (False if surely_fails else None) or not path:
+        return False
+    children = graph.children if surely_fails else graph.possible_children
+    walks = all(b in children[a] for a, b in itertools.pairwise(path))
+    return walks and path[0] in query and (raw or (path[-1] in features and path[-1] not in query))

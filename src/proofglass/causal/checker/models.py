@@ -1,23 +1,22 @@
 """Checking `causal fit`: the stored counts against the data, and every held-out figure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 
-from proofglass.causal import claims, independence
+from proofglass.causal import findings
 from proofglass.causal.checker.graphs import check_verdicts, input_graph, passes
-from proofglass.causal.concepts import Floats
-from proofglass.causal.counts import Counts, cell_middles
-from proofglass.causal.graph import Graph
-from proofglass.causal.images import look, read_images
-from proofglass.causal.loading import load_model
-from proofglass.causal.model import MODEL_FILE, Classifier, Independence, Model
-from proofglass.causal.study import Study, candidate_queries, read_study
-from proofglass.core.claims import Claim
-from proofglass.core.intervals import exact_interval
+from proofglass.causal.inputs.images import Pictures, look, read_images
+from proofglass.causal.inputs.loading import load_model
+from proofglass.causal.inputs.sample import Sample, candidate_queries, read_sample
+from proofglass.causal.model import independence
+from proofglass.causal.model.concepts import Floats
+from proofglass.causal.model.counts import Counts, cell_middles
+from proofglass.causal.model.evidence import Columns, Frontier
+from proofglass.causal.model.graph import Graph
+from proofglass.causal.model.stored import MODEL_FILE, Classifier, Model
+from proofglass.core.agreement import agree
 from proofglass.core.run import Run
 from proofglass.core.tables import Table, read_table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
@@ -41,67 +40,55 @@ def predict(
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     else:
         assert classifier.table is not None
-        counts: dict[tuple[float, ...], Floats] = defaultdict(
-            lambda: np.full(len(model.target.levels or ()), 0.5)
-        )
+        counts: dict[tuple[float, ...], Floats] = defaultdict(lambda: np.full(len(model.classes), 0.5))
         for row, tally in zip(classifier.table.cells, classifier.table.counts, strict=True):
             counts[tuple(row)] += tally
         odds = np.array([counts[tuple(column[k] for column in values)] for k in range(len(rows))])
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def require_table(verifier: Verifier, name: str, table: pa.Table, expected: Mapping[str, Any]) -> None:
-    if verifier.require(
-        table.column_names == list(expected), f'The table "{name}" has other columns than it should.'
-    ):
-        for column, values in expected.items():
-            if pa.types.is_floating(table[column].type):
-                same = len(table) == len(values) and np.allclose(
-                    table[column].to_numpy(), values, 0, 1e-7, equal_nan=True
-                )
-            else:
-                same = table[column].to_pylist() == (values.tolist() if hasattr(values, "tolist") else values)
-            verifier.require(same, f'The column "{column}" of "{name}" is not what the evidence gives.')
-
-
-def check_independences(run: Run, verifier: Verifier, tests: Sequence[Independence]) -> Claim:
-    columns = {name: [getattr(test, name) for test in tests] for name in independence.SCHEMA.names}
-    require_table(verifier, "independences", run.arrow("independences"), columns)
-    return claims.independences(tests)[0]
-
-
-def _shape(graph: Graph) -> tuple[set[Any], ...]:
+def _shape(graph: Graph) -> tuple[object, ...]:
     unordered = ({frozenset(pair) for pair in pairs} for pairs in (graph.confounded, graph.undirected))
     return set(graph.nodes), set(graph.latent), set(graph.edges), set(graph.possible), *unordered
 
 
-def _read_study(run: Run, verifier: Verifier, model: Model, table: Table) -> Study:
+def _read_sample(run: Run, verifier: Verifier, model: Model, table: Table) -> Sample:
     graph = input_graph(verifier, model.graph.nodes)
     verifier.require(_shape(graph) == _shape(model.graph), "The model does not hold this graph.")
     truth = read_table(verifier.input("truth")) if "truth" in run.inputs else None
     # A frame is kept without its dropped columns. An earlier release kept them, and their names as typed.
     drop = [table.find(name) for name in run.settings["drop"] if verifier.older or name in table.columns]
     images = verifier.input("images") if "images" in run.inputs else None
-    study = read_study(model.graph, table, truth, run.settings, run.seed, drop=drop, images=images)
-    if (model.concepts, model.target) != (study.concepts, study.target):
+    sample = read_sample(
+        model.graph,
+        table,
+        truth,
+        target=run.settings["target"],
+        setting=run.settings["set"],
+        holdout=run.settings["holdout"],
+        seed=run.seed,
+        drop=drop,
+        images=images,
+    )
+    if (model.concepts, model.target) != (sample.concepts, sample.target):
         if verifier.older:
             raise Unavailable("An earlier release took an id for a concept, or numbers for text.")
         raise Refuted("The model's concepts are not those of the data.")
-    return study
+    return sample
 
 
-def _cells(counts: Counts) -> dict[tuple[Any, ...], int]:
+def _cells(counts: Counts) -> dict[tuple[float, ...], int]:
     """Return each count by its cell and column. A cell that is listed twice adds up."""
-    found: Counter[tuple[Any, ...]] = Counter()
+    found: Counter[tuple[float, ...]] = Counter()
     for cell, tally in zip(counts.cells, counts.counts, strict=True):
         found.update({(*cell, k): n for k, n in enumerate(tally) if n})
     return dict(found)
 
 
-def _check_counts(verifier: Verifier, model: Model, study: Study) -> None:
-    rows, labels, own = study.rows[~study.held], study.labels[~study.held].tolist(), model.classifiers[0]
+def _check_counts(verifier: Verifier, model: Model, sample: Sample) -> None:
+    rows, labels, own = sample.rows[~sample.held], sample.labels[~sample.held].tolist(), model.classifiers[0]
 
-    def recount(cells: Floats, columns: list[int], least: int = 1) -> dict[tuple[Any, ...], int]:
+    def recount(cells: Floats, columns: list[int], least: int = 1) -> dict[tuple[float, ...], int]:
         found = Counter((*cell, k) for cell, k in zip(cells.tolist(), columns, strict=True))
         return {cell: n for cell, n in found.items() if n >= least}
 
@@ -126,63 +113,51 @@ def _check_counts(verifier: Verifier, model: Model, study: Study) -> None:
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    settings, model = run.settings, load_model(run.path(MODEL_FILE))
-    table = read_table(verifier.input("data"), expect=[settings["target"]])
-    graph, study = model.graph, _read_study(run, verifier, model, table)
-    held, names, sets = study.held, study.names, [classifier.features for classifier in model.classifiers]
-    verifier.require(sets[0] == settings["features"], "The model does not read these features.")
-    _check_counts(verifier, model, study)
-    training = study.training
-    check_independences(run, verifier, model.independences)
-    tested = check_independences(run, verifier, independence.run_tests(graph, training))
-    scored: dict[str, Any] = {"row": np.flatnonzero(held)}
-    cases, weights = study.rows[held], None
+    model = load_model(run.path(MODEL_FILE))
+    table = read_table(verifier.input("data"), expect=[run.settings["target"]])
+    graph, sample = model.graph, _read_sample(run, verifier, model, table)
+    features, queries = model.classifiers[0].features, graph.queries(run.settings["intervene"])
+    verifier.require(features == run.settings["features"], "The model does not read these features.")
+    _check_counts(verifier, model, sample)
+    tests = independence.run_tests(graph, sample.training)
+    verifier.require(
+        agree([dict(test) for test in tests], [dict(test) for test in model.independences], 1e-7),
+        "The model's independence tests are not those of the training rows.",
+    )
+    pictures = read_images(verifier.input("images"), table, sample.held) if model.extractor else []
+    candidates = candidate_queries(queries, sample.names)
+    frontier = Frontier(
+        verdicts=check_verdicts(run, verifier, graph, queries, features),
+        model=model,
+        holdout=_holdout(model, sample, pictures),
+        candidates=candidates,
+        supports=[[q for q in candidates if passes(graph, q, each.features)] for each in model.classifiers],
+        examples=sample.examples(pictures),
+    )
+    verifier.compare(findings.of_fit(frontier), tolerance=1e-6)
+
+
+def _holdout(model: Model, sample: Sample, pictures: Pictures) -> Columns:
+    actual, labels = sample.rows[sample.held], sample.labels[sample.held]
+    scored: Columns = {"row": np.flatnonzero(sample.held)}
+    cases, weights = actual, None
     if model.extractor is not None:
-        cases, weights = (
-            np.array(model.extractor.combinations),
-            look(model.extractor, read_images(verifier.input("images"), table, held)),
-        )
-        scored["extracted"] = (cases[weights.argmax(axis=1)] == study.rows[held]).all(axis=1)
-        scored["doubt"] = np.array(
-            [
-                1 - w[(cases == row).all(axis=1)].sum()
-                for w, row in zip(weights, study.rows[held], strict=True)
-            ]
-        )
+        cases, weights = np.array(model.extractor.combinations), look(model.extractor, pictures)
+        scored["extracted"] = (cases[weights.argmax(axis=1)] == actual).all(axis=1)
+        on_truth = [
+            belief[(cases == row).all(axis=1)].sum() for belief, row in zip(weights, actual, strict=True)
+        ]
+        scored["doubt"] = 1 - np.array(on_truth)
+    training = sample.training
     for k, stored in enumerate(model.classifiers):
         counts = None if stored.weights else stored.table or training.counts(stored.features, by_class=True)
         classifier = stored.model_copy(update={"table": counts})
-        now, then = (predict(model, classifier, names, cases, setting) for setting in ({}, study.setting))
-        now, then = (now, then) if weights is None else (weights @ now, weights @ then)
-        scored[f"correct {k}"] = now.round(12).argmax(axis=1) == study.labels[held]
-        if study.truth is not None:
-            scored[f"error {k}"] = (
-                (then - predict(model, classifier, names, study.truth, {})).clip(0).sum(axis=1)
-            )
-    require_table(verifier, "holdout", run.arrow("holdout"), scored)
-    queries, hits = (
-        graph.queries(settings["intervene"]),
-        [int(scored[f"correct {k}"].sum()) for k in range(len(sets))],
-    )
-    low, high = np.array([exact_interval(count, held.sum()) for count in hits]).T
-    supports = [
-        [" + ".join(q) for q in candidate_queries(queries, names) if passes(graph, q, features)]
-        for features in sets
-    ]
-    frontier = {
-        "features": sets,
-        "supports": supports,
-        "accuracy": np.array(hits) / held.sum(),
-        "low": low,
-        "high": high,
-    }
-    require_table(verifier, "frontier", run.arrow("frontier"), frontier)
-    verdicts = check_verdicts(run, verifier, graph, queries, sets[0])
-    verifier.expect(
-        [
-            *claims.interpretable(verdicts),
-            *claims.fitted(sets, names, scored),
-            tested,
-        ],
-        tolerance=1e-6,
-    )
+        now = predict(model, classifier, sample.names, cases, {})
+        then = predict(model, classifier, sample.names, cases, sample.setting)
+        if weights is not None:
+            now, then = weights @ now, weights @ then
+        scored[f"correct {k}"] = now.round(12).argmax(axis=1) == labels
+        if sample.truth is not None:
+            real = predict(model, classifier, sample.names, sample.truth, {})
+            scored[f"error {k}"] = (then - real).clip(0).sum(axis=1)
+    return scored

@@ -4,9 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
-
-import pyarrow as pa
 
 from proofglass.core.errors import InputError, shown
 from proofglass.core.hints import current_hints
@@ -21,12 +18,7 @@ from proofglass.core.tables._table import Table
 from proofglass.core.tables._totals import drop_totals
 from proofglass.core.tables._workbook import read_workbook
 from proofglass.core.text import decode, read_bytes
-
-if TYPE_CHECKING:
-    import pandas
-    import polars
-
-TableSource: TypeAlias = Union[str, os.PathLike[str], Table, pa.Table, "pandas.DataFrame", "polars.DataFrame"]
+from proofglass.core.types import TableSource
 
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old Excel file or one with a password",

@@ -125,7 +125,7 @@ def _labelled_totals(draft: Draft, labelled: Mask, source: str) -> Mask:
 def _require_hint(draft: Draft, row: int, label: str, source: str) -> None:
     if current_hints().get("totals") != "skip":
         problem = f"the row {shown(label)} may sum up the rows above, or be one of them"
-        mend = "Pass --read totals=skip, or totals=keep for a record"
+        mend = "Pass --read totals=skip, or --read totals=keep for a record"
         raise InputError(source, draft.place(row), problem, mend)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from proofglass.core.errors import InputError
+from proofglass.models.addresses import check_url
 from proofglass.models.endpoint import read_private_file
 from proofglass.models.options import ADDRESS, ModelOptions, kind_of, read_by, suited
 from proofglass.models.services import default_address
-from proofglass.models.transport import check_url
 
 
 class JudgeFile(BaseModel):

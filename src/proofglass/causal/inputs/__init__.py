@@ -1,0 +1,1 @@
+"""Reading graphs, tables, images and stored models. The checker reads them the same way."""

@@ -1,0 +1,98 @@
+"""Testing the independences that the graph implies, on the training rows."""
+
+import itertools
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from scipy import special
+
+from proofglass.causal.model.classifier import design
+from proofglass.causal.model.concepts import Concept, Floats
+from proofglass.causal.model.counts import Training, distinct
+from proofglass.causal.model.graph import Graph, reached
+from proofglass.causal.model.stored import Independence
+from proofglass.core.intervals import holm
+
+MOST_TESTS = 300
+BEYOND_DOUBT = 0.001
+"""An answer is withheld only at an adjusted p below this, so that a right graph seldom loses one."""
+
+
+def implied(graph: Graph, names: list[str]) -> list[tuple[str, str, list[str]]]:
+    """Return, for pairs of the named nodes, a minimal set of the others that separates them."""
+    import networkx
+
+    dag = networkx.DiGraph(graph.edges)
+    dag.add_nodes_from(graph.nodes)
+    dag.add_edges_from((pair, node) for pair in graph.confounded for node in pair)
+    pairs = (
+        ()
+        if graph.has_undecided_edges
+        else itertools.islice(itertools.combinations(names, 2), 10 * MOST_TESTS)
+    )
+    found = ((a, b, networkx.find_minimal_d_separator(dag, a, b, restricted=set(names))) for a, b in pairs)
+    return list(
+        itertools.islice(((a, b, sorted(given)) for a, b, given in found if given is not None), MOST_TESTS)
+    )
+
+
+def run_tests(graph: Graph, training: Training) -> list[Independence]:
+    """Return each test with its p-value, adjusted by Holm's method so that any false alarm has a chance of 5%."""
+    row, label = np.nonzero(training.tallies)
+    rows, weights = np.column_stack([training.rows[row], label]), training.tallies[row, label]
+    concepts = [*training.concepts, training.target]
+    position = {concept.name: k for k, concept in enumerate(concepts) if concept.name in graph.observed}
+    tests, p_values = implied(graph, list(position)), []
+    for first, second, given in tests:
+        chosen = [position[name] for name in (first, second, *given)]
+        own = [concepts[k] for k in chosen]
+        discrete = all(concept.levels for concept in own)
+        p_values.append(
+            _by_strata(rows[:, chosen], weights)
+            if discrete
+            else _by_regression(own, rows[:, chosen], weights)
+        )
+    return [
+        Independence(first=first, second=second, given=given, p=p, rejected=p < 0.05)
+        for (first, second, given), p in zip(tests, holm(p_values).tolist(), strict=True)
+    ]
+
+
+def refuting(
+    graph: Graph, tests: Iterable[Independence], query: Collection[str], features: Collection[str]
+) -> Independence | None:
+    """Return the worst failed test whose missing edge could carry the query to a feature that is held fixed."""
+    affected = reached(graph.children, query)
+    fixed = reached(graph.parents, [node for node in features if node not in affected])
+    for test in sorted((test for test in tests if test.p < BEYOND_DOUBT), key=lambda test: test.p):
+        for cause, effect in itertools.permutations((test.first, test.second)):
+            if cause in affected and effect in fixed and effect not in reached(graph.parents, [cause]):
+                return test
+    return None
+
+
+def _by_strata(rows: Floats, weights: Floats) -> float:
+    """Pearson's test summed over the strata, each scaled to its exact mean so that sparse ones raise no alarm."""
+    kinds, stratum = distinct(rows[:, 2:])
+    first, second = rows[:, :2].astype(int).T
+    table = np.zeros((len(kinds), first.max() + 1, second.max() + 1))
+    np.add.at(table, (stratum, first, second), weights)
+    across, down, size = table.sum(axis=2), table.sum(axis=1), table.sum(axis=(1, 2))
+    expected = across[:, :, None] * down[:, None] / size[:, None, None]
+    cells = np.divide((table - expected) ** 2, expected, out=np.zeros_like(table), where=expected > 0)
+    freedom = ((np.count_nonzero(across, axis=1) - 1) * (np.count_nonzero(down, axis=1) - 1)).sum()
+    return float(special.chdtrc(freedom, cells.sum(axis=(1, 2)) @ (1 - 1 / size))) if freedom else 1.0
+
+
+def _by_regression(concepts: list[Concept], rows: Floats, weights: Floats) -> float:
+    """Test whether the two columns' residuals, after a linear fit on the rest, have a product of mean zero."""
+    rows = rows.repeat(weights.astype(int), axis=0)
+    given = design(concepts[2:], rows[:, 2:])
+    ends = [design([concepts[k]], rows[:, [k]])[:, 1 + bool(concepts[k].levels) :] for k in (0, 1)]
+    first, second = (end - given @ np.linalg.lstsq(given, end)[0] for end in ends)
+    products = (first[:, :, None] * second[:, None]).reshape(len(rows), -1).round(12)
+    freedom = np.linalg.matrix_rank(products) if products.any() else 0
+    if not freedom:
+        return 1.0
+    explained = products @ np.linalg.lstsq(products, np.ones(len(rows)))[0]
+    return float(special.chdtrc(freedom, explained.sum()))

@@ -1,0 +1,1 @@
+"""From inputs to evidence. The checker does not import this."""

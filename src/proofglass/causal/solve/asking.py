@@ -1,0 +1,46 @@
+"""`causal ask`: what the model would have predicted had some concepts been different."""
+
+from proofglass.causal.inputs.query import Query
+from proofglass.causal.model import independence
+from proofglass.causal.model.classifier import probabilities, resampled, rows_behind
+from proofglass.causal.model.closed_form import answer, bounded, unanswered
+from proofglass.causal.model.evidence import Answers, Bounds, Verdicts
+from proofglass.causal.model.stored import Model
+from proofglass.causal.model.unidentified import Problem
+from proofglass.causal.solve.bounds import bound
+from proofglass.core.progress import track
+
+
+def respond(
+    model: Model, query: Query, verdicts: Verdicts, min_support: int, seed: int
+) -> tuple[Answers, list[Bounds]]:
+    """Return the answers, and for a query that is not identified the bounds of each combination."""
+    classifier, belief = model.classifiers[0], query.belief
+    interval, bounds = None, []
+    if refuted := independence.refuting(model.graph, model.independences, query.setting, classifier.features):
+        columns = unanswered(len(query.rows))
+    elif verdicts.each[0].interpretable:
+        changed = belief.values(classifier.features, query.setting)
+        columns, interval = answer(
+            belief,
+            probabilities(model, classifier, changed)[:, query.label],
+            rows_behind(model, changed),
+            min_support,
+            lambda part: resampled(model, changed[part], query.label, seed),
+        )
+    else:
+        problem = Problem(model, query.setting, query.label)
+        bounds = [bound(problem, actual) for actual in track(belief.worlds(), "Bounding")]
+        columns = bounded(belief, bounds)
+    factual = probabilities(model, classifier, belief.values(classifier.features, {}))[:, query.label]
+    answers = Answers(
+        verdicts=verdicts,
+        model=model,
+        setting=query.typed,
+        label=model.classes[query.label],
+        min_support=min_support,
+        rows={"row": query.rows, "factual": belief.weights @ factual, **columns},
+        interval=interval,
+        refuted=refuted,
+    )
+    return answers, bounds

@@ -1,0 +1,79 @@
+"""Whether a recomputed value is the stored one, to the digits that every machine agrees on."""
+
+import base64
+import dataclasses
+import io
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from proofglass.core.blocks import Image
+
+TOLERANCE = 1e-9
+
+
+def agree(ours: object, theirs: object, tolerance: float = TOLERANCE) -> bool:
+    """Compare numbers, arrays, Arrow columns, and lists, mappings and dataclasses of them.
+
+    The tolerance is both relative and absolute. Whole numbers and all else must be equal, and NaN agrees
+    only with NaN.
+    """
+    if isinstance(ours, pa.ChunkedArray) and isinstance(theirs, pa.ChunkedArray):
+        return _columns_agree(ours, theirs, tolerance)
+    if (
+        isinstance(ours, np.ndarray)
+        and isinstance(theirs, np.ndarray)
+        and ours.dtype.kind == theirs.dtype.kind == "f"
+    ):
+        return ours.shape == theirs.shape and np.allclose(ours, theirs, tolerance, tolerance, equal_nan=True)
+    ours, theirs = _as_python(ours), _as_python(theirs)
+    if isinstance(ours, bool) or isinstance(theirs, bool):
+        return ours is theirs
+    if isinstance(ours, int) and isinstance(theirs, int):
+        return ours == theirs
+    if isinstance(ours, int | float) and isinstance(theirs, int | float):
+        both_nan = math.isnan(ours) and math.isnan(theirs)
+        return both_nan or math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
+    if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
+        return len(ours) == len(theirs) and all(
+            agree(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
+        )
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        return ours.keys() == theirs.keys() and all(agree(ours[key], theirs[key], tolerance) for key in ours)
+    if isinstance(ours, Image) and isinstance(theirs, Image):
+        return ours == theirs or (
+            dataclasses.replace(ours, png=theirs.png) == theirs and _look_alike(ours, theirs)
+        )
+    if dataclasses.is_dataclass(ours) and type(ours) is type(theirs):
+        names = (field.name for field in dataclasses.fields(ours))
+        return all(agree(getattr(ours, name), getattr(theirs, name), tolerance) for name in names)
+    return bool(ours == theirs)
+
+
+def _as_python(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return value.to_pylist() if isinstance(value, pa.ChunkedArray | pa.Array) else value
+
+
+def _columns_agree(ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float) -> bool:
+    if ours.equals(theirs):
+        return True
+    if pa.types.is_floating(ours.type) and pa.types.is_floating(theirs.type):
+        return agree(ours.to_numpy(), theirs.to_numpy(), tolerance)
+    return agree(ours.to_pylist(), theirs.to_pylist(), tolerance)
+
+
+def _look_alike(ours: Image, theirs: Image) -> bool:
+    """Another machine compresses a picture differently, and may round a colour the other way."""
+    from PIL import Image as Pillow
+
+    try:
+        first, second = (Pillow.open(io.BytesIO(base64.b64decode(image.png))) for image in (ours, theirs))
+        if first.size != second.size:
+            return False
+        return np.allclose(np.asarray(first.convert("RGBA")), np.asarray(second.convert("RGBA")), 0, 2)
+    except (OSError, Pillow.DecompressionBombError):
+        return False
