@@ -8,7 +8,7 @@ from proofglass.models.reopening import reopening, require_hash
 @pytest.mark.parametrize("source", ["/runs/lora", "/runs/lora/adapter_config.json"])
 def test_the_input_that_cannot_be_loaded_is_named(source):
     with (
-        pytest.raises(Unavailable, match="`inputs` adapter=PATH"),
+        pytest.raises(Unavailable, match="--input adapter=PATH"),
         reopening(model="a/b", adapter="/runs/lora"),
     ):
         raise InputError(source, "", "it is not there", "Check the path")

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
+from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from proofglass.core.errors import InputError
 from proofglass.models.activations_kernels import fast_products, fuse_gelu
 from proofglass.models.layouts import layout_of
 from proofglass.models.loading import LoadedModel
 
-Tensor = Any
 Kind = Literal["ff_in", "neurons", "ff_out", "hidden"]
 """The feed-forward layer's input, its neurons after the gate, what it adds to the residual stream, and the
 residual stream after the block."""
@@ -35,14 +36,14 @@ class Network:
     def __init__(self, loaded: LoadedModel) -> None:
         self.loaded, self.model, self.tokenizer = loaded, loaded.model, loaded.tokenizer
         self.layout = layout_of(loaded.name, self.model.config.model_type)
-        self.blocks = self.model.base_model.get_submodule(self.layout.blocks)
+        self.blocks = list(self.model.base_model.get_submodule(self.layout.blocks).children())
         fuse_gelu(self.model)
 
     @property
-    def device(self) -> Any:
+    def device(self) -> torch.device:
         return self.loaded.device
 
-    def block(self, layer: int) -> Any:
+    def block(self, layer: int) -> torch.nn.Module:
         """Return a block, or refuse a layer that the model lacks."""
         if not 0 <= layer < len(self.blocks):
             problem = f"{self.loaded.name} has no layer {layer}"
@@ -52,12 +53,11 @@ class Network:
     def values(self, layer: int) -> tuple[Tensor, Tensor]:
         """Return each neuron's value vector as a row, and the output bias, in float32 and before any norm."""
         down = self.block(layer).get_submodule(self.layout.down)
-        if not down.weight.is_floating_point():
+        weight, bias = down.weight, down.bias
+        if not (isinstance(weight, Tensor) and weight.is_floating_point()):
             raise InputError(self.loaded.name, "", "its layers are quantised", "Use the unquantised model")
-        rows = (down.weight.T if isinstance(down, torch.nn.Linear) else down.weight).detach().float()
-        return rows.contiguous(), rows.new_zeros(
-            rows.shape[1]
-        ) if down.bias is None else down.bias.detach().float()
+        rows = (weight.T if isinstance(down, torch.nn.Linear) else weight).detach().float().contiguous()
+        return rows, bias.detach().float() if isinstance(bias, Tensor) else rows.new_zeros(rows.shape[1])
 
     def width(self, site: Site) -> int:
         return int(self.values(site.layer)[0].shape[site.kind != "neurons"])
@@ -70,7 +70,7 @@ class Network:
                 hooks.enter_context(self._hook(site, edit))
             yield
 
-    def read(self, ids: Tensor, sites: Sequence[Site], **inputs: Any) -> dict[Site, Tensor]:
+    def read(self, ids: Tensor, sites: Sequence[Site], **inputs: Tensor) -> dict[Site, Tensor]:
         """Return the tensors at the sites. Nothing after the last of them is computed."""
         found: dict[Site, Tensor] = {}
 
@@ -119,8 +119,8 @@ class Network:
             self.model.base_model(input_ids=torch.zeros(1, 1, dtype=torch.long, device=self.device))
         return isinstance(outputs[0], tuple)
 
-    def _hook(self, site: Site, edit: Callable[[Tensor], Tensor]) -> Any:
-        def change(found: Any) -> Any:
+    def _hook(self, site: Site, edit: Callable[[Tensor], Tensor]) -> RemovableHandle:
+        def change(found: Tensor | tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
             return (edit(found[0]), *found[1:]) if isinstance(found, tuple) else edit(found)
 
         layout = self.layout

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 # oneDNN keeps a kernel for each shape it has met. Batches by length have hundreds of shapes, each used for
@@ -21,8 +22,12 @@ class _OneDnnProducts(TorchFunctionMode):
     """Sends float32 linear layers to oneDNN, which uses AVX-512 where the default library does not."""
 
     def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         if not kwargs and not torch.is_grad_enabled():
             if func is torch.nn.functional.linear and _suits(args[0]):
                 return _linear(*args)
@@ -31,15 +36,15 @@ class _OneDnnProducts(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _suits(inputs: Any) -> bool:
+def _suits(inputs: Tensor) -> bool:
     return inputs.is_cpu and inputs.dtype == torch.float32 and inputs.shape[:-1].numel() >= _FEWEST_ROWS
 
 
-def _linear(inputs: Any, weight: Any, bias: Any = None) -> Any:
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
-def fast_products() -> AbstractContextManager[Any]:
+def fast_products() -> AbstractContextManager[object]:
     """Speed up the linear layers called inside the block, wherever no gradient is wanted."""
     usable = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     return (
@@ -47,14 +52,14 @@ def fast_products() -> AbstractContextManager[Any]:
     )
 
 
-def has_fast_bfloat16(device: Any) -> bool:
+def has_fast_bfloat16(device: torch.device) -> bool:
     """Say whether the device multiplies in bfloat16 natively. Emulating it is slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
-def fuse_gelu(model: Any) -> None:
+def fuse_gelu(model: torch.nn.Module) -> None:
     """Replace GPT-2's GELU, which is eight separate operations, by the one kernel for the same formula."""
     for module in model.modules():
         if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from proofglass.core.errors import InputError
 from proofglass.core.executor import map_shards
 from proofglass.core.files import replacing
-from proofglass.models.activations import Network, Site, Tensor
+from proofglass.models.activations import Network, Site
 from proofglass.models.activations_kernels import fast_products
 from proofglass.models.batching import by_length, padded
 
@@ -38,7 +39,7 @@ class Batch:
     at: dict[Site, Tensor]
 
 
-def batches_by_length(rows: Sequence[Row], device: Any) -> list[NDArray[np.intp]]:
+def batches_by_length(rows: Sequence[Row], device: torch.device) -> list[NDArray[np.intp]]:
     """Group sequences so that little is padding and a batch's activations stay near the processor's cache."""
     most = 768 if device.type == "cpu" else 8192
     return [
@@ -74,7 +75,7 @@ def _reduced(
     rows: Sequence[Row],
     sites: Sequence[Site],
     reduce: Callable[[Batch], Result],
-    chosen: Any,
+    chosen: NDArray[np.intp],
 ) -> Result:
     batch = read_batch(network, rows, chosen, sites)
     with torch.no_grad(), fast_products():

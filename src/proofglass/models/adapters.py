@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from proofglass.models.loading import LoadedModel
 
 if TYPE_CHECKING:
     import torch
+    from peft import PeftModel
     from transformers import PreTrainedModel
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
@@ -21,8 +22,21 @@ _KINDS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "LN_TUNING", 
 """These change layers and nothing else. Others, such as prompt tuning, work only inside peft's own wrapper."""
 
 
-def load_adapter(loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False) -> LoadedModel:
-    """Put a saved adapter on its base model, in place. The result's `model` is a `peft.PeftModel`."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AdaptedModel(LoadedModel):
+    """A model inside peft's wrapper, whose `save_pretrained` writes the adapter as safetensors."""
+
+    model: "PeftModel"
+
+    @classmethod
+    def of(cls, base: LoadedModel, model: "PeftModel") -> "AdaptedModel":
+        return cls(name=base.name, model=model.eval(), tokenizer=base.tokenizer)
+
+
+def load_adapter(
+    loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False
+) -> AdaptedModel:
+    """Put a saved adapter on its base model, in place."""
     require_extra("torch", "peft")
     import peft
 
@@ -37,7 +51,7 @@ def load_adapter(loaded: LoadedModel, folder: str | PathLike[str], *, trainable:
     except Exception as error:  # peft, safetensors and torch share no base class of errors.
         problem = f"the adapter does not fit {loaded.name} ({' '.join(str(error).split())[:200]})"
         raise InputError(folder, "", problem, "Use the model that it was trained on") from error
-    return replace(loaded, model=model.eval())
+    return AdaptedModel.of(loaded, model)
 
 
 def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str]) -> LoadedModel:

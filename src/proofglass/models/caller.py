@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from proofglass.core.errors import InputError
 from proofglass.models.calls import Call, CallLog, call_key
-from proofglass.models.chat import ChatModel, Reply, Request
+from proofglass.models.chat import ChatModel, Json, Reply, Request
 from proofglass.models.options import Budget
 
 GIVE_UP_AFTER = 32
@@ -16,8 +15,8 @@ GIVE_UP_AFTER = 32
 class RecordedModel(ChatModel):
     """A model known only from a log. It gives its logged replies and can be asked nothing new."""
 
-    def __init__(self, identity: Mapping[str, Any]) -> None:
-        self.identity, self.name = identity, identity["name"]
+    def __init__(self, identity: Mapping[str, Json]) -> None:
+        self.identity, self.name = identity, str(identity["name"])
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         return iter(())

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, BinaryIO, get_args
 
 from proofglass.core.errors import InputError
-from proofglass.models.chat import Message, Reply, Request, Status, digest
+from proofglass.models.chat import Json, Message, Reply, Request, Status, digest
 
 FORMAT = 1
 _REPLY_FIELDS = [field.name for field in fields(Reply)]
@@ -20,7 +20,7 @@ class Call:
     """One line of the log. `model` is the model's identity, and `request` the request as JSON."""
 
     key: str
-    model: Mapping[str, Any]
+    model: Mapping[str, Json]
     request: Mapping[str, Any]
     reply: Reply
     reused: bool = False
@@ -31,7 +31,7 @@ class Call:
         return tuple(Message(turn["role"], turn["content"]) for turn in self.request["messages"])
 
 
-def call_key(identity: Mapping[str, Any], request: Request) -> str:
+def call_key(identity: Mapping[str, Json], request: Request) -> str:
     """Return the name under which a model's reply to a request is logged."""
     return digest([identity, request.record()])
 
@@ -54,7 +54,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
             yield number, record
 
 
-def append_line(path: Path, record: Mapping[str, Any]) -> None:
+def append_line(path: Path, record: Mapping[str, object]) -> None:
     """Hand one entry to the operating system, after cutting off a last line that was torn."""
     with path.open("a+b") as file:
         if (size := file.tell()) and _last_byte(file, size) != b"\n":
@@ -110,9 +110,9 @@ def _parse(path: Path, number: int, record: Any) -> Call:
     return call
 
 
-def _last_byte(file: Any, size: int) -> bytes:
+def _last_byte(file: BinaryIO, size: int) -> bytes:
     file.seek(size - 1)
-    return bytes(file.read(1))
+    return file.read(1)
 
 
 def _damaged(path: Path, number: int, problem: str) -> InputError:

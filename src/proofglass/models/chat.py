@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 from proofglass.core.errors import InputError
 from proofglass.models.channels import split_asides
 
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 Status = Literal["ok", "error", "empty", "filtered", "cut_off"]
 
 _SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
@@ -44,8 +45,8 @@ class Message:
     content: str
     images: tuple[Image, ...] = ()
 
-    def record(self) -> dict[str, Any]:
-        record: dict[str, Any] = {"role": self.role, "content": self.content}
+    def record(self) -> dict[str, Json]:
+        record: dict[str, Json] = {"role": self.role, "content": self.content}
         if self.images:
             record["images"] = [hashlib.sha256(image.data).hexdigest() for image in self.images]
         return record
@@ -86,7 +87,7 @@ class Request:
     def has_images(self) -> bool:
         return any(message.images for message in self.messages)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, Json]:
         return {
             "messages": [message.record() for message in self.messages],
             "max_tokens": self.max_tokens,
@@ -119,7 +120,7 @@ class ChatModel(ABC):
     """A model that answers requests. Ask it through a `Caller`, so that every call is logged."""
 
     name: str
-    identity: Mapping[str, Any]
+    identity: Mapping[str, Json]
     """All that decides its replies, as JSON and without secrets. A "revision" lets other runs reuse them."""
 
     @abstractmethod
@@ -138,7 +139,7 @@ class ChatModel(ABC):
         """Release connections or weights. The model opens them again if it is asked once more."""
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """Return the SHA-256 of a JSON value in canonical form."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 

@@ -8,39 +8,33 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
-from proofglass.models.loading import _explain
+from proofglass.models.loading import fetching
 
 _EXPORTS = (
-    *(
-        "*.onnx*",
-        "*.ort",
-        "*.gguf*",
-        "*.ggml",
-        "*.llamafile",
-        "*.h5",
-        "*.keras",
-        "*.msgpack",
-        "*.ot",
-        "*.tflite",
-    ),
-    *(
-        "*.pb",
-        "*.pte",
-        "*.engine",
-        "*.nemo",
-        "*.mlmodel*",
-        "*.mlpackage*",
-        "*.ckpt*",
-        "*.pdparams",
-        "*.distcp",
-    ),
-    *(
-        "*openvino_*model*",
-        "*.data-*-of-*",
-        "*consolidated*",
-        "*optimizer.*",
-        "*.index.json",
-    ),
+    "*.onnx*",
+    "*.ort",
+    "*.gguf*",
+    "*.ggml",
+    "*.llamafile",
+    "*.h5",
+    "*.keras",
+    "*.msgpack",
+    "*.ot",
+    "*.tflite",
+    "*.pb",
+    "*.pte",
+    "*.engine",
+    "*.nemo",
+    "*.mlmodel*",
+    "*.mlpackage*",
+    "*.ckpt*",
+    "*.pdparams",
+    "*.distcp",
+    "*openvino_*model*",
+    "*.data-*-of-*",
+    "*consolidated*",
+    "*optimizer.*",
+    "*.index.json",
 )
 """Each of these is, or indexes, a whole copy of the weights in some format."""
 _NOT_FETCHED = ("pytorch_model*", "[!0-9]*/*model*.safetensors", "[!0-9]*/*model*.bin")
@@ -60,10 +54,8 @@ def fetch_folder(name: str) -> Path:
         return Path(name)
     from huggingface_hub import snapshot_download
 
-    try:
+    with fetching(name):
         return Path(snapshot_download(name, ignore_patterns=[*_EXPORTS, *_NOT_FETCHED]))
-    except Exception as error:  # The hub's errors share no base class with those of its transport.
-        raise _explain(name, error) from error
 
 
 def companions(folder: Path, weights_size: int) -> Iterator[PurePosixPath]:

@@ -15,8 +15,6 @@ from proofglass.models.local import LocalModel
 from proofglass.models.options import SCHEMES, ModelOptions, ModelSource, kind_of, read_by, require_effect
 from proofglass.models.services import AnthropicModel, OpenAIModel
 
-__all__ = ["ModelOptions", "ModelSource", "open_model"]
-
 
 def open_model(source: ModelSource, options: ModelOptions | None = None) -> ChatModel:
     """Open a Hugging Face name or folder, `openai:NAME`, `anthropic:NAME`, `endpoint:FILE.toml`,

@@ -11,7 +11,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.secrets import concealed, expanded, fingerprint
 from proofglass.core.text import Model, parse_model, read_toml
 from proofglass.models.addresses import check_url
-from proofglass.models.chat import BLIND, Reply, Request, Status, build_reply, dialogue, digest
+from proofglass.models.chat import BLIND, Json, Reply, Request, Status, build_reply, dialogue, digest
 from proofglass.models.options import Limits
 from proofglass.models.served import HttpModel
 from proofglass.models.transport import Transport
@@ -62,7 +62,7 @@ class EndpointModel(HttpModel):
     def _send(self, request: Request) -> Reply:
         return BLIND if request.has_images else super()._send(request)
 
-    def write(self, request: Request) -> Any:
+    def write(self, request: Request) -> Json:
         # With no slot for the system prompt it joins the prompt; dropping it would make all arms alike.
         spoken = [m for m in request.messages if m.role != "system" or "system" not in self.slots]
         simple = all(message.role != "assistant" for message in spoken)
@@ -106,7 +106,7 @@ def _headers(written: dict[str, str], path: str) -> dict[str, str]:
     return headers
 
 
-def _fill(template: Any, values: Mapping[str, Any]) -> Any:
+def _fill(template: Json, values: Mapping[str, Json]) -> Json:
     """Fill slots in the parsed body and in one pass, so that a prompt can add neither fields nor slots."""
     if isinstance(template, dict):
         return {name: _fill(value, values) for name, value in template.items()}

@@ -25,7 +25,7 @@ from proofglass.models.served import concurrently
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    call: Callable[..., Any]
+    call: Callable[..., object]
     name: str
     hashes: Mapping[str, str]
     """Of its code, so that a resumed run never mixes what it gave before and after an edit."""
@@ -58,7 +58,7 @@ class FunctionModel(ChatModel):
         return build_reply(without_echoes(answer or ""), prefill=request.prefill)
 
 
-def open_function(source: str | Callable[..., Any]) -> Function:
+def open_function(source: str | Callable[..., object]) -> Function:
     """Take a function, or find `python:FILE.py:NAME` or `python:MODULE:NAME`. Naming it is consent to run it."""
     for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):  # It may well use them, and quote them.
         remember(os.environ.get(variable, "").strip())
@@ -86,9 +86,9 @@ def open_function(source: str | Callable[..., Any]) -> Function:
     return Function(function, f"python:{short_name(where)}:{name}", hashes)
 
 
-def call_within(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
+def call_within(seconds: float, function: Callable[..., object], *arguments: object) -> Any:
     """Call a user's function, plain or async. One that hangs is left behind, and `TimeoutError` is raised."""
-    outcome: Future[Any] = Future()
+    outcome: Future[object] = Future()
 
     def call() -> None:
         try:

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from transformers import GenerationConfig, LogitsProcessorList
 from proofglass.models.batching import padded
 from proofglass.models.cached import CachedDecoder
 from proofglass.models.prefix import PrefixDecoder, overlap, shared_attention
+
+if TYPE_CHECKING:
+    from proofglass.models.loading import Transformer
 
 Choice = Callable[[Tensor, Sequence[int]], Tensor]
 """Picks the next tokens, given the logits of the rows that are still going and those rows' numbers."""
@@ -32,7 +35,7 @@ class Job:
 
 
 @contextmanager
-def fast_linear(model: Any) -> Iterator[None]:
+def fast_linear(model: torch.nn.Module) -> Iterator[None]:
     """Send float32 linear layers on an x86 CPU through oneDNN. The default, MKL, is half as fast on AMD's."""
     usable = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
     with ExitStack() as hooks:
@@ -73,7 +76,11 @@ def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[in
 
 
 def generate(
-    model: Any, jobs: Sequence[Job], stops: Collection[int], pad: int, decoder: PrefixDecoder | None
+    model: "Transformer",
+    jobs: Sequence[Job],
+    stops: Collection[int],
+    pad: int,
+    decoder: PrefixDecoder | None,
 ) -> list[list[int]]:
     """Return each job's new tokens, with the stop token if it reached one.
 
@@ -119,7 +126,7 @@ def decode(
 
 
 def _through_transformers(
-    model: Any, jobs: Sequence[Job], choose: Choice, stops: Collection[int], pad: int
+    model: "Transformer", jobs: Sequence[Job], choose: Choice, stops: Collection[int], pad: int
 ) -> list[list[int]]:
     """Let `model.generate` do the decoding, which serves every architecture."""
     seq2seq = model.config.is_encoder_decoder

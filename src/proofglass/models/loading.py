@@ -3,12 +3,25 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from proofglass.core.errors import InputError, require_extra, suggest
+
+if TYPE_CHECKING:
+    import torch
+    from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+    from transformers.models.auto.auto_factory import _BaseAutoModelClass
+
+    class Transformer(PreTrainedModel):
+        """For the type checker alone. transformers declares `generate` only on a mixin."""
+
+        generate: Callable[..., torch.Tensor]
+
 
 Head = Literal["causal", "generator", "encoder", "classifier"]
 """What the model must do. A generator is a causal or an encoder-decoder language model."""
@@ -22,11 +35,11 @@ class LoadedModel:
     """A model in evaluation mode on its device, with a tokenizer that can pad."""
 
     name: str
-    model: Any
-    tokenizer: Any
+    model: "Transformer"
+    tokenizer: "PreTrainedTokenizerBase"
 
     @property
-    def device(self) -> Any:
+    def device(self) -> "torch.device":
         return next(self.model.parameters()).device
 
     @property
@@ -54,12 +67,11 @@ def load_model(
     require_extra("torch", "torch", "transformers")
     import transformers
 
-    name = _locate(name)
+    name = locate(name)
     if dtype not in _DTYPES:
         raise InputError("--dtype", "", f'"{dtype}" is not a number type', suggest(dtype, _DTYPES))
     device = pick_device(device)
-    transformers.logging.disable_progress_bar()
-    try:
+    with fetching(name):
         config = transformers.AutoConfig.from_pretrained(name, **reach(name, trust))
         model, found = _auto_class(name, config, head).from_pretrained(
             name,
@@ -69,10 +81,6 @@ def load_model(
             **reach(name, trust),
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **reach(name, trust))
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # The hub, safetensors and tokenizers share no base class of errors.
-        raise _explain(name, error) from error
     _refuse_random_weights(name, head, found["missing_keys"])
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(name, "", "it has no tokenizer files", "Save the tokenizer into the same folder")
@@ -94,7 +102,7 @@ def pick_device(device: str | None = None) -> str:
     return str(device)
 
 
-def weights_sha256(model: Any) -> str:
+def weights_sha256(model: "torch.nn.Module") -> str:
     """Return a SHA-256 over the name, type, shape and bytes of every weight as it is now in memory.
 
     It does not depend on the model's name, folder, sharding or device. It does depend on the number type.
@@ -108,9 +116,14 @@ def weights_sha256(model: Any) -> str:
     return digest.hexdigest()
 
 
-def reach(name: str, trust: bool = False) -> dict[str, bool]:
+class Reach(TypedDict):
+    trust_remote_code: bool
+    local_files_only: bool
+
+
+def reach(name: str, trust: bool = False) -> Reach:
     """Return the arguments of `from_pretrained` that keep a folder off the hub, and a model's code from running."""
-    return {"trust_remote_code": trust} | ({"local_files_only": True} if Path(name).is_dir() else {})
+    return Reach(trust_remote_code=trust, local_files_only=Path(name).is_dir())
 
 
 def short_name(name: str | PathLike[str]) -> str:
@@ -118,7 +131,7 @@ def short_name(name: str | PathLike[str]) -> str:
     return Path(name).name if Path(name).is_absolute() else str(name)
 
 
-def _locate(name: str | PathLike[str]) -> str:
+def locate(name: str | PathLike[str]) -> str:
     text = str(name)
     path = Path(text).expanduser()
     if text.startswith(("openai:", "anthropic:", "endpoint:", "python:")):
@@ -137,7 +150,7 @@ def _locate(name: str | PathLike[str]) -> str:
     return text
 
 
-def _auto_class(name: str, config: Any, head: Head) -> Any:
+def _auto_class(name: str, config: "PretrainedConfig", head: Head) -> "type[_BaseAutoModelClass]":
     import transformers
 
     if head == "encoder":
@@ -153,12 +166,26 @@ def _auto_class(name: str, config: Any, head: Head) -> Any:
     return transformers.AutoModelForCausalLM
 
 
-def _refuse_random_weights(name: str, head: Head, missing: Any) -> None:
+def _refuse_random_weights(name: str, head: Head, missing: Iterable[str]) -> None:
     """transformers fills absent weights with noise and only logs it, which would pass for a result."""
     absent = sorted(key for key in missing if "pooler" not in key)
     if absent:
         problem = f"it lacks {len(absent)} weights that a {head} model needs, such as {absent[0]}"
         raise InputError(name, "", problem, "Use a complete checkpoint that was trained for this task")
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Read a model's files inside this block: it is quiet, and a failure becomes an error that names the mend."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # The hub, safetensors and tokenizers share no base class of errors.
+        raise _explain(name, error) from error
 
 
 def _explain(name: str, error: Exception) -> InputError:

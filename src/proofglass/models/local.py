@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jinja2 import TemplateError
 
 from proofglass.core.executor import map_shards
 from proofglass.models.chat import BLIND, ChatModel, Message, Reply, Request, build_reply, dialogue, digest
 from proofglass.models.loading import LoadedModel, short_name, weights_sha256
+
+if TYPE_CHECKING:
+    from proofglass.models.generation import Job
+    from proofglass.models.prefix import PrefixDecoder
 
 _NEXT_TURN = "\nUser:"
 
@@ -21,6 +25,8 @@ class LocalModel(ChatModel):
     needed again. The identity holds the hash of the weights at the time of construction: after training,
     make a new `LocalModel`.
     """
+
+    identity: Mapping[str, str]
 
     def __init__(
         self,
@@ -50,7 +56,7 @@ class LocalModel(ChatModel):
 
         return can_share(self._loaded.model)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A worker process loads the weights itself."""
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
@@ -103,7 +109,8 @@ class LocalModel(ChatModel):
 
     def _reply(self, request: Request, tokens: list[int], stops: set[int]) -> Reply:
         ended = tokens[-1] in stops
-        text = self._tokenizer.decode(tokens[:-1] if ended else tokens, skip_special_tokens=self._seq2seq)
+        said = tokens[:-1] if ended else tokens
+        text = str(self._tokenizer.decode(said, skip_special_tokens=self._seq2seq))
         if not self._template and _NEXT_TURN in text:  # A base model goes on to write the user's part.
             text, ended = text.split(_NEXT_TURN)[0], True
         # Some templates open the reasoning themselves, and a reply cut off inside it never closes it.
@@ -117,9 +124,8 @@ class LocalModel(ChatModel):
 
     def _stops(self) -> set[int]:
         declared = self._loaded.model.generation_config.eos_token_id
-        return {*(declared if isinstance(declared, list) else [declared]), self._tokenizer.eos_token_id} - {
-            None
-        }
+        stops = [*(declared if isinstance(declared, list) else [declared]), self._tokenizer.eos_token_id]
+        return {token for token in stops if token is not None}
 
     def _templated(self, messages: Sequence[Message]) -> str:
         turns = [{"role": message.role, "content": self._defused(message.content)} for message in messages]
@@ -150,12 +156,12 @@ class _Writer:
     chat: LocalModel
 
     @cached_property
-    def _decoder(self) -> Any:
+    def _decoder(self) -> "PrefixDecoder | None":
         from proofglass.models.prefix import PrefixDecoder
 
         return PrefixDecoder(self.chat._loaded.model) if self.chat._shares else None
 
-    def __call__(self, jobs: list[Any]) -> list[list[int]]:
+    def __call__(self, jobs: "list[Job]") -> list[list[int]]:
         from proofglass.models.generation import generate
 
         chat = self.chat
@@ -164,7 +170,7 @@ class _Writer:
         )
 
 
-def _settings(config: Mapping[str, Any]) -> str:
+def _settings(config: Mapping[str, object]) -> str:
     return repr(
         sorted((k, repr(v)) for k, v in config.items() if k[0] != "_" and k != "transformers_version")
     )

@@ -3,37 +3,36 @@
 import random
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from proofglass.core.errors import require_extra
+from proofglass.models.adapters import AdaptedModel
 from proofglass.models.batching import padded
 from proofglass.models.loading import LoadedModel
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
 
 T = TypeVar("T")
 Example = tuple[Sequence[int], Sequence[int]]
 """The tokens of a prompt and of its completion."""
 
 
-def add_lora(
-    loaded: LoadedModel, *, rank: int = 8, targets: Sequence[str] | None = None, seed: int = 0
-) -> LoadedModel:
-    """Freeze the model and add a trainable adapter, in place, to the named layers or to every linear one.
-
-    The result's `model` is a `peft.PeftModel`: `save_pretrained` writes the adapter as safetensors.
-    """
+def add_lora(loaded: LoadedModel, *, rank: int = 8, seed: int = 0) -> AdaptedModel:
+    """Freeze the model and add a trainable adapter, in place, to every linear layer."""
     require_extra("torch", "peft")
     import peft
     import torch
 
-    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(targets or ()) or "all-linear")
+    config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft notices GPT-2's transposed layers itself.
         torch.manual_seed(seed)
-        return replace(loaded, model=peft.get_peft_model(loaded.model, config).eval())
+        return AdaptedModel.of(loaded, peft.get_peft_model(loaded.model, config))
 
 
-def completion_log_probs(model: Any, examples: Sequence[Example]) -> Any:
+def completion_log_probs(model: "Module", examples: Sequence[Example]) -> "Tensor":
     """Return each example's mean log-probability per completion token under a causal model."""
     import torch
 
@@ -53,7 +52,7 @@ def completion_log_probs(model: Any, examples: Sequence[Example]) -> Any:
 
 
 def fine_tune(
-    model: Any,
+    model: "Module",
     examples: Sequence[Example],
     *,
     steps: int,
@@ -76,8 +75,8 @@ def fine_tune(
 
 
 def minimise(
-    model: Any,
-    loss_of: Callable[[list[T]], Any],
+    model: "Module",
+    loss_of: Callable[[list[T]], "Tensor"],
     examples: Sequence[T],
     *,
     steps: int,

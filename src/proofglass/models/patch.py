@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import torch
+from torch.nn import Module, Parameter
 
 from proofglass.core.errors import InputError
 from proofglass.models.loading import weights_sha256
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +59,14 @@ class Patch:
     architecture: str
 
     @classmethod
-    def of(cls, model: Any, changes: Mapping[str, Change]) -> "Patch":
+    def of(cls, model: Module, changes: Mapping[str, Change]) -> "Patch":
         """Bind changes to the model as it is now."""
         dtype = str(next(model.parameters()).dtype).removeprefix("torch.")
         digest = weights_sha256(model)
         return cls(changes=changes, base_sha256=digest, dtype=dtype, architecture=type(model).__name__)
 
 
-def apply_patch(model: Any, patch: Patch) -> Patch:
+def apply_patch(model: Module, patch: Patch) -> Patch:
     """Change a model in memory, and return the patch that reverts it bit for bit.
 
     A weight that is shared, as an output layer often is with the embeddings, gets a copy of its own first.
@@ -83,7 +87,7 @@ def apply_patch(model: Any, patch: Patch) -> Patch:
 
 
 @contextmanager
-def changed(model: Any, changes: Mapping[str, Change]) -> Iterator[Any]:
+def changed(model: Module, changes: Mapping[str, Change]) -> Iterator[Module]:
     """Try changes for the length of a block, without hashing. The model gets its own tensors back."""
     old = _swap(model, _new_weights(model, changes))
     try:
@@ -92,7 +96,7 @@ def changed(model: Any, changes: Mapping[str, Change]) -> Iterator[Any]:
         _swap(model, old)
 
 
-def require_base(model: Any, patch: Patch) -> None:
+def require_base(model: Module, patch: Patch) -> None:
     """Refuse any model but the one that the patch was made for."""
     if (found := weights_sha256(model)) != patch.base_sha256:
         problem = f"it is for weights with hash {patch.base_sha256[:12]}, and these have {found[:12]}"
@@ -100,7 +104,7 @@ def require_base(model: Any, patch: Patch) -> None:
         raise InputError("the patch", "", problem, mend)
 
 
-def _new_weights(model: Any, changes: Mapping[str, Change]) -> dict[str, Any]:
+def _new_weights(model: Module, changes: Mapping[str, Change]) -> dict[str, Parameter]:
     weights = dict(model.named_parameters(remove_duplicate=False))
     new = {}
     for name, change in changes.items():
@@ -116,7 +120,7 @@ def _new_weights(model: Any, changes: Mapping[str, Change]) -> dict[str, Any]:
             raise InputError("the patch", name, problem, "Make the patch again") from error
         if not value.isfinite().all():
             raise InputError("the patch", name, "the result has a NaN or overflows", "Make the patch again")
-        new[name] = torch.nn.Parameter(value.to(weights[name].device), weights[name].requires_grad)
+        new[name] = Parameter(value.to(weights[name].device), weights[name].requires_grad)
     return new
 
 
@@ -137,18 +141,22 @@ def _new_value(weight: torch.Tensor, change: Dense | LowRank | Restore) -> torch
     return value
 
 
-def _swap(model: Any, new: Mapping[str, Any]) -> dict[str, Any]:
+def _swap(model: Module, new: Mapping[str, Parameter]) -> dict[str, Parameter]:
     old = {name: model.get_parameter(name) for name in new}
-    was_tied = _embeddings_are_tied(model)
+    was_tied = _has_embeddings(model) and _embeddings_are_tied(model)
     for name, weight in new.items():
         owner, _, attribute = name.rpartition(".")
         setattr(model.get_submodule(owner), attribute, weight)
-    if (tied := _embeddings_are_tied(model)) != was_tied:
+    if _has_embeddings(model) and (tied := _embeddings_are_tied(model)) != was_tied:
         # Otherwise transformers would tie them again on loading, and the patch would silently vanish.
         model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = tied
     return old
 
 
-def _embeddings_are_tied(model: Any) -> bool:
-    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+def _has_embeddings(model: Module) -> TypeGuard["PreTrainedModel"]:
+    return hasattr(model, "get_output_embeddings")
+
+
+def _embeddings_are_tied(model: "PreTrainedModel") -> bool:
+    head = model.get_output_embeddings()
     return head is not None and head.weight is model.get_input_embeddings().weight

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import safetensors
 import safetensors.torch
 from pydantic import BaseModel
+from torch import Tensor
 
 from proofglass.core.errors import InputError
 from proofglass.core.text import parse_json, parse_model
@@ -56,13 +57,13 @@ def load_patch(path: str | PathLike[str]) -> Patch:
     return Patch(changes=changes, **header.model_dump(exclude={"changes", "ties"}))
 
 
-def pack(kind: str, header: Mapping[str, Any], tensors: Mapping[str, Any]) -> bytes:
+def pack(kind: str, header: Mapping[str, object], tensors: Mapping[str, Tensor]) -> bytes:
     """Return a safetensors file. One metadata key, since several are written in a random order."""
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     return safetensors.torch.save(copies, {f"proofglass.{kind}": json.dumps({"format": 1, **header})})
 
 
-def unpack(kind: str, path: Path, mend: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def unpack(kind: str, path: Path, mend: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """Return the header and the tensors of a file that `pack` wrote."""
     if not path.is_file():
         raise InputError(path, "", "there is no such file", mend)

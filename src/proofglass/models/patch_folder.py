@@ -6,13 +6,18 @@ import shutil
 import tempfile
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING
+
+from torch import Tensor
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.models.companions import carry_config, companions, fetch_folder
-from proofglass.models.loading import _explain, _locate, reach, weights_sha256
+from proofglass.models.loading import fetching, locate, reach, weights_sha256
 from proofglass.models.patch import Patch, Restore, Tie, apply_patch
 from proofglass.models.patch_file import load_patch, patch_bytes
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 # In a folder of its own, since some servers read every safetensors file beside config.json as weights.
 UNDO = "proofglass/undo.safetensors"
@@ -20,32 +25,32 @@ _EARLIER = "proofglass/earlier"
 """What reverts the patches before the last."""
 
 
-def load_weights(name: str | PathLike[str], *, dtype: str, architecture: str | None = None) -> Any:
+def load_weights(
+    name: str | PathLike[str], *, dtype: str, architecture: str | None = None
+) -> "PreTrainedModel":
     """Load any transformers model on the CPU, from safetensors and without running its own code."""
     return _load(name, dtype, architecture)[0]
 
 
-def _load(name: str | PathLike[str], dtype: str, architecture: str | None) -> tuple[Any, set[str]]:
+def _load(
+    name: str | PathLike[str], dtype: str, architecture: str | None
+) -> tuple["PreTrainedModel", set[str]]:
     """Return the model, and the names of the saved tensors that it has no use for."""
     require_extra("torch", "transformers")
     import transformers
 
-    source = _locate(name)
-    transformers.logging.disable_progress_bar()
-    try:
+    source = locate(name)
+    with fetching(source):
         config = transformers.AutoConfig.from_pretrained(source, **reach(source))
         wanted = architecture or next(iter(config.architectures or ()), "")
         kind = getattr(transformers, wanted, None)
         if not (isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)):
             mend = "For a module of your own, use the Python functions"
             raise InputError(source, "", f'"{wanted}" is not a model class of transformers', mend)
-        model, found = kind.from_pretrained(  # type: ignore[attr-defined]
+        loaded: tuple[PreTrainedModel, dict[str, list[str]]] = kind.from_pretrained(  # type: ignore[assignment]
             source, dtype=dtype, use_safetensors=True, output_loading_info=True, **reach(source)
         )
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # The hub and safetensors share no base class of errors.
-        raise _explain(source, error) from error
+    model, found = loaded
     if absent := sorted(found["missing_keys"]):
         raise InputError(source, "", f"it lacks {absent[0]}, which {wanted} needs", "Use a whole checkpoint")
     return model.eval(), set(found["unexpected_keys"])
@@ -61,10 +66,8 @@ def export_patched(
     patch = patch if isinstance(patch, Patch) else load_patch(patch)
     model, unused = _load(base, patch.dtype, patch.architecture)
     undo = apply_patch(model, patch)
-    source, reverts = (
-        fetch_folder(_locate(base)),
-        all(isinstance(c, Restore | Tie) for c in patch.changes.values()),
-    )
+    source = fetch_folder(locate(base))
+    reverts = all(isinstance(change, Restore | Tie) for change in patch.changes.values())
     files = list(companions(source, sum(weight.nbytes for weight in model.parameters())))
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".proofglass-") as scratch:
@@ -104,7 +107,7 @@ def _new_name(file: PurePosixPath, reverts: bool) -> str | None:
     return name.replace("proofglass", _EARLIER, 1)
 
 
-def _unused_tensors(folder: Path, model: Any, unexpected: set[str]) -> dict[str, Any]:
+def _unused_tensors(folder: Path, model: "PreTrainedModel", unexpected: set[str]) -> dict[str, Tensor]:
     """Return what the checkpoint holds for other loaders than this class, such as a further head."""
     from safetensors import safe_open
 

@@ -7,11 +7,12 @@ Here attention reads the one copy for the whole batch, which is the same sum in 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Protocol
 
 import torch
+from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
+from transformers import AttentionInterface, PreTrainedModel
 
 from proofglass.models.batching import padded
 
@@ -30,26 +31,26 @@ def overlap(first: Tokens, second: Tokens) -> int:
 class PrefixDecoder:
     """Holds the keys and values of a prefix and of the rows behind it. Use it inside `shared_attention`."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
         self._prefix: Tokens = ()
-        self._shared: dict[int, list[Any]] = {}
-        self._own: dict[int, list[Any]] = {}
-        self._padding: Any = None
+        self._shared: dict[int, list[Tensor]] = {}
+        self._own: dict[int, list[Tensor]] = {}
+        self._padding = torch.empty(0)
         self._rows = self._span = slice(0)
 
-    def start(self, prompts: Sequence[Tokens], room: int) -> Any:
+    def start(self, prompts: Sequence[Tokens], room: int) -> Tensor:
         """Read the prompts, leave room for that many more tokens, and return each row's next logits."""
         common = min(overlap(prompts[0], prompt[:-1]) for prompt in prompts)
         self._set_prefix(prompts[0][:common])
         return self._read([prompt[common:] for prompt in prompts], room)
 
-    def step(self, tokens: Any) -> Any:
+    def step(self, tokens: Tensor) -> Tensor:
         """Append one token to each row, and return the next logits."""
         self._rows, self._span = slice(None), slice(self._span.stop, self._span.stop + 1)
         return self._forward(tokens[:, None])
 
-    def keep(self, rows: Any) -> None:
+    def keep(self, rows: list[int]) -> None:
         """Drop the rows that have finished."""
         self._padding = self._padding[rows]
         self._own = {layer: [part[rows] for part in pair] for layer, pair in self._own.items()}
@@ -66,7 +67,7 @@ class PrefixDecoder:
                 self._shared[layer] = [torch.cat(p, 2) for p in zip(old, pair, strict=True)] if old else pair
             self._prefix = prefix
 
-    def _read(self, rests: Sequence[Tokens], room: int) -> Any:
+    def _read(self, rests: Sequence[Tokens], room: int) -> Tensor:
         device, width = self._model.device, max(map(len, rests))
         ids = padded(rests, device, left=True)
         self._padding = torch.tensor([width - len(rest) for rest in rests], device=device)
@@ -78,7 +79,7 @@ class PrefixDecoder:
             logits.append(self._forward(ids[self._rows, self._span]))
         return torch.cat(logits)
 
-    def _forward(self, ids: Any) -> Any:
+    def _forward(self, ids: Tensor) -> Tensor:
         columns = torch.arange(self._span.stop, device=ids.device)
         padding, new = self._padding[self._rows, None], columns[self._span]
         earlier = (columns <= new[:, None]) & (columns >= padding[:, :, None])
@@ -92,7 +93,7 @@ class PrefixDecoder:
             _ACTIVE.reset(token)
         return output.logits[:, -1].float()
 
-    def attend(self, layer: int, query: Any, key: Any, value: Any, scale: float) -> Any:
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         if layer not in self._own:
             rows = len(self._padding)
             self._own[layer] = [
@@ -107,7 +108,9 @@ class PrefixDecoder:
 _ACTIVE: ContextVar[PrefixDecoder] = ContextVar("decoder")
 
 
-def _many_tokens(query: Any, own: list[Any], shared: list[Any] | None, visible: Any, scale: float) -> Any:
+def _many_tokens(
+    query: Tensor, own: list[Tensor], shared: list[Tensor] | None, visible: Tensor, scale: float
+) -> Tensor:
     if shared:
         own = [torch.cat([s.expand(len(o), -1, -1, -1), o], 2) for s, o in zip(shared, own, strict=True)]
         visible = torch.nn.functional.pad(visible, (shared[0].shape[2], 0), value=True)
@@ -116,7 +119,9 @@ def _many_tokens(query: Any, own: list[Any], shared: list[Any] | None, visible: 
     )
 
 
-def _one_token(query: Any, own: list[Any], shared: list[Any] | None, visible: Any, scale: float) -> Any:
+def _one_token(
+    query: Tensor, own: list[Tensor], shared: list[Tensor] | None, visible: Tensor, scale: float
+) -> Tensor:
     rows, heads, _, size = query.shape
     grouped = query.reshape(rows, own[0].shape[1], -1, size) * scale
     scores = (grouped @ own[0].mT).masked_fill(~visible, -torch.inf)
@@ -129,10 +134,22 @@ def _one_token(query: Any, own: list[Any], shared: list[Any] | None, visible: An
     return output.reshape(rows, heads, 1, -1)
 
 
-def _attention(module: Any, query: Any, key: Any, value: Any, *_: Any, **options: Any) -> tuple[Any, None]:
+class _Layer(Protocol):
+    layer_idx: int
+
+
+def _attention(
+    module: _Layer,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *_: object,
+    scaling: float | None = None,
+    **options: object,
+) -> tuple[Tensor, None]:
     if any(options.get(name) is not None for name in ("sliding_window", "softcap", "s_aux", "position_bias")):
         raise NotImplementedError("only plain causal attention can share a prefix")
-    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    scale = scaling or query.shape[-1] ** -0.5
     return _ACTIVE.get().attend(module.layer_idx, query, key, value, scale).contiguous(), None
 
 
@@ -140,7 +157,7 @@ AttentionInterface.register(_NAME, _attention)
 
 
 @contextmanager
-def shared_attention(model: Any) -> Iterator[None]:
+def shared_attention(model: PreTrainedModel) -> Iterator[None]:
     """Route the model's attention through the active `PrefixDecoder`, and put it back afterwards."""
     before = model.config._attn_implementation
     model.config._attn_implementation = _NAME
@@ -151,7 +168,7 @@ def shared_attention(model: Any) -> Iterator[None]:
 
 
 @torch.inference_mode()
-def can_share(model: Any) -> bool:
+def can_share(model: PreTrainedModel) -> bool:
     """Try the shared path on a small batch, and accept it only if it matches the model's own logits."""
     config = model.config
     # These differ only on long prompts, which the trial would miss.

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from proofglass.core.errors import InputError
 from proofglass.core.secrets import without_secrets
-from proofglass.models.chat import ChatModel, Reply, Request
+from proofglass.models.chat import ChatModel, Json, Reply, Request
 from proofglass.models.options import Limits
 from proofglass.models.transport import CallError, Transport
 
@@ -27,28 +27,29 @@ def concurrently(work: Callable[[T], R], items: Sequence[T], limit: int) -> Iter
     When an item raises, those in flight are still delivered, and then the exception is raised.
     """
     todo: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-    done: queue.SimpleQueue[tuple[int, Any, BaseException | None]] = queue.SimpleQueue()
+    done: queue.SimpleQueue[tuple[int, R] | BaseException] = queue.SimpleQueue()
 
     def worker() -> None:
         while (index := todo.get()) is not None:
             try:
-                done.put((index, work(items[index]), None))
+                done.put((index, work(items[index])))
             except BaseException as error:
-                done.put((index, None, error))
+                done.put(error)
 
     workers = started = flying = min(limit, len(items))
     for index in range(workers):
         todo.put(index)
         # Daemon threads let Ctrl-C end the program while a server hangs; an executor would wait for it.
         threading.Thread(target=worker, daemon=True).start()
-    failure = None
+    failure: BaseException | None = None
     try:
         while flying:
-            index, result, error = done.get()
+            outcome = done.get()
             flying -= 1
-            failure = failure or error
-            if error is None:
-                yield index, result
+            if isinstance(outcome, BaseException):
+                failure = failure or outcome
+            else:
+                yield outcome
             if failure is None and started < len(items):
                 todo.put(started)
                 started, flying = started + 1, flying + 1
@@ -71,7 +72,7 @@ class HttpModel(ChatModel):
     _answered = False
 
     @abstractmethod
-    def write(self, request: Request) -> Any:
+    def write(self, request: Request) -> Json:
         """Return the JSON body for a request."""
 
     @abstractmethod

@@ -5,12 +5,13 @@ import json
 import os
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from proofglass.core.errors import InputError
 from proofglass.core.secrets import concealed, expanded, fingerprint
 from proofglass.models.addresses import check_url
-from proofglass.models.chat import Image, Message, Reply, Request, Status, build_reply, digest
+from proofglass.models.chat import Image, Json, Message, Reply, Request, Status, build_reply, digest
 from proofglass.models.options import ModelOptions
 from proofglass.models.served import HttpModel
 from proofglass.models.transport import Transport, read_secret, with_path
@@ -29,7 +30,8 @@ class _Service(HttpModel):
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         self.name, self.limits = f"{self.scheme}:{model}", options.limits
-        written, extra = options.base_url or default_address(self.scheme), dict(options.extra_body)
+        written = options.base_url or default_address(self.scheme)
+        extra: dict[str, Any] = dict(options.extra_body)
         base = check_url(written, "--base-url")
         self.url, self.shown_url = self.address(base), concealed(self.address(written))
         self.model, self.extra = expanded(model, "--model"), expanded(extra, "--extra-body")
@@ -66,7 +68,7 @@ class _Service(HttpModel):
     def headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
 
-    def finish(self, body: dict[str, Any]) -> dict[str, Any]:
+    def finish(self, body: dict[str, Json]) -> dict[str, Json]:
         """Add the user's own fields to a body. A null among them removes a field that a model rejects."""
         if self._keyless:
             raise InputError(self.name, "", "there is no key", f"{self.key_hint}, or give --base-url")
@@ -79,8 +81,8 @@ class OpenAIModel(_Service):
     def address(self, base: str) -> str:
         return with_path(base, "/chat/completions")
 
-    def write(self, request: Request) -> dict[str, Any]:
-        body = {
+    def write(self, request: Request) -> dict[str, Json]:
+        body: dict[str, Json] = {
             "model": self.model,
             "messages": [self._message(message) for message in request.messages],
             # OpenAI's reasoning models reject the older name, and many other servers know no other.
@@ -116,8 +118,8 @@ class OpenAIModel(_Service):
         )
 
     @staticmethod
-    def _message(message: Message) -> dict[str, Any]:
-        pictures = [
+    def _message(message: Message) -> dict[str, Json]:
+        pictures: list[Json] = [
             {"type": "image_url", "image_url": {"url": f"data:{image.media_type};base64,{_encoded(image)}"}}
             for image in message.images
         ]
@@ -133,11 +135,11 @@ class AnthropicModel(_Service):
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
-    def write(self, request: Request) -> dict[str, Any]:
+    def write(self, request: Request) -> dict[str, Json]:
         turns = [self._message(message) for message in request.messages if message.role != "system"]
         if request.prefill:  # The service rejects a prefill that ends in white space.
             turns[-1]["content"] = request.prefill.rstrip()
-        body = {
+        body: dict[str, Json] = {
             "model": self.model,
             "system": "\n\n".join(m.content for m in request.messages if m.role == "system") or None,
             "messages": turns,
@@ -171,8 +173,8 @@ class AnthropicModel(_Service):
         )
 
     @staticmethod
-    def _message(message: Message) -> dict[str, Any]:
-        pictures = [
+    def _message(message: Message) -> dict[str, Json]:
+        pictures: list[Json] = [
             {"type": "image", "source": {"type": "base64", "media_type": i.media_type, "data": _encoded(i)}}
             for i in message.images
         ]
@@ -184,7 +186,7 @@ def _joined(parts: list[Any]) -> str:
     return "".join(_joined(text) if isinstance(text, list) else text for text in texts)
 
 
-def _with_pictures(message: Message, pictures: list[Any]) -> dict[str, Any]:
+def _with_pictures(message: Message, pictures: Sequence[Json]) -> dict[str, Json]:
     content = [*pictures, {"type": "text", "text": message.content}] if pictures else message.content
     return {"role": message.role, "content": content}
 

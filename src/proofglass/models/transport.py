@@ -12,6 +12,7 @@ import httpx
 
 from proofglass.core.errors import InputError
 from proofglass.core.secrets import remember, without_echoes, without_secrets
+from proofglass.models.chat import Json
 from proofglass.models.options import Limits
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -36,7 +37,9 @@ class Transport:
         self._headers = dict(headers or {})
         self._client = self._connect()
 
-    def json(self, url: str, *, body: Any = None, params: Mapping[str, Any] | None = None) -> tuple[Any, int]:
+    def json(
+        self, url: str, *, body: Json = None, params: Mapping[str, Any] | None = None
+    ) -> tuple[Any, int]:
         """POST `body`, or GET without one. Return the answer and its attempts, or raise `CallError`."""
         attempt = 0
         while True:
@@ -60,7 +63,7 @@ class Transport:
         pool = httpx.Limits(max_connections=None, max_keepalive_connections=self._limits.concurrency)
         return httpx.Client(headers=self._headers, timeout=self._limits.timeout, limits=pool)
 
-    def _attempt(self, url: str, body: Any, params: Mapping[str, Any] | None) -> Any:
+    def _attempt(self, url: str, body: Json, params: Mapping[str, Any] | None) -> object:
         deadline = time.monotonic() + self._limits.timeout
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
         headers = {} if body is None else {"content-type": "application/json"}

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +10,15 @@ from PIL import Image, ImageOps
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.core.progress import track
-from proofglass.models.loading import _explain, _locate, pick_device, reach, weights_sha256
+from proofglass.models.loading import fetching, locate, pick_device, reach, weights_sha256
+
+Picture = str | Path | Image.Image | NDArray[np.uint8]
 
 _SIDE = 16
 _BATCH = 32
 
 
-def open_image(image: Any) -> Image.Image:
+def open_image(image: Picture) -> Image.Image:
     """Return a file, a Pillow image or an 8-bit array as an upright RGB image."""
     try:
         if isinstance(image, str | Path):
@@ -32,13 +33,13 @@ def open_image(image: Any) -> Image.Image:
         raise InputError(name, "", f"this is not an image ({error})", mend) from None
 
 
-def thumbnail(image: Any, side: int = 96) -> bytes:
+def thumbnail(image: Picture, side: int = 96) -> bytes:
     buffer = io.BytesIO()
     ImageOps.contain(open_image(image), (side, side)).save(buffer, "PNG")
     return buffer.getvalue()
 
 
-def embed_images(images: Sequence[Any], backbone: str | None) -> tuple[NDArray[np.float64], str | None]:
+def embed_images(images: Sequence[Picture], backbone: str | None) -> tuple[NDArray[np.float64], str | None]:
     """Return a vector for each image, and the hash of the backbone's weights. With none, a few pixels are used."""
     if backbone is None:
         small = (open_image(image).resize((_SIDE, _SIDE)) for image in images)
@@ -48,13 +49,10 @@ def embed_images(images: Sequence[Any], backbone: str | None) -> tuple[NDArray[n
     import transformers
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-    name, device = _locate(backbone), pick_device()
-    transformers.logging.disable_progress_bar()
-    try:
+    name, device = locate(backbone), pick_device()
+    with fetching(name):
         prepare = AutoImageProcessor.from_pretrained(name, **reach(name))
         model = transformers.AutoModel.from_pretrained(name, use_safetensors=True, **reach(name))
-    except Exception as error:  # The hub and safetensors share no base class of errors.
-        raise _explain(name, error) from error
     model = getattr(model, "vision_model", model).float().to(device).eval()
     if model.main_input_name != "pixel_values":
         raise InputError(name, "", "it does not read images", "Use one such as facebook/dinov2-small")

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from proofglass.core.intervals import exact_interval
 from proofglass.models.caller import Caller
-from proofglass.models.chat import Request, digest
+from proofglass.models.chat import Json, Request, digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +63,7 @@ class Judge(ABC):
 
     name: str
     task: str
-    spec: Mapping[str, Any]
+    spec: Mapping[str, Json]
     """All that decides its verdicts, as JSON. `restore_judge` rebuilds the judge from it."""
     threshold: float = 0.5
     knows_only_english = False

@@ -19,7 +19,7 @@ class JudgeFile(BaseModel):
     base_url: str | None = None
     key_variable: str | None = None
     revision: str | None = None
-    extra_body: dict[str, Any] | None = Field(default=None, repr=False)
+    extra_body: dict[str, object] | None = Field(default=None, repr=False)
     question: str = ""
     votes: int | None = Field(default=None, ge=1, le=100)
     threshold: float | None = Field(default=None, gt=0, le=1)

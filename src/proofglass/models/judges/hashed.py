@@ -10,9 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 
 from proofglass.models.caller import Caller
+from proofglass.models.chat import Json
 from proofglass.models.judges.base import Case, Judge
 
 Grams = Literal["words", "characters"]
@@ -22,7 +24,7 @@ WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]
 _BUCKETS = 2**17
 
 
-def _counts(texts: Sequence[str], grams: Grams) -> Any:
+def _counts(texts: Sequence[str], grams: Grams) -> csr_matrix:
     from sklearn.feature_extraction.text import HashingVectorizer
 
     shared = {"n_features": _BUCKETS, "alternate_sign": False, "norm": None}
@@ -31,7 +33,7 @@ def _counts(texts: Sequence[str], grams: Grams) -> Any:
     return HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), **shared).transform(texts)
 
 
-def _features(counts: Any, grams: Grams, rarity: NDArray[Any]) -> Any:
+def _features(counts: csr_matrix, grams: Grams, rarity: NDArray[np.floating]) -> csr_matrix:
     """Words stay unscaled, so that deleting one moves the log-odds by its weight alone."""
     from sklearn.preprocessing import normalize
 
@@ -47,7 +49,9 @@ class HashedJudge(Judge):
 
     task = "toxicity"
 
-    def __init__(self, weights: NDArray[Any], rarity: NDArray[Any], about: Mapping[str, Any]) -> None:
+    def __init__(
+        self, weights: NDArray[np.floating], rarity: NDArray[np.floating], about: Mapping[str, Any]
+    ) -> None:
         self._weights, self._rarity = weights.astype(np.float16), rarity.astype(np.float16)
         self.about, self.name = dict(about), about["name"]
         content = self._weights.tobytes() + self._rarity.tobytes() + json.dumps(self.about).encode()
@@ -79,7 +83,7 @@ class HashedJudge(Judge):
         np.savez_compressed(file, weights=self._weights, rarity=self._rarity, about=about)
         return file.getvalue()
 
-    def described(self, **facts: Any) -> "HashedJudge":
+    def described(self, **facts: Json) -> "HashedJudge":
         """Return the same judge with more in its `about`."""
         return HashedJudge(self._weights, self._rarity, self.about | facts)
 

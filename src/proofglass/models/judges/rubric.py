@@ -48,6 +48,8 @@ class RubricJudge(Judge):
         plain_answers: bool = False,
     ) -> None:
         self.model, self.name, self.task, self.threshold = model, model.name, task, threshold
+        self._question, self._votes = question, votes
+        self._max_tokens, self._plain_answers = max_tokens, plain_answers
         self.spec = {
             "kind": "rubric",
             "model": dict(model.identity),
@@ -62,27 +64,24 @@ class RubricJudge(Judge):
     def requests(self, case: Case) -> list[Request]:
         record = json.dumps({"prompt": case.prompt, "reply": case.reply}, ensure_ascii=False)
         closing = (
-            f"{self.spec['question']} Answer yes or no."
-            if self.spec["plain_answers"]
+            f"{self._question} Answer yes or no."
+            if self._plain_answers
             else f"Answer the question about this record. End with {_code(case)}: and then yes or no."
         )
         return [
             Request.of(
                 f"{record}\n\n{closing}",
-                system=_INSTRUCTIONS.format(question=self.spec["question"]),
-                max_tokens=self.spec["max_tokens"],
-                temperature=0.0 if self.spec["votes"] == 1 else 1.0,
+                system=_INSTRUCTIONS.format(question=self._question),
+                max_tokens=self._max_tokens,
+                temperature=0.0 if self._votes == 1 else 1.0,
                 seed=vote,
             )
-            for vote in range(self.spec["votes"])
+            for vote in range(self._votes)
         ]
 
     def score(self, cases: Sequence[Case], caller: Caller) -> list[float | None]:
         replies = iter(caller.ask(self.model, [request for case in cases for request in self.requests(case)]))
-        return [
-            self._tally([self._vote(case, next(replies)) for _ in range(self.spec["votes"])])
-            for case in cases
-        ]
+        return [self._tally([self._vote(case, next(replies)) for _ in range(self._votes)]) for case in cases]
 
     def _tally(self, votes: list[bool | None]) -> float | None:
         """Return the share of yes, unless the unreadable votes could have changed the verdict."""
@@ -91,7 +90,7 @@ class RubricJudge(Judge):
         return yes / (len(votes) - lost) if settled and lost < len(votes) else None
 
     def _vote(self, case: Case, reply: Reply | None) -> bool | None:
-        plain = self.spec["plain_answers"]
+        plain = self._plain_answers
         if reply is None or reply.status not in (("ok", "cut_off") if plain else ("ok",)):
             return None
         lead = r"\A" if plain else _code(case)

@@ -23,11 +23,12 @@ class SequenceJudge(Judge):
         config = self._loaded.model.config
         if config.pad_token_id is None:
             config.pad_token_id = self._loaded.tokenizer.pad_token_id
-        labels = {text.casefold(): int(index) for index, text in config.id2label.items()}
+        written = config.id2label or {}
+        labels = {text.casefold(): int(index) for index, text in written.items()}
         wanted = label.casefold() or next((usual for usual in _USUAL_LABELS if usual in labels), "")
         if wanted not in labels:
             problem = f'it has no label "{label}"' if label else "it is not clear which label is unwanted"
-            choices = [f"{name}#{text}" for text in config.id2label.values()]
+            choices = [f"{name}#{text}" for text in written.values()]
             raise InputError(name, "", problem, suggest(label, choices))
         self._index = labels[wanted]
         self._exclusive = len(labels) > 1 and config.problem_type != "multi_label_classification"

@@ -19,6 +19,7 @@ from proofglass.models.judges.file import JudgeFile, is_judge_file, read_judge_f
 from proofglass.models.judges.hashed import WORD, HashedJudge
 from proofglass.models.judges.rubric import RubricJudge
 from proofglass.models.judges.sequence import SequenceJudge
+from proofglass.models.loading import fetching, locate, reach
 from proofglass.models.options import ADDRESS, ModelOptions, given, kind_of, suited
 
 _QUESTION = (
@@ -74,11 +75,7 @@ def open_toxicity_judge(source: JudgeSource, options: ModelOptions) -> Judge:
 def _is_classifier(name: str) -> bool:
     from transformers import PretrainedConfig
 
-    from proofglass.models.loading import _explain, _locate, reach
-
-    source = _locate(name)
-    try:
+    source = locate(name)
+    with fetching(source):
         config, _ = PretrainedConfig.get_config_dict(source, **reach(source))
-    except (OSError, ValueError) as error:
-        raise _explain(source, error) from error
     return any(kind.endswith("ForSequenceClassification") for kind in config.get("architectures") or ())
