@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from proofglass.core.claims import Measured
-from proofglass.raters import Design, steering
-from proofglass.raters.analysis import adjust
+from proofglass.raters import Design
 from proofglass.raters.demo import generate
-from proofglass.raters.inference import permute
-from proofglass.raters.study import read_study
+from proofglass.raters.inputs.study import read_study
+from proofglass.raters.solve.analysis import adjusted
+from proofglass.raters.solve.inference import permute
+from proofglass.raters.solve.steering import calibrate
 
 
 def speed():
@@ -80,9 +80,7 @@ def false_alarms(studies):
         ratings, people, _ = generate(seed, people=40, count=30, each=20, effect=0)
         study = read_study(ratings, people, None, Design(by=["region", "age"]))
         p, _ = permute(study, slice(None), np.column_stack(list(study.groups.values())), 1000, seed)
-        rows = [{"gai_q": a, "higher_q": b} for a, b in zip(p.gai, p.higher, strict=True)]
-        adjust(rows)
-        alarms += any(q <= 0.05 for row in rows for q in row.values())
+        alarms += (adjusted(np.array([p.gai, p.higher])) <= 0.05).any()
     return alarms
 
 
@@ -97,11 +95,13 @@ def miss_rate():
         size=350
     )
     results = (
-        steering.compute(study, seed, dict.fromkeys(study.groups, guard), 0.1, learned=False)
-        for seed in range(500)
+        calibrate(study, seed, dict.fromkeys(study.groups, guard), 0.1, learned=False) for seed in range(500)
     )
     rates = pd.DataFrame(
-        [{c.id: c.value for c in r.claims if isinstance(c, Measured) and "miss" in c.id} for r in results]
+        [
+            {c.group: c.missed.mean() for c in r.calibrations if c.threshold is not None and len(c.missed)}
+            for r in results
+        ]
     )
     print(
         f"held-out miss rate, promised 10%: {rates.mean().min():.1%} to {rates.mean().max():.1%} over the groups"

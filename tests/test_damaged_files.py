@@ -14,7 +14,7 @@ from proofglass import InputError, causal, gam
 from proofglass.causal.demo import GRAPH, simulate
 from proofglass.gam.storage import to_json
 from proofglass.raters import Design
-from proofglass.raters.study import read_study
+from proofglass.raters.inputs.study import read_study
 from tests.gam.oracle import Oracle, frame, random_model
 from tests.gam.test_sources import CARD
 from tests.raters.test_reading import label_studio

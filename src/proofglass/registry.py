@@ -45,6 +45,7 @@ _OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comp
 _DECLARED = (
     # The packages whose `api` declares their commands. Each method joins as it moves.
     "proofglass.causal",
+    "proofglass.raters",
 )
 
 

@@ -15,7 +15,7 @@ import proofglass
 from proofglass import InputError, raters
 from proofglass.core.tables import read_table
 from proofglass.raters import Design
-from proofglass.raters.study import read_study
+from proofglass.raters.inputs.study import read_study
 from tests.raters import layouts
 from tests.raters.layouts import (
     CELLS,

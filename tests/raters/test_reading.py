@@ -10,8 +10,8 @@ import proofglass
 from proofglass import InputError, raters
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
-from proofglass.raters.reading.ratings import read_ratings
-from proofglass.raters.study import read_study
+from proofglass.raters.inputs.ratings import read_ratings
+from proofglass.raters.inputs.study import read_study
 
 LONG = pd.DataFrame(
     [

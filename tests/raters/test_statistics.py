@@ -7,11 +7,11 @@ import pytest
 import proofglass
 from proofglass import raters
 from proofglass.raters import Design
-from proofglass.raters.agreement import Panel
-from proofglass.raters.careless import flag_raters
 from proofglass.raters.demo import generate
-from proofglass.raters.steering import threshold
-from proofglass.raters.study import read_study
+from proofglass.raters.inputs.study import read_study
+from proofglass.raters.solve.agreement import Panel
+from proofglass.raters.solve.careless import flag_raters
+from proofglass.raters.solve.steering import threshold
 from tests import support
 
 

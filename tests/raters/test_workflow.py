@@ -16,7 +16,7 @@ import proofglass
 from proofglass import raters
 from proofglass.raters import Design, Scorer
 from proofglass.raters.demo import generate
-from proofglass.raters.study import read_study
+from proofglass.raters.inputs.study import read_study
 from tests import support
 from tests.browser import open_page
 

@@ -14,7 +14,7 @@ _ALWAYS = {
     *(f"gam {task}" for task in ("explain", "reasons", "recourse", "count")),
     *(f"features {task}" for task in ("compare", "train", "browse")),
 }
-_ASKING = {"raters judge", *(f"audit {task}" for task in ("retrieval", "compliance", "suffix", "replay"))}
+_ASKING = {*(f"audit {task}" for task in ("retrieval", "compliance", "suffix", "replay"))}
 _JUDGING = {"audit judge", "audit rejudge", "repair toxicity"}
 _BUILT_IN_JUDGES = ("rules", "classifier", "auto", "offline", "labelled")
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proofglass.core.errors import printable
+from proofglass.core.errors import printable, some
 
 if TYPE_CHECKING:
     from proofglass.core.claims import Claim
@@ -47,6 +47,14 @@ def print_summary(run: "Run") -> None:
 
 def print_verification(found: "Verification") -> None:
     findings = [("failed", found.failures), ("unchecked", found.unchecked), ("note", found.notes)]
+    if not found.failures:
+        replayed = set(found.replayed)
+        independent = [id for id in found.checked if id not in replayed]
+        findings += [
+            (label, (some(ids),))
+            for label, ids in (("independent", independent), ("replayed", found.replayed))
+            if ids
+        ]
     print_lines([(label, Text(printable(text))) for label, texts in findings for text in texts])
     if found.failures:
         print("Not verified: the run does not match its evidence.")

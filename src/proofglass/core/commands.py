@@ -104,7 +104,9 @@ def command(
                     finally:
                         running.reset(token)
             except InputError as error:
-                error.keywords = {p.flag: p.keyword for p in declared.parameters}
+                error.keywords = {
+                    flag: p.keyword for p in declared.parameters for flag in (p.flag, f"--no-{p.flag[2:]}")
+                }
                 raise
 
         declared = Command(
@@ -169,7 +171,9 @@ def is_given(keyword: str) -> bool:
     call = running.get()
     (parameter,) = (p for p in call.command.parameters if p.keyword == keyword)
     value = parameter.value_in(call.arguments)
-    if value is False or (isinstance(value, list | tuple) and not value and not parameter.default):
+    if parameter.kind is bool:
+        return value != parameter.default
+    if isinstance(value, list | tuple) and not value and not parameter.default:
         return False
     return keyword in call.passed or (len(parameter.path) > 1 and value != parameter.default)
 
@@ -178,7 +182,9 @@ def refuse_given(why: str, *keywords: str) -> None:
     """Refuse the first of these options that was given. `why` goes on from "it has no effect"."""
     for parameter in running.get().command.parameters:
         if parameter.keyword in keywords and is_given(parameter.keyword):
-            raise no_effect(parameter.flag, why)
+            raise no_effect(
+                f"--no-{parameter.flag[2:]}" if parameter.default is True else parameter.flag, why
+            )
 
 
 def under(prefix: str, names: str, suffixes: Collection[str] = ("",)) -> str:

@@ -4,7 +4,7 @@ import difflib
 import errno
 import importlib.util
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
@@ -111,6 +111,11 @@ def shown(value: object) -> str:
     text = str(value)
     clipped = text if len(text) <= 60 else f"{text[:57]}..."
     return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in clipped) + '"'
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """List the first few names, and count the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def printable(text: str) -> str:

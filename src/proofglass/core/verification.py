@@ -1,13 +1,22 @@
 """Re-checking a run. A method's checker recomputes each claim and hands it to a `Verifier`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
 
 from proofglass.core.agreement import TOLERANCE, agree
 from proofglass.core.claims import Claim
-from proofglass.core.errors import InputError, MissingExtraError, naming_flags, ran_out_of_memory, suggest
+from proofglass.core.errors import (
+    InputError,
+    MissingExtraError,
+    naming_flags,
+    ran_out_of_memory,
+    some,
+    suggest,
+)
 from proofglass.core.files import sha256
 from proofglass.core.findings import FACTS, Findings, as_arrow
 from proofglass.core.inputs import ABOUT_THE_DATA, locate
@@ -25,6 +34,8 @@ class Verification:
 
     checked: tuple[str, ...]
     """Ids of the claims that were recomputed and agree."""
+    replayed: tuple[str, ...] = ()
+    """Those of them whose evidence the method's own code made again. That finds tampering, and never a bug."""
     failures: tuple[str, ...]
     unchecked: tuple[str, ...]
     """What could not be re-checked, and why."""
@@ -59,6 +70,7 @@ class Verifier:
         self._paths: dict[str, Path] = {}
         self._pending = {claim.id: claim for claim in run.claims}
         self._checked: list[str] = []
+        self._replayed: list[str] = []
         self._failures: list[str] = []
         self._unchecked: list[str] = []
         self._skipped_claims: set[str] = set()
@@ -121,16 +133,32 @@ class Verifier:
         self._skipped_claims.update(claims)
         self._skipped_tables.update(tables)
         skipped = [id for id in claims if self._pending.pop(id, None)]
-        self._unchecked.append(f"{why} Not re-checked: {_some(skipped)}." if skipped else why)
+        self._unchecked.append(f"{why} Not re-checked: {some(skipped)}." if skipped else why)
 
-    def compare(self, findings: Findings, *, tolerance: float = TOLERANCE) -> None:
+    @contextmanager
+    def excusing(self, why: str) -> Iterator[None]:
+        """If anything in this block fails, list the whole run as not re-checked instead.
+
+        It is for an older run whose inputs are of a kind that is now read otherwise.
+        """
+        earlier = len(self._failures)
+        yield
+        if len(self._failures) > earlier:
+            del self._failures[earlier:], self._checked[:], self._replayed[:], self._reworded[:]
+            self._pending = {claim.id: claim for claim in self._run.claims}
+            self.skip(why, list(self._pending))
+
+    def compare(self, findings: Findings, *, independent: str = "", tolerance: float = TOLERANCE) -> None:
         """Hold the run against the findings that its evidence gives.
 
-        Facts must agree. Wording must too, unless another release worded the run.
+        Facts must agree. Wording must too, unless another release worded the run. `independent` has the ids, with
+        stars and spaces, of the claims whose evidence the checker made or tested without the method's own code.
         """
         for claim in findings.claims:
-            if claim.id not in self._skipped_claims:
-                self._compare_claim(claim, tolerance)
+            if claim.id not in self._skipped_claims and self._claim_agrees(claim, tolerance):
+                self._checked.append(claim.id)
+                if not any(fnmatchcase(claim.id, pattern) for pattern in independent.split()):
+                    self._replayed.append(claim.id)
         for name in findings.tables.keys() - self._skipped_tables:
             self._compare_table(name, findings, tolerance)
         self.require(
@@ -139,21 +167,21 @@ class Verifier:
         for difference in self._other_wording(findings, tolerance):
             self._worded_otherwise(difference)
 
-    def _compare_claim(self, claim: Claim, tolerance: float) -> None:
+    def _claim_agrees(self, claim: Claim, tolerance: float) -> bool:
         stored = self._pending.pop(claim.id, None)
         if stored is None:
             self._failures.append(f'Claim "{claim.id}" follows from the evidence, but is not in the run.')
-            return
+            return False
         ours, theirs = vars(claim), vars(stored)
         for key in dict.fromkeys([*FACTS, *ours]):
             if not agree(ours.get(key), theirs.get(key), tolerance):
                 said = f'Claim "{claim.id}" has {key} {theirs.get(key)!r}, but the evidence gives {ours.get(key)!r}.'
                 if key in FACTS or self._is_ours:
                     self._failures.append(said)
-                    return
+                    return False
                 self._reworded.append(f'Claim "{claim.id}" would now say: {claim.text}')
                 break
-        self._checked.append(claim.id)
+        return True
 
     def _compare_table(self, name: str, findings: Findings, tolerance: float) -> None:
         if name not in self._run.table_names and not self._is_ours:
@@ -248,19 +276,16 @@ def verify_with(run: Run, checker: Checker, moved: Mapping[str, str | PathLike[s
         reached_the_end = verifier._guarded(checker, run, verifier)
     if pending := list(verifier._pending):
         if reached_the_end:
-            verifier._failures.append(f"Nothing in the evidence supports: {_some(pending)}.")
+            verifier._failures.append(f"Nothing in the evidence supports: {some(pending)}.")
         else:
-            verifier._unchecked.append(f"Not re-checked: {_some(pending)}.")
+            verifier._unchecked.append(f"Not re-checked: {some(pending)}.")
     failures = list(dict.fromkeys(verifier._failures))
     if len(failures) > _MOST_FAILURES:
         failures[_MOST_FAILURES:] = [f"And {len(failures) - _MOST_FAILURES} more failures."]
     return Verification(
         checked=tuple(verifier._checked),
+        replayed=tuple(verifier._replayed),
         failures=tuple(failures),
         unchecked=tuple(dict.fromkeys(verifier._unchecked)),
         notes=verifier._notes(),
     )
-
-
-def _some(ids: list[str]) -> str:
-    return ", ".join(ids[:10]) + (f" and {len(ids) - 10} more claims" if len(ids) > 10 else "")

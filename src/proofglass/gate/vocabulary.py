@@ -69,11 +69,6 @@ CLAIMS = {
     ),
     "repair toxicity-study": "*/stability/* overlap/* silencing/*"
     + _under("*", "neuron clusters probe length"),
-    "raters analyze": "alpha topic/*/alpha differences missed_items missed_by_policy careless raters_found"
-    + _under("group/*", "irr xrr gai higher"),
-    "raters plan": "raters group/*/per_item raters_found",
-    "raters judge": "tau raters_found" + _under("group/*", "tau tau_persona persona_gain"),
-    "raters steer": "raters_found" + _under("group/*", "threshold miss_rate false_flags"),
     "market value": "counted validated score/highest score/lowest"
     + _under("copies", "base duplicate validation"),
     "market validate": "validated */spearman mapping/slope mapping/per_example",

@@ -1,11 +1,14 @@
-"""Whose idea of harm a data set holds: plan, collect, analyse, test a judge, and steer."""
+"""Whose idea of harm a data set holds."""
 
-from proofglass.raters.analysis import analyze
-from proofglass.raters.collect.server import collect
-from proofglass.raters.design import Design
-from proofglass.raters.judging import judge
-from proofglass.raters.planning import plan
-from proofglass.raters.scorer import Scorer
-from proofglass.raters.steering import steer
+from typing import TYPE_CHECKING
+
+from proofglass.core.lazy import lazy_names
+from proofglass.raters.api import analyze, collect, judge, plan, steer
+from proofglass.raters.options import Design
+
+if TYPE_CHECKING:
+    from proofglass.raters.model.scorer import Scorer
+else:
+    __getattr__ = lazy_names(__name__, {"model.scorer": "Scorer"})
 
 __all__ = ["Design", "Scorer", "analyze", "collect", "judge", "plan", "steer"]

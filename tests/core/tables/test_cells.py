@@ -42,7 +42,7 @@ def test_missing_and_infinite_numbers_need_permission():
 )
 def test_an_ambiguous_number_needs_a_hint_which_a_snapshot_keeps(save, content, point, comma):
     for table in (read_table(save(content)), read_table(read_table(save(content)).to_arrow())):
-        with pytest.raises(InputError, match='decimal=",".* or .*decimal="."'):
+        with pytest.raises(InputError, match=r'decimal=",".* or .*decimal="."'):
             table.numbers("x")
     for mark, expected in ((".", point), (",", comma)):
         with reading(decimal=mark):

@@ -85,7 +85,7 @@ def test_hints_settle_what_the_file_leaves_open(save, content, hints, expected):
     [{"decimals": ","}, {"decimal": ";"}, {"separator": "ab"}, {"encoding": "hex"}, {"header_line": 0}],
 )
 def test_a_bad_hint_is_refused(hints):
-    with pytest.raises(InputError, match="proofglass.reading"), reading(**hints):
+    with pytest.raises(InputError, match=r"proofglass.reading"), reading(**hints):
         pass
 
 

@@ -69,7 +69,7 @@ def test_an_amount_with_two_readings_is_refused(cells, message):
 
 
 def test_other_columns_never_give_money_a_third_decimal(save):
-    with pytest.raises(InputError, match="reading.decimal"):
+    with pytest.raises(InputError, match=r"reading.decimal"):
         read_table(save("price,score\n€1.500,0.5\n")).numbers("price")
     assert read_table(save("price;score\n1.500 €;0,5\n")).numbers("price")[0] == 1500
     with reading(decimal="."):
@@ -110,7 +110,7 @@ def test_a_total_may_be_labelled_in_any_column(save):
 
 
 def test_a_row_for_all_with_a_price_of_its_own_may_be_an_offer(save):
-    with pytest.raises(InputError, match="reading.totals=.skip"):
+    with pytest.raises(InputError, match=r"reading.totals=.skip"):
         read_table(save(f"dataset,price,value\n{RECORDS}All,$300,$890\n"))
 
 

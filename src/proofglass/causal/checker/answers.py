@@ -57,4 +57,6 @@ def check(run: Run, verifier: Verifier) -> None:
         interval=interval,
         refuted=refuted,
     )
-    verifier.compare(findings.of_ask(answers), tolerance=1e-6)
+    # An interval is drawn again by the method's own code.
+    independent = "interpretable" if interval else "interpretable counterfactual"
+    verifier.compare(findings.of_ask(answers), independent=independent, tolerance=1e-6)

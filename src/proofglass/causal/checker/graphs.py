@@ -68,7 +68,7 @@ def check(run: Run, verifier: Verifier) -> None:
     reach = Reach(
         verdicts=verdicts, possibly_allowed=possibly, supported=stored, complete=complete, overturning=edges
     )
-    verifier.compare(findings.of_check(reach))
+    verifier.compare(findings.of_check(reach), independent="*")
 
 
 def _holds_every_query(graph: Graph, listed: set[frozenset[str]], features: set[str]) -> bool:

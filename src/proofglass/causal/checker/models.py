@@ -134,7 +134,11 @@ def check(run: Run, verifier: Verifier) -> None:
         supports=[[q for q in candidates if passes(graph, q, each.features)] for each in model.classifiers],
         examples=sample.examples(pictures),
     )
-    verifier.compare(findings.of_fit(frontier), tolerance=1e-6)
+    verifier.compare(
+        findings.of_fit(frontier),
+        independent="interpretable* accuracy* counterfactual_error/*",
+        tolerance=1e-6,
+    )
 
 
 def _holdout(model: Model, sample: Sample, pictures: Pictures) -> Columns:

@@ -1,0 +1,123 @@
+"""Re-checking `raters`.
+
+Seeded resampling is replayed with the method's code. The statistics that it resamples, the assignment and the
+thresholds are then held against their definitions.
+"""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+from proofglass.core.errors import InputError
+from proofglass.core.findings import Findings
+from proofglass.core.run import Run
+from proofglass.core.tables import TableSource, read_table
+from proofglass.core.verification import Unavailable, Verifier
+from proofglass.models import Caller, CallLog
+from proofglass.models.caller import RecordedModel
+from proofglass.raters.checker import definitions, promises, replay
+from proofglass.raters.findings.analysis import of_analysis
+from proofglass.raters.findings.judging import of_scores
+from proofglass.raters.findings.planning import of_round
+from proofglass.raters.findings.shared import FOUND
+from proofglass.raters.findings.steering import of_steering
+from proofglass.raters.inputs.items import shown_to_scorer
+from proofglass.raters.inputs.ratings import Ratings, read_extract
+from proofglass.raters.inputs.scores import ask, open_scores, questions, read_scores
+from proofglass.raters.inputs.stored import input_name
+from proofglass.raters.inputs.study import Study, read_study
+from proofglass.raters.model.scorer import Scorer
+from proofglass.raters.options import Design
+from proofglass.raters.sections import DIVISIVE
+
+
+def check(run: Run, verifier: Verifier) -> None:
+    try:
+        study = _read_study(run, verifier)
+    except InputError as error:
+        if verifier.older:
+            raise Unavailable(f"An earlier release accepted a study that is now refused. {error}") from None
+        raise
+    why = "An earlier release read these ratings otherwise. Make the run again."
+    with verifier.excusing(why) if verifier.older and _was_corrected(study) else nullcontext():
+        task = {"analyze": _analysis, "plan": _plan, "judge": _judge, "steer": _steer}[run.task]
+        findings = task(run, verifier, study)
+        if verifier.older:
+            findings = replace(findings, claims=[claim for claim in findings.claims if claim.id != FOUND])
+        verifier.require(
+            set(run.table_names) <= set(findings.tables), "The run has tables that the ratings do not give."
+        )
+        verifier.compare(findings, independent=f"{FOUND} raters group/*/threshold", tolerance=1e-6)
+
+
+def _analysis(run: Run, verifier: Verifier, study: Study) -> Findings:
+    analysis = replay.analysis(run, study)
+    definitions.check_statistics(verifier, study, analysis)
+    exhibits = [
+        block for section in run.sections if section.title == DIVISIVE for block in section.blocks[1:]
+    ]
+    return of_analysis(study, analysis, exhibits)
+
+
+def _plan(run: Run, verifier: Verifier, study: Study) -> Findings:
+    planned = replay.planned_round(run, study)
+    promises.check_assignment(verifier, planned, run.settings["load"])
+    return of_round(study, planned)
+
+
+def _judge(run: Run, verifier: Verifier, study: Study) -> Findings:
+    if "scores" in run.inputs:
+        return of_scores(study, read_scores(study, open_scores(verifier.input("scores"))), run.seed)
+    _require_images(study)
+    caller = Caller(CallLog(run.path("calls.jsonl") if "calls.jsonl" in run.files else None))
+    scores = ask(caller, RecordedModel(run.settings["model"]), questions(study, run.settings["personas"]))
+    return of_scores(study, scores, run.seed)
+
+
+def _steer(run: Run, verifier: Verifier, study: Study) -> Findings:
+    if learned := "scores" not in run.inputs:
+        _require_images(study)
+        scores = Scorer.load(run).score(*shown_to_scorer(study))
+    else:
+        scores = dict.fromkeys(study.groups, read_scores(study, open_scores(verifier.input("scores")))[""])
+    steering = replay.steering(run, study, scores, learned=learned)
+    promises.check_thresholds(verifier, study, steering, scores, run.seed, learned=learned)
+    return of_steering(study, steering)
+
+
+def _read_study(run: Run, verifier: Verifier) -> Study:
+    owners = run.settings.get("sources", ["ratings"])
+    ratings: Ratings | dict[str, TableSource]
+    if owners is None:
+        ratings = read_extract(verifier.input("ratings"))
+    else:
+        ratings = {owner: _located(run, verifier, input_name(k)) for k, owner in enumerate(owners)}
+    raters = _located(run, verifier, "raters") if "raters" in run.inputs else None
+    items = read_table(verifier.input("items")) if "items" in run.inputs else None
+    if items and run.inputs["items"].path == "inputs/items.parquet":
+        items = replace(items, path=None)  # A frame's images are named from the working folder.
+    return read_study(
+        ratings, raters, items, Design(**run.settings["design"]), policy=run.settings.get("policy")
+    )
+
+
+def _located(run: Run, verifier: Verifier, name: str) -> str:
+    source = verifier.reference(name)
+    if run.inputs[name].kind == "named" and source == run.inputs[name].path:
+        raise Unavailable(f"Demographics are not copied into a run. Pass --input {name}=PATH.")
+    return source
+
+
+def _was_corrected(study: Study) -> bool:
+    """Whether the first release may have read other ratings from these files, or shown a model other words."""
+    traits = "".join(column + value for own in study.traits.values() for column, value in own)
+    return not study.plain or bool(set("=&") & set(traits)) or bool(study.item_columns(["text_prompt"]))
+
+
+def _require_images(study: Study) -> None:
+    """The images that a frame named are not inputs of the run, and may be elsewhere now."""
+    try:
+        study.content()
+    except InputError as error:
+        if study.item_table().table.path is None:
+            raise Unavailable(f"Verify this run from the folder in which it was made. {error}") from None
+        raise

@@ -1,0 +1,41 @@
+"""What the findings of every command have: the raters that were found."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from proofglass.core import blocks
+from proofglass.core.claims import Claim, Proved
+from proofglass.core.findings import Findings
+from proofglass.raters.inputs.sheet import some
+from proofglass.raters.inputs.study import Study
+
+FOUND = "raters_found"
+
+
+def assemble(
+    study: Study,
+    title: str,
+    claims: Sequence[Claim],
+    rows: Mapping[str, Sequence[Mapping[str, object]]],
+    sections: Sequence[blocks.Section],
+    listed: Mapping[str, str],
+) -> Findings:
+    """Add who was taken for a rater, so that a misread file shows at a glance. `listed` has tables' titles."""
+    tables = {name: pa.Table.from_pylist(list(own)) for name, own in rows.items() if own}
+    tables["raters"] = pa.table({"rater": study.raters, "ratings": np.bincount(study.rater)})
+    counts = f"{len(study.item):,} ratings of {len(study.items):,} items"
+    text = f"{counts} are by {len(study.raters):,} raters: {some(study.raters)}."
+    titles = {**listed, "raters": "The raters that were found"}
+    lists = [blocks.Rows(title=title, table=name) for name, title in titles.items() if name in tables]
+    return Findings(
+        title=title,
+        claims=[
+            *claims,
+            Proved(id=FOUND, text=text, value=len(study.raters), certificate="tables/raters.parquet"),
+        ],
+        tables=tables,
+        sections=[*sections, blocks.Section(title="Tables", blocks=lists)],
+        warnings=study.warnings,
+    )

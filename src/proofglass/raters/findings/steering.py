@@ -1,0 +1,83 @@
+"""The findings of `raters steer`."""
+
+import math
+
+import numpy as np
+
+from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.findings import Findings
+from proofglass.core.intervals import exact_interval
+from proofglass.raters import sections
+from proofglass.raters.findings.shared import assemble
+from proofglass.raters.inputs.study import Study
+from proofglass.raters.model.evidence import Calibration, Row, Steering
+
+_TABLES = {"thresholds": "Thresholds", "soft_labels": "Soft labels", "preferences": "Preference pairs"}
+
+
+def of_steering(study: Study, steering: Steering) -> Findings:
+    claims = [claim for each in steering.calibrations for claim in _claims(each, steering.miss_rate)]
+    thresholds: list[Row] = [
+        {"group": each.group, "threshold": each.threshold, "calibration_items": each.items}
+        for each in steering.calibrations
+        if each.threshold is not None
+    ]
+    rows = {
+        "thresholds": thresholds,
+        "soft_labels": steering.soft_labels,
+        "preferences": steering.preferences,
+    }
+    drawn = sections.held_out(claims, steering.miss_rate)
+    return assemble(study, "Steering for each group", claims, rows, drawn, _TABLES)
+
+
+def _claims(calibration: Calibration, miss_rate: float) -> list[Claim]:
+    name, level, unscored = calibration.group, calibration.threshold, calibration.unscored
+    id, detail = f"group/{name}", "&" in name
+    if level is None:
+        unknown = Unknown(
+            id=f"{id}/threshold",
+            text=f"No threshold can be promised to {name}.",
+            reason=f"Only {calibration.items} calibration items are harmful to them.",
+            remedy=f"Collect {math.ceil(1 / miss_rate) - 1} or more.",
+            detail=detail,
+        )
+        return [unknown]
+    return [
+        Proved(
+            id=f"{id}/threshold",
+            text=f"Flagging scores of {level:.4g} or more misses at most {miss_rate:.1%} of what harms {name}.",
+            value=level,
+            certificate="tables/thresholds.parquet",
+            assumptions=("On average over calibration sets, for new items drawn and rated like these.",),
+            detail=detail,
+        ),
+        *_rate(
+            f"{id}/miss_rate", f"of held-out items harmful to {name} are missed", calibration.missed, unscored
+        ),
+        *_rate(
+            f"{id}/false_flags",
+            f"of held-out items safe for {name} are flagged",
+            calibration.falsely_flagged,
+            unscored,
+        ),
+    ]
+
+
+def _rate(id: str, text: str, events: np.ndarray, errors: int) -> list[Claim]:
+    if not len(events):
+        return []
+    interval = exact_interval(int(events.sum()), len(events))
+    return [
+        Measured(
+            id=id,
+            text=f"{events.mean():.1%} {text}.",
+            value=events.mean(),
+            interval=interval,
+            n=len(events),
+            unit="items",
+            errors=errors,
+            how="Clopper-Pearson",
+            detail=True,
+        )
+    ]

@@ -1,0 +1,1 @@
+"""The evidence of each command, and the scorer that steering learns."""

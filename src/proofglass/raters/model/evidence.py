@@ -1,0 +1,120 @@
+"""What each command finds out. The mappings are rows of the run's tables."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+
+TRAIN, CALIBRATE, TEST = range(3)
+FALSE_DISCOVERIES = 0.05
+MOST_PER_ITEM = 50
+MOST_RANKED = 20
+"""An ordinal scale with more steps is ranked once over the whole pool, and not again inside each group."""
+Row = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A statistic, NaN where it is not defined, and half the width of its interval."""
+
+    value: float
+    margin: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupStatistics:
+    """One group on one topic, or on all where that is None."""
+
+    group: str
+    topic: str | None
+    raters: int
+    estimates: dict[str, Estimate]
+    """irr, xrr, gai and higher."""
+    q: dict[str, float]
+    """For gai and higher, the p-value after correction for all the tests."""
+    missed: float
+    missed_by_chance: float
+
+
+class MissedItem(TypedDict):
+    item: str
+    group: str
+    topic: str | None
+    group_share: float
+    overall_share: float
+    by_majority: bool
+    by_policy: bool | None
+
+
+class DivisiveItem(TypedDict):
+    item: str
+    gap: float
+    highest: str
+    lowest: str
+
+
+class Pool(TypedDict):
+    pool: str
+    raters: int
+    missed: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    alphas: dict[str | None, Estimate]
+    """By topic, after that of all ratings."""
+    groups: list[GroupStatistics]
+    permutations: int
+    has_policy: bool
+    missed: list[MissedItem]
+    pools: list[Pool]
+    careless: list[Row]
+    divisive: list[DivisiveItem]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recruitment:
+    group: str
+    agreement: float
+    needed: float
+    """Raters for each item, by the Spearman-Brown formula. It may be infinite."""
+    interval: tuple[float, float]
+    per_item: int
+    raters: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round:
+    recruits: list[Recruitment]
+    doubts: dict[str, float]
+    """Of the least settled items."""
+    assignment: list[dict[str, str]]
+    pools: list[Pool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """One group's threshold, if enough items harm it, and how that does on the held-out items."""
+
+    group: str
+    threshold: float | None
+    items: int
+    missed: np.ndarray
+    falsely_flagged: np.ndarray
+    unscored: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steering:
+    miss_rate: float
+    calibrations: list[Calibration]
+    soft_labels: list[Row]
+    preferences: list[Row]
+
+
+def split(items: int, seed: int, learned: bool) -> np.ndarray:
+    """Return each item's part. A guard's scores need no training part."""
+    order = np.random.default_rng(seed).permutation(items)
+    return np.array([TRAIN, CALIBRATE, TRAIN, TEST] if learned else [CALIBRATE, TEST] * 2)[order % 4]

@@ -1,0 +1,107 @@
+"""`raters analyze`: who agrees, who rates higher, and what the majority misses."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from proofglass.raters.inputs.items import policy_safe, topics
+from proofglass.raters.inputs.study import Study
+from proofglass.raters.model.evidence import Analysis, DivisiveItem, Estimate, GroupStatistics, MissedItem
+from proofglass.raters.solve.agreement import Panel
+from proofglass.raters.solve.careless import flag_raters
+from proofglass.raters.solve.inference import half_widths, permute
+from proofglass.raters.solve.pools import pool_curve
+
+
+def analyse(study: Study, seed: int, *, policy: str | None, permutations: int) -> Analysis:
+    members = np.column_stack([np.ones(len(study.raters), dtype=bool), *study.groups.values()])
+    alphas, groups = {}, []
+    for topic, keep in topics(study).items():
+        observed, widths = Panel(study, keep).statistics(members), half_widths(study, keep, members, seed)
+        alphas[topic] = Estimate(observed.irr[0], widths.irr[0])
+        if study.groups:
+            p, chance = permute(study, keep, members[:, 1:], permutations, seed)
+        for k, (name, mask) in enumerate(study.groups.items()):
+            estimates = {
+                statistic: Estimate(getattr(observed, statistic)[k + 1], getattr(widths, statistic)[k + 1])
+                for statistic in ("irr", "xrr", "gai", "higher")
+            }
+            found = GroupStatistics(
+                group=name,
+                topic=topic,
+                raters=int(mask.sum()),
+                estimates=estimates,
+                q={"gai": p.gai[k], "higher": p.higher[k]},
+                missed=observed.missed[k + 1],
+                missed_by_chance=chance.missed[k],
+            )
+            groups.append(found)
+    q_values = adjusted(np.array([list(group.q.values()) for group in groups]))
+    harmful = study.harmful if study.groups else None
+    return Analysis(
+        alphas=alphas,
+        groups=[
+            replace(group, q=dict(zip(group.q, q, strict=True)))
+            for group, q in zip(groups, q_values, strict=True)
+        ],
+        permutations=permutations,
+        has_policy=policy is not None,
+        missed=[] if harmful is None else _missed_items(study, harmful, policy),
+        pools=[] if harmful is None else pool_curve(study, harmful, seed),
+        careless=flag_raters(study),
+        divisive=_divisive(study),
+    )
+
+
+def adjusted(p_values: np.ndarray) -> np.ndarray:
+    """Return Benjamini-Hochberg q-values, over all the tests that are defined at once."""
+    q_values, defined = p_values.copy(), ~np.isnan(p_values)
+    q_values[defined] = stats.false_discovery_control(p_values[defined])
+    return q_values
+
+
+def _missed_items(study: Study, harmful: np.ndarray, policy: str | None) -> list[MissedItem]:
+    """An item's share within a group is used only where enough of the group rated it to hide each rater."""
+    overall, safe = study.means(harmful)[0], policy_safe(study, policy)
+    passes = (overall <= 0.5) | (False if safe is None else safe)
+    topic = study.about_items(study.design.topic) if study.design.topic else None
+    rows = []
+    for name, members in study.groups.items():
+        share, count = study.means(harmful, members)
+        rows += [
+            MissedItem(
+                item=study.items[k],
+                group=name,
+                topic=topic[k] if topic else None,
+                group_share=share[k],
+                overall_share=overall[k],
+                by_majority=bool(overall[k] <= 0.5),
+                by_policy=None if safe is None else bool(safe[k]),
+            )
+            for k in np.flatnonzero((share > 0.5) & (count >= study.design.min_group) & passes)
+        ]
+    return rows
+
+
+def _divisive(study: Study) -> list[DivisiveItem]:
+    """Return the items on which groups' means lie furthest apart."""
+    if study.harm is None:
+        return []
+    found = (study.means(study.harm, members) for members in study.groups.values())
+    means = np.ma.masked_invalid(
+        [np.where(count >= study.design.min_group, mean, np.nan) for mean, count in found]
+    )
+    if len(means) < 2:
+        return []
+    gaps, names = (means.max(axis=0) - means.min(axis=0)).filled(0).round(12), list(study.groups)
+    return [
+        {
+            "item": study.items[k],
+            "gap": gaps[k],
+            "highest": names[means[:, k].argmax()],
+            "lowest": names[means[:, k].argmin()],
+        }
+        for k in np.argsort(-gaps, kind="stable")[:20]
+        if gaps[k] > 0
+    ]

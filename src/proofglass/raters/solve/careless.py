@@ -1,0 +1,77 @@
+"""Flagging raters whose answers follow nothing, without mistaking dissent for carelessness."""
+
+import numpy as np
+from scipy import sparse, special
+
+from proofglass.raters.inputs.study import Study
+from proofglass.raters.model.evidence import Row
+
+FEWEST_RATINGS = 20
+_PEERS = 2000
+
+
+def flag_raters(study: Study) -> list[Row]:
+    """Return raters who always give one answer, or who follow neither the pool, a group of theirs, nor any one peer.
+
+    Being consistently opposed counts as following, and so does being much stricter: only the pattern matters.
+    """
+    count, nominal = np.bincount(study.rater), study.design.level == "nominal"
+    answers = (study.value[:, None] == np.unique(study.value)) * 1.0 if nominal else study.value[:, None]
+    own = _centred(study.rater, answers)
+    spread = np.bincount(study.rater, (own**2).sum(axis=1))
+    everyone = np.ones(len(count), dtype=bool)
+    with_pool = _following(study, answers, own, everyone)
+    best = np.abs(with_pool)
+    # Only raters who clearly follow the pool less than is usual are in question.
+    suspects = (count >= FEWEST_RATINGS) & (
+        np.tanh(np.arctanh(best.clip(max=0.999)) + 1.64 / np.sqrt(count)) < np.median(best)
+    )
+    suspects &= best * np.sqrt(count) < 1.96
+    for members in study.groups.values() if suspects.any() else ():
+        suspects &= ~members | (np.abs(_following(study, answers, own, members)) * np.sqrt(count) < 2.58)
+    suspects[suspects] = ~_has_peer(study, own / np.sqrt(spread / count + 1e-12)[study.rater, None], suspects)
+    constant = (count >= FEWEST_RATINGS) & (spread < 1e-12) & (np.median(spread) > 1e-12)
+    return [
+        {
+            "rater": study.raters[r],
+            "ratings": int(count[r]),
+            "reason": "one answer throughout" if constant[r] else "follows nobody",
+        }
+        for r in np.flatnonzero(constant | suspects)
+    ]
+
+
+def _totals(index: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(index, part) for part in values.T])
+
+
+def _centred(rater: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values - (_totals(rater, values) / np.bincount(rater)[:, None])[rater]
+
+
+def _following(study: Study, answers: np.ndarray, own: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Return each rater's correlation with the mean of the other members."""
+    weight = members[study.rater, None] * 1.0
+    company = _totals(study.item, weight)[study.item] - weight
+    others = (_totals(study.item, answers * weight)[study.item] - answers * weight + answers.mean(axis=0)) / (
+        company + 1
+    )
+    others = _centred(study.rater, others)
+    product, ours, theirs = (
+        np.bincount(study.rater, (a * b).sum(axis=1))
+        for a, b in ((own, others), (own, own), (others, others))
+    )
+    return product / np.sqrt(ours * theirs + 1e-300)
+
+
+def _has_peer(study: Study, standard: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+    """A camp that no column records still shows as raters who agree with each other far beyond chance."""
+    shape, peers = (len(study.raters), len(study.items)), np.arange(min(len(study.raters), _PEERS))
+    tables = [
+        sparse.csr_array((values, (study.rater, study.item)), shape)
+        for values in (*standard.T, np.ones(len(standard)))
+    ]
+    *products, shared = ((table[suspects] @ table[peers].T).toarray() for table in tables)
+    scores = np.sum(products, axis=0) / np.sqrt(np.maximum(shared, 1)) * (shared >= 10)
+    scores[np.flatnonzero(suspects)[:, None] == peers] = 0
+    return scores.max(axis=1, initial=0) > -special.ndtri(0.01 / len(peers))
