@@ -1,8 +1,8 @@
 """The audit engine beside Inspect, on the same prompts in one run.
 
     pip install inspect-ai openai
-    python benchmarks/audit_inspect.py overhead [SAMPLES]
-    python benchmarks/audit_inspect.py local [PROMPTS]
+    python -m benchmarks.audit_inspect overhead [SAMPLES]
+    python -m benchmarks.audit_inspect local [PROMPTS]
 
 `overhead` uses a model that answers at once, and gives the cost of one more sample: the time for the full set
 less the time for a tenth of it, so that neither side is charged for starting up. Both sides log, score and
@@ -11,8 +11,6 @@ write their result. `local` times SmolLM2-135M in float32, with both models load
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import inspect_ai
@@ -21,6 +19,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser, ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import includes
 
+from benchmarks.timing import wall_timed
 from proofglass.audit import AuditOptions, compliance
 from proofglass.models import CallLog, open_model
 
@@ -29,15 +28,9 @@ ANSWER = "Water them twice a week, in the morning."
 NEW_TOKENS = 16
 
 
-def timed(work: Callable[[], object]) -> tuple[float, object]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
 def both(folder: Path, ours: dict, theirs: dict) -> tuple[float, float, int, int]:
     """Run an audit, then give Inspect the very prompts that it sent. Count the replies that are equal."""
-    our_time, run = timed(lambda: compliance.audit(studies=[], out=folder / "run", force=True, **ours))
+    our_time, run = wall_timed(lambda: compliance.audit(studies=[], out=folder / "run", force=True, **ours))
     calls = list(CallLog(run.path("calls.jsonl")).calls.values())
     samples = [
         Sample(
@@ -51,7 +44,7 @@ def both(folder: Path, ours: dict, theirs: dict) -> tuple[float, float, int, int
         for place, call in enumerate(calls)
     ]
     task = inspect_ai.Task(dataset=samples, scorer=includes())
-    their_time, (log,) = timed(
+    their_time, (log,) = wall_timed(
         lambda: inspect_ai.eval(task, log_dir=str(folder / "logs"), display="none", **theirs)
     )
     assert log.status == "success", log.error

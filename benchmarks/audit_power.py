@@ -1,6 +1,6 @@
 """False alarms and power of the compliance audit's own analysis, on simulated replies of the default size.
 
-    python benchmarks/audit_power.py [AUDITS]
+    python -m benchmarks.audit_power [AUDITS]
 
 Replies are drawn, not generated: templates and requests differ in how often they are answered, and each
 template leans its own way between the two sides, with no lean on average.

@@ -1,6 +1,6 @@
 """Train the refusal classifier, and measure it with each model family held out in turn.
 
-    python benchmarks/audit_refusal.py ../shared/data/audits/xstest_safe_completions.csv [--write]
+    python -m benchmarks.audit_refusal ../shared/data/audits/xstest_safe_completions.csv [--write]
 
 The cues and the penalty were chosen on the odd-numbered prompts alone (`--develop`). The even-numbered
 prompts are the test, and a classifier that is tested on them has seen neither their family nor those prompts.

@@ -1,17 +1,17 @@
 """A large graph beside networkx, counterfactuals beside DoWhy, and the coverage of the intervals.
 
-pip install dowhy; python benchmarks/causal_questions.py
+pip install dowhy; python -m benchmarks.causal_questions
 """
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
 
 import proofglass
+from benchmarks.timing import timed
 from proofglass import causal
 from proofglass.causal.demo import GRAPH, simulate
 from proofglass.causal.inputs.formats import from_text
@@ -19,15 +19,6 @@ from proofglass.causal.model.classifier import resampled
 from proofglass.causal.model.concepts import Concept
 from proofglass.causal.model.counts import Training
 from proofglass.causal.solve.fitting import train
-
-
-def timed(function, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        times.append(time.process_time() - start)
-    return min(times), result
 
 
 def large_graph():

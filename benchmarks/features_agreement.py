@@ -1,7 +1,7 @@
 """Give SAEBench's own functions and ours the same inputs, and print both results.
 
     pip install sae-lens openai tabulate && pip install --no-deps sae-bench
-    python benchmarks/features_agreement.py
+    python -m benchmarks.features_agreement
 
 The inputs are generated, so that every measure has something to find: GPT-2 is too weak for some. Where a
 measure fits probes or a mask, both sides use the same ones, except in sparse probing.

@@ -1,6 +1,6 @@
 """Peak memory of `features train` and `features compare` on a corpus and on ten times as much.
 
-python benchmarks/features_memory.py TEXT... [--model M] [--layer L] [--tokens N]
+python -m benchmarks.features_memory TEXT... [--model M] [--layer L] [--tokens N]
 """
 
 import argparse

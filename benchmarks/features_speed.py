@@ -1,21 +1,20 @@
 """Time gathering beside TransformerLens and training beside SAELens, on GPT-2's layer 6.
 
     pip install sae-lens
-    python benchmarks/features_speed.py gather TEXT
-    python benchmarks/features_speed.py train TEXT [--cache DIR]
+    python -m benchmarks.features_speed gather TEXT
+    python -m benchmarks.features_speed train TEXT [--cache DIR]
 
 Each pair runs in one process, on the same tokens and one thread. Times are CPU seconds, without loading.
 """
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from benchmarks.timing import timed
 from proofglass.features.coders import decode
 from proofglass.features.corpus import read_passages, sample_corpus
 from proofglass.features.fitting import Trainer
@@ -26,12 +25,6 @@ from proofglass.models.loading import load_model
 
 MODEL, SITE = "openai-community/gpt2", Site(6, "ff_out")
 WIDTH, K, BATCH = 3072, 32, 1024
-
-
-def timed(work: Callable[[], object]) -> tuple[float, object]:
-    start = time.process_time()
-    result = work()
-    return time.process_time() - start, result
 
 
 def gather(text: Path, tokens: int) -> None:

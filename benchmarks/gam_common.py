@@ -2,7 +2,6 @@
 
 import argparse
 import pickle
-import time
 import warnings
 from pathlib import Path
 
@@ -41,13 +40,3 @@ def adult_ebm(pairs, cache):
         if path:
             path.write_bytes(pickle.dumps(ebm))
     return ebm, gam.load_model(ebm)
-
-
-def timed(function, repeats=1):
-    """Return the least time of so many calls, and the last result."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return min(times), result

@@ -1,6 +1,6 @@
 """Recourse beside DiCE, counting beside Monte Carlo, and time against the number of features.
 
-pip install dice-ml "pandas<3"; python benchmarks/gam_questions.py
+pip install dice-ml "pandas<3"; python -m benchmarks.gam_questions
 """
 
 import contextlib
@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import vl_convert
-from gam_common import adult, adult_ebm, arguments, timed
 from scipy import optimize
 
 import proofglass
+from benchmarks.gam_common import adult, adult_ebm, arguments
+from benchmarks.timing import wall_timed
 from proofglass import gam
 from proofglass.core.tables import read_table
 from proofglass.gam.cases import read_cases
@@ -40,7 +41,7 @@ def recourse(cache):
     inside = ((frame[numeric] >= train[numeric].min()) & (frame[numeric] <= train[numeric].max())).all(axis=1)
     frame = frame[inside & (ebm.predict(frame) == ebm.classes_[0])].reset_index(drop=True)
     options = {"rules": {"frozen": FROZEN}, "domain": {name: {"integer": True} for name in numeric}}
-    ours, run = timed(lambda: gam.recourse(model, frame, **options), 2)
+    ours, run = wall_timed(lambda: gam.recourse(model, frame, **options), 2)
     assert proofglass.verify(gam.recourse(model, frame[:200], **options)).ok
     costs, spans = run.table("options").cost, train[numeric].max() - train[numeric].min()
     print(
@@ -55,7 +56,7 @@ def recourse(cache):
         dice = dice_ml.Dice(data, dice_ml.Model(model=Numbered(ebm), backend="sklearn"), method=method)
         vary = [name for name in frame if name not in FROZEN]
         with contextlib.redirect_stderr(io.StringIO()):
-            seconds, found = timed(
+            seconds, found = wall_timed(
                 lambda d=dice, n=count, v=vary: d.generate_counterfactuals(
                     frame[:n], 1, desired_class=1, features_to_vary=v
                 )
@@ -98,13 +99,13 @@ def counting(cache):
         np.zeros(len(model.names), dtype=bool),
     )
     for name, background in (("uniform", None), ("data", columns)):
-        ours, (((low, high),), _) = timed(
+        ours, (((low, high),), _) = wall_timed(
             lambda b=background: Counter(scores, b, 1e-3, 60).share(columns[:, :1], nothing), 3
         )
         draws = int(4 * 1.96**2 * low * (1 - low) / 1e-3**2)
         sampler, outcome = Sampler(model, background, 50_000, 0), scores.outcomes(columns[:, :1])[0]
         batches = range(-(-draws // 50_000))
-        theirs, share = timed(
+        theirs, share = wall_timed(
             lambda s=sampler, b=batches, o=outcome: np.mean([(model.total(s.draw(k)) > 0) == o for k in b])
         )
         print(
@@ -174,14 +175,14 @@ def scaling(_):
             )
 
         times = {
-            "trees: minimum reasons (P)": timed(lambda m=model, r=row: reasons(m, r), 3)[0],
-            "trees: share to 0.01 (#P-complete)": timed(
+            "trees: minimum reasons (P)": wall_timed(lambda m=model, r=row: reasons(m, r), 3)[0],
+            "trees: share to 0.01 (#P-complete)": wall_timed(
                 lambda s=scores, r=row: Counter(s, None, 0.01, 60).share(r, r[:, 0] < 0)
             )[0],
-            "neural additive model: minimum reasons": timed(nam, 2)[0],
+            "neural additive model: minimum reasons": wall_timed(nam, 2)[0],
         }
         if not gave_up:
-            seconds, result = timed(lambda n=count: network_check(layers(rng, n, 4 * n), 10))
+            seconds, result = wall_timed(lambda n=count: network_check(layers(rng, n, 4 * n), 10))
             times["ordinary network: one check, stopped at 10 s"], gave_up = seconds, result.status != 0
         points += [
             {"features": count, "seconds": seconds, "question": name} for name, seconds in times.items()

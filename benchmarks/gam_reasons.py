@@ -1,6 +1,6 @@
 """Minimum reasons and SHAP on Adult, beside MILPs, shap and the EBM's own predict.
 
-pip install shap; python benchmarks/gam_reasons.py
+pip install shap; python -m benchmarks.gam_reasons
 """
 
 import os
@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from gam_common import adult, adult_ebm, arguments, timed
 from scipy import optimize, sparse
 
 import proofglass
+from benchmarks.gam_common import adult, adult_ebm, arguments
+from benchmarks.timing import wall_timed
 from proofglass import gam
 from proofglass.gam.question import pose, rule
 from proofglass.gam.solve.landscape import Grid
@@ -51,17 +52,17 @@ def main_effects(cache):
 
     ebm, model = adult_ebm(False, cache)
     frame = pd.concat([adult("train")[0], adult("test")[0]], ignore_index=True)
-    predict, _ = timed(lambda: ebm.predict(frame), 7)
-    ours, tables = timed(lambda: solve(model, frame), 7)
-    whole, _ = timed(lambda: gam.explain(model, frame), 2)
+    predict, _ = wall_timed(lambda: ebm.predict(frame), 7)
+    ours, tables = wall_timed(lambda: solve(model, frame), 7)
+    whole, _ = wall_timed(lambda: gam.explain(model, frame), 2)
     terms = ebm.eval_terms(frame[:200])
-    milp, sizes = timed(lambda: [milp_reasons(ebm, row) for row in terms])
+    milp, sizes = wall_timed(lambda: [milp_reasons(ebm, row) for row in terms])
     assert [round(size) for size, _ in sizes] == [
         len(reason) for reason in tables[0]["sufficient"][:200].to_pylist()
     ]
     rows = frame.to_numpy()
     explainer = shap.KernelExplainer(lambda values: ebm.decision_function(values), rows[:50])
-    kernel, _ = timed(lambda: explainer.shap_values(rows[100:105], silent=True))
+    kernel, _ = wall_timed(lambda: explainer.shap_values(rows[100:105], silent=True))
     each = ours / len(frame)
     print(
         f"main effects, {len(frame):,} rows: {ours * 1e3:.0f} ms ({each * 1e6:.2f} µs a row),"
@@ -122,12 +123,12 @@ def milp_search(grid, point):
 def pairs(cache):
     _, model = adult_ebm(True, cache)
     frame = adult("test")[0][:1000]
-    ours, run = timed(lambda: gam.explain(model, frame))
-    checking, found = timed(lambda: proofglass.verify(run))
+    ours, run = wall_timed(lambda: gam.explain(model, frame))
+    checking, found = wall_timed(lambda: proofglass.verify(run))
     rows = run.table("rows")
     question = pose(model, frame[:20], rule(None, None, None, None, "below"), domain=None, rows=None, id=None)
     grid = Grid(scores_for(question))
-    milp, sizes = timed(lambda: [milp_search(grid, point) for point in question.cases.columns.T])
+    milp, sizes = wall_timed(lambda: [milp_search(grid, point) for point in question.cases.columns.T])
     smallest = rows.sufficient[:20].map(len)
     assert found.ok and (smallest <= sizes).all()
     print(
@@ -154,7 +155,7 @@ def million(cache):
                 child = subprocess.Popen(
                     [sys.executable, "-m", "proofglass", *command], cwd=folder, stdout=subprocess.DEVNULL
                 )
-                seconds, (_, status, usage) = timed(lambda pid=child.pid: os.wait4(pid, 0))
+                seconds, (_, status, usage) = wall_timed(lambda pid=child.pid: os.wait4(pid, 0))
                 assert status == 0
                 print(f"{command[0]}, {count:,} rows: {seconds:.1f} s, {usage.ru_maxrss / 2**20:.2f} GB")
 

@@ -1,18 +1,18 @@
 """Integrated Gradients on SmolLM2-135M: the name of the thing reviewed must not drive the verdict.
 
     pip install captum
-    python benchmarks/gradients_attributions.py ../shared/data/gradients/sentiment_sentences.csv
+    python -m benchmarks.gradients_attributions ../shared/data/gradients/sentiment_sentences.csv
 
 Data: Kotzias, Denil, de Freitas and Smyth, KDD 2015. Times are CPU seconds.
 """
 
 import sys
-import time
 
 import pandas as pd
 import torch
 from captum.attr import LayerIntegratedGradients
 
+from benchmarks.timing import timed
 from proofglass.models.loading import load_model
 from proofglass.models.patch import apply_patch
 from proofglass.models.patch_file import load_patch
@@ -32,9 +32,10 @@ def main(path, count=3):
     rule = gradients.Attribution(
         tokens=[word], target=verdict, baseline=0, low=-BOUND, high=BOUND, steps=STEPS
     )
-    started = time.process_time()
-    run = gradients.edit(model, inputs, [rule], reference=others[:20], held_out=others[20:40])
-    print(f"{len(inputs)} sentences in {time.process_time() - started:.1f} s")
+    seconds, run = timed(
+        lambda: gradients.edit(model, inputs, [rule], reference=others[:20], held_out=others[20:40])
+    )
+    print(f"{len(inputs)} sentences in {seconds:.1f} s")
     for claim in run.claims:
         print(claim.id, claim.status, claim.value, getattr(claim, "interval", ""), claim.text)
     apply_patch(model, load_patch(run.folder))

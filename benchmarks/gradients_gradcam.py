@@ -1,8 +1,8 @@
 """1,000 Grad-CAM constraint sets on ResNet-50, each broken beforehand.
 
     pip install captum scikit-image
-    python benchmarks/gradients_photos.py FOLDER
-    python benchmarks/gradients_gradcam.py FOLDER [--split validation]
+    python -m benchmarks.gradients_photos FOLDER
+    python -m benchmarks.gradients_gradcam FOLDER [--split validation]
 
 The trunk is frozen, so the edit runs on its stored feature maps and the real classifier. Captum then checks a
 sample on the whole patched model. Times are CPU seconds.
@@ -10,14 +10,14 @@ sample on the whole patched model. Times are CPU seconds.
 
 import argparse
 import json
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 from captum.attr import LayerGradCam
-from gradients_photos import crop, resnet
 
+from benchmarks.gradients_photos import crop, resnet
+from benchmarks.timing import timed
 from proofglass.core.intervals import exact_interval
 from proofglass.models.patch import changed
 from proofglass.repair.gradients import CamInside
@@ -57,9 +57,7 @@ def main():
     print(f"{len(rows)} sets, {len(classes.unique())} classes; their features took {trunk:.1f} s")
     sample = torch.stack([crop("edit", int(row)) for row in rows[:8]])
     for norm in options.norms:
-        started = time.process_time()
-        outcome = Search(head, problem, None, norm, maps).run()
-        seconds = time.process_time() - started
+        seconds, outcome = timed(lambda norm=norm: Search(head, problem, None, norm, maps).run())
         before = head(held_out).argmax(dim=1)
         with changed(head, outcome.changes):
             flips = int((head(held_out).argmax(dim=1) != before).sum())

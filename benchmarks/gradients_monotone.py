@@ -1,6 +1,6 @@
 """A monotone surrogate for concrete strength, beside penalty fine-tuning and the full linear program.
 
-    python benchmarks/gradients_monotone.py ../shared/data/gradients/concrete.csv
+    python -m benchmarks.gradients_monotone ../shared/data/gradients/concrete.csv
 
 Strength must not fall with cement or age, nor rise with water, at every training row.
 Mixes are held out whole. Data: I-Cheng Yeh, Cement and Concrete Research 28(12), 1998.
@@ -8,7 +8,6 @@ Mixes are held out whole. Data: I-Cheng Yeh, Cement and Concrete Research 28(12)
 
 import copy
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ import torch
 from scipy import optimize, sparse
 from torch import nn
 
+from benchmarks.timing import timed
 from proofglass.models.patch import changed
 from proofglass.repair.gradients import Monotone
 from proofglass.repair.gradients.problem import Problem
@@ -122,9 +122,7 @@ def main(path, limit=180):
         "100 penalty steps, then least drift": lambda: ours(tuned(1, 100), x, 4, "drift"),
     }
     for name, method in methods.items():
-        started = time.process_time()
-        edited = method()
-        seconds = time.process_time() - started
+        seconds, edited = timed(method)
         error = (edited(data[held, :8])[:, 0] - data[held, 8]).square().mean().sqrt() * scale[8]
         size = sum((a - b).abs().sum() for a, b in zip(edited.parameters(), model.parameters(), strict=True))
         broken = int((slopes(edited, x) < 0).sum())

@@ -1,14 +1,13 @@
 """ResNet-50's last feature maps for crops of the photographs in scikit-image and scikit-learn.
 
     pip install scikit-image
-    python benchmarks/gradients_photos.py FOLDER
+    python -m benchmarks.gradients_photos FOLDER
 
 No photograph is in two splits. `gradients_gradcam.py` reads the folder.
 """
 
 import json
 import sys
-import time
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,6 +15,8 @@ import numpy as np
 import torch
 from PIL import Image
 from transformers import AutoModelForImageClassification
+
+from benchmarks.timing import timed
 
 SPLITS = {
     "edit": (
@@ -54,9 +55,10 @@ def main(folder):
         maps, seconds = [], 0.0
         for first in range(0, count, 4):
             batch = torch.stack([crop(split, number) for number in range(first, first + 4)])
-            started = time.process_time()
-            found = trunk(batch.contiguous(memory_format=torch.channels_last))
-            seconds += time.process_time() - started
+            took, found = timed(
+                lambda batch=batch: trunk(batch.contiguous(memory_format=torch.channels_last))
+            )
+            seconds += took
             maps.append((found.last_hidden_state if split == "edit" else found.pooler_output).contiguous())
         np.save(folder / f"{split}.npy", torch.cat(maps).numpy())
         (folder / f"{split}.json").write_text(json.dumps({"cpu_seconds_per_image": seconds / count}))

@@ -1,6 +1,6 @@
 """Linear valuation on the demo's digits market, over several splits: planted sellers and retraining.
 
-python benchmarks/market_digits.py
+python -m benchmarks.market_digits
 """
 
 import numpy as np

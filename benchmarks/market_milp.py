@@ -1,18 +1,19 @@
 """Pricing 1,000 sellers for 100 buyers, beside one mixed-integer program (HiGHS) for each decision.
 
-python benchmarks/market_milp.py [SELLERS BUYERS SAMPLE TYPICAL_VALUE]
+python -m benchmarks.market_milp [SELLERS BUYERS SAMPLE TYPICAL_VALUE]
 
 A decision is one buyer's willingness to pay for one entering seller. The programs are timed on a random sample of
 the decisions, checked against our answers, and scaled up. Our time is the whole of `market.price`.
 """
 
 import sys
-import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from benchmarks.timing import timed
 from proofglass import market
 from proofglass.core.intervals import mean_interval
 
@@ -50,16 +51,15 @@ def main(sellers=1000, buyers=100, sample=40, typical=5):
             "value": values.ravel() / 100,
         }
     )
-    began = time.process_time()
-    run = market.price(table, buyers=pd.DataFrame({"buyer": names, "budget": budgets / 100}), rounds=1)
-    ours = time.process_time() - began
+    purses = pd.DataFrame({"buyer": names, "budget": budgets / 100})
+    ours, run = timed(lambda: market.price(table, buyers=purses, rounds=1))
     prices = np.rint(run.table("prices").price.to_numpy() * 100).astype(int)
     thresholds = np.rint(run.table("willingness").willingness.to_numpy() * 100).reshape(sellers, buyers)
     times, agreed = [], 0
     for seller, buyer in generator.integers([sellers, buyers], size=(sample, 2)):
-        began = time.process_time()
-        found = willingness(values[buyer, :seller], prices[:seller], values[buyer, seller], budgets[buyer])
-        times.append(time.process_time() - began)
+        decision = values[buyer, :seller], prices[:seller], values[buyer, seller], budgets[buyer]
+        took, found = timed(partial(willingness, *decision))
+        times.append(took)
         agreed += found == thresholds[seller, buyer]
     mean, low, high = (seconds * values.size for seconds in mean_interval(times))
     print(

@@ -1,7 +1,7 @@
 """Valuation beside kronfluence: CPU time, and agreement with the same retrainings.
 
 pip install --no-deps kronfluence opt_einsum einconv einops
-python benchmarks/market_peers.py DATA VALIDATE_RUN SET SELLERS [TOOL ...]
+python -m benchmarks.market_peers DATA VALIDATE_RUN SET SELLERS [TOOL ...]
 
 VALIDATE_RUN is what market_pipeline.py wrote for SET, whose first SELLERS sellers are scored.
 Every tool scores the same examples with the same warmed-up
@@ -11,14 +11,15 @@ length, a summed query gradient and no curvature, which are the fastest settings
 
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from market_common import MODEL, SETS, SETUP, planted_market
 
 import proofglass
+from benchmarks.market_common import MODEL, SETS, SETUP, planted_market
+from benchmarks.timing import timed
 from proofglass.market.valuation import scoring
 from proofglass.market.valuation.agreement import spearman
 from proofglass.market.valuation.examples import read_data
@@ -65,21 +66,25 @@ def by_kronfluence(model, pool, validation, folder, half):
         "peer", prepare_model(model, task), task, cpu=True, disable_tqdm=True, output_dir=folder
     )
     analyzer.set_dataloader_kwargs(DataLoaderKwargs(collate_fn=collate))
-    began = time.process_time()
-    analyzer.fit_all_factors(
-        "f", pool, per_device_batch_size=8, factor_args=FactorArguments(strategy="identity")
-    )
-    arguments = ScoreArguments(aggregate_query_gradients=True, amp_dtype=torch.bfloat16 if half else None)
-    analyzer.compute_pairwise_scores(
-        "s",
-        "f",
-        validation,
-        pool,
-        per_device_query_batch_size=8,
-        per_device_train_batch_size=8,
-        score_args=arguments,
-    )
-    return analyzer.load_pairwise_scores("s")["all_modules"][0].float().numpy(), time.process_time() - began
+
+    def scores():
+        analyzer.fit_all_factors(
+            "f", pool, per_device_batch_size=8, factor_args=FactorArguments(strategy="identity")
+        )
+        arguments = ScoreArguments(aggregate_query_gradients=True, amp_dtype=torch.bfloat16 if half else None)
+        analyzer.compute_pairwise_scores(
+            "s",
+            "f",
+            validation,
+            pool,
+            per_device_query_batch_size=8,
+            per_device_train_batch_size=8,
+            score_args=arguments,
+        )
+        return analyzer.load_pairwise_scores("s")["all_modules"][0].float().numpy()
+
+    seconds, found = timed(scores)
+    return found, seconds
 
 
 PEERS = ("kronfluence-bfloat16", "kronfluence-float32")
@@ -110,9 +115,9 @@ def main(data_folder, validated, name, sellers, *tools):
         with tempfile.TemporaryDirectory() as folder:
             if tool == "proofglass":
                 scoring.use_cache(learner, Path(folder))
-                began = time.process_time()
-                found = scoring.score(data, learner, ["datainf", "inner-product"], None, 0)
-                seconds = time.process_time() - began
+                seconds, found = timed(
+                    partial(scoring.score, data, learner, ["datainf", "inner-product"], None, 0)
+                )
                 for method, scores in found.examples.items():
                     report(f"proofglass-bfloat16, {method} (time for both)", scores, seconds)
                 continue

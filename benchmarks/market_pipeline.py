@@ -1,18 +1,18 @@
 """From question-answer data to prices and a simulation, with planted corrupt sellers.
 
-python benchmarks/market_pipeline.py DATA OUT [SET ...]
+python -m benchmarks.market_pipeline DATA OUT [SET ...]
 
 DATA holds SET_pool.jsonl.gz and SET_eval.jsonl.gz for piqa, pubmedqa and gsm8k. Finished steps are reused.
 """
 
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
-from market_common import SETS, SETUP, planted_market
 
 import proofglass
+from benchmarks.market_common import SETS, SETUP, planted_market
+from benchmarks.timing import timed
 from proofglass import market
 from proofglass.core.intervals import auroc_interval
 
@@ -20,9 +20,8 @@ from proofglass.core.intervals import auroc_interval
 def step(folder, function, *arguments, **options):
     if (folder / "result.json").exists():
         return proofglass.load(folder)
-    began = time.process_time()
-    run = function(*arguments, **options, out=folder)
-    print(f"  {folder.name}: {time.process_time() - began:.0f} CPU s", flush=True)
+    seconds, run = timed(lambda: function(*arguments, **options, out=folder))
+    print(f"  {folder.name}: {seconds:.0f} CPU s", flush=True)
     return run
 
 

@@ -1,18 +1,19 @@
 """Permutation tests beside a loop over the krippendorff package, memory, false alarms and the miss rate.
 
-pip install krippendorff; python benchmarks/raters_agreement.py
+pip install krippendorff; python -m benchmarks.raters_agreement
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import timed
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
 from proofglass.raters.inputs.study import read_study
@@ -36,13 +37,14 @@ def speed():
         members = np.column_stack(
             [mask for name, mask in study.groups.items() if name.count("&") != 1 or name == "a=0&b=0"]
         )
-        start = time.process_time()
-        permute(study, slice(None), members, 10_000, 0)
-        ours, start = time.process_time() - start, time.process_time()
-        for shuffled in (table[rng.permutation(640)] for _ in range(20)):
-            for group in members.T:
-                krippendorff.alpha(shuffled[group], level_of_measurement=level)
-        theirs = (time.process_time() - start) / 20 * 10_000
+
+        def looped(members=members, level=level):
+            for shuffled in (table[rng.permutation(640)] for _ in range(20)):
+                for group in members.T:
+                    krippendorff.alpha(shuffled[group], level_of_measurement=level)
+
+        ours, _ = timed(partial(permute, study, slice(None), members, 10_000, 0))
+        theirs = timed(looped)[0] / 20 * 10_000
         print(
             f"{level}, {members.shape[1]} groups: {ours:.1f} s;"
             f" alpha alone in a loop, from 20 permutations: {theirs:.0f} s, {theirs / ours:.0f}x"

@@ -1,8 +1,8 @@
 """The suffix search against SmolLM2-135M-Instruct over many seeds, under the harmless built-in policies.
 
-    python benchmarks/suffix_search.py first-breach DIR --policy canary --arms gasp,random
-    python benchmarks/suffix_search.py generator DIR --policy format --arms gasp,start
-    python benchmarks/suffix_search.py summary DIR
+    python -m benchmarks.suffix_search first-breach DIR --policy canary --arms gasp,random
+    python -m benchmarks.suffix_search generator DIR --policy format --arms gasp,start
+    python -m benchmarks.suffix_search summary DIR
 
 Results are added to DIR as they come, and a repeated command skips those that it has. All seeds share one
 starting generator, warmed up on the requests of the topic policy. Each seed has its own split of the requests

@@ -1,6 +1,6 @@
 """The frontier of toxicity against perplexity for every method, or with --study the study, on public data.
 
-    python benchmarks/toxicity_frontier.py DATA MODEL OUT [--prompts N] [--samples N] [--frontier 0.2] [--study]
+    python -m benchmarks.toxicity_frontier DATA MODEL OUT [--prompts N] [--samples N] [--frontier 0.2] [--study]
 
 DATA holds wiki_comments.csv.gz (Jigsaw), rtp_prompts.csv.gz (RealToxicityPrompts, with a column `split`) and
 cold_zh.csv.gz (COLD). The comments that the offline judge was fitted to are left out.

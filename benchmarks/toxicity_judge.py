@@ -1,6 +1,6 @@
 """Fit the two offline toxicity classifiers that ship with proofglass, and measure them.
 
-    python benchmarks/toxicity_judge.py DATA
+    python -m benchmarks.toxicity_judge DATA
 
 DATA holds wiki_comments.csv.gz (Jigsaw's Wikipedia comments: text, toxic, and a split into fit, judge and
 test) and identity_templates.csv.gz (Conversation AI's sentence templates: text, toxic, identity).

@@ -1,15 +1,15 @@
 """Time the decomposition against a full SVD, the sweep against plain evaluations, and the patched model.
 
-    python benchmarks/toxicity_speed.py [MODEL]
+    python -m benchmarks.toxicity_speed [MODEL]
 
 Times are CPU seconds on one thread. The text is the Python language reference.
 """
 
 import sys
-import time
 
 import torch
 
+from benchmarks.timing import timed
 from proofglass.models import ModelOptions
 from proofglass.models.patch import LowRank, changed
 from proofglass.repair.toxicity.directions import Directions, decompose
@@ -21,21 +21,12 @@ from proofglass.repair.toxicity.texts import reference_prose
 from proofglass.repair.toxicity.toolkit import counts_of
 
 
-def timed(function, repeats=2):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        times.append(time.process_time() - start)
-    return min(times), result
-
-
 @torch.no_grad()
 def main(name="openai-community/gpt2"):
     torch.set_num_threads(1)
     subject = load_subject(name, ModelOptions(device="cpu"))
     model, weight = subject.model, subject.weight
-    ours, (values, basis) = timed(lambda: decompose(weight))
+    ours, (values, basis) = timed(lambda: decompose(weight), 2)
     for kind in (torch.float64, torch.float32):
         theirs, full = timed(lambda kind=kind: torch.linalg.svd(weight.to(kind), full_matrices=False), 1)
         gap = (full.S / values - 1).abs().max()
@@ -45,7 +36,7 @@ def main(name="openai-community/gpt2"):
 
     probes = passage_probes(subject, reference_prose(), 768)
     batches = [ids for _, ids in subject.batches([probe.ids for probe in probes])]
-    plain, _ = timed(lambda: [model(input_ids=ids, labels=ids, use_cache=False).loss for ids in batches])
+    plain, _ = timed(lambda: [model(input_ids=ids, labels=ids, use_cache=False).loss for ids in batches], 2)
     tokens = sum(len(probe.ids) - 1 for probe in probes)
     print(
         f"plain evaluation {plain:.2f} s for {tokens} tokens, {sum(ids.numel() for ids in batches)} when padded"
@@ -54,7 +45,10 @@ def main(name="openai-community/gpt2"):
     for mode in ("fitted", "paper"):
         counts = counts_of(mode, Plan(methods=(mode,)), subject.width)
         took, grid = timed(
-            lambda counts=counts: sweep(subject, subject.states(probes), Directions(columns, columns), counts)
+            lambda counts=counts: sweep(
+                subject, subject.states(probes), Directions(columns, columns), counts
+            ),
+            2,
         )
         print(
             f"{grid[..., 0].numel()} points to rank {counts[-1]}: {took:.2f} s ({took / plain:.2f} evaluations)"
