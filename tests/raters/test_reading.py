@@ -122,7 +122,7 @@ def test_duplicates_and_raters_without_demographics_are_named():
     )
     study = read_study(pd.concat([LONG, LONG[:1]]), people, None, Design(by=["sex"]))
     assert study.raters == ["a", "b"]
-    assert any("duplicate" in warning for warning in study.warnings)
+    assert any("duplicate" in note for note in study.notes)
     assert any(warning.endswith("groups: b.") for warning in study.warnings)
 
 

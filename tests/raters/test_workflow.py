@@ -50,7 +50,7 @@ def study(tmp_path_factory):
     return SimpleNamespace(**{name: folder / f"{name}.csv" for name in tables})
 
 
-def command(cli, study, name, out, *options):
+def command(cli, study, name, out, *options, holds=True):
     done = cli(
         "raters",
         name,
@@ -68,7 +68,7 @@ def command(cli, study, name, out, *options):
         out,
     )
     assert done.status == 0, done.err
-    assert cli("verify", out).status == 0
+    assert cli("verify", out).status == (0 if holds else 1)
     return proofglass.load(out)
 
 
@@ -133,12 +133,18 @@ def test_a_persona_helps_and_unreadable_answers_are_errors(study, tmp_path):
     assert proofglass.verify(run).ok
 
 
-def test_thresholds_hold_on_held_out_items_and_a_forged_one_fails(study, tmp_path, cli):
+def test_thresholds_hold_on_held_out_items_and_a_forged_one_fails(study, tmp_path, cli, monkeypatch):
     run = command(cli, study, "steer", tmp_path / "run", "--scores", study.scores)
     thresholds = run.table("thresholds").set_index("group").threshold
     assert thresholds["region=islands"] < thresholds["region=north"]
     assert all(run.claim(f"group/{group}/miss_rate").interval[0] <= 0.1 for group in thresholds.index)
     support.edit_table(run.folder, "thresholds", lambda rows: rows[0].update(threshold=2.0))
+    assert any('"threshold"' in failure for failure in proofglass.verify(run.folder).failures)
+    # A bug in the solver is made again by a replay, and only the independent count finds it.
+    monkeypatch.setattr(
+        "proofglass.raters.solve.steering.threshold", lambda scores, _: float(np.median(scores))
+    )
+    run = command(cli, study, "steer", tmp_path / "bug", "--scores", study.scores, holds=False)
     assert any("too high" in failure for failure in proofglass.verify(run.folder).failures)
 
 

@@ -50,7 +50,6 @@ class Call:
 
     command: Command
     arguments: Mapping[str, Any]
-    passed: Collection[str]
 
     def settings(self, stored: bool | str) -> dict[str, Any]:
         """Return the options that are declared with this `stored`. Those of a group go under its name."""
@@ -153,7 +152,7 @@ def _bind(
     arguments = bound.arguments | _changed(bound.arguments.__getitem__, changes)
     for parameter in declared.parameters:
         parameter.check(parameter.value_in(arguments))
-    return Call(declared, arguments, passed)
+    return Call(declared, arguments)
 
 
 def _changed(current: Callable[[str], Any], changes: Mapping[tuple[str, ...], object]) -> dict[str, Any]:
@@ -167,15 +166,15 @@ def _changed(current: Callable[[str], Any], changes: Mapping[tuple[str, ...], ob
 
 
 def is_given(keyword: str) -> bool:
-    """Whether the caller of the running command passed this option, or changed it in a group."""
+    """Whether this option of the running command differs from its default."""
     call = running.get()
     (parameter,) = (p for p in call.command.parameters if p.keyword == keyword)
-    value = parameter.value_in(call.arguments)
-    if parameter.kind is bool:
-        return value != parameter.default
-    if isinstance(value, list | tuple) and not value and not parameter.default:
-        return False
-    return keyword in call.passed or (len(parameter.path) > 1 and value != parameter.default)
+    value, default = parameter.value_in(call.arguments), parameter.default
+    if default is None:
+        return value is not None
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        return list(value) != list(default)
+    return value != default
 
 
 def refuse_given(why: str, *keywords: str) -> None:

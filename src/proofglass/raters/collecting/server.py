@@ -68,7 +68,7 @@ class Collection(ThreadingHTTPServer):
         """Print each rater's link, and serve until interrupted."""
         with self, contextlib.suppress(KeyboardInterrupt):
             if count := self.store.adopted:
-                note = f"{count:,} items have an earlier release's answers, and are now bound to these texts and images."
+                note = f"{count:,} items with an earlier release's answers are now bound to these texts and images."
                 print(note, file=sys.stderr)
             print("\n".join(f"{printable(name)}\t{link}" for name, link in self.links.items()), flush=True)
             self.serve_forever()
