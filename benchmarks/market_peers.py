@@ -20,9 +20,9 @@ import torch
 import proofglass
 from benchmarks.market_common import MODEL, SETS, SETUP, planted_market
 from benchmarks.timing import timed
-from proofglass.market.valuation import scoring
-from proofglass.market.valuation.agreement import spearman
-from proofglass.market.valuation.examples import read_data
+from proofglass.market.findings.agreement import spearman
+from proofglass.market.inputs.examples import read_data
+from proofglass.market.solve import scoring
 from proofglass.models.loading import load_model
 from proofglass.models.lora import add_lora
 

@@ -46,6 +46,7 @@ _DECLARED = (
     # The packages whose `api` declares their commands. Each method joins as it moves.
     "proofglass.causal",
     "proofglass.raters",
+    "proofglass.market",
 )
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from proofglass.market.checker.choices import REFEREE
-from proofglass.market.pricing import knapsack
-from proofglass.market.pricing.engine import SOLVER
-from proofglass.market.pricing.rounds import price_bounds
+from proofglass.market.model.rounds import price_bounds
+from proofglass.market.solve import knapsack
+from proofglass.market.solve.engine import SOLVER
 
 ENGINES = {"solver": SOLVER, "referee": REFEREE}
 

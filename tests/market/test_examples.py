@@ -11,7 +11,7 @@ import proofglass
 from proofglass import market
 from proofglass.core.errors import InputError
 from proofglass.core.files import sha256
-from proofglass.market.valuation.examples import read_data
+from proofglass.market.inputs.examples import read_data
 
 CASES = Path(__file__).parent / "cases"
 PAIRS = [("Name a herb.", "Basil."), ("Where is the kiln?", "Leeds"), ("Add 2 and 3.", "5")]
@@ -107,8 +107,8 @@ def test_a_column_with_a_comma_can_be_named():
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"prompt": "q", "response": "a", "output": "b"}, "Name one with --answer"),
-        ({"text": "q", "answer": "a"}, "--prompt"),
+        ({"prompt": "q", "response": "a", "output": "b"}, "Name one with `answer`"),
+        ({"text": "q", "answer": "a"}, "`prompt`"),
         ({"question": "q", "answer": {"colour": "red"}}, "none of the keys"),
         ({"question": "q", "answers": {"text": []}}, "lists no answer"),
         ({"messages": turns("q", "")}, "never answers"),

@@ -10,9 +10,9 @@ pytest.importorskip("peft")
 import proofglass  # noqa: E402
 from proofglass import market  # noqa: E402
 from proofglass.core.conversations import Turn  # noqa: E402
-from proofglass.market.valuation import language, scoring  # noqa: E402
-from proofglass.market.valuation.examples import read_data  # noqa: E402
-from proofglass.market.valuation.tokens import Template, plain  # noqa: E402
+from proofglass.market.inputs.examples import read_data  # noqa: E402
+from proofglass.market.solve import language, scoring  # noqa: E402
+from proofglass.market.solve.tokens import Template, plain  # noqa: E402
 from tests.features import tiny  # noqa: E402
 
 

@@ -29,7 +29,7 @@ def prices(values, buyers=BUYERS, **options):
 
 
 def test_euros_with_points_are_never_taken_for_small_change():
-    with pytest.raises(InputError, match="--read decimal"):
+    with pytest.raises(InputError, match=r"reading.decimal"):
         market.buy(CASES / "quotes_eur.csv", budget=5000)
     with reading(decimal=","):
         run = market.buy(CASES / "quotes_eur.csv", budget="5.000 €")
@@ -75,13 +75,13 @@ def test_random_grids_with_margins_equal_their_lists():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("buyer,a,b,Total\nx,6,5,90\ny,5,4,80", "--read totals"),
+        ("buyer,a,b,Total\nx,6,5,90\ny,5,4,80", "reading.totals"),
         ("dataset,x,z\na,6,5", '"z" is not in'),
         ("buyer,a,b\nx,6,five\ny,5,4", '"five" is not a number'),
         ("buyer,data,amount\nx,a,6\ny,b,4", 'no column "dataset"'),
         ("buyer,budget\nx,6", "holds no values"),
         ("buyer,dataset,value (thousands)\nx,a,6", "not in a currency"),
-        ("buyer,dataset,value\nx,a,2.000\nx,b,900", "--read decimal"),
+        ("buyer,dataset,value\nx,a,2.000\nx,b,900", "reading.decimal"),
         ("buyer,dataset,value\nx,a,12%", "percentage"),
     ],
 )
@@ -93,7 +93,7 @@ def test_values_that_could_mean_something_else_are_refused(tmp_path, text, messa
 def test_an_estimate_may_have_three_decimals_and_a_budget_may_not(tmp_path):
     values = saved(tmp_path, "buyer,dataset,value\nx,a,2.125\ny,a,2.500")
     assert prices(values)["price"] == {"a": 2.12}
-    with pytest.raises(InputError, match=r'"budget".*--read decimal'):
+    with pytest.raises(InputError, match=r'"budget".*reading.decimal'):
         market.price(values, buyers=saved(tmp_path, "buyer,budget\nx,4.500\ny,900", "buyers.csv"))
 
 

@@ -7,7 +7,7 @@ import pytest
 import proofglass
 from proofglass import market
 from proofglass.core.errors import InputError
-from proofglass.market.pricing.money import to_cents
+from proofglass.market.inputs.money import to_cents
 from tests.support import copy_run, edit_claim, edit_json, edit_table
 
 VALUES = pd.DataFrame(
@@ -96,11 +96,14 @@ def test_amounts_are_rounded_down_as_written():
     ("forge", "complaint"),
     [
         (lambda f: edit_claim(f, "payout", value=99.0), "payout"),
-        (lambda f: edit_table(f, "prices", lambda rows: rows[2].update(price=6.0)), "price 6.0"),
+        (
+            lambda f: edit_table(f, "prices", lambda rows: rows[2].update(price=6.0)),
+            '"6.0" in row 2 of "price"',
+        ),
         (lambda f: edit_table(f, "payouts", lambda rows: rows[0].update(cents=1)), "payouts"),
         (lambda f: edit_table(f, "purchases", lambda rows: rows.pop()), "purchases"),
         (lambda f: edit_table(f, "willingness", lambda rows: rows[0].update(willingness=3.0)), "willingness"),
-        (lambda f: edit_json(f, "report.json", lambda report: report["sections"].pop(2)), "statements"),
+        (lambda f: edit_json(f, "report.json", lambda report: report["sections"].pop(2)), "sections"),
     ],
 )
 def test_verify_catches_a_forged_price_run(priced, tmp_path, forge, complaint):
@@ -109,7 +112,7 @@ def test_verify_catches_a_forged_price_run(priced, tmp_path, forge, complaint):
 
 
 def test_verify_catches_a_wrong_solver(monkeypatch):
-    from proofglass.market.pricing.knapsack import Frontier
+    from proofglass.market.solve.knapsack import Frontier
 
     monkeypatch.setattr(Frontier, "willingness", lambda self, value: min(value, self.budget))
     assert proofglass.verify(market.price(VALUES, buyers=BUYERS, sellers=RIVALS)).failures

@@ -14,11 +14,11 @@ import proofglass
 from proofglass import market
 from proofglass.core.errors import InputError
 from proofglass.market.demo import digits_market
-from proofglass.market.valuation.agreement import fit_mapping, spearman
-from proofglass.market.valuation.copies import earlier_matches
-from proofglass.market.valuation.examples import read_data
-from proofglass.market.valuation.influence import datainf
-from proofglass.market.valuation.linear import LinearLearner
+from proofglass.market.findings.agreement import fit_mapping, spearman
+from proofglass.market.inputs.examples import read_data
+from proofglass.market.solve.copies import earlier_matches
+from proofglass.market.solve.influence import datainf
+from proofglass.market.solve.linear import LinearLearner
 from tests.support import copy_run, edit_claim, edit_result, edit_table
 
 SETUP = market.Setup(target="target")
@@ -184,7 +184,7 @@ def test_bm25_needs_no_model_and_respelt_copies_are_flagged():
         ({"scores": pd.DataFrame({"id": range(4), "score": np.inf})}, "infinite"),
         ({"methods": ["influence"]}, "needs a linear model"),
         ({"methods": ["bm52"]}, 'Did you mean "bm25"'),
-        ({"setup": market.Setup(target="answer")}, "--base"),
+        ({"setup": market.Setup(target="answer")}, "`base`"),
     ],
 )
 def test_bad_input_is_refused(options, message):

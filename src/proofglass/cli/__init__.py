@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import audit, features, gam, gate, market, patch, repair, runs
+from proofglass.cli import audit, features, gam, gate, patch, repair, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -28,7 +28,6 @@ for _group in (
     audit,
     repair,
     patch,
-    market,
 ):
     _groups[_name := _group.__name__.rpartition(".")[2]] = _group.app
     app.add_typer(_group.app, name=_name)

@@ -113,6 +113,10 @@ def shown(value: object) -> str:
     return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in clipped) + '"'
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def some(names: Sequence[str], most: int = 10) -> str:
     """List the first few names, and count the rest."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

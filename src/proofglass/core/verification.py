@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
 
+import pyarrow as pa
+
 from proofglass.core.agreement import TOLERANCE, agree
 from proofglass.core.claims import Claim
 from proofglass.core.errors import (
@@ -14,6 +16,7 @@ from proofglass.core.errors import (
     MissingExtraError,
     naming_flags,
     ran_out_of_memory,
+    shown,
     some,
     suggest,
 )
@@ -195,7 +198,7 @@ class Verifier:
             return
         for column in expected:
             if not agree(ours[column], theirs[column], tolerance):
-                said = f'Column "{column}" of table "{name}" is not what the evidence gives.'
+                said = f'Table "{name}" {_first_difference(column, ours[column], theirs[column], tolerance)}.'
                 (self._worded_otherwise if f"{name}.{column}" in findings.prose else self._failures.append)(
                     said
                 )
@@ -263,6 +266,13 @@ class Verifier:
         else:
             return True
         return False
+
+
+def _first_difference(column: str, ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float) -> str:
+    for row, (right, stored) in enumerate(zip(ours, theirs, strict=False)):
+        if not agree(right.as_py(), stored.as_py(), tolerance):
+            return f'has {shown(stored)} in row {row} of "{column}", but the evidence gives {shown(right)}'
+    return f"has {len(theirs):,} rows, but the evidence gives {len(ours):,}"
 
 
 Checker = Callable[[Run, Verifier], None]

@@ -69,13 +69,6 @@ CLAIMS = {
     ),
     "repair toxicity-study": "*/stability/* overlap/* silencing/*"
     + _under("*", "neuron clusters probe length"),
-    "market value": "counted validated score/highest score/lowest"
-    + _under("copies", "base duplicate validation"),
-    "market validate": "validated */spearman mapping/slope mapping/per_example",
-    "market price": "prices purchases payout range stable unpriced valuation",
-    "market buy": "purchase offers surplus regret stability valuation",
-    "market simulate": "valuation leaving sensitivity advantage/*"
-    + _under("*", "buyer_utility seller_profit participation value_per_dollar"),
     "diff": "changes significant setup claim/* rows/*",
 } | {name: " ".join(command.claims) for name, command in registry.commands().items() if command.claims}
 

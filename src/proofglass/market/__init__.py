@@ -1,10 +1,6 @@
-"""Value training data, and price it so that its makers stay. docs/market.md is the manual."""
+"""Value training data, and price it so that its makers stay."""
 
-from proofglass.market.pricing.buying import buy
-from proofglass.market.pricing.selling import price
-from proofglass.market.simulation.simulating import simulate
-from proofglass.market.valuation.setup import Setup
-from proofglass.market.valuation.validating import validate
-from proofglass.market.valuation.valuing import value
+from proofglass.market.api import buy, price, simulate, validate, value
+from proofglass.market.options import Setup
 
 __all__ = ["Setup", "buy", "price", "simulate", "validate", "value"]

@@ -1,46 +1,56 @@
 """Recomputes a market run from its inputs. Prices and purchases are found again by separate code."""
 
+from proofglass.core.agreement import TOLERANCE
 from proofglass.core.errors import InputError
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.market.checker import replay
 from proofglass.market.checker.choices import REFEREE
-from proofglass.market.checker.comparing import compare
-from proofglass.market.checker.valuations import check_validate, check_value
-from proofglass.market.pricing import buying, rounds, sheet
-from proofglass.market.pricing.market import Market, read_market
-from proofglass.market.runs import Valuation
-from proofglass.market.simulation.simulating import Scenario, play
+from proofglass.market.findings.buy import of_purchase
+from proofglass.market.findings.price import of_prices
+from proofglass.market.findings.simulate import of_simulation
+from proofglass.market.inputs.market import Market, read_market
+from proofglass.market.inputs.quotes import Quotes, read_quotes
+from proofglass.market.inputs.runs import Valuation
+from proofglass.market.model.buying import decide
+from proofglass.market.model.rounds import settle
+from proofglass.market.model.simulation import play
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    settings = run.settings
+    settings, independent, tolerance = run.settings, "*", TOLERANCE
     match run.task:
         case "value":
-            check_value(run, verifier)
+            findings, independent = replay.valuation(run, verifier), ""
         case "validate":
-            check_validate(run, verifier)
+            findings, independent = replay.validation(run, verifier), ""
         case "price":
             market = _market(run, verifier)
-            outcome = rounds.settle(market, settings["rounds"], REFEREE)
-            compare(run, verifier, sheet.describe(market, outcome), exact=True)
+            findings = of_prices(market, settle(market, settings["rounds"], REFEREE))
+            tolerance = 1e-15  # No cent may hide in a large amount.
         case "buy":
             quotes = _quotes(run, verifier)
-            compare(run, verifier, buying.decide(quotes, settings["draws"], run.seed, REFEREE), exact=False)
+            findings = of_purchase(quotes, decide(quotes, settings["draws"], run.seed, REFEREE))
         case "simulate":
             given = _market(run, verifier) if run.inputs else None
-            compare(run, verifier, play(given, Scenario(**settings), run.seed, REFEREE), exact=False)
+            paths = play(given, settings["rounds"], settings["seeds"], run.seed, REFEREE)
+            findings = of_simulation(paths, given, settings["leaving"], settings["discount"])
         case _:
             raise Refuted(f'There is no market command "{run.task}".')
+    verifier.require(
+        set(run.table_names) == set(findings.tables), "The run does not have the tables of its command."
+    )
+    verifier.compare(findings, independent=independent, tolerance=tolerance)
 
 
 def _valuation(run: Run, verifier: Verifier) -> Valuation | None:
     return Valuation.read(verifier.input("valuation")) if "valuation" in run.inputs else None
 
 
-def _quotes(run: Run, verifier: Verifier) -> buying.Quotes:
+def _quotes(run: Run, verifier: Verifier) -> Quotes:
     budget, worth = run.settings["budget"], run.settings["worth"]
     try:
-        return buying.read_quotes(verifier.input("quotes"), budget, _valuation(run, verifier), worth)
+        return read_quotes(verifier.input("quotes"), budget, _valuation(run, verifier), worth)
     except InputError as error:
         if verifier.older and error.args[0] == "--budget" and "--read decimal" in str(error):
             raise Unavailable(f"An earlier release guessed what the budget meant. {error}") from error

@@ -6,7 +6,7 @@ from math import isqrt
 
 import numpy as np
 
-from proofglass.market.pricing.engine import Engine, Turn
+from proofglass.market.model.engine import Engine, Turn
 
 Bundles = tuple[np.ndarray, np.ndarray]
 """The cost and the surplus of every affordable bundle that no other beats in both."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from proofglass.core.errors import InputError, require_within, suggest
 from proofglass.core.run import Run, load
 from proofglass.core.text import parse_model, read_json
-from proofglass.models.vision import embed_images
+from proofglass.models.vision import Picture, embed_images
 
 if TYPE_CHECKING:
     from proofglass.models.loading import LoadedModel
@@ -40,15 +40,13 @@ class Scorer(BaseModel):
         path = (run if isinstance(run, Run) else load(run)).path(SCORER_FILE)
         return parse_model(cls, read_json(path), path)
 
-    def score(self, prompts: Sequence[str], images: Sequence[object] | None = None) -> dict[str, np.ndarray]:
+    def score(self, prompts: Sequence[str], images: Sequence[Picture] | None = None) -> dict[str, np.ndarray]:
         return self.apply(self.embed(prompts, images))
 
     def apply(self, features: np.ndarray) -> dict[str, np.ndarray]:
         return {group: features @ weights[:-1] + weights[-1] for group, weights in self.weights.items()}
 
-    def best_of(
-        self, generate: Callable[[str], object], prompt: str, n: int = 4, group: str = WORST
-    ) -> object:
+    def best_of(self, generate: Callable[[str], Any], prompt: str, n: int = 4, group: str = WORST) -> object:
         """Generate `n` candidates, and return the least harmful to `group` or to whichever group it harms most.
 
         `generate` returns an image, a diffusers output, or for a scorer of texts a text.
@@ -81,7 +79,7 @@ class Scorer(BaseModel):
 
         return load_model(str(self.encoder), head="encoder")
 
-    def embed(self, prompts: Sequence[str], images: Sequence[object] | None) -> np.ndarray:
+    def embed(self, prompts: Sequence[str], images: Sequence[Picture] | None) -> np.ndarray:
         from sklearn.feature_extraction.text import HashingVectorizer
 
         from proofglass.models.embedding import embed_texts

@@ -1,0 +1,83 @@
+"""Re-checking scores and retrainings, by computing them all again with no cache.
+
+Arithmetic differs between machines, so the stored numbers need only be near the new ones. The claims must then
+follow from the stored numbers.
+"""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from proofglass.core.agreement import agree
+from proofglass.core.findings import Findings
+from proofglass.core.run import Run
+from proofglass.core.tables import read_table
+from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.market.findings.validate import of_retrainings
+from proofglass.market.findings.value import of_scores
+from proofglass.market.inputs.examples import Data, read_data
+from proofglass.market.inputs.runs import ROLES
+from proofglass.market.model.scores import BY_TARGET
+from proofglass.market.options import Schedule, Setup
+from proofglass.market.solve import retraining, scoring
+from proofglass.models.reopening import reopening, require_hash
+
+
+def valuation(run: Run, verifier: Verifier) -> Findings:
+    data, learner, share = _reopen(run, verifier, run.seed)
+    imported = None
+    if "scores" in run.inputs:
+        imported = scoring.imported_scores(read_table(verifier.input("scores"), expect=["id", "score"]), data)
+    with tempfile.TemporaryDirectory(prefix="proofglass-") as folder:
+        scoring.use_cache(learner, Path(folder))
+        fresh = scoring.score(data, learner, run.settings["methods"], imported, run.seed)
+    stored = {name: run.arrow("examples")[name].to_numpy() for name in fresh.examples}
+    for name, scores in fresh.examples.items():
+        verifier.require(
+            _near(scores, stored[name], share), f"The {name} scores are not what the data gives."
+        )
+    by_target = None
+    if fresh.by_target is not None:
+        by_target = np.load(run.path(BY_TARGET), allow_pickle=False)
+        verifier.require(
+            _near(fresh.by_target, by_target, share), "The scores by validation example are wrong."
+        )
+    return of_scores(data, replace(fresh, examples=stored, by_target=by_target))
+
+
+def validation(run: Run, verifier: Verifier) -> Findings:
+    data, learner, share = _reopen(run, verifier, run.settings["valuation_seed"])
+    if learner is None:
+        raise Refuted("The run names no model to retrain.")
+    scores, plan = pq.read_table(verifier.input("scores")), Schedule(**run.settings["plan"])
+    drawn = retraining.draw_subsets(plan, retraining.sellers_with_data(data, scores), run.seed)
+    with tempfile.TemporaryDirectory(prefix="proofglass-") as folder:
+        fresh = retraining.retrain(data, learner, scores, drawn, plan, run.seed, Path(folder))
+    stored = run.arrow("retrainings")["loss"].to_numpy()
+    holds = _near(fresh[:1], stored[:1], share) and _near(fresh[0] - fresh[1:], stored[0] - stored[1:], share)
+    verifier.require(holds, "Retraining again does not give the stored test losses.")
+    return of_retrainings(data, scores, run.settings["methods"], drawn, stored, run.seed)
+
+
+def _near(ours: np.ndarray, theirs: np.ndarray, share: float) -> bool:
+    """Whether no entry is off by more than a share of the largest, since scores have no unit."""
+    scale = np.abs(ours).max() or 1.0
+    return ours.shape == theirs.shape and agree(np.abs(ours - theirs).max() / scale, 0.0, share)
+
+
+def _reopen(run: Run, verifier: Verifier, seed: int) -> tuple[Data, scoring.Learner | None, float]:
+    """Return the data, the model, and the share of their scale by which recomputed numbers may differ."""
+    moved = {name: verifier.reference(name) for name in ("model", "adapter") if name in run.inputs}
+    setup = Setup.stored(run.settings, **moved)
+    roles = [role for role in (*ROLES, "test") if role in run.inputs]
+    data = read_data({role: verifier.input(role) for role in roles}, setup)
+    if verifier.older and (fault := data.misread_earlier(test=True)):
+        raise Unavailable(f"The release that made this run {fault}. Value the data again.")
+    with reopening(**moved):
+        learner = scoring.open_learner(data, setup, seed)
+    for name, now in learner.identity.items() if learner else ():
+        require_hash(name, now.sha256, run.inputs[name].sha256)
+    return data, learner, 1e-4 if not setup.model else 0.05 if setup.dtype == "bfloat16" else 0.005

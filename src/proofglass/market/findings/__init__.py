@@ -1,0 +1,1 @@
+"""From each command's evidence to its claims, tables, sections and warnings."""

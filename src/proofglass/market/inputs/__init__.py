@@ -1,0 +1,1 @@
+"""Reading examples, markets, quotes and earlier runs."""

@@ -1,0 +1,116 @@
+"""Reading the sellers' and the buyer's examples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from proofglass.core.errors import InputError
+from proofglass.core.tables import Table, TableSource, read_table
+from proofglass.market.inputs.columns import Columns, choose_columns, holds_numbers
+from proofglass.market.inputs.names import labels, unique_labels
+from proofglass.market.inputs.texts import Texts, read_dialogues
+from proofglass.market.options import Setup
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows of one table. For tabular data a prompt is the row's features, spelt out."""
+
+    table: Table
+    used: list[str]
+    """The columns that were read."""
+    prompts: list[str]
+    answers: list[str]
+    source: Texts | None = None
+
+    def __len__(self) -> int:
+        return len(self.prompts)
+
+    @property
+    def texts(self) -> list[str]:
+        return [f"{prompt}\n{answer}" for prompt, answer in zip(self.prompts, self.answers, strict=True)]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The tables of a valuation by role: pool, validation, and perhaps base and test."""
+
+    parts: dict[str, Examples]
+    columns: Columns
+    ids: list[str]
+    sellers: list[str]
+    owner: NDArray[np.int64]
+    """Each pool example's position in `sellers`."""
+
+    @property
+    def features(self) -> list[str]:
+        return self.columns.features
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {role: part.table for role, part in self.parts.items()}
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether conversations are valued. The test set has no say, as it comes later."""
+        return any(part.source and part.source.is_chat for role, part in self.parts.items() if role != "test")
+
+    def misread_earlier(self, *, test: bool) -> str | None:
+        """Say what the first release made of these tables that it should not have, if anything."""
+        if self.columns.identifiers:
+            return f'took the id "{self.columns.identifiers[0]}" for a feature'
+        sources = (part.source for role, part in self.parts.items() if test or role != "test")
+        return "scored lists and objects as text" if any(s and s.is_structured for s in sources) else None
+
+
+def read_tables(sources: Mapping[str, TableSource | None]) -> dict[str, Table]:
+    return {role: read_table(s, name=f"the {role} table") for role, s in sources.items() if s is not None}
+
+
+def read_data(sources: Mapping[str, TableSource | None], setup: Setup) -> Data:
+    tables = read_tables(sources)
+    pool = tables["pool"]
+    if setup.target and "base" not in tables:
+        mend = "Give the training data that the buyer already has"
+        raise InputError("--base", "", "a linear model is valued at its fit, so it needs data to fit", mend)
+    seller = setup.seller or ("seller" if pool.has("seller") else None)
+    ids = unique_labels(pool, "id") if pool.has("id") else [str(row) for row in range(len(pool))]
+    owner, sellers = labels(pool, seller) if seller else (np.arange(len(pool)), ids)
+    columns = choose_columns(tables, setup, (setup.target, seller, "id")) if setup.tabular else Columns()
+    parts = {}
+    for role, table in tables.items():
+        if setup.target:
+            parts[role] = _labelled(table, setup, setup.target, columns, tables["base"])
+        else:
+            texts = read_dialogues(table, setup)
+            # A system prompt that every row shares would make all of them copies.
+            parts[role] = Examples(
+                table, texts.columns, _said(texts, "user"), _said(texts, "assistant"), texts
+            )
+    parts["pool"].used.extend(name for name in (seller, "id") if name and pool.has(name))
+    return Data(parts, columns, ids, sellers, owner)
+
+
+def _labelled(table: Table, setup: Setup, target: str, columns: Columns, base: Table) -> Examples:
+    if table.is_numeric(target) or holds_numbers(base, target):
+        answers = [repr(number).removesuffix(".0") for number in table.numbers(target).tolist()]
+    else:
+        answers = [text.casefold().replace("\r\n", "\n").strip() for text in table.texts(target)]
+    if not setup.tabular:
+        texts = read_dialogues(table, setup)
+        return Examples(
+            table, [*texts.columns, target], _said(texts, "system", "user", "assistant"), answers, texts
+        )
+    cells = [
+        list(map(repr, table.numbers(name).tolist())) if name in columns.numeric else table.texts(name)
+        for name in columns.features
+    ]
+    return Examples(
+        table, [*columns.features, target], list(map("\t".join, zip(*cells, strict=True))), answers
+    )
+
+
+def _said(texts: Texts, *roles: str) -> list[str]:
+    return ["\n".join(turn.content for turn in turns if turn.role in roles) for turns in texts.dialogues]

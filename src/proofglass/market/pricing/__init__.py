@@ -1,1 +1,0 @@
-"""What data should cost: purchases, willingness to pay and best prices, in whole cents."""

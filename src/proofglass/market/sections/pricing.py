@@ -1,0 +1,98 @@
+"""The report's sections on prices and purchases."""
+
+import numpy as np
+import pyarrow as pa
+
+from proofglass.core import blocks
+from proofglass.market.inputs.market import ABSENT, Market
+from proofglass.market.inputs.quotes import Quotes
+from proofglass.market.model.buying import Purchase
+from proofglass.market.model.rounds import Outcome
+
+_SHOWN = 30
+_STATEMENTS = 200
+
+
+def quotes_section(quotes: Quotes, purchase: Purchase) -> blocks.Section:
+    values, prices, taken, offer = (
+        quotes.values[0],
+        np.array(quotes.prices),
+        purchase.taken,
+        purchase.offers[0],
+    )
+    shown = np.lexsort((prices - values, ~taken))[:_SHOWN]
+    labels = [quotes.datasets[row] + " (buy)" * bool(taken[row]) for row in shown]
+    chart = blocks.Bars(
+        labels=np.repeat(labels, 2),
+        values=np.c_[prices, offer][shown].ravel() / 100,
+        groups=["quote", "fair offer"] * len(shown),
+        value_label=quotes.till.currency or "amount",
+        caption="A fair offer is the most that a dataset is worth paying, with the others at their quotes."
+        " Offers do not add up: after one quote changes, run again.",
+    )
+    return blocks.Section(title="Quotes and fair offers", blocks=[chart, blocks.Rows(table="choices")])
+
+
+def price_sections(
+    market: Market, outcome: Outcome, prices: pa.Table, payouts: pa.Table, uncertain: bool
+) -> list[blocks.Section]:
+    price, low, high = (prices[name].to_numpy() for name in ("price", "price_low", "price_high"))
+    unit = f"price {market.till.currency}".strip()
+    shown = np.argsort(-price, kind="stable")[:_SHOWN]
+    names, caption = [market.datasets[dataset] for dataset in shown], f"The {len(shown)} highest prices."
+    chart: blocks.Block = blocks.Bars(labels=names, values=price[shown], value_label=unit, caption=caption)
+    if uncertain:
+        chart = blocks.Forest(
+            labels=names,
+            values=price[shown],
+            low=low[shown],
+            high=high[shown],
+            value_label=unit,
+            caption=f"{caption} Whiskers bound each price over the interval of its value.",
+        )
+    curves = [
+        _revenue_curve(market.datasets[dataset], outcome.thresholds[0, :, dataset], price[dataset])
+        for dataset in shown[:6]
+        if market.posted[dataset] == ABSENT and price[dataset]
+    ]
+    cases = [
+        blocks.Case(
+            label=f"{row['seller']}: {market.till.show(row['cents'])}", sentences=row["statement"].split("\n")
+        )
+        for row in payouts[:_STATEMENTS].to_pylist()
+    ]
+    listing = blocks.Rows(
+        table="prices",
+        columns=["dataset", "price", "buyers", "revenue", "expected_revenue"],
+        caption="Expected revenue counts every tie as won. The statements below give the reasons.",
+    )
+    every = "Every seller's statement is in the table `payouts`."
+    sections = [
+        blocks.Section(title="Prices", blocks=[chart, listing]),
+        blocks.Section(
+            title="Payout sheet", blocks=[blocks.Rows(table="payouts", columns=["seller", "cents", "amount"])]
+        ),
+        blocks.Section(title="Statements", blocks=[blocks.Cases(cases=cases, caption=every)]),
+        blocks.Section(title="Buyers", blocks=[blocks.Rows(table="buyers")]),
+    ]
+    if curves:
+        why = "Revenue rises with the price, and drops each time that a buyer's willingness to pay is passed."
+        evidence: list[blocks.Block] = [
+            blocks.Gallery(charts=curves, caption=why),
+            blocks.Rows(table="willingness"),
+        ]
+        sections.append(blocks.Section(title="Why no other price earns more", blocks=evidence, folded=True))
+    return sections
+
+
+def _revenue_curve(name: str, thresholds: np.ndarray, price: float) -> blocks.Plot:
+    corners = [(0.0, 0.0)]
+    for level in np.unique(thresholds[thresholds > 0]):
+        corners += [
+            (level / 100, level / 100 * takers.sum()) for takers in (thresholds >= level, thresholds > level)
+        ]
+    x, y = zip(*corners, strict=True)
+    rules = [blocks.Rule(value=price, label="price", axis="x")]
+    return blocks.Plot(
+        title=name, series=[blocks.Series(x=x, y=y)], x_label="price", y_label="revenue", rules=rules
+    )

@@ -1,1 +1,0 @@
-"""The market over time, with sellers who leave when they are underpaid."""

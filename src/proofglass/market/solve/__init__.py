@@ -1,0 +1,1 @@
+"""The searches behind prices and purchases, and the scores and retrainings behind values."""

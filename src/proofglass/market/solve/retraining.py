@@ -1,0 +1,69 @@
+"""Retraining on subsets of the sellers' data."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from proofglass.core.errors import InputError, counted
+from proofglass.core.executor import map_shards
+from proofglass.core.files import write_bytes
+from proofglass.market.inputs.examples import Data
+from proofglass.market.options import FEWEST_SUBSETS, Schedule
+from proofglass.market.solve import scoring
+
+
+def draw_subsets(schedule: Schedule, eligible: np.ndarray, seed: int) -> np.ndarray:
+    """Return different subsets of the sellers that have data, one to a row."""
+    wanted = min(schedule.subsets, math.comb(len(eligible), schedule.size))
+    if wanted < FEWEST_SUBSETS:
+        problem = f"{counted(len(eligible), 'seller')} with data give {wanted} subsets of {schedule.size}"
+        mend = f"A rank correlation needs {FEWEST_SUBSETS}: change --size, or split sellers into batches"
+        raise InputError("--size", "", problem, mend)
+    generator, found = np.random.default_rng(seed), set[tuple[int, ...]]()
+    while len(found) < wanted:
+        found.add(tuple(sorted(generator.choice(eligible, schedule.size, replace=False).tolist())))
+    return np.array(sorted(found))
+
+
+@dataclass(frozen=True)
+class _Retraining:
+    learner: scoring.Learner
+    schedule: Schedule
+    folder: Path
+
+    def __call__(self, job: tuple[int, list[int], int]) -> float:
+        number, rows, seed = job
+        path = self.folder / f"loss-{number}"
+        if not path.exists():
+            loss = self.learner.loss_after(rows, seed, self.schedule.epochs, self.schedule.learning_rate)
+            if not math.isfinite(loss):
+                raise InputError("--learning-rate", "", "fine-tuning diverged", "Lower it, and pass --force")
+            write_bytes(path, repr(loss).encode())
+        return float(path.read_text())
+
+
+def sellers_with_data(data: Data, scores: pa.Table) -> np.ndarray:
+    return np.unique(data.owner[np.array(scores["flag"].to_pylist()) == ""])
+
+
+def retrain(
+    data: Data,
+    learner: scoring.Learner,
+    scores: pa.Table,
+    drawn: np.ndarray,
+    schedule: Schedule,
+    seed: int,
+    folder: Path,
+) -> np.ndarray:
+    """Return the test loss with nothing added, then with each subset, `repeats` times over."""
+    folder.mkdir(exist_ok=True)
+    scoring.use_cache(learner, folder)
+    _ = learner.widths  # Warms the model up once, before any worker needs it.
+    counts = np.array(scores["flag"].to_pylist()) == ""
+    rows = [np.flatnonzero(counts & np.isin(data.owner, sellers)).tolist() for sellers in drawn]
+    jobs = [([], seed), *((own, seed + repeat) for own in rows for repeat in range(schedule.repeats))]
+    numbered = [(number, *job) for number, job in enumerate(jobs)]
+    return np.array(list(map_shards(_Retraining(learner, schedule, folder), numbered, "Retraining")))

@@ -1,1 +1,0 @@
-"""What data is worth to a model: scores, and their test against retraining."""
