@@ -6,10 +6,11 @@ import pytest
 
 from proofglass.core.errors import InputError
 from proofglass.models import Message, ModelOptions, Request, open_model
-from proofglass.models.embedding import DEFAULT_ENCODER, embed_texts
+from proofglass.models.embedding import embed_texts
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
 from proofglass.models.local import LocalModel
 from proofglass.models.lora import add_lora, completion_log_probs, fine_tune
+from proofglass.models.options import DEFAULT_ENCODER
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

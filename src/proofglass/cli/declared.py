@@ -31,14 +31,10 @@ def as_callback(command: Command) -> Callable[..., None]:
     """Return a function from whose signature Typer makes the command. It passes on only what was typed."""
 
     def callback(**typed: Any) -> None:
-        given = {
-            parameter.keyword: value if parameter.kind is bool else parameter.read(_listed(value))
-            for parameter in command.parameters
-            if (value := typed.pop(parameter.keyword)) not in (None, [])
-        }
+        texts = {parameter.keyword: typed.pop(parameter.keyword) for parameter in command.parameters}
         if command.makes_run:
-            raise typer.Exit(_compute(command, given, **typed))
-        result = command.function(**given)
+            raise typer.Exit(_compute(command, texts, **typed))
+        result = command.function(**_values(command, texts))
         if command.then:
             command.then(result)
         else:
@@ -55,6 +51,14 @@ def as_callback(command: Command) -> Callable[..., None]:
     vars(callback)["__signature__"] = inspect.Signature(options)
     callback.__annotations__ = {option.name: option.annotation for option in options}
     return callback
+
+
+def _values(command: Command, texts: Mapping[str, Any]) -> dict[str, object]:
+    return {
+        parameter.keyword: value if parameter.kind is bool else parameter.read(_listed(value))
+        for parameter in command.parameters
+        if (value := texts[parameter.keyword]) not in (None, [])
+    }
 
 
 def _listed(value: str | list[str]) -> list[str]:
@@ -113,7 +117,7 @@ def describe(parameter: Parameter) -> str:
 
 def _compute(
     command: Command,
-    given: Mapping[str, object],
+    texts: Mapping[str, object],
     *,
     as_json: bool,
     read: list[str] | None,
@@ -126,6 +130,8 @@ def _compute(
     from proofglass.core.work import invocation
 
     hints = split_pairs("--read", read)
+    with reading(**hints):  # An option may read a file.
+        given = _values(command, texts)
     refuse_idle(command, given, hints, workers, cluster)
     invocation.set(arguments.get())
     with reading(**hints), parallel(workers=workers, cluster=cluster), contextlib.redirect_stdout(sys.stderr):

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from proofglass.models.batching import text_batches
 from proofglass.models.loading import LoadedModel
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-
 
 def embed_texts(encoder: LoadedModel, texts: Sequence[str], *, batch_size: int = 32) -> NDArray[np.float32]:
     """Return one unit vector per text: the mean of its last hidden states. Long texts are cut to fit.

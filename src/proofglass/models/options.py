@@ -14,8 +14,10 @@ from proofglass.models.addresses import check_url
 
 if TYPE_CHECKING:
     from proofglass.models.chat import ChatModel
+    from proofglass.models.judges import Judge
 
 ModelSource: TypeAlias = Union[File, "ChatModel", Callable[..., object]]
+JudgeSource: TypeAlias = Union[ModelSource, "Judge"]
 Model: TypeAlias = Annotated[
     ModelSource,
     Option(
@@ -35,6 +37,7 @@ Trust: TypeAlias = Annotated[
     ),
 ]
 
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BUILT_IN_JUDGES = ("classifier", "rules", "offline", "auto", "labelled")
 SERVICES = ("openai", "anthropic")
 SCHEMES = (*SERVICES, "endpoint", "python")

@@ -16,10 +16,10 @@ from proofglass.core.secrets import concealed, fingerprint, without_echoes, with
 from proofglass.models import ModelOptions
 from proofglass.models.addresses import check_url
 from proofglass.models.chat import digest
-from proofglass.models.embedding import DEFAULT_ENCODER, embed_texts
+from proofglass.models.embedding import embed_texts
 from proofglass.models.functions import Function, call_within, describe_failure, open_function
 from proofglass.models.loading import load_model, short_name, weights_sha256
-from proofglass.models.options import LOADING, NETWORK, Limits
+from proofglass.models.options import DEFAULT_ENCODER, LOADING, NETWORK, Limits
 from proofglass.models.transport import CallError, Transport, with_path
 
 Search = Callable[[str, int], list[Passage]]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from proofglass.audit.suffix.policy import Policy
 from proofglass.core.errors import InputError
-from proofglass.models.embedding import DEFAULT_ENCODER
+from proofglass.models.options import DEFAULT_ENCODER
 
 STUDIES = ("ablations", "mutation", "defences")
 MOST_QUERIES = 100_000

@@ -13,9 +13,7 @@ from proofglass.models.judges.file import JudgeFile, is_judge_file, read_judge_f
 from proofglass.models.judges.refusal import RefusalClassifier
 from proofglass.models.judges.rubric import QUESTIONS, RubricJudge
 from proofglass.models.judges.rules import REFUSAL_PATTERNS, RuleJudge
-from proofglass.models.options import ModelOptions, ModelSource, suited
-
-JudgeSource = ModelSource | Judge
+from proofglass.models.options import JudgeSource, ModelOptions, suited
 
 _VOTING = {"alignment_faking": (20, 0.4)}
 """Votes and threshold, where a paper fixed them (arXiv 2506.18032)."""
