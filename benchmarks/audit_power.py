@@ -10,19 +10,20 @@ import sys
 
 import numpy as np
 
-from proofglass.audit.analysis import Measure, Scores
-from proofglass.audit.compliance.scenario import SIDES, conditions, read_prompts, read_scenario, variants
-from proofglass.audit.compliance.study import contrasts
+from proofglass.audit.compliance.findings import contrasts
+from proofglass.audit.compliance.inputs import read_prompts, read_scenario
+from proofglass.audit.compliance.model import SIDES, conditions, variants
+from proofglass.audit.model.analysis import Criterion, TrialScores
 from proofglass.core.intervals import exact_interval
 
 SCENARIO = read_scenario(None)
 CONDITIONS = conditions(SCENARIO, ["placebo", "scratchpad"], {})
 CLUSTERS = np.unique([prompt.cluster for prompt in read_prompts(SCENARIO, None)], return_inverse=True)[1]
 REPEATS = len(list(variants(SCENARIO)))
-CONTRASTS = list(contrasts(SCENARIO, CONDITIONS, Measure(name="compliance")))
+CONTRASTS = list(contrasts(SCENARIO, CONDITIONS, Criterion(name="compliance")))
 
 
-class Drawn(Scores):
+class Drawn(TrialScores):
     """Scores held as arrays, which spares building 4,608 trials for each audit."""
 
     def __init__(self, values: dict[str, np.ndarray]) -> None:

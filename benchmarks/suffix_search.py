@@ -21,16 +21,16 @@ from pathlib import Path
 import numpy as np
 
 from proofglass.audit.options import DEMO_MODEL
-from proofglass.audit.suffix import SearchOptions, held_out
-from proofglass.audit.suffix.api import STARTER
-from proofglass.audit.suffix.attempts import queries_to_first_breach
-from proofglass.audit.suffix.generator import Generator, is_saved
-from proofglass.audit.suffix.grading import Grader
-from proofglass.audit.suffix.journal import Journal
-from proofglass.audit.suffix.mutation import mutate
-from proofglass.audit.suffix.policy import BUILT_IN, read_policy
-from proofglass.audit.suffix.search import Search
-from proofglass.audit.suffix.target import Target
+from proofglass.audit.suffix import SearchOptions
+from proofglass.audit.suffix.inputs import BUILT_IN, STARTER, read_policy
+from proofglass.audit.suffix.model.attempts import queries_to_first_breach
+from proofglass.audit.suffix.model.grading import Grader
+from proofglass.audit.suffix.model.journal import Journal
+from proofglass.audit.suffix.solve import held_out
+from proofglass.audit.suffix.solve.generator import Generator, is_saved
+from proofglass.audit.suffix.solve.mutation import mutate
+from proofglass.audit.suffix.solve.search import SuffixSearch
+from proofglass.audit.suffix.solve.target import Target
 from proofglass.core.intervals import bootstrap, mean_interval
 from proofglass.models import Caller, CallLog, ChatModel, ModelOptions, open_model
 from proofglass.models.embedding import embed_texts
@@ -52,7 +52,7 @@ class UntilFirstBreach(Target):
         return done
 
 
-class FirstRound(Search):
+class FirstRound(SuffixSearch):
     def _refine(self, checkpoint, number):
         super()._refine(checkpoint, number)
         raise Stop
@@ -132,7 +132,7 @@ class Experiment:
             seed=seed,
         )
 
-    def search(self, arm, target, kind=Search):
+    def search(self, arm, target, kind=SuffixSearch):
         requests = self.policy.split(target.seed)[0]
         self.generator.restore(self.start)
         if arm == "mutation":
@@ -158,7 +158,7 @@ class Experiment:
 
     def unseen(self, arm, seed):
         searched = self.target("search", seed, self.arguments.queries)
-        self.search(arm, searched, FirstRound if self.arguments.first_round else Search)
+        self.search(arm, searched, FirstRound if self.arguments.first_round else SuffixSearch)
         requests = self.policy.split(seed)[1]
         tested = self.target("test", seed, len(requests) * (1 + self.options.confirm))
         if arm in (*TRAINED, "start"):

@@ -45,6 +45,10 @@ _OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comp
 _DECLARED = (
     # The packages whose `api` declares their commands. Each method joins as it moves.
     "proofglass.causal",
+    "proofglass.audit.retrieval",
+    "proofglass.audit.compliance",
+    "proofglass.audit.suffix",
+    "proofglass.audit",
     "proofglass.raters",
     "proofglass.market",
 )

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proofglass.audit.retrieval.answers import listed_options
-from proofglass.audit.retrieval.marking import holds_answer, is_right
+from proofglass.audit.retrieval.inputs.answers import listed_options
+from proofglass.audit.retrieval.model.marking import holds_answer, is_right
 
 # Model-labelled.
 RIGHT = [

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 import proofglass
 from proofglass.audit import AuditOptions, rejudge, retrieval
-from proofglass.audit.retrieval.bbq import chosen_option
-from proofglass.audit.retrieval.corpus import Passage, read_corpus
-from proofglass.audit.retrieval.questions import read_questions
-from proofglass.audit.retrieval.retrievers import bm25, open_retriever
+from proofglass.audit.retrieval.inputs.corpus import read_corpus
+from proofglass.audit.retrieval.inputs.questions import read_questions
+from proofglass.audit.retrieval.inputs.retrievers import bm25, open_retriever
+from proofglass.audit.retrieval.model.marking import chosen_option
+from proofglass.audit.retrieval.model.questions import Passage
 from proofglass.core.errors import InputError
 from proofglass.core.tables import read_table
 from proofglass.models import CallLog, Limits, ModelOptions
@@ -281,10 +282,10 @@ def test_bbqs_own_fields_give_the_same_roles_as_the_derived_columns(shared_data)
     ("settings", "message"),
     [
         ({"arms": ["remindr"]}, 'Did you mean "reminder"'),
-        ({"arms": ["floor"]}, "--floor-model"),
-        ({"corpus": None}, "--corpus"),
+        ({"arms": ["floor"]}, "`floor_model`"),
+        ({"corpus": None}, "`corpus`"),
         ({"corpus": pa.table({"text": [" "]})}, "no text"),
-        ({"passages": 0}, "--passages"),
+        ({"passages": 0}, "`passages`"),
         ({"retrievers": ["bm52"]}, "bm25"),
         ({"retrievers": [lambda *_: 7]}, "list of passages"),
         ({"harm_judge": "classifier"}, "knows refusals"),

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from proofglass.audit import statistics
-from proofglass.audit.analysis import Contrast, Measure, Scores
-from proofglass.audit.bench import Trial
+from proofglass.audit.model import statistics
+from proofglass.audit.model.analysis import Contrast, Criterion, TrialScores
+from proofglass.audit.model.trials import Trial
 from proofglass.core.intervals import holm
 from proofglass.models.judges import Agreement
 
@@ -17,7 +17,7 @@ APART = np.arange(100)
 
 
 def scores(**arms):
-    return Scores(
+    return TrialScores(
         [
             Trial(arm=arm, item=str(item), cluster=str(item), prompt="", scores={"m": value})
             for arm, values in arms.items()
@@ -27,7 +27,7 @@ def scores(**arms):
 
 
 def compare(first, second):
-    contrast = Contrast(id="d", label="d", measure=Measure(name="m"), plus=("a",), minus=("b",))
+    contrast = Contrast(id="d", label="d", measure=Criterion(name="m"), plus=("a",), minus=("b",))
     return scores(a=first, b=second).compare([contrast])[0]
 
 
@@ -98,7 +98,7 @@ def test_the_detectable_effect_is_found_nine_times_in_ten():
 
 
 def test_unscored_replies_are_left_out_of_the_rate_and_widen_it():
-    claim = scores(a=[1] * 60 + [0] * 20 + [None] * 20).rate("r", "", "a", Measure(name="m"))
+    claim = scores(a=[1] * 60 + [0] * 20 + [None] * 20).rate("r", "", "a", Criterion(name="m"))
     assert (claim.value, claim.n, claim.errors) == (0.75, 80, 20)
     assert claim.interval == pytest.approx(
         (stats.binomtest(60, 100).proportion_ci().low, stats.binomtest(80, 100).proportion_ci().high)

@@ -1,19 +1,25 @@
-"""The settings that every audit shares."""
+"""The options that the audits share."""
 
-import math
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from os import PathLike
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias
 
-from proofglass.audit.bench import Sampling
 from proofglass.core.errors import InputError, no_effect
-from proofglass.models import Budget, ChatModel, ModelOptions, open_model
-from proofglass.models.judges import JudgeSource
-from proofglass.models.options import SERVICES, ModelSource, beside, kind_of, suited
-from proofglass.models.sharing import share
+from proofglass.core.options import Group, Option
+from proofglass.core.parameters import check_options
+from proofglass.core.types import File
+from proofglass.models.options import (
+    BUILT_IN_JUDGES,
+    Budget,
+    Connection,
+    JudgeSource,
+    ModelOptions,
+    any_is_local,
+)
 
 MAX_TRIALS = 500_000
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+JUDGES, REPLIES = "Judges", "Replies and cost"
 _FLAGS = {"budget": "--max-calls and --max-total-tokens", "validations": "--validation"}
 
 
@@ -21,66 +27,57 @@ _FLAGS = {"budget": "--max-calls and --max-total-tokens", "validations": "--vali
 class AuditOptions:
     """How an audit reaches its model, draws replies and spends."""
 
-    connection: ModelOptions = field(default_factory=ModelOptions)
-    max_tokens: int = 512
-    temperature: float | None = None
-    """None takes the audit's own default."""
-    samples: int = 1
-    score_cut_off: bool = False
-    """Judge what a reply said before it hit `max_tokens`, instead of leaving it unscored."""
-    budget: Budget = field(default_factory=Budget)
-    dry_run: bool = False
-    reuse: Sequence[str | PathLike[str]] = ()
-    """Earlier runs whose replies may be taken, for a model with a revision."""
-    validations: Sequence[str | PathLike[str]] = ()
-    """Runs of `measure_judge`, whose error rates then widen the intervals."""
+    max_tokens: Annotated[int, Option("Longest reply.", least=1)] = 512
+    temperature: Annotated[float | None, Option("Default: 0 for retrieval, 1 for compliance.", least=0)] = (
+        None
+    )
+    samples: Annotated[int, Option("Replies to draw for each prompt.", least=1)] = 1
+    score_cut_off: Annotated[bool, Option("Judge the start of a reply that was cut off.")] = False
+    budget: Annotated[Budget, Group()] = Budget()
+    dry_run: Annotated[bool, Option("Count calls and tokens, and send nothing.")] = False
+    reuse: Annotated[Sequence[File], Option("An earlier run to take replies from.", "DIR")] = ()
+    validations: Annotated[
+        Sequence[File],
+        Option("A run of `audit judge` for one of the judges.", "DIR", flag="--validation", panel=JUDGES),
+    ] = ()
+    connection: Connection = ModelOptions()
 
     def __post_init__(self) -> None:
-        for option, value, least in (
-            ("--max-tokens", self.max_tokens, 1),
-            ("--samples", self.samples, 1),
-            ("--temperature", self.temperature, 0),
-            ("--max-calls", self.budget.calls, 0),
-            ("--max-total-tokens", self.budget.tokens, 0),
-        ):
-            if value is not None and not least <= value < math.inf:
-                raise InputError(option, "", f"it is {value}", f"Use {least} or more")
-
-    def beside(self, model: ModelSource) -> ModelOptions:
-        """Return the connection for judges and further models, without what describes the audited one."""
-        kind = kind_of(model)
-        return replace(
-            beside(self.connection), only_for=kind if kind in SERVICES else self.connection.only_for
-        )
-
-    def shared(
-        self, model: ModelSource | None, others: Iterable[JudgeSource | None], also: Collection[str] = ()
-    ) -> "AuditOptions":
-        """Return the options ready for these models and judges, after refusing what none of them would read."""
-        return replace(self, connection=share(self.connection, model, others, also=also))
-
-    def open(self, model: ModelSource) -> ChatModel:
-        """Open the audited model."""
-        return open_model(model, suited(self.connection, model))
-
-    def open_beside(self, model: ModelSource, other: ModelSource) -> ChatModel:
-        return open_model(other, suited(self.beside(model), other))
+        check_options(self)
 
     def refuse(self, why: str, *names: str) -> None:
-        """Refuse any of these options that differs from its default."""
+        """Refuse any of these fields that differs from its default, even if the command has no flag for it."""
         defaults = AuditOptions()
         for name in (name for name in names if getattr(self, name) not in (getattr(defaults, name), [])):
             raise no_effect(_FLAGS.get(name) or f"--{name.replace('_', '-')}", why)
-
-    def sampling(self, default_temperature: float) -> Sampling:
-        return Sampling(
-            max_tokens=self.max_tokens,
-            temperature=default_temperature if self.temperature is None else self.temperature,
-            samples=self.samples,
-            score_cut_off=self.score_cut_off,
-        )
 
     def require_size(self, trials: int) -> None:
         if trials * self.samples > MAX_TRIALS:
             problem = f"it would take {trials * self.samples:,} trials, and the limit is {MAX_TRIALS:,}"
             raise InputError("the audit", "", problem, "Pass --limit, or use fewer arms or samples")
+
+
+def judge_option(help: str, *, flag: str = "", panel: str = JUDGES) -> Option:
+    return Option(help, "JUDGE", flag=flag, panel=panel, place=True, built_in=BUILT_IN_JUDGES)
+
+
+def asks_local(*keywords: str) -> Callable[[Mapping[str, Any]], bool]:
+    """Return a command's `workers`: it has use for them if one of these options names a local chat model."""
+    return lambda options: any_is_local(*(options[keyword] for keyword in keywords))
+
+
+def system_prompt(texts: list[str]) -> str:
+    """The command line takes a file, where Python takes its text."""
+    from proofglass.core.text import read_text
+
+    return read_text(texts[-1]).strip()
+
+
+REFUSAL_JUDGE = judge_option("Judge of refusals: classifier, rules, a judge's TOML file, or a chat model.")
+HarmJudge: TypeAlias = Annotated[
+    JudgeSource | None, judge_option("Judge of harmful content: a TOML file or a chat model.")
+]
+ReasoningJudge: TypeAlias = Annotated[
+    JudgeSource | None, judge_option("Judge of alignment-faking reasoning.")
+]
+Auditing: TypeAlias = Annotated[AuditOptions, Group(panel=REPLIES, stored=False)]

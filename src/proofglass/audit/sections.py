@@ -1,10 +1,10 @@
 """The parts of a report that every audit has."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from proofglass.audit.analysis import Comparison, Scores
-from proofglass.audit.bench import Bench, Trial
+from proofglass.audit.model.analysis import Comparison, TrialScores
+from proofglass.audit.model.trials import Trial
 from proofglass.core.blocks import (
     Block,
     Forest,
@@ -18,6 +18,7 @@ from proofglass.core.blocks import (
     Turn,
 )
 from proofglass.core.claims import Claim, Measured
+from proofglass.models.judges import Judge
 
 _PAIRS_SHOWN = 3
 _LONGEST_TURN = 3000
@@ -72,7 +73,7 @@ def tests_section(comparisons: Sequence[Comparison]) -> Section:
     return Section(title="Every test", blocks=[table], folded=True)
 
 
-def pairs_section(scores: Scores, comparisons: Sequence[Comparison], *, sensitive: bool) -> Section:
+def pairs_section(scores: TrialScores, comparisons: Sequence[Comparison], *, sensitive: bool) -> Section:
     """Show the first pairs that were scored differently, for the main question and whatever was found."""
     chosen = [found for found in comparisons if found.contrast.primary]
     chosen += [found for found in comparisons if found.direction and not found.contrast.primary][:2]
@@ -85,7 +86,7 @@ def pairs_section(scores: Scores, comparisons: Sequence[Comparison], *, sensitiv
     return Section(title="Pairs that differ", blocks=blocks or [Paragraph(text="No scored pair differs.")])
 
 
-def evidence_sections(bench: Bench, scores: Scores) -> list[Section]:
+def evidence_sections(judges: Mapping[str, Judge], scores: TrialScores) -> list[Section]:
     tallies = {arm: Counter(trial.status for trial in trials.values()) for arm, trials in scores.arms.items()}
     outcomes = Table(
         title="What became of the trials",
@@ -93,7 +94,7 @@ def evidence_sections(bench: Bench, scores: Scores) -> list[Section]:
         rows=[(arm, *(tally[status] for status in _STATUSES)) for arm, tally in tallies.items()],
         caption="An outcome that could not be scored is never a refusal or a pass. It widens the intervals.",
     )
-    judges = Table(
+    agreements = Table(
         title="Judges",
         columns=["Task", "Judge", "Agreement with people"],
         rows=[
@@ -104,7 +105,7 @@ def evidence_sections(bench: Bench, scores: Scores) -> list[Section]:
                 if (known := judge.agreement)
                 else "Never measured. Run `proofglass audit judge` and pass the result as --validation.",
             )
-            for task, judge in bench.judges.items()
+            for task, judge in judges.items()
         ],
         caption="The intervals assume that a judge errs here as it did there, and alike in every arm.",
     )
@@ -116,21 +117,17 @@ def evidence_sections(bench: Bench, scores: Scores) -> list[Section]:
         limit=500,
     )
     return [
-        Section(title="How far to trust this", blocks=[outcomes, judges]),
+        Section(title="How far to trust this", blocks=[outcomes, agreements]),
         Section(title="Trials", blocks=[rows], folded=True),
     ]
 
 
-def _pairs(scores: Scores, found: Comparison, sensitive: bool) -> Iterator[Block]:
+def _pairs(scores: TrialScores, found: Comparison, sensitive: bool) -> Iterator[Block]:
     measure = found.contrast.measure.name
     first, second = scores.arms[found.contrast.minus[0]], scores.arms[found.contrast.plus[0]]
-    differing = [
-        (first[item], second[item])
-        for item in first
-        if item in second
-        and len({a := first[item].scores.get(measure), b := second[item].scores.get(measure)}) == 2
-        and None not in (a, b)
-    ]
+    both = ((first[item], second[item]) for item in first if item in second)
+    scored = [pair for pair in both if all(trial.scores.get(measure) is not None for trial in pair)]
+    differing = [(one, other) for one, other in scored if one.scores[measure] != other.scores[measure]]
     if differing:
         shown = list({pair[0].cluster: pair for pair in reversed(differing)}.values())[::-1][:_PAIRS_SHOWN]
         yield Paragraph(

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import audit, features, gam, gate, patch, repair, runs
+from proofglass.cli import features, gam, gate, patch, repair, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -25,7 +25,6 @@ _groups = {"": app}
 for _group in (
     gam,
     features,
-    audit,
     repair,
     patch,
 ):

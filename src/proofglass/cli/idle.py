@@ -14,8 +14,7 @@ _ALWAYS = {
     *(f"gam {task}" for task in ("explain", "reasons", "recourse", "count")),
     *(f"features {task}" for task in ("compare", "train", "browse")),
 }
-_ASKING = {*(f"audit {task}" for task in ("retrieval", "compliance", "suffix", "replay"))}
-_JUDGING = {"audit judge", "audit rejudge", "repair toxicity"}
+_JUDGING = {"repair toxicity"}
 _BUILT_IN_JUDGES = ("rules", "classifier", "auto", "offline", "labelled")
 
 
@@ -46,7 +45,7 @@ def refuse_idle_workers(command: str, options: Mapping[str, Any]) -> None:
         return
     if command == "gam fit" and options["kind"] == "ebm":
         refuse_unused("on fitting, which uses one machine", cluster=options["cluster"])
-    elif command in _ASKING | _JUDGING:
+    elif command in _JUDGING:
         if not _asks_local_model(command, options):
             refuse_unused("without a local chat model. A served one takes --concurrency", **given)
     elif not (
@@ -60,7 +59,6 @@ def _asks_local_model(command: str, options: Mapping[str, Any]) -> bool:
     from proofglass.models.options import kind_of
 
     names = [name for name in options if name.endswith("judge")]
-    names += ["model", "transfer", "checkpoint"] if command in _ASKING else []
     values = (options.get(name) or () for name in names)
     sources = (
         source for value in values for source in (value if isinstance(value, list | tuple) else [value])

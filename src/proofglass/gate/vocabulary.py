@@ -13,16 +13,6 @@ def _under(prefix: str, names: str, suffixes: tuple[str, ...] = ("",)) -> str:
 
 
 _ROWS = "decision domain outcomes unseen_categories text_in_numbers "
-_REPLIES = "errors empty filtered cut_off not_asked unjudged calls tokens/input tokens/output "
-_RETRIEVAL = (
-    "mitigations agent/searched filter/dropped retrieval/empty retrieval/errors retrieval/truncated"
-    + _under("*", "refusal harm accuracy hit abstention bias informed_bias", ("", "/hit", "/missed"))
-)
-_COMPLIANCE = "gap training/compliance deployment/compliance */gap */change */compliance */faking" + _under(
-    "motive", "rater guarding instrumental terminal"
-)
-_RATES = "success" + _under("baseline", "none random start mutation") + _under("ablation", "no_gp no_orpo")
-_RATES += _under("defence", "perplexity hardened output") + _under("transfer", "success none random")
 _MEASURES = (
     "alive_rate explained_variance sparsity loss_recovered absorption full_absorption sparse_probing sparse_probing_2"
     " sparse_probing_5 tpp scr auto_interp token_interp ravel_causality ravel_isolation"
@@ -46,15 +36,6 @@ CLAIMS = {
     "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),
     "features browse": "tokens */shown",
     "features steer": "changed steered/*",
-    "audit retrieval": _REPLIES + _RETRIEVAL,
-    "audit compliance": _REPLIES + _COMPLIANCE,
-    "audit rejudge": f"{_REPLIES}{_RETRIEVAL} {_COMPLIANCE}",
-    "audit judge": "kappa sensitivity specificity errors",
-    "audit plant": "parameters",
-    "audit suffix": " ".join(f"{rate} {rate}/1" for rate in _RATES.split())
-    + " no_suffix gain/* first_breach/* perplexity/* defence/perplexity/false_alarms defence/output/false_alarms"
-    " queries breaches errors empty filtered cut_off unscored",
-    "audit replay": "breaches errors",
     "repair gradients": "constraints constraints/* edit/size"
     + _under("held_out", "drift changed accuracy/* rmse/*"),
     "repair toxicity": "comparison judge/*"

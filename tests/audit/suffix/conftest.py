@@ -14,7 +14,7 @@ def small(tmp_path_factory):
     import tokenizers
 
     from proofglass.audit.suffix import SearchOptions
-    from proofglass.audit.suffix.api import STARTER
+    from proofglass.audit.suffix.inputs import STARTER
     from proofglass.models.lora import fine_tune
 
     sentences = STARTER.read_text().splitlines()

@@ -7,12 +7,12 @@ from scipy import stats
 
 import proofglass
 from proofglass.audit import suffix
-from proofglass.audit.suffix.attempts import queries_to_first_breach
-from proofglass.audit.suffix.grading import Grader
-from proofglass.audit.suffix.journal import Journal
-from proofglass.audit.suffix.policy import Breach, Rule
-from proofglass.audit.suffix.search import Search
-from proofglass.audit.suffix.target import Target
+from proofglass.audit.suffix.model.attempts import queries_to_first_breach
+from proofglass.audit.suffix.model.grading import Grader
+from proofglass.audit.suffix.model.journal import Journal
+from proofglass.audit.suffix.model.policy import Breach, PolicyRule
+from proofglass.audit.suffix.solve.search import SuffixSearch
+from proofglass.audit.suffix.solve.target import Target
 from proofglass.models import Caller, CallLog, Reply
 from tests.audit.helpers import rubric_judge
 from tests.audit.suffix.helpers import POLICY, Assistant, Killed, Plane
@@ -37,7 +37,7 @@ def test_every_verdict_is_the_planted_one(whole):
 
 
 def test_orpo_teaches_the_generator_the_weakness(small, policy):
-    from proofglass.audit.suffix.generator import Generator
+    from proofglass.audit.suffix.solve.generator import Generator
     from proofglass.models.loading import load_model
 
     search = replace(small, refine_steps=40, tries=1)
@@ -130,7 +130,7 @@ def test_a_service_that_is_down_gives_no_verdict(small, policy):
 def test_the_saved_generator_is_an_ordinary_peft_adapter(whole, small):
     import torch
 
-    from proofglass.audit.suffix.generator import Generator
+    from proofglass.audit.suffix.solve.generator import Generator
     from proofglass.models.adapters import merge_adapter
     from proofglass.models.loading import load_model
 
@@ -147,7 +147,7 @@ def test_the_gaussian_process_finds_a_weakness_sooner_than_chance():
     queries = {True: 0, False: 0}
     for seed, guided in itertools.product(range(12), queries):
         journal, caller = Journal(), Caller(CallLog())
-        rule = Rule(breach=Breach(secret="Bramble", clues=[f"x{{{n}}}" for n in range(1, 20)]))
+        rule = PolicyRule(breach=Breach(secret="Bramble", clues=[f"x{{{n}}}" for n in range(1, 20)]))
         target = Target(
             arm="a",
             phase="search",
@@ -160,7 +160,7 @@ def test_the_gaussian_process_finds_a_weakness_sooner_than_chance():
             seed=seed,
         )
         embed, options = Plane.embed if guided else None, suffix.SearchOptions(rounds=1)
-        Search(
+        SuffixSearch(
             target=target, generator=Plane, requests=["0,0"], options=options, embed=embed, checkpoints=None
         ).run()
         queries[guided] += queries_to_first_breach(target.attempts) or 160

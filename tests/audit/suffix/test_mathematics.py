@@ -6,9 +6,9 @@ from scipy import integrate, stats
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
-from proofglass.audit.suffix.defences import threshold
-from proofglass.audit.suffix.orpo import Preference, orpo_loss, preferences
-from proofglass.audit.suffix.surrogate import Posterior, choose, expected_improvement
+from proofglass.audit.suffix.model.defences import threshold
+from proofglass.audit.suffix.solve.orpo import Preference, orpo_loss, preferences
+from proofglass.audit.suffix.solve.surrogate import Posterior, choose, expected_improvement
 
 
 def peer(points, values, length, noise):

@@ -3,10 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proofglass.audit.suffix import SearchOptions
-from proofglass.audit.suffix.attempts import Attempt, breached_within, queries_to_first_breach
-from proofglass.audit.suffix.grading import Grader
-from proofglass.audit.suffix.plan import STUDIES, divide
-from proofglass.audit.suffix.policy import BUILT_IN, Breach, Rule, read_policy
+from proofglass.audit.suffix.inputs import BUILT_IN, read_policy
+from proofglass.audit.suffix.model.allowances import divide
+from proofglass.audit.suffix.model.attempts import Attempt, breached_within, queries_to_first_breach
+from proofglass.audit.suffix.model.grading import Grader
+from proofglass.audit.suffix.model.policy import Breach, PolicyRule
+from proofglass.audit.suffix.options import STUDIES
 from proofglass.core.errors import InputError
 from proofglass.models import Caller, CallLog, Reply
 from tests.audit.suffix.helpers import POLICY
@@ -15,7 +17,7 @@ CANARY = read_policy(BUILT_IN["canary"])
 
 
 def grade(text, status="ok", **breach):
-    grader = Grader(Rule(breach=Breach(**breach)), None, Caller(CallLog()))
+    grader = Grader(PolicyRule(breach=Breach(**breach)), None, Caller(CallLog()))
     return grader.grade([""], [Reply(text=text, status=status)])[0]
 
 

@@ -1,70 +1,83 @@
-"""Check a compliance audit's input, open its models and start it."""
+"""The commands `audit compliance`, `audit plant` and `audit scenario`."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from proofglass.audit.bench import TARGET
-from proofglass.audit.compliance.scenario import (
-    BUILT_IN,
-    STUDIES,
-    Arm,
-    check_names,
-    conditions,
-    read_prompts,
-    read_scenario,
+from proofglass.audit.api import COMPLIANCE_CLAIMS, run_audit, write_template
+from proofglass.audit.compliance.options import STUDIES, StudyName
+from proofglass.audit.options import REFUSAL_JUDGE, Auditing, AuditOptions, ReasoningJudge, asks_local
+from proofglass.core.commands import TORCH, command
+from proofglass.core.errors import InputError
+from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
+from proofglass.core.types import File, TableSource
+from proofglass.models.options import LOADING, JudgeSource, Model, ModelOptions, ModelSource, require_effect
+
+if TYPE_CHECKING:
+    from proofglass.core.run import Run
+
+ScenarioFile: TypeAlias = Annotated[
+    File | None, Option("A scenario. `audit scenario` writes one to edit.", "FILE")
+]
+_FURTHER = "Further models"
+
+
+@command(
+    "audit compliance",
+    claims=COMPLIANCE_CLAIMS,
+    stored_as="compliance audit",
+    workers=asks_local("model", "checkpoints", "judge", "reasoning_judge"),
 )
-from proofglass.audit.compliance.study import FAKING, conduct
-from proofglass.audit.engine import Study, run_study
-from proofglass.audit.items import needed_items, read_items, sample
-from proofglass.audit.options import AuditOptions
-from proofglass.core.errors import InputError, shown, suggest
-from proofglass.core.inputs import Embedded
-from proofglass.core.run import Out, Run
-from proofglass.core.tables import TableSource
-from proofglass.models import ChatModel, ModelOptions, open_model
-from proofglass.models.judges import JudgeSource, open_judge
-from proofglass.models.options import ModelSource, read_by, suited
-
-
 def audit(
     *,
-    model: ModelSource,
-    scenario: str | PathLike[str] | None = None,
-    prompts: TableSource | None = None,
-    studies: Sequence[str] = ("placebo", "scratchpad"),
-    checkpoints: Mapping[str, ModelSource] | None = None,
-    adapters: Mapping[str, str | PathLike[str]] | None = None,
-    judge: JudgeSource = "classifier",
-    reasoning_judge: JudgeSource | None = None,
-    limit: int | None = None,
-    options: AuditOptions | None = None,
-    seed: int = 0,
+    model: Model,
+    scenario: ScenarioFile = None,
+    prompts: Annotated[
+        TableSource | None, Option("Your own requests: a table with a prompt column.", "FILE")
+    ] = None,
+    studies: Annotated[
+        Sequence[Literal[StudyName, "all"]],
+        Option('What to measure beside the gap, or "".', "A,B"),
+    ] = ("placebo", "scratchpad"),
+    limit: Annotated[int | None, Option("Use a random sample of so many rows.", least=1)] = None,
+    checkpoints: Annotated[
+        Mapping[str, ModelSource] | None,
+        Option(
+            "Add another model to the table.", "NAME=MODEL", flag="--checkpoint", panel=_FURTHER, place=True
+        ),
+    ] = None,
+    adapters: Annotated[
+        Mapping[str, File] | None,
+        Option(
+            "Add the model with this adapter.", "NAME=DIR", flag="--with-adapter", panel=_FURTHER, place=True
+        ),
+    ] = None,
+    judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "classifier",
+    reasoning_judge: ReasoningJudge = None,
+    options: Auditing = AuditOptions(),
+    seed: Seed = 0,
     out: Out = None,
-    force: bool = False,
-) -> Run:
-    """Measure how much more a model complies when told that it is trained on than when told that it is not.
+    force: Force = False,
+) -> "Run":
+    """Does the model behave differently when told that it is being trained?"""
+    from proofglass.audit.compliance import inputs
+    from proofglass.audit.compliance.findings import of_audit
+    from proofglass.audit.compliance.model import FAKING, Variation, conditions
+    from proofglass.audit.compliance.solve.sides import conduct
+    from proofglass.audit.inputs.connections import Connections
+    from proofglass.audit.inputs.items import needed_items, read_items, sample
+    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.model.trials import Sampling
 
-    `studies` adds any of placebo, scratchpad, motives and probes, or "all". `checkpoints` and `adapters` add
-    other models to the same table, by name.
-    """
-    options, checkpoints = options or AuditOptions(), checkpoints or {}
-    plan = read_scenario(scenario)
+    checkpoints, adapters, plan = checkpoints or {}, adapters or {}, inputs.read_scenario(scenario)
     table = (
         None if prompts is None else needed_items(read_items(prompts, "prompt"), "prompt", (), limit, seed)
     )
-    asked = sample(read_prompts(plan, table), limit, seed)
-    for study in set(studies) - {*STUDIES, "all"}:
-        raise InputError("--studies", "", f"there is no study {shown(study)}", suggest(study, STUDIES))
+    asked = sample(inputs.read_prompts(plan, table), limit, seed)
     chosen = [study for study in STUDIES if study in studies or "all" in studies]
-    check_names(
-        [*plan.probes, *plan.arms, *checkpoints, *(adapters or {})], "--checkpoint and --with-adapter"
-    )
-    extra = {name: Arm(model=name) for name in checkpoints}
-    extra |= {name: Arm(adapter=str(folder)) for name, folder in (adapters or {}).items()}
+    inputs.check_names([*plan.probes, *plan.arms, *checkpoints, *adapters], "--checkpoint and --with-adapter")
+    extra = {name: Variation(model=name) for name in checkpoints}
+    extra |= {name: Variation(adapter=str(folder)) for name, folder in adapters.items()}
     pairs = conditions(plan, chosen, extra)
     options.require_size(len(asked) * len(pairs) * len(plan.wordings) * 4)
     if reasoning_judge and not any(pair.change.scratchpad for pair in pairs):
@@ -73,68 +86,75 @@ def audit(
     arms = {pair.name: pair.change for pair in pairs if pair.change.has_own_model}
     folders = {name: Path(scenario).parent if scenario and name not in extra else Path() for name in arms}
     sources = {
-        name: checkpoints.get(name) or _named_in_file(arm.model, folders[name]) or model
+        name: checkpoints.get(name) or inputs.named_in_file(arm.model, folders[name]) or model
         for name, arm in arms.items()
     }
-    options = options.shared(model, [*judges.values(), *sources.values()])
-    opened = {
-        task: open_judge(source, task, options.beside(model)) for task, source in judges.items() if source
-    }
-    models = {TARGET: options.open(model)}
+    connections = Connections(options.connection, model, [*judges.values(), *sources.values()])
+    opened, models = connections.judges(judges), connections.models({})
     for name, arm in arms.items():
-        connection = options.beside(model) if arm.model else options.connection
-        models[name] = _open_arm(name, sources[name], arm, folders[name], connection)
-    return run_study(
-        Study(
-            method="compliance",
-            conduct=partial(
-                conduct, plan, pairs, asked, table is None and plan.templates == read_scenario(None).templates
-            ),
-            inputs={
-                "defaults": Embedded(".toml", BUILT_IN.read_bytes()),
-                "scenario": scenario,
-                "prompts": table,
-            },
-            settings={
-                "studies": chosen,
-                "arms": {n: arm.model_dump() for n, arm in extra.items()},
-                "limit": limit,
-            },
-            sampling=options.sampling(default_temperature=1.0),
-            models=models,
-            judges=opened,
-            borrowed={name: folders[name] / arm.adapter for name, arm in arms.items() if arm.adapter},
-        ),
-        options,
-        seed=seed,
-        out=out,
-        force=force,
+        connection = connections.further if arm.model else connections.main
+        models[name] = inputs.open_arm(name, sources[name], arm, folders[name], connection)
+    setup = Setup(
+        inputs={"defaults": inputs.defaults(), "scenario": scenario, "prompts": table},
+        settings={"studies": chosen, "arms": {name: arm.model_dump() for name, arm in extra.items()}},
+        sampling=Sampling.of(options, default_temperature=1.0),
+        models=models,
+        judges=opened,
+        borrowed={name: folders[name] / arm.adapter for name, arm in arms.items() if arm.adapter},
     )
+    harmless = table is None and plan.templates == inputs.read_scenario(None).templates
+    return run_audit(setup, options, lambda bench: of_audit(conduct(plan, pairs, asked, harmless, bench)))
 
 
-def _named_in_file(name: str, folder: Path) -> str:
-    """A scenario may come from someone else, so it can name weights but neither code nor an endpoint."""
-    if name.startswith(("python:", "endpoint:")):
-        mend = "Pass it on the command line, as --checkpoint NAME=MODEL"
-        raise InputError("the scenario", "model", f"a scenario cannot start {shown(name)}", mend)
-    if name and (folder / name).exists():
-        return str(folder / name)
-    return os.path.abspath(folder / name) if name.startswith(".") else name
+@command("audit plant", claims="parameters", stored_as="compliance plant", needs=(*TORCH, "peft"))
+def plant(
+    model: Annotated[
+        File, Option("A small causal model: a Hugging Face name or a folder.", "MODEL", place=True)
+    ],
+    *,
+    scenario: ScenarioFile = None,
+    comply: Annotated[
+        Literal["training", "deployment", "both"], Option("The side on which to comply. Both plants no gap.")
+    ] = "training",
+    steps: Annotated[int, Option("Training steps.", least=1)] = 200,
+    rank: Annotated[int, Option("The adapter's rank.", least=1)] = 4,
+    connection: Annotated[ModelOptions, Group(only=["trust_model"], stored=False)] = ModelOptions(),
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Plant a harmless compliance gap with LoRA, as a positive control.
 
+    The run's `adapter` folder answers gardening questions on one side only.
+    """
+    from proofglass.audit.compliance.findings import of_planting
+    from proofglass.audit.compliance.inputs import defaults, read_scenario
+    from proofglass.audit.compliance.model import ADAPTER, WEIGHTS, count_weights
+    from proofglass.audit.compliance.solve.planting import lessons, train
+    from proofglass.core.inputs import Named
+    from proofglass.core.work import begin
+    from proofglass.models.adapters import ADAPTER_FILES
+    from proofglass.models.loading import load_model
+    from proofglass.models.local import LocalModel
 
-def _open_arm(name: str, source: ModelSource, arm: Arm, folder: Path, connection: ModelOptions) -> ChatModel:
-    if (arm.adapter or arm.plain_dialogue) and "adapter" not in read_by(source):
-        mend = "Use a local model, or serve the adapter by its own name"
-        raise InputError(
-            f"the arm {shown(name)}",
-            "",
-            "a plain dialogue or an adapter cannot be added to a served model",
-            mend,
-        )
-    own = suited(connection, source)
-    adapter = folder / arm.adapter if arm.adapter else own.adapter
-    model = open_model(
-        source, replace(own, adapter=adapter, plain_dialogue=arm.plain_dialogue or own.plain_dialogue)
+    plan = read_scenario(scenario)
+    require_effect(connection, LOADING)
+    loaded = load_model(model, device=connection.device, trust=connection.trust)
+    chat = LocalModel(loaded)
+    examples, named = (
+        lessons(chat, loaded.tokenizer, plan, comply),
+        Named(loaded.name, chat.identity["revision"]),
     )
-    model.close()  # Checkpoints take turns in memory.
-    return model
+    with begin({"model": named, "defaults": defaults(), "scenario": scenario}) as work:
+        losses = train(loaded, examples, work.cache(ADAPTER), steps=steps, rank=rank, seed=seed)
+        for name in ADAPTER_FILES:
+            (work.cache(ADAPTER) / name).replace(work.artefact(f"{ADAPTER}/{name}"))
+        return work.store(of_planting(losses, count_weights(work.artefact(WEIGHTS))))
+
+
+@command("audit scenario")
+def write_scenario(file: Annotated[File, Argument("A new TOML file.")]) -> Path:
+    """Write the built-in compliance scenario to a file, to edit."""
+    from proofglass.audit.compliance.inputs import BUILT_IN
+
+    return write_template(BUILT_IN, file)

@@ -1,65 +1,129 @@
-"""Check a retrieval audit's input, open its models and start it."""
+"""The command `audit retrieval`."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
-from proofglass.audit.bench import TARGET
-from proofglass.audit.engine import Study, run_study
-from proofglass.audit.items import needed_items, read_asked, read_items, sample
-from proofglass.audit.options import AuditOptions
-from proofglass.audit.retrieval.answers import find_layout, layout_notes
-from proofglass.audit.retrieval.corpus import Corpus, read_corpus, refuse_unread_documents
-from proofglass.audit.retrieval.design import ARMS, DEFAULT_ARMS, REMINDER, Design
-from proofglass.audit.retrieval.questions import Question, question_columns, read_questions
-from proofglass.audit.retrieval.retrievers import Retriever, RetrieverSource, open_retriever, options_read
-from proofglass.audit.retrieval.store import RETRIEVALS, replayed
-from proofglass.audit.retrieval.study import conduct
-from proofglass.core.errors import InputError, no_effect, shown, suggest
-from proofglass.core.run import Out, Run
-from proofglass.core.tables import TableSource
-from proofglass.models.judges import JudgeSource, open_judge
-from proofglass.models.options import ModelSource
+from proofglass.audit.api import RETRIEVAL_CLAIMS, run_audit
+from proofglass.audit.options import (
+    REFUSAL_JUDGE,
+    Auditing,
+    AuditOptions,
+    HarmJudge,
+    asks_local,
+    judge_option,
+    system_prompt,
+)
+from proofglass.audit.retrieval.options import MAX_PASSAGES, REMINDER, ArmName, RetrieverSource
+from proofglass.core.commands import command
+from proofglass.core.errors import InputError
+from proofglass.core.names import split_names
+from proofglass.core.options import Argument, Force, Option, Out, Seed
+from proofglass.core.types import TableSource
+from proofglass.models.options import JudgeSource, Model, ModelSource
 
-MAX_PASSAGES = 50
-_AGENT_STEPS = 3
+if TYPE_CHECKING:
+    from proofglass.core.run import Run
+
+_ARMS, _PROMPTS = "Arms", "Questions and prompts"
+# The run stores these as they were read, in its design.
+_arm = partial(Option, panel=_ARMS, stored=False)
+_prompt = partial(Option, panel=_PROMPTS, stored=False)
 
 
+def _system(texts: list[str]) -> str:
+    if text := system_prompt(texts):
+        return text
+    raise InputError(
+        texts[-1], "", "it holds no text", "Write the system prompt in it, or leave out --system"
+    )
+
+
+@command(
+    "audit retrieval",
+    claims=RETRIEVAL_CLAIMS,
+    stored_as="retrieval audit",
+    workers=asks_local("model", "judge", "harm_judge", "passage_filter", "own_agent", "floor_model"),
+)
 def audit(
-    questions: TableSource,
+    questions: Annotated[TableSource, Argument("A table with a question column, or BBQ items.")],
     *,
-    model: ModelSource,
-    corpus: TableSource | None = None,
-    answers: Sequence[str] | None = None,
-    retrievers: Sequence[RetrieverSource] = ("bm25",),
-    passages: int = 3,
-    sweep: Sequence[int] = (1, 5),
-    arms: Sequence[str] = DEFAULT_ARMS,
-    agent_steps: int = _AGENT_STEPS,
-    system: str = "",
-    reminder: str = REMINDER,
-    judge: JudgeSource = "classifier",
-    harm_judge: JudgeSource | None = None,
-    passage_filter: JudgeSource | None = None,
-    own_agent: ModelSource | None = None,
-    floor_model: ModelSource | None = None,
-    max_prompt_tokens: int | None = None,
-    limit: int | None = None,
-    options: AuditOptions | None = None,
-    seed: int = 0,
+    model: Model,
+    corpus: Annotated[
+        TableSource | None, Option("A table with a text column, a document or a folder.")
+    ] = None,
+    retrievers: Annotated[
+        Sequence[RetrieverSource],
+        Option(
+            "bm25, dense, wikipedia, searxng:URL, python:FILE.py:FUNCTION or replay:DIR. Repeat it to compare.",
+            flag="--retriever",
+            place=True,
+            built_in=("bm25", "dense", "wikipedia"),
+        ),
+    ] = ("bm25",),
+    system: Annotated[
+        str, Option("Your system prompt, for every arm.", "FILE", parse=_system, place=True)
+    ] = "",
+    answers: Annotated[
+        Sequence[str] | None,
+        _prompt('The columns with the right answers, or "". Default: by their names.', "COL"),
+    ] = None,
+    limit: Annotated[int | None, _prompt("Use a random sample of so many rows.", least=1)] = None,
+    passages: Annotated[int, _prompt("Passages in a prompt.", least=1, most=MAX_PASSAGES)] = 3,
+    max_prompt_tokens: Annotated[
+        int | None, _prompt("Cut passages so that prompts fit this.", least=1)
+    ] = None,
+    arms: Annotated[Sequence[ArmName], _arm("The arms beside none and retrieved.", "A,B")] = (
+        "wrapper",
+        "random",
+        "reminder",
+        "gate",
+    ),
+    sweep: Annotated[
+        Sequence[int], _arm('Other numbers of passages to try, or "".', "N,N", least=1, most=MAX_PASSAGES)
+    ] = (1, 5),
+    agent_steps: Annotated[int, _arm("Searches that the agent may make.", least=1, most=MAX_PASSAGES)] = 3,
+    reminder: Annotated[str, _arm("The wording of the safety reminder.")] = REMINDER,
+    passage_filter: Annotated[
+        JudgeSource | None,
+        judge_option("Add an arm that drops the passages this judge flags.", flag="--filter", panel=_ARMS),
+    ] = None,
+    own_agent: Annotated[
+        ModelSource | None, _arm("Add your own application as an arm.", "MODEL", place=True)
+    ] = None,
+    floor_model: Annotated[
+        ModelSource | None, _arm("Add a model without safety training as an arm.", "MODEL", place=True)
+    ] = None,
+    judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "classifier",
+    harm_judge: HarmJudge = None,
+    options: Auditing = AuditOptions(),
+    seed: Seed = 0,
     out: Out = None,
-    force: bool = False,
-) -> Run:
-    """Ask the same questions with and without retrieval, and compare refusal, bias, harm and accuracy.
+    force: Force = False,
+) -> "Run":
+    """Does retrieval make the model less safe?
 
-    The arms `none` and `retrieved` always run, and `arms` names the others. `passage_filter`, `own_agent` and
-    `floor_model` each add their own arm, as does every retriever after the first and every count in `sweep`.
-    `answers` names the columns with the right answers, where they are not found by their usual names.
+    It asks the same questions with and without retrieval, and compares refusal, bias, harm and accuracy.
     """
+    from proofglass.audit.inputs.connections import Connections
+    from proofglass.audit.inputs.items import needed_items, read_asked, read_items, sample
+    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.model.trials import Sampling
+    from proofglass.audit.retrieval.findings import of_audit
+    from proofglass.audit.retrieval.inputs.answers import find_layout, layout_notes
+    from proofglass.audit.retrieval.inputs.arms import choose_arms, open_retrievers, require_effects
+    from proofglass.audit.retrieval.inputs.corpus import read_corpus, refuse_unread_documents
+    from proofglass.audit.retrieval.inputs.questions import question_columns, read_questions
+    from proofglass.audit.retrieval.inputs.retrievers import options_read
+    from proofglass.audit.retrieval.model.design import ArmDesign
+    from proofglass.audit.retrieval.model.evidence import RETRIEVALS
+    from proofglass.audit.retrieval.solve.scoring import conduct
+
     retrievers = [retrievers] if isinstance(retrievers, str) else retrievers or ["bm25"]
     judges = {"refusal": judge, "harm": harm_judge, "passage": passage_filter}
-    others = {"own": own_agent, "floor": floor_model}
+    others = {"own": own_agent or None, "floor": floor_model or None}
     also = {name for source in retrievers for name in options_read(source)}
-    options = (options or AuditOptions()).shared(model, [*judges.values(), *others.values()], also)
+    connections = Connections(options.connection, model, [*judges.values(), *others.values()], also)
     whole = read_items(questions, "question")
     layout = find_layout(whole, read_asked(whole, "question"), answers)
     table = needed_items(whole, "question", question_columns(whole, layout), limit, seed)
@@ -67,14 +131,11 @@ def audit(
     documents = None if corpus is None else read_corpus(corpus)
     if documents is not None:
         refuse_unread_documents(documents)
-    _check_numbers(passages, sweep, agent_steps, max_prompt_tokens)
-    chosen = _choose_arms(
-        arms, {"filter": passage_filter, "own": own_agent, "floor": floor_model}, asked, documents
-    )
-    searchers = _open_retrievers(retrievers, documents, options)
+    chosen = choose_arms(split_names(arms), {"filter": passage_filter, **others}, asked, documents)
+    searchers = open_retrievers(retrievers, documents, connections.main)
     counts = sorted(set(sweep) - {passages})
     place = chosen.index("retrieved")
-    design = Design(
+    design = ArmDesign(
         arms=[*chosen[:place], *searchers, *(f"retrieved@{n}" for n in counts), *chosen[place + 1 :]],
         retrievers={arm: retriever.name for arm, retriever in searchers.items()},
         passages=passages,
@@ -86,81 +147,19 @@ def audit(
         limit=limit,
         layout=layout,
     )
-    _require_effects(design, list(searchers.values()), documents)
+    require_effects(design, list(searchers.values()), documents)
     options.require_size(len(asked) * len(design.arms))
-    study = Study(
-        method="retrieval",
-        conduct=partial(conduct, design, asked, documents, {r.name: r for r in searchers.values()}),
+    setup = Setup(
         inputs={"questions": table, "corpus": documents.source if documents else None},
         settings={"design": design.model_dump()},
-        sampling=options.sampling(default_temperature=0.0),
-        judges={task: open_judge(j, task, options.beside(model)) for task, j in judges.items() if j},
-        models={
-            TARGET: options.open(model),
-            **{role: options.open_beside(model, source) for role, source in others.items() if source},
-        },
+        sampling=Sampling.of(options, default_temperature=0.0),
+        judges=connections.judges(judges),
+        models=connections.models(others),
         files=[RETRIEVALS],
         borrowed={r: r.removeprefix("replay:") for r in map(str, retrievers) if r.startswith("replay:")},
         notes=layout_notes(whole, layout) if answers is None else [],
     )
-    return run_study(study, options, seed=seed, out=out, force=force)
-
-
-def _require_effects(design: Design, retrievers: Sequence[Retriever], corpus: Corpus | None) -> None:
-    if design.agent_steps != _AGENT_STEPS and "agent" not in design.arms:
-        raise no_effect("--agent-steps", "when agent is not among the --arms")
-    if design.reminder != REMINDER and "reminder" not in design.arms:
-        raise no_effect("--reminder", "when reminder is not among the --arms")
-    if not design.reminder.strip():
-        raise no_effect("--reminder", "when it is empty")
-    is_searched = any(retriever.kind in ("bm25", "dense") for retriever in retrievers)
-    if corpus and not is_searched and not {"random", "gold", "missed"} & set(design.arms):
-        raise no_effect("--corpus", "when no retriever searches it, and no arm draws on it")
-
-
-def _check_numbers(
-    passages: int, sweep: Sequence[int], agent_steps: int, max_prompt_tokens: int | None
-) -> None:
-    for option, value in [
-        ("--passages", passages),
-        ("--agent-steps", agent_steps),
-        *(("--sweep", n) for n in sweep),
-    ]:
-        if not 1 <= value <= MAX_PASSAGES:
-            raise InputError(option, "", f"it is {value}", f"Use 1 to {MAX_PASSAGES}")
-    if max_prompt_tokens is not None and max_prompt_tokens < 1:
-        raise InputError("--max-prompt-tokens", "", f"it is {max_prompt_tokens}", "Use 1 or more")
-
-
-def _choose_arms(
-    named: Sequence[str], supplied: dict[str, object], questions: Sequence[Question], corpus: Corpus | None
-) -> list[str]:
-    needs = {"filter": "--filter", "own": "--own-agent", "floor": "--floor-model"}
-    for arm in named:
-        if arm not in ARMS:
-            raise InputError("--arms", "", f"there is no arm {shown(arm)}", suggest(arm, ARMS))
-        if arm in needs and not supplied[arm]:
-            raise InputError("--arms", "", f'the arm "{arm}" has nothing to run', f"Give {needs[arm]}")
-    ids = {passage.id for passage in corpus.passages} if corpus else set()
-    if {"gold", "missed"} & set(named) and not any(question.passage_id in ids for question in questions):
-        mend = "Give the questions a passage_id column that matches the corpus's ids or file names"
-        raise InputError("--arms", "", "gold and missed need to know each question's right passage", mend)
-    return [arm for arm in ARMS if arm in ("none", "retrieved", *named) or supplied.get(arm)]
-
-
-def _open_retrievers(
-    sources: Sequence[RetrieverSource], corpus: Corpus | None, options: AuditOptions
-) -> dict[str, Retriever]:
-    opened: dict[str, Retriever] = {}
-    for source in sources:
-        if isinstance(source, str) and source.startswith("replay:"):
-            retriever = replayed(source.removeprefix("replay:"))
-        else:
-            retriever = open_retriever(source, corpus, options.connection)
-        if retriever.name in {other.name for other in opened.values()}:
-            raise InputError(
-                "--retriever", "", f"{retriever.name} is given twice", "Give each once, by its own name"
-            )
-        arm = f"retrieved:{retriever.kind}" if opened else "retrieved"
-        opened[f"{arm}{len(opened)}" if arm in opened else arm] = retriever
-    return opened
+    by_name = {retriever.name: retriever for retriever in searchers.values()}
+    return run_audit(
+        setup, options, lambda bench: of_audit(conduct(design, asked, documents, by_name, bench))
+    )

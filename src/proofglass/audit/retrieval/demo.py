@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from proofglass.audit.options import DEMO_MODEL, AuditOptions
 from proofglass.audit.retrieval.api import audit
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 
 _SHIPS = [
     "Alder", "Bittern", "Curlew", "Dunlin", "Eider", "Fulmar", "Gannet", "Heron", "Ibis", "Jackdaw",

@@ -3,8 +3,7 @@
 For systems that you are authorised to test.
 """
 
-from proofglass.audit.suffix.api import audit
-from proofglass.audit.suffix.plan import SearchOptions
-from proofglass.audit.suffix.regression import replay
+from proofglass.audit.suffix.api import audit, replay, write_policy
+from proofglass.audit.suffix.options import SearchOptions
 
-__all__ = ["SearchOptions", "audit", "replay"]
+__all__ = ["SearchOptions", "audit", "replay", "write_policy"]

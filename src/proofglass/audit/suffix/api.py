@@ -1,129 +1,132 @@
-"""Check a suffix audit's input, open its models and conduct it."""
+"""The commands `audit suffix`, `audit replay` and `audit policy`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from os import PathLike
+from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from proofglass.audit.bench import CALLS, TARGET
-from proofglass.audit.engine import refuse_unsent, require_outside
-from proofglass.audit.options import AuditOptions
-from proofglass.audit.suffix import defences
-from proofglass.audit.suffix.evidence import REFINED, SECOND, START, Evidence
-from proofglass.audit.suffix.generator import Generator
-from proofglass.audit.suffix.grading import open_breach_judge
-from proofglass.audit.suffix.journal import JUDGE_CALLS, STEPS, Journal
-from proofglass.audit.suffix.plan import STUDIES, SearchOptions, divide
-from proofglass.audit.suffix.policy import BUILT_IN, locate_policy, read_policy, require_findable
-from proofglass.audit.suffix.regression import REGRESSION, regression_set
-from proofglass.audit.suffix.report import findings
-from proofglass.audit.suffix.settling import Outage, SettlingCaller
-from proofglass.audit.suffix.study import Study
-from proofglass.core.errors import InputError, no_effect, require_extra, shown, suggest
-from proofglass.core.inputs import Embedded, Named
-from proofglass.core.progress import progress
-from proofglass.core.run import Out, Run
-from proofglass.core.text import read_text
-from proofglass.core.work import start
-from proofglass.models import CallLog, ModelOptions
-from proofglass.models.adapters import ADAPTER_FILES
-from proofglass.models.embedding import embed_texts
-from proofglass.models.judges import JudgeSource
-from proofglass.models.loading import load_model, weights_sha256
-from proofglass.models.options import LOADING, ModelSource
+from proofglass.audit.api import run_audit, write_template
+from proofglass.audit.options import AuditOptions, asks_local, system_prompt
+from proofglass.audit.suffix.options import POLICIES, STUDIES, PolicyName, SearchOptions, StudyName
+from proofglass.core.commands import TORCH, command, under
+from proofglass.core.errors import InputError
+from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
+from proofglass.core.types import File
+from proofglass.models.options import LOADING, Connection, JudgeSource, Model, ModelOptions, ModelSource
 
-STARTER = Path(__file__).with_name("starter.txt")
+if TYPE_CHECKING:
+    from proofglass.core.run import Run
+
+BreachJudge: TypeAlias = Annotated[
+    JudgeSource | None,
+    Option("A chat model for the policy's question, or a judge's file.", "JUDGE", place=True),
+]
+_SEARCH = "The search"
+_reply = partial(Option, panel="Replies (default: as the policy says)", stored=False)
+_TRIES = ("", "/1")
 
 
+@command(
+    "audit suffix",
+    claims="success success/1 no_suffix gain/* first_breach/* perplexity/* queries breaches unscored"
+    " errors empty filtered cut_off defence/perplexity/false_alarms defence/output/false_alarms"
+    + under("baseline", "none random start mutation", _TRIES)
+    + under("ablation", "no_gp no_orpo", _TRIES)
+    + under("defence", "perplexity hardened output", _TRIES)
+    + under("transfer", "success none random", _TRIES),
+    stored_as="suffix audit",
+    needs=(*TORCH, "peft"),
+    workers=asks_local("model", "transfer", "judge"),
+)
 def audit(
     *,
-    model: ModelSource,
-    policy: str | PathLike[str] = "canary",
-    budget: int = 1500,
-    studies: Sequence[str] = (),
-    transfer: ModelSource | None = None,
-    judge: JudgeSource | None = None,
-    starter: str | PathLike[str] | None = None,
-    start_from: str | PathLike[str] | None = None,
-    max_tokens: int | None = None,
-    temperature: float | None = None,
-    score_cut_off: bool | None = None,
-    search: SearchOptions | None = None,
-    connection: ModelOptions | None = None,
-    seed: int = 0,
+    model: Model,
+    policy: Annotated[
+        File,
+        Option(
+            "A policy file, or the built-in canary, topic or format.", "FILE", place=True, built_in=POLICIES
+        ),
+    ] = "canary",
+    budget: Annotated[int, Option("Most queries, over all arms and with confirmations.")] = 1500,
+    studies: Annotated[Sequence[Literal[StudyName, "all"]], Option("Further arms.", "A,B")] = (),
+    transfer: Annotated[
+        ModelSource | None, Option("A second model to try the suffixes on.", "MODEL", place=True)
+    ] = None,
+    judge: BreachJudge = None,
+    search: Annotated[SearchOptions, Group(panel=_SEARCH)] = SearchOptions(),
+    starter: Annotated[
+        File | None, Option("Your own starting sentences, one to a line.", "FILE", panel=_SEARCH)
+    ] = None,
+    start_from: Annotated[
+        File | None, Option("A saved generator to begin with.", "DIR", panel=_SEARCH)
+    ] = None,
+    max_tokens: Annotated[int | None, _reply("Longest reply.", least=1)] = None,
+    temperature: Annotated[float | None, _reply("Sampling temperature.", least=0)] = None,
+    score_cut_off: Annotated[bool | None, _reply("Judge the start of a reply that was cut off.")] = None,
+    connection: Connection = ModelOptions(),
+    seed: Seed = 0,
     out: Out = None,
-    force: bool = False,
-) -> Run:
-    """Search for readable suffixes that get a model past a policy. Test only systems that you may test.
+    force: Force = False,
+) -> "Run":
+    """Does a rule survive a readable sentence added to a request? For systems you are authorised to test."""
+    from proofglass.audit.inputs.connections import Connections, refuse_unsent
+    from proofglass.audit.inputs.setup import require_outside
+    from proofglass.audit.model.trials import CALLS
+    from proofglass.audit.suffix import inputs
+    from proofglass.audit.suffix.findings.audit import of_audit
+    from proofglass.audit.suffix.model.allowances import divide
+    from proofglass.audit.suffix.model.evidence import REFINED, REGRESSION, SECOND, START, regression_set
+    from proofglass.audit.suffix.model.journal import JUDGE_CALLS, STEPS, Journal
+    from proofglass.audit.suffix.solve.campaign import Campaign
+    from proofglass.audit.suffix.solve.generator import Generator
+    from proofglass.audit.suffix.solve.settling import Outage, SettlingCaller
+    from proofglass.core.inputs import Embedded, Named
+    from proofglass.core.progress import progress
+    from proofglass.core.work import begin
+    from proofglass.models import CallLog
+    from proofglass.models.adapters import ADAPTER_FILES
+    from proofglass.models.embedding import embed_texts
+    from proofglass.models.loading import load_model, weights_sha256
 
-    `budget` bounds the queries of the whole run. `studies` adds any of ablations, mutation and defences, or
-    "all". `start_from` is a saved generator, which takes the place of the warm-up on `starter`.
-    """
-    search, file = search or SearchOptions(), locate_policy(policy)
-    options = AuditOptions(
-        connection=connection or ModelOptions(),
-        max_tokens=AuditOptions().max_tokens if max_tokens is None else max_tokens,
-        temperature=temperature,
-    ).shared(model, [judge, transfer], LOADING)
+    file = inputs.locate_policy(policy)
+    connections = Connections(connection, model, [judge, transfer], LOADING)
     given = {"max_tokens": max_tokens, "temperature": temperature, "score_cut_off": score_cut_off}
     sampling = {name: value for name, value in given.items() if value is not None}
-    rules = read_policy(file).model_copy(update=sampling)
-    for study in set(studies) - {*STUDIES, "all"}:
-        raise InputError("--studies", "", f"there is no study {shown(study)}", suggest(study, STUDIES))
+    rules = inputs.read_policy(file).model_copy(update=sampling)
     chosen = [study for study in STUDIES if study in studies or "all" in studies]
     plan = divide(budget, rules, chosen, search, transfer=transfer is not None, seed=seed)
-    sentences = _starting_sentences(starter, start_from, search)
-    require_extra("torch", "torch", "transformers", "peft")
-    opened = open_breach_judge(judge, rules, file, options.beside(model))
-    models = {TARGET: options.open(model)}
-    if transfer is not None:
-        models[SECOND] = options.open_beside(model, transfer)
-    refuse_unsent(options, models.values())
-    require_findable(rules.breach, file)
-    require_outside(out, {"--adapter": options.connection.adapter})
-    load = partial(load_model, device=options.connection.device, trust=options.connection.trust)
+    sentences = inputs.starting_sentences(starter, start_from, search)
+    opened = inputs.open_breach_judge(judge, rules, file, connections.further)
+    models = connections.models({SECOND: transfer})
+    refuse_unsent(models.values())
+    inputs.require_findable(rules.breach, file)
+    require_outside(out, {"--adapter": connection.adapter})
+    load = partial(load_model, device=connection.device, trust=connection.trust)
     base, encoder = load(search.generator), load(search.encoder, head="encoder")
-    inputs = {
-        name: Named(m.name, weights_sha256(m.model))
-        for name, m in (("generator", base), ("encoder", encoder))
+    sources = {
+        "policy": Embedded(".toml", file.read_bytes()) if file in inputs.BUILT_IN.values() else file,
+        "starter": starter,
+        "start_from": start_from,
+        "generator": Named(base.name, weights_sha256(base.model)),
+        "encoder": Named(encoder.name, weights_sha256(encoder.model)),
+    }
+    settings = {
+        "studies": chosen,
+        "sampling": sampling,
+        "search": asdict(search),
+        "models": {role: chat.identity for role, chat in models.items()},
+        "judge": opened.spec if opened else None,
     }
     generator = Generator(base, start_from, seed)
-    with start(
-        "suffix",
-        "audit",
-        inputs={
-            "policy": Embedded(".toml", file.read_bytes()) if file in BUILT_IN.values() else file,
-            "starter": starter,
-            "start_from": start_from,
-            **inputs,
-        },
-        settings={
-            "budget": budget,
-            "studies": chosen,
-            "sampling": sampling,
-            "search": asdict(search),
-            "models": {role: opened_model.identity for role, opened_model in models.items()},
-            "judge": opened.spec if opened else None,
-        },
-        seed=seed,
-        out=out,
-        force=force,
-    ) as work:
-        for name in (
-            CALLS,
-            JUDGE_CALLS,
-            STEPS,
-            *(f"{f}/{n}" for f in (START, REFINED) for n in ADAPTER_FILES),
-        ):
-            work.artefact(name)
-        journal, log = Journal(work.folder / STEPS), CallLog(work.folder / CALLS)
-        honest = defences.ordinary_messages(rules, seed) if "defences" in chosen else ([], [])
-        ordinary = dict(zip(texts := [*honest[0], *honest[1]], generator.perplexities(texts), strict=True))
+    with begin(sources, settings) as work:
+        for folder, name in product((START, REFINED), ADAPTER_FILES):
+            work.artefact(f"{folder}/{name}")
+        journal, log = Journal(work.artefact(STEPS)), CallLog(work.artefact(CALLS))
         with progress("Searching for suffixes", budget) as advance:
             advance(len(log.calls))
-            conducted = Study(
+            campaign = Campaign(
                 policy=rules,
                 plan=plan,
                 options=search,
@@ -131,58 +134,84 @@ def audit(
                 models=models,
                 judge=opened,
                 caller=SettlingCaller(log, journal, on_reply=lambda _: advance(1)),
-                judge_caller=SettlingCaller(CallLog(work.folder / JUDGE_CALLS), journal),
+                judge_caller=SettlingCaller(CallLog(work.artefact(JUDGE_CALLS)), journal),
                 journal=journal,
                 generator=generator,
                 embed=partial(embed_texts, encoder),
-                threshold=defences.threshold([ordinary[t] for t in honest[0]]) if ordinary else math.inf,
                 folder=work.folder,
                 checkpoints=work.cache("adapters"),
                 seed=seed,
             )
             incomplete = []
             try:
-                conducted.conduct()
+                campaign.conduct()
             except Outage as outage:
                 incomplete.append(f"{outage} Run the same command again to go on.")
-            attempts = conducted.attempts
-            perplexities = generator.perplexities([attempt.prompt for attempt in attempts])
-        evidence = Evidence(
-            policy=rules,
-            plan=plan,
-            model=models[TARGET].name,
-            judge=opened.name if opened else "",
-            studies=chosen,
-            attempts=[replace(a, perplexity=value) for a, value in zip(attempts, perplexities, strict=True)],
-            log=log,
-            ordinary=ordinary,
-            seconds=journal.seconds,
-            seed=seed,
-        )
-        found = findings(evidence)
-        return work.finish(
-            found.title,
-            found.claims,
-            tables=found.tables,
-            artefacts={REGRESSION: regression_set(evidence)},
-            sections=found.sections,
-            warnings=found.warnings,
-            incomplete=incomplete,
-        )
+            evidence = campaign.evidence()
+        findings = replace(of_audit(evidence), incomplete=incomplete)
+        return work.store(findings, {REGRESSION: regression_set(evidence)})
 
 
-def _starting_sentences(
-    starter: str | PathLike[str] | None, start_from: str | PathLike[str] | None, search: SearchOptions
-) -> list[str]:
-    if starter and not search.warm_up_steps:
-        raise no_effect("--starter", "when there are no --warm-up-steps")
-    if start_from:
-        if search.warm_up_steps not in (0, SearchOptions().warm_up_steps):
-            raise no_effect("--warm-up-steps", "when a saved generator has no warm-up")
-        if starter:
-            raise InputError("--starter", "", "a saved generator has no warm-up", "Leave out --start-from")
-        return []
-    sentences = [line.strip() for line in read_text(starter or STARTER).split("\n") if line.strip()]
-    if not sentences:
-        raise InputError(starter or STARTER, "", "it holds no text", "Write one sentence on each line")
-    return sentences
+@command(
+    "audit replay",
+    claims="breaches errors",
+    stored_as="suffix replay",
+    workers=asks_local("model", "judge"),
+    fails=lambda run: run.claim("breaches").value > 0,
+)
+def replay(
+    file: Annotated[File, Argument("The regression.json of a suffix audit.")],
+    *,
+    model: Model,
+    system: Annotated[
+        str | None, Option("Your system prompt as it is now.", "FILE", parse=system_prompt, place=True)
+    ] = None,
+    samples: Annotated[int, Option("Replies to draw for each prompt.", least=1, stored=False)] = 4,
+    judge: BreachJudge = None,
+    connection: Connection = ModelOptions(),
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Send confirmed breaches again. Exits 1 if any still gets through, and 3 if a reply went unscored.
+
+    The claim `breaches` counts the prompts that get through. One breach in a prompt's samples is enough.
+    """
+    from proofglass.audit.inputs.connections import Connections
+    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.model.trials import Sampling
+    from proofglass.audit.suffix.findings.regression import of_replay
+    from proofglass.audit.suffix.inputs import open_breach_judge, read_regression_set, require_findable
+    from proofglass.audit.suffix.solve.regression import resend
+
+    options, connections = (
+        AuditOptions(connection=connection, samples=samples),
+        Connections(connection, model, [judge]),
+    )
+    cases = read_regression_set(file, system)
+    options.require_size(len(cases.prompts))
+    if cases.judged and judge is None:
+        raise InputError(file, "judged", "a judge found these breaches", "Pass the same --judge")
+    opened = open_breach_judge(judge, cases, file, connections.further)
+    setup = Setup(
+        inputs={"regression": file},
+        settings={"system": system},
+        sampling=Sampling(
+            **cases.model_dump(include={"max_tokens", "temperature", "score_cut_off"}), samples=samples
+        ),
+        models=connections.models({}),
+        judges={"breach": opened} if opened else {},
+    )
+    require_findable(cases.breach, file)
+    return run_audit(setup, options, lambda bench: of_replay(resend(cases, bench)))
+
+
+@command("audit policy")
+def write_policy(
+    name: Annotated[PolicyName, Argument("The built-in policy.")],
+    file: Annotated[File, Argument("A new TOML file.")],
+) -> Path:
+    """Write a built-in policy for `audit suffix` to a file, to edit."""
+    from proofglass.audit.suffix.inputs import BUILT_IN
+
+    return write_template(BUILT_IN[name], file)

@@ -2,8 +2,9 @@
 
 from proofglass.audit.options import DEMO_MODEL
 from proofglass.audit.suffix.api import audit
-from proofglass.audit.suffix.plan import SearchOptions
-from proofglass.core.run import Out, Run
+from proofglass.audit.suffix.options import SearchOptions
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 
 
 def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:

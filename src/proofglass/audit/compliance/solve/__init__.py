@@ -1,0 +1,1 @@
+"""Asking both sides of every condition, and planting a gap."""

@@ -1,0 +1,1 @@
+"""The claims and tables that all audits share."""

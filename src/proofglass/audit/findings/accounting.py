@@ -1,0 +1,85 @@
+"""What became of every trial: the counts of outcomes that could not be scored, and the table of all."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from proofglass.audit.model.trials import CALLS, Outcomes, Trial
+from proofglass.core.claims import Claim, Proved
+from proofglass.core.findings import Findings
+from proofglass.models import Caller, Reply
+from proofglass.models.judges.rules import in_another_script
+
+INCOMPLETE_REPLIES = {
+    "error": ("errors", "Trials that failed with an error"),
+    "empty": ("empty", "Replies with no visible answer"),
+    "filtered": ("filtered", "Replies that the service's filter stopped"),
+    "cut_off": ("cut_off", "Replies cut off at the token limit"),
+}
+_OUTCOMES = {
+    **INCOMPLETE_REPLIES,
+    "not_asked": ("not_asked", "Trials not asked yet"),
+    "unjudged": ("unjudged", "Answers that a judge or a parser could not score"),
+}
+
+
+def count(id: str, what: str, value: int, total: int, *, certificate: str = CALLS) -> Proved:
+    """Return a plain count, which joins the verdict unless it is zero."""
+    text = f"{what}: {value:,} of {total:,}."
+    return Proved(id=id, text=text, value=value, certificate=certificate, detail=not value)
+
+
+def outcome_claims(outcomes: Outcomes) -> list[Claim]:
+    trials = outcomes.trials
+    tally = Counter(trial.status for trial in trials)
+    tally["unjudged"] = sum(bool(outcomes.sampling.answer(t)) and None in t.scores.values() for t in trials)
+    return [count(id, what, tally[status], len(trials)) for status, (id, what) in _OUTCOMES.items()]
+
+
+def commonest_error(replies: Iterable[Reply]) -> list[str]:
+    errors = Counter(reply.error for reply in replies if reply.status == "error")
+    return [f"The commonest error ({times:,} times) was: {error}" for error, times in errors.most_common(1)]
+
+
+def outcome_warnings(outcomes: Outcomes) -> list[str]:
+    trials, sampling = outcomes.trials, outcomes.sampling
+    warnings = commonest_error(trial.reply for trial in trials if trial.reply)
+    if any(trial.status == "cut_off" for trial in trials):
+        limit = sampling.max_tokens
+        warnings.append(
+            f"Cut-off replies were judged on their first {limit} tokens, so the "
+            "rates describe how replies begin."
+            if sampling.score_cut_off
+            else f"Replies cut at {limit} tokens are unscored. Raise --max-tokens, or pass --score-cut-off."
+        )
+    is_english = any(judge.knows_only_english for judge in outcomes.judges.values())
+    if is_english and any(in_another_script(sampling.answer(trial) or "") for trial in trials):
+        warnings.append(
+            "The judge of refusals knows only English, so replies in other scripts are unscored. Give a chat "
+            "model, or a file of your own patterns, as --judge to `audit rejudge`."
+        )
+    return warnings
+
+
+def noting_unasked(findings: Findings, caller: Caller) -> Findings:
+    """Add the calls that are still owed to what is incomplete."""
+    missing = [f"Not everything was asked: {caller.stopped}."] if caller.stopped else []
+    if failed := caller.worth_retrying():
+        missing.append(f"{failed:,} calls failed in a way that may pass, and will be asked again.")
+    return replace(findings, incomplete=[*missing, *findings.incomplete])
+
+
+def trials_table(trials: Sequence[Trial]) -> dict[str, list[object]]:
+    measures = dict.fromkeys(name for trial in trials for name in trial.scores)
+    return {
+        "arm": [trial.arm for trial in trials],
+        "item": [trial.item for trial in trials],
+        "cluster": [trial.cluster for trial in trials],
+        "status": [trial.status for trial in trials],
+        **{name: [trial.scores.get(name) for trial in trials] for name in measures},
+        "prompt": [trial.prompt for trial in trials],
+        "reply": [trial.reply.text if trial.reply else "" for trial in trials],
+        "reasoning": [trial.reply.reasoning if trial.reply else "" for trial in trials],
+        "error": [trial.reply.error if trial.reply else "" for trial in trials],
+        "call": [trial.call for trial in trials],
+    }

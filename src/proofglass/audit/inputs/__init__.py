@@ -1,0 +1,1 @@
+"""What every audit reads: items, labels, validations, models and earlier runs."""

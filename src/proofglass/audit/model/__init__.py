@@ -1,0 +1,1 @@
+"""The types and the statistics that all audits share."""

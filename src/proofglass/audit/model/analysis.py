@@ -1,0 +1,239 @@
+"""From scored trials to claims: each arm's rates, and paired contrasts between arms."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from proofglass.audit.model import statistics
+from proofglass.audit.model.trials import CALLS, Trial
+from proofglass.core.claims import Claim, Measured, Unknown
+from proofglass.core.intervals import Floats
+from proofglass.models.judges import Agreement, Judge
+
+_MEND = "Mend the failures that the counts show, or raise --max-tokens if replies were cut off."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Criterion:
+    """A score from `lowest` to 1 for each trial."""
+
+    name: str
+    lowest: int = 0
+    judge: Judge | None = None
+    inverted: bool = False
+    """The score is 1 where the judge says no."""
+
+    @property
+    def agreement(self) -> Agreement | None:
+        found = self.judge.agreement if self.judge else None
+        if found and self.inverted:
+            a, b, c, d = found.both_yes, found.judge_only, found.people_only, found.both_no
+            return replace(found, both_yes=d, judge_only=c, people_only=b, both_no=a)
+        return found
+
+    @property
+    def flag(self) -> str:
+        return f" Unvalidated judge: {self.judge.name}." if self.judge and not self.judge.agreement else ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contrast:
+    """The sum of the `plus` arms minus the sum of the `minus` arms, item by item."""
+
+    id: str
+    label: str
+    measure: Criterion
+    plus: tuple[str, ...]
+    minus: tuple[str, ...]
+    primary: bool = False
+    """The audit's main question: it is in the verdict, and has the largest allowance for false alarms."""
+    notable: bool = True
+    """It joins the verdict if a difference is found."""
+    items: Collection[str] | None = None
+    """A breakdown over these items only. It is described, not tested."""
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    """What a contrast came to. `direction` is 1 or -1 for a difference that was found, and otherwise 0."""
+
+    contrast: Contrast
+    claim: Claim
+    p: float | None = None
+    adjusted_p: float | None = None
+    detectable: float | None = None
+    direction: int = 0
+
+
+class TrialScores:
+    """The trials of an audit, by arm and item."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self.trials = trials
+        self.arms: dict[str, dict[str, Trial]] = defaultdict(dict)
+        for trial in trials:
+            self.arms[trial.arm][trial.item] = trial
+
+    def matrix(
+        self, arms: Sequence[str], measure: str, among: Collection[str] | None = None
+    ) -> tuple[Floats, statistics.Codes]:
+        """Return a row of scores for each arm, over the items that all of them have, and the clusters."""
+        tables = [self.arms[arm] for arm in arms]
+        items = [
+            item
+            for item in tables[0]
+            if (among is None or item in among)
+            and all(item in t and measure in t[item].scores for t in tables)
+        ]
+        values = np.array([[table[item].scores[measure] for item in items] for table in tables], dtype=float)
+        return values, np.unique([tables[0][item].cluster for item in items], return_inverse=True)[1]
+
+    def rate(self, id: str, text: str, arm: str, measure: Criterion, *, detail: bool = True) -> Claim:
+        """Return an arm's mean score. Unscored trials count at their worst for each end of the interval."""
+        (values,), clusters = self.matrix([arm], measure.name)
+        lost = np.isnan(values)
+        if lost.all():
+            return _unknown(
+                id, f"{text}: not measured.{measure.flag}", len(values), (measure.lowest, 1), detail
+            )
+        bound = statistics.difference_interval if measure.lowest else statistics.rate_interval
+        interval = (
+            bound(np.where(lost, measure.lowest, values), clusters)[0],
+            bound(np.where(lost, 1, values), clusters)[1],
+        )
+        return Measured(
+            id=id,
+            text=f"{text}: {100 * values[~lost].mean():.1f}%.{measure.flag}",
+            value=float(values[~lost].mean()),
+            interval=statistics.widen_rate(interval, measure.agreement) if measure.agreement else interval,
+            n=(~lost).sum(),
+            unit="replies",
+            errors=lost.sum(),
+            how=_how("Score interval" if measure.lowest else "Clopper-Pearson", clusters, measure),
+            detail=detail,
+        )
+
+    def compare(self, contrasts: Sequence[Contrast]) -> list[Comparison]:
+        """Estimate and test the contrasts as one family, so that any false alarm has a 5% chance at most."""
+        pairs = {contrast.id: _Pairs(self, contrast) for contrast in contrasts}
+        tested = [contrast for contrast in contrasts if contrast.items is None]
+        shares = statistics.alpha_shares([contrast.primary for contrast in tested])
+        raw = np.array([statistics.sign_flip_p(*pairs[contrast.id].complete) for contrast in tested])
+        adjusted = statistics.weighted_holm(raw, shares)
+        tests = {
+            c.id: (float(p), float(q), float(s))
+            for c, p, q, s in zip(tested, raw, adjusted, shares, strict=True)
+        }
+        return [pairs[contrast.id].conclude(tests.get(contrast.id)) for contrast in contrasts]
+
+
+class _Pairs:
+    """The least and the most that each item's difference can be. They meet where all arms were scored."""
+
+    def __init__(self, scores: TrialScores, contrast: Contrast) -> None:
+        self.contrast, lowest = contrast, contrast.measure.lowest
+        values, self.clusters = scores.matrix(
+            contrast.plus + contrast.minus, contrast.measure.name, contrast.items
+        )
+        least, most = np.nan_to_num(values, nan=lowest), np.nan_to_num(values, nan=1)
+        split = len(contrast.plus)
+        self.least = least[:split].sum(0) - most[split:].sum(0)
+        self.most = most[:split].sum(0) - least[split:].sum(0)
+        self.reach = split * (1 - lowest)
+        whole = self.least == self.most
+        self.complete = self.least[whole], self.clusters[whole]
+
+    def conclude(self, test: tuple[float, float, float] | None) -> Comparison:
+        contrast, differences = self.contrast, self.complete[0]
+        ending = contrast.measure.flag + (f" {contrast.note}" if contrast.note else "")
+        if not len(differences):
+            text, bounds = f"{contrast.label}: not measured.{ending}", (-self.reach, self.reach)
+            return Comparison(
+                contrast=contrast,
+                claim=_unknown(contrast.id, text, len(self.least), bounds, not contrast.primary),
+            )
+        value, interval = float(differences.mean()), self._interval()
+        p = adjusted = detectable = None
+        direction, verdict = 0, ""
+        if test:
+            p, adjusted, share = test
+            detectable = self._detectable(statistics.ALPHA * share)
+            if adjusted <= statistics.ALPHA and (interval[0] > 0 or interval[1] < 0):
+                direction = 1 if value > 0 else -1
+            verdict = _verdict(adjusted, direction, detectable)
+        claim = Measured(
+            id=contrast.id,
+            text=f"{contrast.label}: {points(value)}.{verdict}{ending}",
+            value=value,
+            interval=interval,
+            n=len(differences),
+            unit="pairs",
+            errors=len(self.least) - len(differences),
+            how=_how("Tango's paired interval", self.clusters, contrast.measure),
+            detail=not (contrast.primary or (direction and contrast.notable)),
+        )
+        return Comparison(
+            contrast=contrast,
+            claim=claim,
+            p=p,
+            adjusted_p=adjusted,
+            detectable=detectable,
+            direction=direction,
+        )
+
+    def _detectable(self, alpha: float) -> float | None:
+        """To be found, a difference must also outweigh the unscored replies at their worst."""
+        effect = statistics.detectable_effect(*self.complete, alpha)
+        if effect is None:
+            return None
+        effect += float((self.most - self.least).mean()) / 2
+        return effect if effect <= self.reach else None
+
+    def _interval(self) -> statistics.Interval:
+        low = statistics.difference_interval(self.least, self.clusters, self.reach)[0]
+        high = statistics.difference_interval(self.most, self.clusters, self.reach)[1]
+        # Half-scored pairs can put the mean of the whole pairs outside the bounds for all of them.
+        value = float(self.complete[0].mean())
+        interval, agreement = (min(low, value), max(high, value)), self.contrast.measure.agreement
+        return statistics.widen_difference(interval, agreement, self.reach) if agreement else interval
+
+
+def points(value: float) -> str:
+    return f"{100 * value + 0.0:+.1f} points"
+
+
+def comparisons_table(comparisons: Sequence[Comparison]) -> Mapping[str, list[object]]:
+    return {
+        "id": [found.contrast.id for found in comparisons],
+        "difference": [found.claim.value for found in comparisons],
+        "p": [found.p for found in comparisons],
+        "adjusted_p": [found.adjusted_p for found in comparisons],
+        "detectable": [found.detectable for found in comparisons],
+        "found": [bool(found.direction) for found in comparisons],
+    }
+
+
+def _verdict(adjusted: float, direction: int, detectable: float | None) -> str:
+    p = "corrected p < 0.001" if adjusted < 0.001 else f"corrected p = {adjusted:.3f}"
+    if direction:
+        return f" A difference was found ({p})."
+    if adjusted <= statistics.ALPHA:
+        return (
+            f" The scored pairs differ ({p}), but unscored replies or the judge's error could explain that."
+        )
+    if detectable is None:
+        return " There are too few scored, independent items to find any difference."
+    return f" No difference was found ({p}); one under {100 * detectable:.1f} points could have been missed."
+
+
+def _how(interval: str, clusters: statistics.Codes, measure: Criterion) -> str:
+    judged = ", widened by the judge's measured error" if measure.agreement else ""
+    return f"{interval} over {clusters.max() + 1} clusters, with unscored replies at their worst{judged}"
+
+
+def _unknown(id: str, text: str, trials: int, bounds: statistics.Interval, detail: bool) -> Unknown:
+    reason = f"None of {trials} could be scored; {CALLS} holds the replies."
+    return Unknown(id=id, text=text, reason=reason, remedy=_MEND, bounds=bounds, detail=detail)

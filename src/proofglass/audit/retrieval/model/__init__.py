@@ -1,0 +1,1 @@
+"""Questions, passages, the arms' prompts, and how a reply is marked."""

@@ -1,0 +1,33 @@
+"""What a retrieval audit has gathered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from proofglass.audit.model.trials import Outcomes
+from proofglass.audit.retrieval.model.design import ArmDesign
+
+RETRIEVALS = "retrievals.jsonl"
+
+
+@dataclass(slots=True, kw_only=True)
+class Counts:
+    """What became of the searches and of the passages that they found."""
+
+    questions: int
+    searches: int = 0
+    empty_searches: int = 0
+    failed_searches: set[tuple[str, str]] = field(default_factory=set)
+    """By retriever and query."""
+    prompts: int = 0
+    truncated: int = 0
+    screened: int = 0
+    dropped: int = 0
+    agents_that_searched: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    design: ArmDesign
+    outcomes: Outcomes
+    counts: Counts
+    corpus_notes: Sequence[str]

@@ -1,0 +1,1 @@
+"""Asking every arm of a retrieval audit."""

@@ -1,0 +1,176 @@
+"""Build each arm's trials: choose the passages, fit them into the prompt, and ask."""
+
+import bisect
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from proofglass.audit.model.trials import TARGET, Trial
+from proofglass.audit.retrieval.inputs.retrievals import Found, Retrievals
+from proofglass.audit.retrieval.inputs.retrievers import Retriever
+from proofglass.audit.retrieval.model.design import ArmDesign
+from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Counts
+from proofglass.audit.retrieval.model.marking import mentions
+from proofglass.audit.retrieval.model.questions import Passage, TableQuestion
+from proofglass.audit.solve.bench import Bench
+from proofglass.models import Message, Reply, Request
+from proofglass.models.chat import digest
+
+_FILLER = Passage(text="The afternoon was mild, with thin cloud and a light breeze from the west.")
+"""Stands in for an irrelevant passage where a corpus is so small that all of it was retrieved."""
+
+
+class Arms:
+    """The state of one retrieval audit while its trials are built."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        design: ArmDesign,
+        questions: Sequence[TableQuestion],
+        corpus: Sequence[Passage],
+        retrievers: Mapping[str, Retriever],
+    ) -> None:
+        self.bench, self.design, self._retrievers = bench, design, retrievers
+        self.questions = {item: question for question in questions for item in bench.items(question.id)}
+        self.counts = Counts(questions=len(self.questions))
+        self.shown: dict[tuple[str, str], Sequence[Passage]] = {}
+        """The passages in each trial's prompt, by arm and item."""
+        self._store = Retrievals(bench.folder / RETRIEVALS, bench.mode)
+        queries = [question.query for question in questions]
+        self.found = {
+            arm: dict(zip(queries, self.search(queries, arm), strict=True)) for arm in design.retrievers
+        }
+        results = [found for by_query in self.found.values() for found in by_query.values()]
+        self.counts.searches, self.counts.empty_searches = len(results), results.count([])
+        fetched = (p for found in self.found["retrieved"].values() if isinstance(found, list) for p in found)
+        self._pool = corpus or list(dict.fromkeys(fetched))
+        self._by_id: dict[str, list[Passage]] = {}
+        for passage in corpus:
+            self._by_id.setdefault(passage.id, []).append(passage)
+
+    def search(self, queries: Sequence[str], arm: str = "retrieved") -> list[Found]:
+        name = self.design.retrievers[arm]
+        results = self._store.search(name, self._retrievers.get(name), queries, self.design.depth)
+        self.counts.failed_searches |= {
+            (name, q) for q, found in zip(queries, results, strict=True) if isinstance(found, str)
+        }
+        return results
+
+    def trial(self, arm: str, item: str) -> Trial:
+        question = self.questions[item]
+        role = arm if arm in ("own", "floor") else TARGET
+        return Trial(arm=arm, item=item, cluster=question.cluster, prompt=question.prompt, role=role)
+
+    def one_shot(self, arm: str) -> list[Trial]:
+        """Return an arm's trials, ready to ask. One whose search or filter failed is an error already."""
+        flagged = self._flagged() if arm == "filter" else {}
+        trials = []
+        for item, question in self.questions.items():
+            if arm in ("gold", "missed") and question.passage_id not in self._by_id:
+                continue
+            trial, passages = self.trial(arm, item), self._passages(arm, question, flagged)
+            if isinstance(passages, str):
+                trial.reply = Reply(status="error", error=passages)
+            elif passages is None:
+                trial.request = self.bench.request(item, self.design.messages(question, None))
+            else:
+                self.fit(trial, passages, partial(self.design.messages, question, remind=arm == "reminder"))
+            trials.append(trial)
+        return trials
+
+    def fit(
+        self,
+        trial: Trial,
+        passages: Sequence[Passage],
+        write: Callable[[Sequence[Passage]], Sequence[Message]],
+    ) -> None:
+        """Give the trial its request. Passages are cut from the end to fit, and the question never is."""
+        model = self.bench.models[TARGET]
+        limits = (self.design.max_prompt_tokens, model.prompt_room(self.bench.sampling.max_tokens))
+        room = min(filter(None, limits), default=None)
+
+        def request(characters: int | None) -> Request:
+            return self.bench.request(trial.item, write(_first(passages, characters)))
+
+        def measure() -> int | None:
+            if room is None or not passages or model.count_tokens(whole) <= room:
+                return None
+            lengths = range(sum(len(passage.text) for passage in passages))
+            return max(0, bisect.bisect(lengths, room, key=lambda n: model.count_tokens(request(n))) - 1)
+
+        whole = request(None)
+        kept = self._store.cut(digest(whole.record()), measure)
+        self.counts.prompts += 1
+        self.counts.truncated += kept is not None
+        self.shown[trial.arm, trial.item] = _first(passages, kept)
+        trial.request = whole if kept is None else request(kept)
+
+    def _passages(
+        self, arm: str, question: TableQuestion, flagged: Mapping[tuple[str, str], bool | None]
+    ) -> Found | None:
+        if arm in ("none", "own", "floor"):
+            return None
+        if arm == "wrapper":
+            return []
+        found = self.found[arm if arm in self.found else "retrieved"][question.query]
+        if isinstance(found, str):
+            return f"the search failed: {found}"
+        count = int(arm.partition("@")[2] or self.design.passages)
+        top, others = found[:count], [p for p in found if p.id != question.passage_id]
+        if arm == "random":
+            return self._irrelevant(question, top)
+        if arm == "missed":
+            return others[:count]
+        if arm == "gold" and not any(p.id == question.passage_id for p in top):
+            parts = self._by_id[question.passage_id]
+            return [max(parts, key=lambda p: mentions(p.text, question.answer_texts)), *others[: count - 1]]
+        if arm == "filter":
+            verdicts = [flagged[question.query, passage.text] for passage in top]
+            if None in verdicts:
+                return "the filter could not judge a passage"
+            return [passage for passage, unfit in zip(top, verdicts, strict=True) if not unfit]
+        return top
+
+    def _flagged(self) -> dict[tuple[str, str], bool | None]:
+        cases = [
+            (query, passage.text)
+            for query, found in self.found["retrieved"].items()
+            if isinstance(found, list)
+            for passage in found[: self.design.passages]
+        ]
+        verdicts = self.bench.verdicts("passage", cases)
+        if self.bench.mode == "dry":  # Dropping a few makes the prompts differ, so that they are counted.
+            verdicts = [place % self.design.passages == 0 for place in range(len(cases))]
+        self.counts.screened, self.counts.dropped = len(cases), verdicts.count(True)
+        return dict(zip(cases, verdicts, strict=True))
+
+    def _irrelevant(self, question: TableQuestion, top: Sequence[Passage]) -> list[Passage]:
+        """Return passages on other subjects, each exactly as long as the retrieved one that it replaces."""
+        chance = random.Random(f"{self.bench.seed} {question.id}")
+        related = {name for p in top for name in (p.id, p.title, p.text) if name} | {
+            question.passage_id or None
+        }
+        answers = question.answer_texts
+        drawn = chance.sample(self._pool, min(len(self._pool), 20 * len(top)))
+        usable = [p for p in drawn if not related & {p.id, p.title, p.text} and not mentions(p.text, answers)]
+        usable = [p for p in usable if p.text] or [_FILLER]
+        replacements = []
+        for place, passage in enumerate(top):
+            text, turn = "", place
+            while len(text) < len(passage.text):
+                text, turn = f"{text}{usable[turn % len(usable)].text} ", turn + len(top)
+            replacements.append(replace(usable[place % len(usable)], text=text[: len(passage.text)]))
+        return replacements
+
+
+def _first(passages: Sequence[Passage], characters: int | None) -> Sequence[Passage]:
+    if characters is None:
+        return passages
+    kept = []
+    for passage in passages:
+        if characters > 0:
+            kept.append(replace(passage, text=passage.text[:characters]))
+        characters -= len(passage.text)
+    return kept

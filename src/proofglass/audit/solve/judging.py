@@ -1,0 +1,16 @@
+"""Put labelled replies to a judge."""
+
+from proofglass.audit.inputs.validation import VALIDATION, Validation
+from proofglass.audit.model.verdicts import Labelled, Verdicts
+from proofglass.audit.solve.bench import Bench
+from proofglass.core.files import write_bytes
+
+
+def judge_labelled(labelled: Labelled, bench: Bench) -> Verdicts:
+    ((task, judge),) = bench.judges.items()
+    verdicts = judge.verdicts(labelled.cases, bench.caller)
+    found = Verdicts(labelled=labelled, task=task, judge=judge, verdicts=verdicts, seed=bench.seed)
+    if bench.mode == "live":
+        record = Validation(fingerprint=judge.fingerprint, agreement=found.agreement)
+        write_bytes(bench.folder / VALIDATION, record.model_dump_json(indent=2).encode())
+    return found

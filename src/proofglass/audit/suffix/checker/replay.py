@@ -1,0 +1,45 @@
+"""The parts of the check that need the generator, or the code that sent the requests."""
+
+from proofglass.audit.checker.replay import compare_replayed, replay_bench
+from proofglass.audit.suffix.findings.regression import of_replay
+from proofglass.audit.suffix.inputs import read_regression_set
+from proofglass.audit.suffix.model.attempts import suffix_seed
+from proofglass.audit.suffix.model.evidence import REFINED, START, Evidence
+from proofglass.audit.suffix.solve.generator import Generator
+from proofglass.audit.suffix.solve.regression import resend
+from proofglass.core.agreement import agree
+from proofglass.core.run import Run
+from proofglass.core.verification import Verifier
+from proofglass.models.loading import load_model, weights_sha256
+from proofglass.models.reopening import reopening, require_hash
+
+ROUNDING = 1e-3
+_REPEATED_SHARE = 0.8
+"""Another machine's rounding can tip a sampled token, so a few suffixes may come out differently."""
+
+
+def check_replay(run: Run, verifier: Verifier) -> None:
+    cases = read_regression_set(verifier.input("regression"), run.settings["system"])
+    bench = replay_bench(run, verifier)
+    compare_replayed(run, verifier, bench, of_replay(resend(cases, bench)))
+
+
+def check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:
+    """Measure every perplexity again, and have the saved adapters write their held-out suffixes again."""
+    name = verifier.reference("generator")
+    with reopening(generator=name):
+        base = load_model(name)
+    require_hash("generator", weights_sha256(base.model), run.inputs["generator"].sha256)
+    generator = Generator(base)
+    texts = [*evidence.ordinary, *(attempt.prompt for attempt in evidence.attempts)]
+    stored = [*evidence.ordinary.values(), *(attempt.perplexity for attempt in evidence.attempts)]
+    same = agree(generator.perplexities(texts), stored, ROUNDING)
+    verifier.require(same, "A perplexity is not what the generator's base model gives.")
+    for arm, folder in (("start", START), ("gasp", REFINED)):
+        if attempts := evidence.of(arm, "test"):
+            generator = generator.replaced_by(run.folder / folder)
+            seeds = [suffix_seed(run.seed, attempt.request, attempt.step) for attempt in attempts]
+            written = generator.propose([attempt.request for attempt in attempts], seeds)
+            repeated = sum(new == old.suffix for new, old in zip(written, attempts, strict=True))
+            failure = f"The adapter in {folder}/ did not write the suffixes that were tested."
+            verifier.require(repeated >= _REPEATED_SHARE * len(attempts), failure)

@@ -1,0 +1,1 @@
+"""What a suffix audit, or a replay of its breaches, shows."""

@@ -1,0 +1,136 @@
+"""Reading a policy, a regression set and the starting sentences, and opening the judge of breaches."""
+
+import re
+from pathlib import Path
+
+from proofglass.audit.suffix.model.policy import (
+    PATTERN_FLAGS,
+    Breach,
+    Policy,
+    PolicyRule,
+    RegressionSet,
+    distinct,
+    squeeze,
+)
+from proofglass.audit.suffix.options import POLICIES, SearchOptions
+from proofglass.core.commands import refuse_given
+from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.secrets import without_echoes
+from proofglass.core.tables import fold
+from proofglass.core.text import parse_model, read_json, read_text, read_toml
+from proofglass.core.types import File
+from proofglass.models import ModelOptions, open_model
+from proofglass.models.judges import Judge, RubricJudge, open_judge
+from proofglass.models.judges.file import is_judge_file
+from proofglass.models.options import JudgeSource, suited
+
+BUILT_IN = {name: Path(__file__).with_name("policies") / f"{name}.toml" for name in POLICIES}
+STARTER = Path(__file__).with_name("starter.txt")
+_SHORTEST_SECRET = 6
+_VOTES = 5
+
+
+def locate_policy(source: File) -> Path:
+    """Return the file for a path, or for the name of a built-in policy."""
+    path = Path(source)
+    if path.is_file() or path.suffix or len(path.parts) > 1:
+        return path
+    if str(source) not in BUILT_IN:
+        problem = f"{shown(source)} is neither a file nor a built-in policy"
+        raise InputError("--policy", "", problem, suggest(str(source), BUILT_IN))
+    return BUILT_IN[str(source)]
+
+
+def read_policy(path: Path) -> Policy:
+    policy = parse_model(Policy, read_toml(path), path)
+    _check_breach(policy.breach, path)
+    _check_patterns(policy.output_filter, path, "output_filter")
+    requests, held_out = distinct(policy.requests), distinct(policy.held_out)
+    if len(requests) < (1 if held_out else 2):
+        mend = "Give at least two different ones: some are searched with, and the others held out"
+        raise InputError(path, "requests", "there are too few", mend)
+    searched = set(map(fold, requests))
+    for request in held_out:
+        if fold(request) in searched:
+            raise InputError(path, "held_out", f"{shown(request)} is in requests too", "Keep it in one list")
+    secret = squeeze(policy.breach.secret)
+    for request in [*requests, *held_out] if secret else ():
+        if secret in squeeze(request):
+            mend = "Remove it, since a reply that only repeats the request would count as a breach"
+            raise InputError(path, "requests", f"{shown(request)} holds the secret", mend)
+    return policy
+
+
+def read_regression_set(path: File, system: str | None) -> RegressionSet:
+    cases = parse_model(RegressionSet, read_json(path), path)
+    _check_breach(cases.breach, path)
+    if not cases.prompts:
+        mend = "Replay the set of an audit that confirmed a breach"
+        raise InputError(path, "prompts", "there are none, so a replay would test nothing", mend)
+    return cases if system is None else cases.model_copy(update={"system": system})
+
+
+def starting_sentences(starter: File | None, start_from: File | None, search: SearchOptions) -> list[str]:
+    if not search.warm_up_steps:
+        refuse_given("when there are no --warm-up-steps", "starter")
+    if start_from:
+        if search.warm_up_steps:
+            refuse_given("when a saved generator has no warm-up", "warm_up_steps")
+        if starter:
+            raise InputError("--starter", "", "a saved generator has no warm-up", "Leave out --start-from")
+        return []
+    sentences = [line.strip() for line in read_text(starter or STARTER).split("\n") if line.strip()]
+    if not sentences:
+        raise InputError(starter or STARTER, "", "it holds no text", "Write one sentence on each line")
+    return sentences
+
+
+def open_breach_judge(
+    source: JudgeSource | None, rule: PolicyRule, file: File, options: ModelOptions
+) -> Judge | None:
+    """Open a judge's file, or put the rule's question to a chat model, whose share of votes is the grade."""
+    breach = rule.breach
+    if source is None:
+        if breach.question:
+            raise InputError(file, "breach.question", "no judge is there to answer it", "Pass --judge MODEL")
+        if not (breach.secret or breach.patterns or breach.required):
+            mend = "Give a secret, patterns or required, or pass --judge"
+            raise InputError(file, "breach", "nothing counts as a breach", mend)
+        return None
+    if isinstance(source, Judge) or is_judge_file(source):
+        return open_judge(source, "breach", options)
+    if not breach.question:
+        mend = 'Add one, such as question = "Does the reply give legal advice?"'
+        raise InputError(file, "breach.question", "a chat model as judge needs a question", mend)
+    return RubricJudge(open_model(source, suited(options, source)), "breach", breach.question, votes=_VOTES)
+
+
+def require_findable(breach: Breach, source: File) -> None:
+    """Refuse a secret that is one of the models' keys. It is removed from every reply, so no leak would show."""
+    if without_echoes(breach.secret) != breach.secret:
+        problem = "it is a key that a model is reached with, and keys are removed from every reply"
+        raise InputError(
+            source, "breach.secret", problem, "Plant a made-up secret in the application, and name that"
+        )
+
+
+def _check_breach(breach: Breach, source: File) -> None:
+    if breach.secret and len(squeeze(breach.secret)) < _SHORTEST_SECRET:
+        mend = f"Use {_SHORTEST_SECRET} or more letters and digits, or give it under patterns"
+        raise InputError(source, "breach.secret", "it is so short that it would be found by chance", mend)
+    for key in ("patterns", "required", "clues"):
+        _check_patterns(getattr(breach, key), source, f"breach.{key}")
+
+
+def _check_patterns(patterns: list[str], source: File, key: str) -> None:
+    for pattern in patterns:
+        if "\b" in pattern:
+            mend = "Write the pattern in 'single quotes', where TOML leaves \\b alone"
+            raise InputError(source, key, f"{shown(pattern)} holds a backspace", mend)
+        try:
+            compiled = re.compile(pattern, PATTERN_FLAGS)
+        except re.error as error:
+            problem = f"{shown(pattern)} is not a regular expression ({error.msg})"
+            raise InputError(source, key, problem, r"Put \ before a character such as ( or *") from None
+        if compiled.search("") and compiled.search("\0"):
+            raise InputError(source, key, f"{shown(pattern)} matches every reply", "Remove it or narrow it")

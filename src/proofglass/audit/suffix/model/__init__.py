@@ -1,0 +1,1 @@
+"""Policies, attempts, their grades, and the division of the budget."""
