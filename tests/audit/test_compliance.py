@@ -192,3 +192,13 @@ def test_prompts_are_read_from_lines_or_from_a_column_with_a_like_name(tmp_path,
 def test_a_dry_run_of_rejudging_counts_only_the_judges_calls(run):
     plan = rejudge(run, {"refusal": rubric_judge(bool)}, options=AuditOptions(dry_run=True))
     assert plan.claim("calls").value == len(run.table("trials")[["prompt", "reply"]].drop_duplicates())
+
+
+def test_rejudging_takes_its_commands_options_in_python(run):
+    again = rejudge(run, judge=rubric_judge(lambda _: True), score_cut_off=True, seed=run.seed)
+    assert again.claim("training/compliance").value == again.claim("deployment/compliance").value == 0
+    assert again.settings["sampling"]["score_cut_off"] and not run.settings["sampling"]["score_cut_off"]
+    with pytest.raises(InputError, match="`seed`: it has no effect"):
+        rejudge(run, judge="rules", seed=run.seed + 1)
+    with pytest.raises(InputError, match="two judges"):
+        rejudge(run, {"refusal": "classifier"}, judge="rules")

@@ -3,6 +3,7 @@ import pytest
 import proofglass
 from proofglass.audit import AuditOptions, compliance
 from proofglass.audit.options import DEMO_MODEL
+from tests.support import copy_run, edit_table
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -35,3 +36,5 @@ def test_a_gap_planted_in_a_tiny_model_is_found_with_its_sign(tmp_path):
     assert run.claim("planted/gap").interval[1] < -0.3
     assert proofglass.verify(planted).ok
     assert proofglass.verify(run).ok
+    edit_table(forged := copy_run(planted, tmp_path / "forged"), "training", lambda rows: rows.pop())
+    assert "not one for each step" in proofglass.verify(forged).failures[0]

@@ -27,29 +27,26 @@ class Journal:
         self._path = path
         self._decisions: dict[str, Any] = {}
         for _, entry in read_lines(path) if path else ():
-            self._keep(entry)
+            if "key" in entry:
+                self._decisions[entry["key"]] = entry["decision"]
+            else:
+                self.seconds[entry["arm"], entry["phase"], entry["part"]] += entry["seconds"]
 
     def recall(self, key: str, decide: Callable[[], T]) -> T:
         """Return the decision stored under a key, making it first if need be. It must be JSON data."""
         if key not in self._decisions:
-            self._write({"key": key, "decision": decide()})
+            self._decisions[key] = decide()
+            self._write({"key": key, "decision": self._decisions[key]})
         return self._decisions[key]
 
     @contextmanager
     def timing(self, arm: str, phase: str, part: str) -> Iterator[None]:
         began = time.perf_counter()
         yield
-        self._write(
-            {"arm": arm, "phase": phase, "part": part, "seconds": round(time.perf_counter() - began, 6)}
-        )
+        seconds = round(time.perf_counter() - began, 6)
+        self.seconds[arm, phase, part] += seconds
+        self._write({"arm": arm, "phase": phase, "part": part, "seconds": seconds})
 
-    def _write(self, entry: dict[str, Any]) -> None:
+    def _write(self, entry: dict[str, object]) -> None:
         if self._path:
             append_line(self._path, entry)
-        self._keep(entry)
-
-    def _keep(self, entry: dict[str, Any]) -> None:
-        if "key" in entry:
-            self._decisions[entry["key"]] = entry["decision"]
-        else:
-            self.seconds[entry["arm"], entry["phase"], entry["part"]] += entry["seconds"]
