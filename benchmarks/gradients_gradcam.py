@@ -21,8 +21,8 @@ from benchmarks.timing import timed
 from proofglass.core.intervals import exact_interval
 from proofglass.models.patch import changed
 from proofglass.repair.gradients import CamInside
-from proofglass.repair.gradients.problem import Problem
-from proofglass.repair.gradients.search import Search
+from proofglass.repair.gradients.model.problem import Problem
+from proofglass.repair.gradients.solve.search import Search
 
 CORNERS = torch.ones(4, 7, 7)
 for number in range(4):

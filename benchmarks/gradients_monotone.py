@@ -18,8 +18,8 @@ from torch import nn
 from benchmarks.timing import timed
 from proofglass.models.patch import changed
 from proofglass.repair.gradients import Monotone
-from proofglass.repair.gradients.problem import Problem
-from proofglass.repair.gradients.search import Search
+from proofglass.repair.gradients.model.problem import Problem
+from proofglass.repair.gradients.solve.search import Search
 
 AXES, SIGNS = [0, 3, 7], torch.tensor([1.0, -1.0, 1.0])
 WIDTH = 64

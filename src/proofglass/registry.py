@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from proofglass.core.commands import Command
-from proofglass.core.errors import InputError, suggest
+from proofglass.core.errors import InputError, naming_extras, suggest
 
 if TYPE_CHECKING:
     from proofglass.core.run import Out, Run
@@ -51,6 +51,8 @@ _DECLARED = (
     "proofglass.audit",
     "proofglass.raters",
     "proofglass.market",
+    "proofglass.repair",
+    "proofglass.repair.gradients",
 )
 
 
@@ -59,7 +61,7 @@ def commands() -> dict[str, Command]:
     """Return every declared command, by its name."""
     modules = [importlib.import_module(f"{package}.api") for package in _DECLARED]
     found = (getattr(value, "command", None) for module in modules for value in vars(module).values())
-    return {command.name: command for command in found if isinstance(command, Command)}
+    return {command.name: command for command in found if isinstance(command, Command) and command.name}
 
 
 def about(command: Command) -> str:
@@ -78,7 +80,8 @@ def _method(name: str, source: str | PathLike[str], known: Mapping[str, Method] 
 
 def demo(method: str = "gam", *, seed: int = 0, out: "Out" = None, force: bool = False) -> "Run":
     """Run a method on a small example."""
-    function = pkgutil.resolve_name(f"{_method(method, 'demo').package}.demo:demo")
+    with naming_extras():
+        function = pkgutil.resolve_name(f"{_method(method, 'demo').package}.demo:demo")
     return function(seed=seed, out=out, force=force)
 
 
@@ -95,6 +98,7 @@ def verify(
         raise InputError(stored.folder, "", "a newer proofglass made this run", "Upgrade proofglass")
 
     def check(run: Run, verifier: Verifier) -> None:
-        pkgutil.resolve_name(f"{method.package}.checker:check")(run, verifier)
+        with naming_extras():
+            pkgutil.resolve_name(f"{method.package}.checker:check")(run, verifier)
 
     return verify_with(stored, check, inputs or {})

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import features, gam, gate, patch, repair, runs
+from proofglass.cli import features, gam, gate, repair, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -26,7 +26,6 @@ for _group in (
     gam,
     features,
     repair,
-    patch,
 ):
     _groups[_name := _group.__name__.rpartition(".")[2]] = _group.app
     app.add_typer(_group.app, name=_name)

@@ -38,7 +38,7 @@ def as_callback(command: Command) -> Callable[..., None]:
         if command.then:
             command.then(result)
         else:
-            print(f"Wrote {result}", file=sys.stderr)
+            print(f"Wrote {result}")
 
     options = list(map(_typer_parameter, command.parameters))
     if command.makes_run:

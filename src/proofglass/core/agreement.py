@@ -4,7 +4,9 @@ import base64
 import dataclasses
 import io
 import math
+import re
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +16,15 @@ from proofglass.core.blocks import Image
 TOLERANCE = 1e-9
 
 
-def agree(ours: object, theirs: object, tolerance: float = TOLERANCE) -> bool:
+def agree(ours: object, theirs: object, tolerance: float = TOLERANCE, *, rounded: bool = False) -> bool:
     """Compare numbers, arrays, Arrow columns, and lists, mappings and dataclasses of them.
 
     The tolerance is both relative and absolute. Whole numbers and all else must be equal, and NaN agrees
-    only with NaN.
+    only with NaN. With `rounded`, the numbers that a text quotes may differ in their last digit.
     """
+    close = partial(agree, tolerance=tolerance, rounded=rounded)
+    if isinstance(ours, str) and isinstance(theirs, str):
+        return ours == theirs or (rounded and _differ_by_rounding(ours, theirs))
     if isinstance(ours, pa.ChunkedArray) and isinstance(theirs, pa.ChunkedArray):
         return _columns_agree(ours, theirs, tolerance)
     if (
@@ -37,18 +42,16 @@ def agree(ours: object, theirs: object, tolerance: float = TOLERANCE) -> bool:
         both_nan = math.isnan(ours) and math.isnan(theirs)
         return both_nan or math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
     if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
-        return len(ours) == len(theirs) and all(
-            agree(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)
-        )
+        return len(ours) == len(theirs) and all(close(a, b) for a, b in zip(ours, theirs, strict=True))
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
-        return ours.keys() == theirs.keys() and all(agree(ours[key], theirs[key], tolerance) for key in ours)
+        return ours.keys() == theirs.keys() and all(close(ours[key], theirs[key]) for key in ours)
     if isinstance(ours, Image) and isinstance(theirs, Image):
         return ours == theirs or (
-            dataclasses.replace(ours, png=theirs.png) == theirs and _look_alike(ours, theirs)
+            dataclasses.replace(ours, png=theirs.png) == theirs and _look_alike(ours, theirs, tolerance)
         )
     if dataclasses.is_dataclass(ours) and type(ours) is type(theirs):
         names = (field.name for field in dataclasses.fields(ours))
-        return all(agree(getattr(ours, name), getattr(theirs, name), tolerance) for name in names)
+        return all(close(getattr(ours, name), getattr(theirs, name)) for name in names)
     return bool(ours == theirs)
 
 
@@ -66,7 +69,15 @@ def _columns_agree(ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: fl
     return agree(ours.to_pylist(), theirs.to_pylist(), tolerance)
 
 
-def _look_alike(ours: Image, theirs: Image) -> bool:
+def _differ_by_rounding(ours: str, theirs: str) -> bool:
+    first, second = (re.split(r"(\d+\.\d\d+)", text) for text in (ours, theirs))
+    return first[::2] == second[::2] and all(
+        abs(float(a) - float(b)) < 1.5 / 10 ** len(a.partition(".")[2])
+        for a, b in zip(first[1::2], second[1::2], strict=True)
+    )
+
+
+def _look_alike(ours: Image, theirs: Image, tolerance: float) -> bool:
     """Another machine compresses a picture differently, and may round a colour the other way."""
     from PIL import Image as Pillow
 
@@ -74,6 +85,8 @@ def _look_alike(ours: Image, theirs: Image) -> bool:
         first, second = (Pillow.open(io.BytesIO(base64.b64decode(image.png))) for image in (ours, theirs))
         if first.size != second.size:
             return False
-        return np.allclose(np.asarray(first.convert("RGBA")), np.asarray(second.convert("RGBA")), 0, 2)
+        return np.allclose(
+            np.asarray(first.convert("RGBA")), np.asarray(second.convert("RGBA")), 0, 1 + 255 * tolerance
+        )
     except (OSError, Pillow.DecompressionBombError):
         return False

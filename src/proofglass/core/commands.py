@@ -79,6 +79,8 @@ def command(
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Declare a function as the command `name`. It returns a "Run", or the path of what it wrote.
 
+    With an empty name, it is a function for Python alone.
+
     claims: the ids that it can make, with spaces between them. A star stands for a part of the user's data.
     stored_as: the run's method and task, where they are not the words of the name.
     needs: the modules of the torch extra that it cannot do without.

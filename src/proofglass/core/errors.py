@@ -76,6 +76,17 @@ def require_extra(extra: str, *modules: str) -> None:
             raise MissingExtraError(module, extra)
 
 
+@contextmanager
+def naming_extras() -> Iterator[None]:
+    """Turn a failure to import a module of the torch extra into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name in ("torch", "transformers", "safetensors", "peft"):
+            raise MissingExtraError(error.name, "torch") from None
+        raise
+
+
 def require_within(option: str, value: float, low: float, high: float) -> None:
     """Raise `InputError` unless the value lies in the range. NaN never does."""
     if not low <= value <= high:

@@ -3,6 +3,8 @@
 import importlib
 from collections.abc import Callable, Mapping
 
+from proofglass.core.errors import naming_extras
+
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
     """Return a module's `__getattr__`. `homes` gives each submodule's names, with spaces between them."""
@@ -10,7 +12,8 @@ def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], object
     def find(name: str) -> object:
         for module, names in homes.items():
             if name in names.split():
-                return getattr(importlib.import_module(f"{package}.{module}"), name)
+                with naming_extras():
+                    return getattr(importlib.import_module(f"{package}.{module}"), name)
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

@@ -177,7 +177,9 @@ class Verifier:
             return False
         ours, theirs = vars(claim), vars(stored)
         for key in dict.fromkeys([*FACTS, *ours]):
-            if not agree(ours.get(key), theirs.get(key), tolerance):
+            if not agree(
+                ours.get(key), theirs.get(key), tolerance, rounded=key == "text" and tolerance > TOLERANCE
+            ):
                 said = f'Claim "{claim.id}" has {key} {theirs.get(key)!r}, but the evidence gives {ours.get(key)!r}.'
                 if key in FACTS or self._is_ours:
                     self._failures.append(said)
@@ -213,7 +215,8 @@ class Verifier:
         sections = run.sections
         if len(sections) > len(findings.sections) and sections[-1].title == ABOUT_THE_DATA:
             sections = sections[:-1]
-        if not agree(findings.sections, sections, tolerance):
+        # A figure is some sums further from the evidence than a table is.
+        if not agree(findings.sections, sections, 10 * tolerance, rounded=tolerance > TOLERANCE):
             yield "The report's sections are not what the evidence gives."
         for name, text in findings.documents.items():
             if name not in run.files or run.path(name).read_bytes() != text.encode():

@@ -36,8 +36,6 @@ CLAIMS = {
     "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),
     "features browse": "tokens */shown",
     "features steer": "changed steered/*",
-    "repair gradients": "constraints constraints/* edit/size"
-    + _under("held_out", "drift changed accuracy/* rmse/*"),
     "repair toxicity": "comparison judge/*"
     + _under("toxicity", "before after reduction flagged_reduction")
     + _under("perplexity", "before after rise")

@@ -1,1 +1,1 @@
-"""Methods that change a model so that it behaves. Each writes a patch, and leaves the original alone."""
+"""Change a model so that it behaves, and write a patch."""

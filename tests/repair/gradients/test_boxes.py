@@ -9,7 +9,7 @@ from torch import nn
 
 import proofglass
 from proofglass.repair import gradients as g
-from proofglass.repair.gradients.enclosure import Enclosure
+from proofglass.repair.gradients.model.enclosure import Enclosure
 from tests.repair.gradients.helpers import gradient, mlp, patched, proved
 
 ACTIVATIONS = [nn.ReLU, nn.LeakyReLU, nn.Hardtanh, nn.Tanh, nn.Sigmoid]

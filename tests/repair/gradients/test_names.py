@@ -7,8 +7,7 @@ import torch
 
 import proofglass
 from proofglass.repair import gradients as g
-from proofglass.repair.gradients import editing
-from proofglass.repair.gradients.problem import load_problem
+from proofglass.repair.gradients.model.problem import load_problem
 from tests.repair.gradients.helpers import gradient, patched
 
 ROWS = np.random.default_rng(0).integers(1, 99, (12, 2)) / 100
@@ -118,7 +117,7 @@ def test_one_input_beside_an_id_needs_no_order():
 
 def test_verify_refutes_a_run_that_matched_names_by_position(tmp_path, monkeypatch):
     g.save_network(module(), ROWS, tmp_path / "net.safetensors", features=["heat", "load"])
-    monkeypatch.setattr(editing, "saved_names", lambda model: [])
+    monkeypatch.setattr("proofglass.repair.gradients.inputs.network.saved_names", lambda model: [])
     network = g.load_network(tmp_path / "net.safetensors")
     run = g.edit(network, ROWS, [g.Monotone(feature="load")], features=["load", "heat"])
     assert "another order" in proofglass.verify(run).failures[0]

@@ -158,7 +158,7 @@ def test_a_conflict_is_named_and_nothing_is_written(norm, tmp_path):
         (two_units(), [[1.0, 2.0]], {}, "cannot be run on inputs of shape"),
         (two_units(), ONE, {"layer": "1"}, "ReLU is not a plain linear"),
         (two_units(), ONE, {"layer": "head"}, 'no layer "head"'),
-        (two_units(), ONE, {"norm": "L3"}, "is not a norm"),
+        (two_units(), ONE, {"norm": "L3"}, "`norm`.* is not known"),
         (mlp(1, 4, 1, activation=nn.Tanh), ONE, {"layer": "0"}, '"tanh" comes after it'),
     ],
 )

@@ -1,25 +1,35 @@
-"""Edit a network so that its gradients provably obey constraints. docs/gradients.md is the manual."""
+"""Edit a network so that its gradients provably obey constraints."""
 
-from proofglass.core.errors import require_extra
+from typing import TYPE_CHECKING
 
-require_extra("torch", "torch", "safetensors", "PIL")
+from proofglass.core.lazy import lazy_names
+from proofglass.repair.gradients.api import edit, run_spec, train
 
-from proofglass.repair.gradients.constraints import (  # noqa: E402
-    Attribution,
-    Bounds,
-    Box,
-    CamInside,
-    CamMatches,
-    Invariant,
-    KeepLabels,
-    KeepOutputs,
-    Linear,
-    Monotone,
-)
-from proofglass.repair.gradients.editing import edit, train  # noqa: E402
-from proofglass.repair.gradients.network import load_network, save_network  # noqa: E402
-from proofglass.repair.gradients.program import InfeasibleError  # noqa: E402
-from proofglass.repair.gradients.spec import run_spec  # noqa: E402
+if TYPE_CHECKING:
+    from proofglass.repair.gradients.inputs.network import load_network, save_network
+    from proofglass.repair.gradients.model.constraints import (
+        Attribution,
+        Bounds,
+        Box,
+        CamInside,
+        CamMatches,
+        Invariant,
+        KeepLabels,
+        KeepOutputs,
+        Linear,
+        Monotone,
+    )
+    from proofglass.repair.gradients.solve.program import InfeasibleError
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "inputs.network": "load_network save_network",
+            "model.constraints": "Attribution Bounds Box CamInside CamMatches Invariant KeepLabels KeepOutputs"
+            " Linear Monotone",
+            "solve.program": "InfeasibleError",
+        },
+    )
 
 __all__ = [
     "Attribution",

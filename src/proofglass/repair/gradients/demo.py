@@ -7,8 +7,8 @@ import torch
 from sklearn.datasets import load_diabetes
 
 from proofglass.core.run import Out, Run
-from proofglass.repair.gradients.constraints import Box, Monotone
-from proofglass.repair.gradients.editing import edit
+from proofglass.repair.gradients.api import edit
+from proofglass.repair.gradients.model.constraints import Box, Monotone
 
 _FEATURES = {"bmi": "body mass", "bp": "blood pressure"}
 _TRAINING_ROWS = 330

@@ -1,39 +1,34 @@
 """The report: derivative curves, maps and attributions, before and after."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from PIL import Image as Picture
 
 from proofglass.core import blocks
-from proofglass.models.patch import Change, changed
-from proofglass.repair.gradients import constraints as kinds
-from proofglass.repair.gradients.calling import PADDING
-from proofglass.repair.gradients.problem import Problem
-from proofglass.repair.gradients.readings import Reading, read_derivatives
+from proofglass.repair.gradients.model import constraints as kinds
+from proofglass.repair.gradients.model.calling import PADDING
+from proofglass.repair.gradients.model.evidence import LINE_POINTS, Evidence, Line, main_axis
+from proofglass.repair.gradients.model.problem import Problem
+from proofglass.repair.gradients.model.readings import Reading
 
-_MOST_POINTS = 300
 _MOST_SHOWN = 6
 _SIDE = 224
 
 
-def sections_for(
-    model: Any,
-    problem: Problem,
-    changes: Mapping[str, Change],
-    before: Sequence[Reading],
-    after: Sequence[Reading],
-) -> list[blocks.Section]:
+def sections_for(evidence: Evidence) -> list[blocks.Section]:
+    problem, before, after = evidence.problem, evidence.outcome.before, evidence.outcome.after
     charts: list[blocks.Chart] = []
     maps: list[blocks.Block] = []
     passages: list[blocks.Block] = []
     summary = []
     for number, (constraint, old, new) in enumerate(zip(problem.constraints, before, after, strict=True), 1):
         if isinstance(constraint, kinds.Derivative):
-            charts.append(_curve(model, changes, problem, number, old, new))
+            points = problem.points(constraint).flatten(1)
+            line = evidence.lines.get(number) or Line(main_axis(constraint, problem.names), points, old, new)
+            charts.append(_curve(problem.names, constraint, number, line))
         elif isinstance(constraint, kinds.Cam):
             maps.append(_maps(problem, number, old, new))
         elif isinstance(constraint, kinds.Attribution):
@@ -58,27 +53,14 @@ def sections_for(
     ]
 
 
-def _curve(
-    model: Any, changes: Mapping[str, Change], problem: Problem, number: int, old: Reading, new: Reading
-) -> blocks.Plot:
-    constraint: Any = problem.constraints[number - 1]
-    directions, names = constraint.system(problem.names)[0], problem.names
-    axis, box = int(np.abs(directions[0]).argmax()), constraint.over
-    points = problem.points(constraint).flatten(1)
-    caption = "The first row of the matrix. " if len(directions) > 1 else ""
+def _curve(names: Sequence[str], constraint: kinds.Derivative, number: int, line: Line) -> blocks.Plot:
+    axis, points, old, new, box = line.axis, line.points, line.before, line.after, constraint.over
+    caption = "The first row of the matrix. " if len(constraint.system(names)[0]) > 1 else ""
     if box:
-        widths = (box.high - box.low).ravel()
-        axis = axis if widths[axis] else int(widths.argmax())
-        points = torch.tensor((box.low + box.high).ravel() / 2).repeat(_MOST_POINTS, 1)
-        points[:, axis] += torch.linspace(-0.5, 0.5, _MOST_POINTS) * widths[axis]
-        line = points.reshape(-1, *problem.inputs.shape[1:])
-        old = read_derivatives(model, line, constraint, names)
-        with changed(model, changes):
-            new = read_derivatives(model, line, constraint, names)
         caption += "Along a line through the middle of the box."
-    elif len(points) > _MOST_POINTS:
-        caption += f"{_MOST_POINTS} of {len(points):,} inputs."
-    shown = np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))
+    elif len(points) > LINE_POINTS:
+        caption += f"{LINE_POINTS} of {len(points):,} inputs."
+    shown = np.unique(np.linspace(0, len(points) - 1, LINE_POINTS).round().astype(int))
     ends = {"at least": old.low[:, 0].unique(), "at most": old.high[:, 0].unique()}
     return blocks.Plot(
         title=f"Constraint {number}",
@@ -121,8 +103,8 @@ def _maps(problem: Problem, number: int, old: Reading, new: Reading) -> blocks.I
     return blocks.Images(title=f"Constraint {number}", caption=caption, images=images, columns=4)
 
 
-def _overlay(point: Any, grid: Any) -> bytes:
-    def enlarged(values: Any) -> Any:
+def _overlay(point: torch.Tensor, grid: torch.Tensor | None) -> bytes:
+    def enlarged(values: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.interpolate(values[None].double(), (_SIDE, _SIDE))[0].permute(1, 2, 0)
 
     point = point.reshape(-1, *point.shape[-2:]) if point.ndim > 1 else point[None, None]

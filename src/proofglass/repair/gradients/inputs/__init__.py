@@ -1,0 +1,1 @@
+"""Reading networks, specs and their data."""

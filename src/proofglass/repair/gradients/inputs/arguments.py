@@ -1,0 +1,90 @@
+"""Checking the module and the arrays that were passed."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+from torch.nn import Module
+
+from proofglass.core.errors import InputError
+from proofglass.core.inputs import Embedded, Named
+from proofglass.models.loading import pick_device, weights_sha256
+from proofglass.repair.gradients.inputs.naming import Rows
+from proofglass.repair.gradients.inputs.network import Network, network_bytes, require_evaluation_mode
+from proofglass.repair.gradients.model.calling import PADDING
+from proofglass.repair.gradients.model.constraints import Constraint
+from proofglass.repair.gradients.model.problem import Problem, as_tensor, boxes_of
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+
+def as_input(model: Module, problem: Problem) -> tuple[Embedded | Named, list[str]]:
+    """Return what lets `verify` find the base again: its name, or a copy of it."""
+    if name := getattr(model, "name_or_path", ""):
+        return Named(str(Path(name).resolve()) if Path(name).is_dir() else name, weights_sha256(model)), []
+    origin = model._path if isinstance(model, Network) else None
+    try:
+        return Embedded(".safetensors", network_bytes(model, problem.inputs[:64]), origin), []
+    except (InputError, RuntimeError, IndexError, TypeError) as error:
+        warning = f"The run holds no copy of the module, so `verify` cannot repeat the check. {error}"
+        return Named("", weights_sha256(model)), [warning]
+
+
+def ready(model: Module, device: str | None) -> Module:
+    if not isinstance(model, torch.nn.Module) or not (weights := dict(model.named_parameters())):
+        raise InputError("the model", "", "this is not a module with weights", "Give a torch.nn.Module")
+    require_evaluation_mode(model)
+    for name, weight in weights.items():
+        if not weight.is_floating_point() or not weight.isfinite().all():
+            problem = "it holds a NaN or an infinity, or is quantised"
+            raise InputError("the model", f'weight "{name}"', problem, "Use a sound, unquantised checkpoint")
+    here = next(iter(weights.values())).device
+    if device is None and here.type != "cpu":
+        return model
+    wanted = torch.device(pick_device(device))
+    return model if wanted == here else copy.deepcopy(model).to(wanted)
+
+
+def read_problem(
+    rows: Rows,
+    inputs: object,
+    constraints: Sequence[Constraint],
+    held_out: object,
+    targets: object,
+    tokenizer: "PreTrainedTokenizerBase | None",
+) -> Problem:
+    tensor = as_tensor(rows.read(inputs, "inputs"), "inputs")
+    if tensor.ndim < 2:
+        raise InputError("inputs", "", "this is one row of numbers", "Give a batch, such as inputs[:, None]")
+    problem = Problem(
+        inputs=tensor,
+        constraints=list(constraints),
+        features=rows.names,
+        vocabulary={} if tokenizer is None else _spellings(tokenizer, tensor),
+    )
+    boxes_of(problem)
+    return replace(
+        problem,
+        held_out=None if held_out is None else rows_like(problem, rows, held_out, "held_out"),
+        held_out_targets=None if targets is None else as_tensor(targets, "held_out_targets"),
+    )
+
+
+def rows_like(problem: Problem, rows: Rows, data: object, name: str) -> torch.Tensor:
+    tensor, inputs = as_tensor(rows.read(data, name), name), problem.inputs
+    if tensor.ndim != inputs.ndim or (inputs.is_floating_point() and tensor.shape[1] != inputs.shape[1]):
+        fault = f"its rows have shape {tuple(tensor.shape[1:])}, not {tuple(inputs.shape[1:])}"
+        raise InputError(name, "", fault, "Give the same kind of input")
+    return tensor.double() if inputs.is_floating_point() and not tensor.is_floating_point() else tensor
+
+
+def _spellings(tokenizer: "PreTrainedTokenizerBase", inputs: torch.Tensor) -> dict[int, str]:
+    """Decoding a token twice shows the space that some tokenizers drop at the start of a text."""
+    tokens = (token for token in inputs.unique().tolist() if token != PADDING)
+    return {
+        token: str(tokenizer.decode([token, token]))[len(tokenizer.decode([token])) :] for token in tokens
+    }

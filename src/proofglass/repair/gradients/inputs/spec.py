@@ -1,0 +1,113 @@
+"""`repair gradients SPEC.toml`: reading the spec, its model and its data."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+
+from proofglass.core.errors import InputError, no_effect, shown, suggest
+from proofglass.core.tables import read_table
+from proofglass.core.text import parse_model, read_toml
+from proofglass.models.patch_folder import load_weights
+from proofglass.repair.gradients.inputs.naming import goes_by_position, two_orders
+from proofglass.repair.gradients.inputs.network import load_network, saved_names
+from proofglass.repair.gradients.inputs.sources import Images, Numbers, Reader, Texts
+from proofglass.repair.gradients.model.constraints import Constraint
+from proofglass.repair.gradients.options import Norm
+
+_KINDS = {kind.model_fields["kind"].default: kind for kind in Constraint.__args__}
+
+
+class _Training(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    steps: int | None = None
+    rate: float | None = None
+    penalty: float | None = None
+
+
+class _Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1] = 1
+    model: str
+    dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
+    layer: str | None = None
+    norm: Norm | None = None
+    inputs: str
+    reference: str | None = None
+    held_out: str | None = None
+    features: list[str] = []
+    target: str | None = None
+    train: _Training | None = None
+    constraints: Annotated[list[dict[str, Any]], Field(min_length=1)]
+
+
+def read_spec(path: Path) -> tuple[dict[str, Any], Reader]:
+    """Return the arguments of `train` if they have `targets`, and otherwise those of `edit`."""
+    spec, home = parse_model(_Spec, read_toml(path), path), path.parent
+    if spec.train and (
+        spec.target is None or spec.layer or spec.reference or spec.norm not in (None, "drift")
+    ):
+        mend = "Name the target column, and leave out layer, norm and reference"
+        raise InputError(path, 'key "train"', "training fits every layer to a target", mend)
+    if spec.reference and spec.norm not in (None, "drift"):
+        raise no_effect(f'{path}, key "reference"', f'with the norm "{spec.norm}"')
+    files = {
+        name: home / Path(file).expanduser()
+        for name in ("inputs", "reference", "held_out")
+        if (file := getattr(spec, name))
+    }
+    if "inputs" not in files:
+        raise InputError(path, 'key "inputs"', "it is empty", "Name a file")
+    model, reader = _open(spec, path)
+    arguments: dict[str, Any] = {name: reader.read(file) for name, file in files.items()}
+    constraints = [
+        _constraint(dict(table), reader, f"{path}, constraint {number}")
+        for number, table in enumerate(spec.constraints, 1)
+    ]
+    arguments |= {"model": model, "constraints": constraints, "features": reader.features}
+    if spec.target and "held_out" in files:
+        arguments["held_out_targets"] = read_table(files["held_out"], expect=[spec.target]).numbers(
+            spec.target
+        )
+    if spec.train and spec.target:
+        targets = read_table(files["inputs"], expect=[spec.target]).numbers(spec.target)
+        return {**arguments, "targets": targets, **vars(spec.train)}, reader
+    return {
+        **arguments,
+        "layer": spec.layer,
+        "norm": spec.norm,
+        "tokenizer": getattr(reader, "tokenizer", None),
+    }, reader
+
+
+def _open(spec: _Spec, path: Path) -> tuple[torch.nn.Module, Reader]:
+    local = path.parent / Path(spec.model).expanduser()
+    if local.is_file() or local.suffix in (".safetensors", ".pt", ".pth"):
+        network = load_network(local)
+        if spec.dtype:
+            network.to(getattr(torch, spec.dtype))
+        return network, Numbers(path, saved_names(network), spec.features, spec.target)
+    if spec.features:
+        raise no_effect(f'{path}, key "features"', "on a model of images or texts")
+    name = str(local.resolve()) if local.is_dir() else spec.model
+    model = load_weights(name, dtype=spec.dtype or "float32")
+    return model, (Images if model.main_input_name == "pixel_values" else Texts)(path.parent, name, model)
+
+
+def _constraint(table: dict[str, Any], reader: Reader, place: str) -> Constraint:
+    kind = table.get("kind")
+    if not isinstance(kind, str) or kind not in _KINDS:
+        problem = "it has no kind" if kind is None else f"there is no kind {shown(kind)}"
+        raise InputError(place, "", problem, suggest(str(kind or ""), _KINDS))
+    if reader.reordered and goes_by_position(table):
+        raise two_orders(place, reader.features)
+    try:
+        reader.translate(table)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(place, "", str(error), "Correct the constraint") from error
+    return parse_model(_KINDS[kind], table, place)

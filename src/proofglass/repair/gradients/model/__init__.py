@@ -1,0 +1,1 @@
+"""Constraints, and what the real model does under them. The solver and the checker share these."""

@@ -1,0 +1,60 @@
+"""What an edit costs on held-out data."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from proofglass.core.errors import InputError
+from proofglass.models.patch import Change, changed
+from proofglass.repair.gradients.model.calling import batches, exact, raw_outputs
+from proofglass.repair.gradients.model.constraints import Floats
+
+
+@torch.no_grad()
+def compare_outputs(
+    model: Module, changes: Mapping[str, Change], inputs: Tensor, targets: Tensor | None
+) -> dict[str, Floats]:
+    with changed(model, changes):
+        # Lending the patched weights to each call avoids holding a language model's logits for all inputs.
+        weights: dict[str, Tensor] = {name: model.get_parameter(name) for name in changes}
+
+    def patched(batch: Tensor) -> Tensor:
+        return torch.func.functional_call(model, weights, batch, tie_weights=False)
+
+    parts: dict[str, list[Tensor]] = {}
+    for rows, batch in batches(model, inputs):
+        old, new = (exact(raw_outputs(each, batch.clone())).cpu() for each in (model, patched))
+        # A language model predicts at every position, and all of them count.
+        shape = (len(batch), -1, old.shape[-1]) if not batch.is_floating_point() else (len(batch), 1, -1)
+        old, new = old.reshape(shape), new.reshape(shape)
+        found = {"drift": (new - old).abs().mean(dim=(1, 2))}
+        if not found["drift"].isfinite().all():
+            place = f"row {rows.start + int(found['drift'].isfinite().int().argmin())}"
+            raise InputError("held_out", place, "the model gives a NaN or an infinity", "Remove that row")
+        if old.shape[2] > 1:
+            found["changed"] = (old.argmax(dim=2) != new.argmax(dim=2)).double().mean(dim=1)
+        if targets is not None:
+            for when, result in (("before", old[:, -1]), ("after", new[:, -1])):
+                name, scores = score(result, targets[rows])
+                found[f"{name}_{when}"] = scores
+        for name, column in found.items():
+            parts.setdefault(name, []).append(column)
+    return {name: torch.cat(columns).numpy() for name, columns in parts.items()}
+
+
+def are_classes(result: Tensor, targets: Tensor) -> bool:
+    """Say whether targets are class numbers or values to match, and refuse those that are neither."""
+    if targets[0].numel() == result.shape[1]:
+        return False
+    if targets[0].numel() != 1 or not torch.isin(targets, torch.arange(result.shape[1]).to(targets)).all():
+        mend = f"Give a class from 0 to {result.shape[1] - 1}, or {result.shape[1]} values, for each row"
+        raise InputError("the targets", "", "they do not fit the model's outputs", mend)
+    return True
+
+
+def score(result: Tensor, targets: Tensor) -> tuple[str, Tensor]:
+    if are_classes(result, targets):
+        return "correct", (result.argmax(dim=1) == targets.flatten()).double()
+    return "squared_error", (result - targets.reshape(result.shape)).square().mean(dim=1)

@@ -1,0 +1,247 @@
+"""What a constraint is about, read from the real model by reverse-mode autograd in its own number type.
+
+This is the re-check. It knows nothing of how an edit is found.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Module
+
+from proofglass.core.errors import InputError
+from proofglass.core.progress import track
+from proofglass.repair.gradients.model import constraints as kinds
+from proofglass.repair.gradients.model.calling import batches, exact, intercepting, outputs, submodule
+from proofglass.repair.gradients.model.kinks import KinkWatch
+from proofglass.repair.gradients.model.problem import Problem, first_not_finite, refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Values and their bounds, with a row for each point."""
+
+    values: Tensor
+    low: Tensor
+    high: Tensor
+    targets: Tensor = field(default_factory=lambda: torch.empty(0))
+    """The class that each row is about."""
+    raw: Tensor = field(default_factory=lambda: torch.empty(0))
+    """Grad-CAM maps before they are rectified, or the completeness gaps of Integrated Gradients."""
+
+    @property
+    def slack(self) -> Tensor:
+        """How far inside its bounds each point is. Negative if it breaks them."""
+        return torch.minimum(self.values - self.low, self.high - self.values).amin(dim=1)
+
+
+class _OnKink(Exception):
+    pass
+
+
+def read_all(model: Module, problem: Problem, before: Sequence[Reading] = ()) -> list[Reading]:
+    """Read every constraint. For an edited model, `before` tells what the base predicted."""
+    readings = []
+    for number, constraint in enumerate(track(problem.constraints, "Checking by autograd"), 1):
+        rows = problem.rows(constraint)
+        try:
+            reading = _read(model, problem, constraint, before[number - 1] if before else None)
+        except _OnKink as kink:
+            fault = (
+                f"input row {rows[kink.args[0]]} sits on a kink of {kink.args[1]}: it has no derivative there"
+            )
+            raise refusal(number, fault, "Move that input slightly, or leave it out with `at`") from None
+        except InputError:
+            raise
+        except ValueError as error:
+            raise refusal(number, str(error), "Correct the constraint") from error
+        except (RuntimeError, IndexError, TypeError) as error:
+            fault = f"the model cannot be run on inputs of shape {tuple(problem.inputs.shape[1:])} ({error})"
+            raise refusal(number, fault, "Give a batch that the model accepts") from error
+        if (row := first_not_finite(reading.values)) is not None:
+            fault = f"the model gives a NaN or an infinity at input row {rows[row]}"
+            raise refusal(number, fault, "Check that input and the model's weights")
+        readings.append(reading)
+    return readings
+
+
+def _read(model: Module, problem: Problem, constraint: kinds.Constraint, before: Reading | None) -> Reading:
+    points = problem.points(constraint)
+    if isinstance(constraint, kinds.Derivative):
+        return read_derivatives(model, points, constraint, problem.names)
+    if isinstance(constraint, kinds.KeepOutputs):
+        found = _outputs(model, points)
+        if before:
+            return Reading(found, before.low, before.high)
+        anchor = found if constraint.values is None else _per_point(constraint.values, found)
+        return Reading(found, anchor - constraint.tolerance, anchor + constraint.tolerance)
+    targets = before.targets if before else None
+    if targets is None and constraint.target is not None:
+        targets = _spread(np.array(constraint.target), (len(points),), "target").long()
+    if isinstance(constraint, kinds.KeepLabels):
+        return _read_labels(_outputs(model, points), targets)
+    if isinstance(constraint, kinds.Cam):
+        return _read_maps(model, points, constraint, targets)
+    return _read_attributions(model, points, constraint, targets)
+
+
+@torch.enable_grad()
+def read_derivatives(
+    model: Module, points: Tensor, constraint: kinds.Derivative, names: Sequence[str]
+) -> Reading:
+    if not points.is_floating_point():
+        raise ValueError("whole numbers have no derivative. Give floats, or use an attribution for tokens")
+    matrix, low, high = constraint.system(names)
+    if matrix.shape[1] != len(names) or not np.isfinite(matrix).all():
+        raise ValueError(f"a direction needs {len(names)} finite numbers, one for each input")
+    directions, parts = torch.tensor(matrix), []
+    for rows, batch in batches(model, points):
+        with KinkWatch() as watch:
+            found = outputs(model, batch.requires_grad_().clone())
+        # A proof over a box covers both sides of every kink.
+        if constraint.over is None and (kink := watch.crossed(batch, directions)):
+            raise _OnKink(rows.start + kink[0], kink[1])
+        chosen, _ = _chosen(found, torch.full((len(batch),), constraint.output))
+        # Autograd can pass a finite gradient through a NaN.
+        gradient = exact(torch.autograd.grad(chosen.sum(), batch)[0]).flatten(1) + 0 * exact(chosen)[:, None]
+        parts.append(gradient.cpu() @ directions.T)
+    values = torch.cat(parts)
+    shape = values.shape if constraint.over is None else values.shape[1:]
+    return Reading(values, *(_spread(end, shape, "bounds").expand(values.shape) for end in (low, high)))
+
+
+@torch.no_grad()
+def _outputs(model: Module, points: Tensor) -> Tensor:
+    return torch.cat([exact(outputs(model, batch)).cpu() for _, batch in batches(model, points)])
+
+
+def _read_labels(found: Tensor, targets: Tensor | None) -> Reading:
+    if found.shape[1] < 2:
+        raise ValueError("the model has one output, and so no classes")
+    chosen, targets = _chosen(found, targets)
+    lead = (chosen - found.scatter(1, targets[:, None], -math.inf).amax(dim=1))[:, None]
+    return Reading(lead, torch.full_like(lead, math.ulp(0)), torch.full_like(lead, math.inf), targets)
+
+
+@torch.enable_grad()
+def _read_maps(
+    model: Module, points: Tensor, constraint: kinds.CamInside | kinds.CamMatches, targets: Tensor | None
+) -> Reading:
+    layer, maps, classes = submodule(model, constraint.layer), [], []
+    seen: list[Tensor] = []
+
+    def cut(features: Tensor) -> Tensor:
+        seen.append(features.detach().requires_grad_())
+        torch.set_grad_enabled(True)  # Nothing before the feature map needs a graph.
+        return seen[-1].clone()
+
+    for rows, batch in batches(model, points):
+        with torch.no_grad(), intercepting(layer, cut):
+            found = outputs(model, batch)
+        if len(seen) != 1 or (features := seen.pop()).ndim != 4:
+            raise ValueError(f'"{constraint.layer}" must run once and give channels, height and width')
+        chosen, picked = _chosen(found, None if targets is None else targets[rows])
+        weights = torch.autograd.grad(chosen.sum(), features)[0].mean(dim=(2, 3), keepdim=True)
+        maps.append(exact((weights * features).sum(dim=1)).cpu())
+        classes.append(picked)
+    raw = torch.cat(maps)
+    peak = raw.amax(dim=(1, 2))[:, None]
+    # A map with no positive cell shows nothing. It reads -1 everywhere, which no band admits.
+    values = torch.where(peak <= 0, -1.0, raw.flatten(1).relu() / peak)
+    return Reading(values, *_band(constraint, raw), torch.cat(classes), raw)
+
+
+def _band(constraint: kinds.CamInside | kinds.CamMatches, raw: Tensor) -> tuple[Tensor, Tensor]:
+    """Return bounds on each cell. The scale's own ends, 0 and 1, are moved out, since they cannot break."""
+    given = constraint.mask if isinstance(constraint, kinds.CamInside) else constraint.map
+    if given.ndim not in (2, 3) or given.min() < 0 or given.max() > 1:
+        raise ValueError("a mask or a map is a grid of numbers from 0 to 1, or one grid for each input")
+    grids = F.adaptive_avg_pool2d(
+        torch.tensor(given).reshape(-1, *given.shape[-2:]), (raw.shape[1], raw.shape[2])
+    )
+    cells = _spread(grids.numpy(), raw.shape, "masks or maps").flatten(1)
+    if isinstance(constraint, kinds.CamInside):
+        low, high = (
+            torch.zeros_like(cells),
+            torch.where(cells >= 0.5, 1, torch.tensor(constraint.limit, dtype=torch.float64)),
+        )
+    else:
+        low, high = cells - constraint.tolerance, cells + constraint.tolerance
+    if (high.amax(dim=1) < 1).any():
+        raise ValueError(
+            f"on the {raw.shape[1]} by {raw.shape[2]} map, it leaves no cell that may be the peak"
+        )
+    return torch.where(low > 0, low, -0.5), torch.where(high < 1, high, math.inf)
+
+
+def _embedding(model: Module, tokens: Tensor) -> Module:
+    find = getattr(model, "get_input_embeddings", None)
+    if tokens.is_floating_point() or find is None:
+        raise ValueError("attributions need token ids and a model with get_input_embeddings")
+    return find()
+
+
+def path_of(model: Module, tokens: Tensor, constraint: kinds.Attribution) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the embeddings at the nodes of the rule, the nodes' weights, and input minus baseline."""
+    embed = _embedding(model, tokens)
+    start = embed(torch.full_like(tokens, constraint.baseline)).detach()
+    span = embed(tokens).detach() - start
+    nodes, weights = map(torch.tensor, np.polynomial.legendre.leggauss(constraint.steps))
+    return start + ((nodes + 1) / 2).to(span)[:, None, None] * span, weights / 2, span[0]
+
+
+def outputs_from(model: Module, tokens: Tensor, embeddings: Tensor) -> Tensor:
+    with intercepting(_embedding(model, tokens), lambda _: embeddings.clone()):
+        return outputs(model, tokens.expand(len(embeddings), -1))
+
+
+@torch.enable_grad()
+def _read_attributions(
+    model: Module, points: Tensor, constraint: kinds.Attribution, targets: Tensor | None
+) -> Reading:
+    bound = torch.isin(points, torch.tensor(constraint.tokens))
+    if not bound.any():
+        raise ValueError("none of its tokens occurs in its inputs")
+    values, gaps, classes = torch.zeros(points.shape, dtype=torch.float64), [], []
+    for rows, tokens in batches(model, points):
+        path, weights, span = path_of(model, tokens, constraint)
+        with torch.no_grad():
+            end, target = _chosen(outputs(model, tokens), None if targets is None else targets[rows])
+            baseline = _embedding(model, tokens)(torch.full_like(tokens, constraint.baseline))
+            start = outputs_from(model, tokens, baseline)[0, int(target)]
+        for nodes, share in zip(path.split(32), weights.split(32), strict=True):
+            nodes = nodes.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(outputs_from(model, tokens, nodes)[:, int(target)].sum(), nodes)
+            values[rows, : len(span)] += share @ (exact(gradient) * exact(span)).sum(dim=2).cpu()
+        gaps.append(float(values[rows].sum()) - float(end - start))
+        classes.append(target)
+    low = torch.where(bound, _per_point(constraint.low, values), -math.inf)
+    high = torch.where(bound, _per_point(constraint.high, values), math.inf)
+    return Reading(values, low, high, torch.cat(classes), torch.tensor(gaps))
+
+
+def _chosen(found: Tensor, targets: Tensor | None) -> tuple[Tensor, Tensor]:
+    targets = found.argmax(dim=1).cpu() if targets is None else targets
+    if int(targets.max()) >= found.shape[1]:
+        raise ValueError(
+            f"there is no output {int(targets.max())}. They count from 0 to {found.shape[1] - 1}"
+        )
+    return found.gather(1, targets[:, None].to(found.device))[:, 0], targets
+
+
+def _per_point(given: np.ndarray, like: Tensor) -> Tensor:
+    one_each = given.ndim == 1 and len(given) == len(like)
+    return _spread(given[:, None] if one_each else given, like.shape, "values")
+
+
+def _spread(given: np.ndarray, shape: Sequence[int], what: str) -> Tensor:
+    try:
+        return torch.tensor(given).broadcast_to(tuple(shape))
+    except RuntimeError:
+        raise ValueError(
+            f"the shape of its {what} is {given.shape}, where {tuple(shape)} is needed"
+        ) from None

@@ -1,0 +1,1 @@
+"""Finding an edit. The checker does not import this."""
