@@ -16,23 +16,31 @@ from proofglass.core.blocks import Image
 TOLERANCE = 1e-9
 
 
-def agree(ours: object, theirs: object, tolerance: float = TOLERANCE, *, rounded: bool = False) -> bool:
+def agree(
+    ours: object,
+    theirs: object,
+    tolerance: float = TOLERANCE,
+    *,
+    absolute: float | None = None,
+    rounded: bool = False,
+) -> bool:
     """Compare numbers, arrays, Arrow columns, and lists, mappings and dataclasses of them.
 
-    The tolerance is both relative and absolute. Whole numbers and all else must be equal, and NaN agrees
-    only with NaN. With `rounded`, the numbers that a text quotes may differ in their last digit.
+    The tolerance is relative, and `absolute` too unless that is given. Whole numbers and all else must be equal,
+    and NaN agrees only with NaN. With `rounded`, the numbers that a text quotes may differ in their last digit.
     """
-    close = partial(agree, tolerance=tolerance, rounded=rounded)
+    absolute = tolerance if absolute is None else absolute
+    close = partial(agree, tolerance=tolerance, absolute=absolute, rounded=rounded)
     if isinstance(ours, str) and isinstance(theirs, str):
         return ours == theirs or (rounded and _differ_by_rounding(ours, theirs))
     if isinstance(ours, pa.ChunkedArray) and isinstance(theirs, pa.ChunkedArray):
-        return _columns_agree(ours, theirs, tolerance)
+        return _columns_agree(ours, theirs, tolerance, absolute)
     if (
         isinstance(ours, np.ndarray)
         and isinstance(theirs, np.ndarray)
         and ours.dtype.kind == theirs.dtype.kind == "f"
     ):
-        return ours.shape == theirs.shape and np.allclose(ours, theirs, tolerance, tolerance, equal_nan=True)
+        return ours.shape == theirs.shape and np.allclose(ours, theirs, tolerance, absolute, equal_nan=True)
     ours, theirs = _as_python(ours), _as_python(theirs)
     if isinstance(ours, bool) or isinstance(theirs, bool):
         return ours is theirs
@@ -40,7 +48,7 @@ def agree(ours: object, theirs: object, tolerance: float = TOLERANCE, *, rounded
         return ours == theirs
     if isinstance(ours, int | float) and isinstance(theirs, int | float):
         both_nan = math.isnan(ours) and math.isnan(theirs)
-        return both_nan or math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
+        return both_nan or math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=absolute)
     if isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
         return len(ours) == len(theirs) and all(close(a, b) for a, b in zip(ours, theirs, strict=True))
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
@@ -61,12 +69,12 @@ def _as_python(value: object) -> object:
     return value.to_pylist() if isinstance(value, pa.ChunkedArray | pa.Array) else value
 
 
-def _columns_agree(ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float) -> bool:
+def _columns_agree(ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float, absolute: float) -> bool:
     if ours.equals(theirs):
         return True
     if pa.types.is_floating(ours.type) and pa.types.is_floating(theirs.type):
-        return agree(ours.to_numpy(), theirs.to_numpy(), tolerance)
-    return agree(ours.to_pylist(), theirs.to_pylist(), tolerance)
+        return agree(ours.to_numpy(), theirs.to_numpy(), tolerance, absolute=absolute)
+    return agree(ours.to_pylist(), theirs.to_pylist(), tolerance, absolute=absolute)
 
 
 def _differ_by_rounding(ours: str, theirs: str) -> bool:

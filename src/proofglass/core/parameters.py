@@ -85,7 +85,7 @@ class Parameter:
 def _is_within(number: object, option: Option) -> bool:
     return (
         isinstance(number, Real)
-        and math.isfinite(value := float(number))
+        and (math.isfinite(value := float(number)) or value == option.most)
         and (option.least is None or value >= option.least)
         and (option.above is None or value > option.above)
         and (option.most is None or value <= option.most)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -151,11 +152,19 @@ class Verifier:
             self._pending = {claim.id: claim for claim in self._run.claims}
             self.skip(why, list(self._pending))
 
-    def compare(self, findings: Findings, *, independent: str = "", tolerance: float = TOLERANCE) -> None:
+    def compare(
+        self,
+        findings: Findings,
+        *,
+        independent: str = "",
+        tolerance: float = TOLERANCE,
+        rounding: Mapping[str, float] | None = None,
+    ) -> None:
         """Hold the run against the findings that its evidence gives.
 
         Facts must agree. Wording must too, unless another release worded the run. `independent` has the ids, with
         stars and spaces, of the claims whose evidence the checker made or tested without the method's own code.
+        `rounding` has, by table, a bound on the absolute error of its numbers, where their scale is the user's.
         """
         for claim in findings.claims:
             if claim.id not in self._skipped_claims and self._claim_agrees(claim, tolerance):
@@ -163,7 +172,7 @@ class Verifier:
                 if not any(fnmatchcase(claim.id, pattern) for pattern in independent.split()):
                     self._replayed.append(claim.id)
         for name in findings.tables.keys() - self._skipped_tables:
-            self._compare_table(name, findings, tolerance)
+            self._compare_table(name, findings, tolerance, (rounding or {}).get(name))
         self.require(
             self._run.incomplete or not findings.incomplete, "The run says that it is complete, and is not."
         )
@@ -188,7 +197,7 @@ class Verifier:
                 break
         return True
 
-    def _compare_table(self, name: str, findings: Findings, tolerance: float) -> None:
+    def _compare_table(self, name: str, findings: Findings, tolerance: float, rounding: float | None) -> None:
         if name not in self._run.table_names and not self._is_ours:
             self._reworded.append(f'A run now has the table "{name}" too.')
             return
@@ -198,9 +207,10 @@ class Verifier:
             theirs.column_names == expected, f'Table "{name}" has other columns than it should.'
         ):
             return
+        same = partial(agree, tolerance=tolerance, absolute=rounding)
         for column in expected:
-            if not agree(ours[column], theirs[column], tolerance):
-                said = f'Table "{name}" {_first_difference(column, ours[column], theirs[column], tolerance)}.'
+            if not same(ours[column], theirs[column]):
+                said = f'Table "{name}" {_first_difference(column, ours[column], theirs[column], same)}.'
                 (self._worded_otherwise if f"{name}.{column}" in findings.prose else self._failures.append)(
                     said
                 )
@@ -271,9 +281,11 @@ class Verifier:
         return False
 
 
-def _first_difference(column: str, ours: pa.ChunkedArray, theirs: pa.ChunkedArray, tolerance: float) -> str:
+def _first_difference(
+    column: str, ours: pa.ChunkedArray, theirs: pa.ChunkedArray, same: Callable[[object, object], bool]
+) -> str:
     for row, (right, stored) in enumerate(zip(ours, theirs, strict=False)):
-        if not agree(right.as_py(), stored.as_py(), tolerance):
+        if not same(right.as_py(), stored.as_py()):
             return f'has {shown(stored)} in row {row} of "{column}", but the evidence gives {shown(right)}'
     return f"has {len(theirs):,} rows, but the evidence gives {len(ours):,}"
 
