@@ -18,15 +18,15 @@ from benchmarks.gam_common import adult, adult_ebm, arguments
 from benchmarks.timing import wall_timed
 from proofglass import gam
 from proofglass.core.tables import read_table
-from proofglass.gam.cases import read_cases
-from proofglass.gam.decision import decide
-from proofglass.gam.model import Domain, Feature, Model, Table
-from proofglass.gam.sampling import Sampler
-from proofglass.gam.solve.counting import Counter
+from proofglass.gam.inputs.cases import read_cases
+from proofglass.gam.inputs.decision import decide
+from proofglass.gam.inputs.sources.networks import to_curve
+from proofglass.gam.model.sampling import InputSampler
+from proofglass.gam.model.structure import Domain, Feature, Model, TableTerm
+from proofglass.gam.solve.counting import Convolver
 from proofglass.gam.solve.reasons import Reasoner
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import build_units
-from proofglass.gam.sources.networks import to_curve
 
 FROZEN = ["race", "sex", "native_country", "age", "fnlwgt"]
 
@@ -95,15 +95,15 @@ def counting(cache):
     _, model = adult_ebm(False, cache)
     columns = read_cases(model, read_table(adult("test")[0])).columns
     scores, nothing = (
-        Scores(model, decide(model), build_units(model), columns),
+        ScaledScores(model, decide(model), build_units(model), columns),
         np.zeros(len(model.names), dtype=bool),
     )
     for name, background in (("uniform", None), ("data", columns)):
         ours, (((low, high),), _) = wall_timed(
-            lambda b=background: Counter(scores, b, 1e-3, 60).share(columns[:, :1], nothing), 3
+            lambda b=background: Convolver(scores, b, 1e-3, 60).share(columns[:, :1], nothing), 3
         )
         draws = int(4 * 1.96**2 * low * (1 - low) / 1e-3**2)
-        sampler, outcome = Sampler(model, background, 50_000, 0), scores.outcomes(columns[:, :1])[0]
+        sampler, outcome = InputSampler(model, background, 50_000, 0), scores.outcomes(columns[:, :1])[0]
         batches = range(-(-draws // 50_000))
         theirs, share = wall_timed(
             lambda s=sampler, b=batches, o=outcome: np.mean([(model.total(s.draw(k)) > 0) == o for k in b])
@@ -118,7 +118,7 @@ def counting(cache):
 def boosted(count, rng):
     features = tuple(Feature(name=f"x{i}", domain=Domain(high=15.0, integer=True)) for i in range(count))
     terms = tuple(
-        Table(features=(i,), cuts=(np.arange(1.0, 16),), scores=rng.normal(size=(18, 1)))
+        TableTerm(features=(i,), cuts=(np.arange(1.0, 16),), scores=rng.normal(size=(18, 1)))
         for i in range(count)
     )
     return Model(
@@ -134,7 +134,7 @@ def layers(rng, inputs, hidden):
 
 
 def reasons(model, columns):
-    return Reasoner(Scores(model, decide(model), build_units(model), columns), 10).reasons(columns)
+    return Reasoner(ScaledScores(model, decide(model), build_units(model), columns), 10).reasons(columns)
 
 
 def network_check(network, limit):
@@ -162,7 +162,7 @@ def scaling(_):
     rng, points, gave_up = np.random.default_rng(0), [], False
     for count in (10, 20, 50, 100, 300, 1000):
         model, row = boosted(count, rng), rng.integers(16, size=(count, 1)).astype(float)
-        scores = Scores(model, decide(model), build_units(model), row)
+        scores = ScaledScores(model, decide(model), build_units(model), row)
         networks = [layers(rng, 1, 4) for _ in range(count)]
 
         def nam(model=model, networks=networks, row=row):
@@ -177,7 +177,7 @@ def scaling(_):
         times = {
             "trees: minimum reasons (P)": wall_timed(lambda m=model, r=row: reasons(m, r), 3)[0],
             "trees: share to 0.01 (#P-complete)": wall_timed(
-                lambda s=scores, r=row: Counter(s, None, 0.01, 60).share(r, r[:, 0] < 0)
+                lambda s=scores, r=row: Convolver(s, None, 0.01, 60).share(r, r[:, 0] < 0)
             )[0],
             "neural additive model: minimum reasons": wall_timed(nam, 2)[0],
         }

@@ -17,16 +17,17 @@ import proofglass
 from benchmarks.gam_common import adult, adult_ebm, arguments
 from benchmarks.timing import wall_timed
 from proofglass import gam
-from proofglass.gam.question import pose, rule
-from proofglass.gam.solve.landscape import Grid
-from proofglass.gam.tasks.explain import Explainer
-from proofglass.gam.tasks.shared import scores_for
+from proofglass.gam.inputs.question import pose
+from proofglass.gam.options import DecisionOptions
+from proofglass.gam.solve.explain import ShardExplainer
+from proofglass.gam.solve.landscape import CellGrid
+from proofglass.gam.solve.shards import scores_for
 
 
 def solve(model, frame):
     """From the data frame to both reasons, flip values and SHAP values as Arrow columns."""
-    question = pose(model, frame, rule(None, None, None, None, "below"), domain=None, rows=None, id=None)
-    explainer, columns = Explainer(scores_for(question), 2.0), question.cases.columns
+    question = pose(model, frame, DecisionOptions(None, None, None, None, "below"))
+    explainer, columns = ShardExplainer(scores_for(question), 2.0, 1, None), question.cases.columns
     return [explainer((None, columns[:, k : k + 8192])) for k in range(0, len(frame), 8192)]
 
 
@@ -126,8 +127,8 @@ def pairs(cache):
     ours, run = wall_timed(lambda: gam.explain(model, frame))
     checking, found = wall_timed(lambda: proofglass.verify(run))
     rows = run.table("rows")
-    question = pose(model, frame[:20], rule(None, None, None, None, "below"), domain=None, rows=None, id=None)
-    grid = Grid(scores_for(question))
+    question = pose(model, frame[:20], DecisionOptions(None, None, None, None, "below"))
+    grid = CellGrid(scores_for(question))
     milp, sizes = wall_timed(lambda: [milp_search(grid, point) for point in question.cases.columns.T])
     smallest = rows.sufficient[:20].map(len)
     assert found.ok and (smallest <= sizes).all()

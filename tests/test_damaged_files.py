@@ -12,7 +12,7 @@ from interpret.glassbox import ExplainableBoostingClassifier
 import proofglass
 from proofglass import InputError, causal, gam
 from proofglass.causal.demo import GRAPH, simulate
-from proofglass.gam.storage import to_json
+from proofglass.gam.inputs.storage import to_json
 from proofglass.raters import Design
 from proofglass.raters.inputs.study import read_study
 from tests.gam.oracle import Oracle, frame, random_model

@@ -44,6 +44,7 @@ _OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comp
 
 _DECLARED = (
     # The packages whose `api` declares their commands. Each method joins as it moves.
+    "proofglass.gam",
     "proofglass.causal",
     "proofglass.audit.retrieval",
     "proofglass.audit.compliance",

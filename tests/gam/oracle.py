@@ -9,9 +9,17 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from proofglass.gam.model import Curve, Domain, Feature, Model, Network, Table, category_cuts
-from proofglass.gam.sources.networks import to_curve
-from proofglass.gam.validation import validate
+from proofglass.gam.inputs.sources.networks import to_curve
+from proofglass.gam.model.structure import (
+    CurveTerm,
+    Domain,
+    Feature,
+    Model,
+    NetworkTerm,
+    TableTerm,
+    category_cuts,
+)
+from proofglass.gam.model.validation import validate
 
 
 def random_model(seed, *, pairs=True, outputs=1, smooth=False, most=5):
@@ -36,14 +44,14 @@ def random_model(seed, *, pairs=True, outputs=1, smooth=False, most=5):
             cuts.append(lambda: np.sort(rng.choice([0.5, 1.0, 2.0, 2.5], rng.integers(3), replace=False)))
         if smooth and features[i].categories is None and rng.random() < 0.7:
             parts = {"breaks": np.array([1.5]), "origins": np.array([0.0, 1.5]), "missing": draw(outputs)}
-            terms.append(Curve(features=(i,), coefficients=draw(2, 4, outputs) / 2, **parts))
+            terms.append(CurveTerm(features=(i,), coefficients=draw(2, 4, outputs) / 2, **parts))
         else:
             own = cuts[i]()
-            terms.append(Table(features=(i,), cuts=(own,), scores=draw(len(own) + 3, outputs)))
+            terms.append(TableTerm(features=(i,), cuts=(own,), scores=draw(len(own) + 3, outputs)))
     for pair in itertools.permutations(range(len(features)), 2) if pairs else ():
         if rng.random() < 0.35:
             own = tuple(cuts[i]() for i in pair)
-            terms.append(Table(features=pair, cuts=own, scores=draw(*(len(c) + 3 for c in own), outputs)))
+            terms.append(TableTerm(features=pair, cuts=own, scores=draw(*(len(c) + 3 for c in own), outputs)))
     classes = tuple("xyz"[: max(outputs, 2)])
     link = "logit" if outputs == 1 else "softmax"
     model = Model(
@@ -65,7 +73,7 @@ def network_model(seed):
     """Two features in one network, and one in a network of its own."""
     rng = np.random.default_rng(seed)
     terms = (
-        Network(features=(0, 1), layers=tuple(random_layers(rng, (2, 6, 4, 1)))),
+        NetworkTerm(features=(0, 1), layers=tuple(random_layers(rng, (2, 6, 4, 1)))),
         to_curve(2, random_layers(rng, (1, 5, 1))),
     )
     features = tuple(Feature(name=name, domain=Domain(low=-1.0, high=1.0)) for name in "abc")
@@ -104,7 +112,7 @@ class Oracle:
         total = [Fraction(value) for value in self.model.intercept]
         for term in self.model.terms:
             values = [point[i] for i in term.features]
-            if isinstance(term, Table):
+            if isinstance(term, TableTerm):
                 cell = tuple(
                     0 if v is None else bisect.bisect(c, v) + 1
                     for v, c in zip(values, term.cuts, strict=True)

@@ -15,9 +15,9 @@ from sklearn import preprocessing as pp
 
 from proofglass import InputError, gam
 from proofglass.core.tables import read_table
-from proofglass.gam.cases import read_cases
-from proofglass.gam.decision import decide
-from proofglass.gam.links import gives_probabilities, responses
+from proofglass.gam.inputs.cases import read_cases
+from proofglass.gam.inputs.decision import decide
+from proofglass.gam.model.links import gives_probabilities, responses
 
 NUMBERS = ["net income", "sign", "count", "debt"]
 REGIONS = ["west", "East", "east", "north pole", "south"]

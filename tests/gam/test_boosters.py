@@ -185,7 +185,7 @@ def test_a_file_with_any_usual_marker_agrees_or_asks(seed, xgboost, agrees, tmp_
     try:
         model = gam.import_model(path, frame)
     except InputError as error:
-        assert f"--missing {marker}," in str(error)
+        assert f"`missing` {marker}," in str(error)
         model = gam.import_model(path, frame, missing=marker)
     agrees(model, frame, values=source.predict(frame), threshold=0)
 
@@ -345,7 +345,7 @@ def test_training_data_in_per_cents_is_refused_for_trees_fitted_on_points(stumps
 
 def test_the_check_catches_a_threshold_that_is_off_by_one_float(lightgbm, monkeypatch):
     source = lightgbm.LGBMClassifier(verbose=-1, **STUMPS).fit(NUMBERS[["net income"]], Y)
-    monkeypatch.setattr("proofglass.gam.sources.lightgbm.above", np.asarray)
+    monkeypatch.setattr("proofglass.gam.inputs.sources.lightgbm.above", np.asarray)
     with pytest.raises(
         InputError, match="differs from lightgbm's own predictions on values at its own thresholds"
     ):

@@ -55,7 +55,7 @@ def test_a_near_miss_that_changes_a_decision_stops_until_a_reading_is_chosen(
     asked = FRAME.assign(owner=FRAME.owner.replace("yes", spelling))
     differs = source.predict(asked) != source.predict(FRAME)
     message = (
-        f'"{spelling}" is an unseen category.*the category "yes".*{differs.sum()} of 200.*categories=exact'
+        f'"{spelling}" is an unseen category.*the category "yes".*{differs.sum()} of 200.*categories="exact"'
     )
     with pytest.raises(InputError, match=message):
         gam.explain(path, asked)
@@ -128,9 +128,9 @@ def test_an_id_is_no_feature_unless_it_is_kept_and_the_run_does_not_hold_it(cli,
         (
             {"rate": ["ten", *[1, 2] * 99, 3]},
             {},
-            'row 1, column "rate": "ten" is not a number.*--categorical',
+            'row 1, column "rate": "ten" is not a number.*`categorical`',
         ),
-        ({}, {"bags": 2}, "--bags"),
+        ({}, {"bags": 2}, "`bags`"),
         ({}, {"drop": ["rate"], "categorical": ["rate"]}, "is dropped"),
     ],
 )

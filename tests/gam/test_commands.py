@@ -352,3 +352,27 @@ def test_german_credit_is_proved_minimal(shared_data):
     run = gam.explain(gam.fit(path, target="default", bags=1, interactions=20), path, rows=range(60))
     assert set(run.table("rows").status) == {"proved"}
     assert proofglass.verify(run).ok
+
+
+def test_import_returns_a_run_in_python_that_verifies_without_the_frame(files, loans):
+    run = gam.import_(files / "plain.json", loans[:50], classes=["no", "yes"])
+    assert run.claim("features").value == 4
+    assert proofglass.verify(run).ok
+    shap = gam.explain(run, loans[:50]).table("shap")
+    assert shap[ALL].mean().to_numpy() == pytest.approx(0, abs=1e-9)  # These rows are its background now.
+    assert gam.load_model(run).classes == ("no", "yes")
+
+
+@pytest.mark.parametrize(("table", "column"), [("rows", "score"), ("shap", "a")])
+def test_a_forged_number_fails_however_small_the_models_scores_are(table, column, tmp_path):
+    card = pd.DataFrame({"feature": "a", "value": ["no", "yes"], "points": [1e-11, 3e-11]})
+    run = gam.explain(card, pd.DataFrame({"a": ["no", "yes"]}), threshold=2e-11, time_limit=np.inf)
+    folder = support.copy_run(run, tmp_path / "run")
+    assert proofglass.verify(folder).ok
+    support.edit_table(folder, table, at(lambda r: True, **{column: lambda r: 2 * r[column]}))
+    assert f'of "{column}"' in proofglass.verify(folder).failures[0]
+
+
+def test_a_sampled_share_is_listed_as_replayed_and_a_counted_one_is_not(runs):
+    is_sampled = runs["count"].claim("share").status == "measured"
+    assert ("share" in proofglass.verify(runs["count"]).replayed) == is_sampled

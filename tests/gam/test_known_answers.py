@@ -10,9 +10,9 @@ from scipy import optimize
 
 import proofglass
 from proofglass import gam
-from proofglass.gam.model import Curve, Domain, Feature, Model, Table
+from proofglass.gam.inputs.sources.networks import to_curve
+from proofglass.gam.model.structure import CurveTerm, Domain, Feature, Model, TableTerm
 from proofglass.gam.solve.units import build_units
-from proofglass.gam.sources.networks import to_curve
 from tests.gam.oracle import network_model, random_layers, random_model
 
 
@@ -22,7 +22,9 @@ def tables(intercept, *scores):
         for i, own in enumerate(scores)
     )
     terms = tuple(
-        Table(features=(i,), cuts=(np.arange(1.0, len(own)),), scores=np.array([0, *own, 0], float)[:, None])
+        TableTerm(
+            features=(i,), cuts=(np.arange(1.0, len(own)),), scores=np.array([0, *own, 0], float)[:, None]
+        )
         for i, own in enumerate(scores)
     )
     return Model(
@@ -39,7 +41,7 @@ def curves(intercept, domain, *polynomials):
     features = tuple(Feature(name=f"f{i}", domain=domain) for i in range(len(polynomials)))
     parts = {"breaks": np.empty(0), "origins": np.zeros(1), "missing": np.full(1, np.nan)}
     terms = tuple(
-        Curve(features=(i,), coefficients=np.array(p, float).reshape(1, -1, 1), **parts)
+        CurveTerm(features=(i,), coefficients=np.array(p, float).reshape(1, -1, 1), **parts)
         for i, p in enumerate(polynomials)
     )
     return Model(
@@ -198,7 +200,7 @@ def test_sampling_covers_the_share_that_enumeration_finds(monkeypatch):
     model = next(m for m in map(random_model, range(2, 99, 3)) if len(m.pairs) > 3)
     model = replace(model, features=tuple(replace(f, categories=None) for f in model.features))
     exact = ask(gam.count, model, *[0] * len(model.names), shap=True)
-    monkeypatch.setattr("proofglass.gam.tasks.count.MOST_INPUTS", 0)
+    monkeypatch.setattr("proofglass.gam.solve.shares.MOST_INPUTS", 0)
     sampled = ask(gam.count, model, *[0] * len(model.names), shap=True)
     assert (exact.claim("share").status, sampled.claim("share").status) == ("proved", "measured")
     for name in ("rows", "shap"):
@@ -211,7 +213,7 @@ def test_a_time_limit_leaves_a_valid_reason_and_bounds():
     base = tables(0, *rng.normal(size=(count, 6)) / 4)
     cuts = (np.arange(1.0, 6),) * 2
     pairs = [
-        Table(features=(i, j), cuts=cuts, scores=rng.normal(size=(8, 8, 1)) / 4)
+        TableTerm(features=(i, j), cuts=cuts, scores=rng.normal(size=(8, 8, 1)) / 4)
         for i in range(count)
         for j in range(i)
         if rng.random() < 0.3

@@ -12,7 +12,7 @@ import pytest
 import proofglass
 from proofglass import InputError, gam
 from proofglass.core.tables import read_table
-from proofglass.gam.cases import read_cases
+from proofglass.gam.inputs.cases import read_cases
 
 CASES = Path(__file__).parent / "cases/scorecards"
 APPLICANT = CASES / "applicant.csv"
@@ -139,7 +139,7 @@ def test_ranges_are_read_as_typed(cells):
         ("18-24|25 and ovr|other", 30, "is not a range"),
         ("<6 months|6+ years", 3, "mix month and year"),
         ("<$5|>=€5", 3, "the unit of the other ranges"),
-        ("<20.000|>=20.000", 3, "--read decimal"),
+        ("<20.000|>=20.000", 3, "reading.decimal="),
         ("0-10|10-20", 3, "overlaps"),
         ("30-39|35", 3, "overlaps"),
         ("0-0.29|0.30-1|other", 0.295, 'no score for "0.295"'),

@@ -11,7 +11,7 @@ from sklearn import compose, ensemble, impute, linear_model, pipeline, preproces
 import proofglass
 from proofglass import InputError, gam
 from proofglass.core.tables import read_table
-from proofglass.gam.cases import read_cases
+from proofglass.gam.inputs.cases import read_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FEATURES = ["income", "age", "debt", "region"]

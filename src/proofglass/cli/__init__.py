@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import features, gam, gate, repair, runs
+from proofglass.cli import features, gate, repair, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -23,7 +23,6 @@ app.add_typer(gate.app)
 _groups = {"": app}
 # Not yet declared.
 for _group in (
-    gam,
     features,
     repair,
 ):

@@ -11,7 +11,6 @@ from proofglass.core.errors import no_effect, refuse_unused
 
 _ALWAYS = {
     *("demo", "run", "market validate", "market simulate"),
-    *(f"gam {task}" for task in ("explain", "reasons", "recourse", "count")),
     *(f"features {task}" for task in ("compare", "train", "browse")),
 }
 _JUDGING = {"repair toxicity"}
@@ -43,9 +42,7 @@ def refuse_idle_workers(command: str, options: Mapping[str, Any]) -> None:
     given = {"workers": (options["workers"] or 1) > 1, "cluster": options["cluster"]}
     if command in _ALWAYS or not any(given.values()):
         return
-    if command == "gam fit" and options["kind"] == "ebm":
-        refuse_unused("on fitting, which uses one machine", cluster=options["cluster"])
-    elif command in _JUDGING:
+    if command in _JUDGING:
         if not _asks_local_model(command, options):
             refuse_unused("without a local chat model. A served one takes --concurrency", **given)
     elif not (

@@ -1,14 +1,23 @@
 """Exact explanations of additive models."""
 
-from proofglass.gam.loading import import_model, load_model, save_model
-from proofglass.gam.model import Model
-from proofglass.gam.tasks.count import count
-from proofglass.gam.tasks.examine import examine
-from proofglass.gam.tasks.explain import explain
-from proofglass.gam.tasks.fit import fit
-from proofglass.gam.tasks.plan import plan
-from proofglass.gam.tasks.reasons import reasons
-from proofglass.gam.tasks.recourse import recourse
+from typing import TYPE_CHECKING
+
+from proofglass.core.lazy import lazy_names
+from proofglass.gam.api import count, examine, explain, fit, import_, plan, reasons, recourse
+
+if TYPE_CHECKING:
+    from proofglass.gam.inputs.loading import load_model, save_model
+    from proofglass.gam.inputs.sources.files import import_model
+    from proofglass.gam.model.structure import Model
+else:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            "inputs.loading": "load_model save_model",
+            "inputs.sources.files": "import_model",
+            "model.structure": "Model",
+        },
+    )
 
 __all__ = [
     "Model",
@@ -16,6 +25,7 @@ __all__ = [
     "examine",
     "explain",
     "fit",
+    "import_",
     "import_model",
     "load_model",
     "plan",

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from proofglass import gam
 from proofglass.core.inputs import scratch_inputs
 from proofglass.core.run import Out, Run
+from proofglass.gam.api import explain, fit
 
 ABOUT = (
     "The table is credit_data of the R package modeldata (MIT licence)."
@@ -16,8 +16,8 @@ ABOUT = (
 
 def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
     loans = pd.read_csv(Path(__file__).with_name("credit_data.csv"))
-    fitted = gam.fit(loans, target="Status", interactions=10, bags=2, seed=seed)
+    fitted = fit(loans, target="Status", interactions=10, bags=2, seed=seed)
     with scratch_inputs(ABOUT) as folder:
         applicants = folder / "modeldata-credit_data.csv"
         loans.iloc[fitted.table("holdout")["row"]].to_csv(applicants, index=False)
-        return gam.explain(fitted, applicants, adverse="bad", cutoff=0.4, seed=seed, out=out, force=force)
+        return explain(fitted, applicants, adverse="bad", cutoff=0.4, seed=seed, out=out, force=force)

@@ -12,25 +12,12 @@ def _under(prefix: str, names: str, suffixes: tuple[str, ...] = ("",)) -> str:
     return "".join(f" {prefix}/{name}{suffix}" for name in names.split() for suffix in suffixes)
 
 
-_ROWS = "decision domain outcomes unseen_categories text_in_numbers "
 _MEASURES = (
     "alive_rate explained_variance sparsity loss_recovered absorption full_absorption sparse_probing sparse_probing_2"
     " sparse_probing_5 tpp scr auto_interp token_interp ravel_causality ravel_isolation"
 )
 
 CLAIMS = {
-    "gam fit": "training_rows accuracy auroc log_loss rmse r2",
-    "gam import": "features import_error",
-    "gam plan": "cells"
-    + _under(
-        "complexity",
-        "check sufficient contrastive smallest shap share decision_shap redundant monotone recourse",
-    ),
-    "gam explain": _ROWS + "disagreements sufficient contrastive smallest proposed shap",
-    "gam reasons": _ROWS + "disagreements codes sufficient",
-    "gam recourse": _ROWS + "recourse no_recourse",
-    "gam count": _ROWS + "share decision_shap",
-    "gam examine": "decision domain redundant/* increasing/* decreasing/*",
     "features compare": "tokens */verdict overlap/* */recovered"
     + _under("*", _MEASURES, ("", "/difference")),
     "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),

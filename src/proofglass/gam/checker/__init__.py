@@ -1,7 +1,8 @@
 """Re-checking the runs of `gam`.
 
 The checker shares with the solver what defines a question: reading the model and the data, the decision, the
-allowed actions, and the wording of claims. It scores the model, finds extremes and searches with its own code.
+allowed actions, and the step from evidence to findings. It scores the model, finds extremes and searches with
+its own code.
 """
 
 from proofglass.core.run import Run

@@ -6,33 +6,33 @@ from fractions import Fraction
 
 import numpy as np
 
-from proofglass.gam.model import LARGEST_WEIGHT, Curve, Floats, Model, Table
+from proofglass.gam.model.arrays import Floats, Mask
+from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Model, TableTerm
 
 _ROOT_BITS = 2400
 """Enough to place a root between two floats, even beside zero where they are densest."""
 
 
 def is_stepwise(model: Model, feature: int) -> bool:
-    return all(isinstance(term, Table) for term in model.terms_of[feature])
+    return all(isinstance(term, TableTerm) for term in model.terms_of[feature])
 
 
 def edges(model: Model, feature: int) -> Floats:
     """Return the first value of each stretch of a range on which tables are constant and curves monotone."""
     domain, starts = model.features[feature].domain, []
     for term in model.terms_of[feature]:
-        if isinstance(term, Table):
+        if isinstance(term, TableTerm):
             starts += term.cuts[term.features.index(feature)].tolist()
-        elif isinstance(term, Curve):
+        elif isinstance(term, CurveTerm):
             starts += [*term.breaks.tolist(), *_beside_roots(term, domain.low, domain.high)]
     starts = [start for start in starts if start > -LARGEST_WEIGHT]
     if domain.integer:
         starts = [float(math.ceil(start)) for start in starts]
-    return np.array(
-        sorted({float(domain.low), *(start for start in starts if domain.low < start <= domain.high)})
-    )
+    inside = {start for start in starts if domain.low < start <= domain.high}
+    return np.array([float(domain.low), *sorted(inside)])
 
 
-def are_amounts(model: Model, feature: int, starts: Floats) -> Floats:
+def are_amounts(model: Model, feature: int, starts: Floats) -> Mask:
     """Mark the stretches that are neither a gap in a scorecard nor one of its special codes."""
     domain = model.features[feature].domain
     return np.array([x not in domain.codes and not any(a <= x < b for a, b in domain.gaps) for x in starts])
@@ -54,7 +54,8 @@ def candidates(model: Model, feature: int) -> Floats:
     elif is_listed(model, feature):
         values = np.arange(domain.low, domain.high + 1, dtype=float)
     else:
-        values = np.union1d(starts := edges(model, feature), last_values(model, feature, starts))
+        starts = edges(model, feature)
+        values = np.union1d(starts, last_values(model, feature, starts))
     return np.append(values, domain.extras)
 
 
@@ -65,20 +66,22 @@ def is_listed(model: Model, feature: int) -> bool:
     return few or domain.values is not None or is_stepwise(model, feature)
 
 
-def _beside_roots(curve: Curve, low: float, high: float) -> list[float]:
-    found = []
-    ends = [-math.inf, *curve.breaks.tolist(), math.inf]
-    for piece, origin in enumerate(curve.origins.tolist() if curve.coefficients.shape[1] > 2 else ()):
-        outputs = [
-            [*map(Fraction, column), Fraction(0)][:4] for column in curve.coefficients[piece].T.tolist()
+def _beside_roots(curve: CurveTerm, low: float, high: float) -> list[float]:
+    """Return the floats around each turn of the curve, or of the difference between two of its outputs."""
+    if curve.coefficients.shape[1] <= 2:
+        return []
+    found, ends = [], [-math.inf, *curve.breaks.tolist(), math.inf]
+    for piece, origin in enumerate(map(Fraction, curve.origins.tolist())):
+        cubics = [
+            [*map(Fraction, output), Fraction(0)][:4] for output in curve.coefficients[piece].T.tolist()
         ]
-        rivals = itertools.combinations(outputs, 2) if len(outputs) > 1 else [(outputs[0], [Fraction(0)] * 4)]
-        for first, second in rivals:
+        if len(cubics) == 1:
+            cubics.append([Fraction(0)] * 4)
+        for first, second in itertools.combinations(cubics, 2):
             _, linear, square, cube = (a - b for a, b in zip(first, second, strict=True))
-            for root in _roots(3 * cube, 2 * square, linear):
-                if max(low, ends[piece]) <= root + Fraction(origin) <= min(high, ends[piece + 1]):
-                    near = float(root + Fraction(origin))
-                    found += [near, math.nextafter(near, math.inf)]
+            for turn in (origin + root for root in _roots(3 * cube, 2 * square, linear)):
+                if max(low, ends[piece]) <= turn <= min(high, ends[piece + 1]):
+                    found += [float(turn), math.nextafter(float(turn), math.inf)]
     return found
 
 

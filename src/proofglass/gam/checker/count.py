@@ -7,104 +7,111 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from proofglass.core.agreement import agree
 from proofglass.core.progress import track
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Verifier
-from proofglass.gam import claims
 from proofglass.gam.checker.convolution import Convolution
 from proofglass.gam.checker.lists import members
 from proofglass.gam.checker.measure import stretches
-from proofglass.gam.checker.space import Space, reopen, require_columns, require_rows
-from proofglass.gam.decision import Decision
-from proofglass.gam.model import Array, Floats
-from proofglass.gam.question import unit_mask
-from proofglass.gam.sampling import Sampler
+from proofglass.gam.checker.space import Space
+from proofglass.gam.checker.stored import confirmed_totals, reopen, require_rows, stored_columns
+from proofglass.gam.findings.count import of_count
+from proofglass.gam.inputs.question import RowQuestion, unit_mask
+from proofglass.gam.model.arrays import Floats, Ints, Mask, differs
+from proofglass.gam.model.decision import Decision
+from proofglass.gam.model.evidence import Brackets, Counting
+from proofglass.gam.model.sampling import InputSampler
 
 _REFINEMENTS = 4
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    question, settings, table = reopen(run, verifier), run.settings, run.arrow("rows")
-    model, decision, columns, rows = (
-        question.model,
-        question.decision,
-        question.cases.columns,
-        question.cases.rows,
-    )
-    background = question.all_columns() if settings["measure"] == "data" else None
-    space = Space(run, model, decision.bar, columns if background is None else background)
-    outcomes = space.numbers.outcomes(decision, columns)
-    head = question.head(outcomes, space.numbers.total(columns))
-    require_columns(verifier, table, head, ["held", "low", "high", "step"], space.numbers.error)
-    held, stored, steps = members(model, table["held"]), _brackets(table), table["step"].to_numpy()
-    if settings["probability"] is None:
+    question, method = reopen(run, verifier), run.settings["method"]
+    asked = Counting(*(run.settings[name] for name in Counting._fields))
+    model, rows, units = question.model, question.cases.rows, len(question.model.groups)
+    recount = _Recount(run, question, asked)
+    shares = stored_columns(run, "rows", ["held", "low", "high", "step"], len(rows))
+    held, brackets, steps = members(model, shares["held"]), _brackets(shares), shares["step"].to_numpy()
+    if asked.probability is None:
+        is_as_asked = (held == unit_mask(model, asked.hold, "hold")).all(axis=1)
+        require_rows(verifier, is_as_asked, rows, "other features are held")
+    elif method != "sampling":
         require_rows(
-            verifier,
-            (held == unit_mask(model, settings["hold"], "hold")).all(axis=1),
-            rows,
-            "other features are held",
+            verifier, brackets[:, 0] >= asked.probability, rows, "its reason falls short of the probability"
         )
-    elif settings["method"] != "sampling":
-        require_rows(
-            verifier,
-            stored[:, 0] >= settings["probability"],
-            rows,
-            "its reason falls short of the probability",
-        )
-    sampler, keeps = (
-        Sampler(model, background, settings["samples"], run.seed),
-        partial(space.numbers.keeps, decision),
-    )
-    convolution = Convolution(space, decision, background) if settings["method"] == "convolution" else None
+
+    # Rows that hold the same units at the same step share one convolution.
     kinds = np.unique(np.column_stack([held, steps]), axis=0, return_inverse=True)[1].ravel()
     for kind in track(range(kinds.max() + 1), "Checking"):
-        group = np.flatnonzero(kinds == kind)
-        if convolution is not None:
-            bracket = partial(convolution.share, columns[:, group], outcomes[group], held[group[0]])
-            right = _inside(bracket, stored[group], steps[group[0]])
-        elif settings["method"] == "sampling":
-            right = [
-                np.allclose(sampler.share(keeps, columns[:, k], held[k], rows[k]), stored[k]) for k in group
-            ]
-        else:
-            shares = np.array(
-                [_worths(space, decision, background, columns[:, k])[tuple(held[k] * 1)] for k in group]
-            )
-            right = _contains(stored[group], shares)
-        require_rows(verifier, np.array(right), rows[group], "its share does not lie in the stated bracket")
-    shap = run.arrow("shap") if settings["shap"] else None
+        cases = np.flatnonzero(kinds == kind)
+        right = recount.confirms_shares(cases, held[cases[0]], brackets[cases], steps[cases[0]])
+        require_rows(verifier, right, rows[cases], "its share does not lie in the stated bracket")
+
+    shap = stored_columns(run, "shap", ["low", "high", "step"], len(rows) * units) if asked.shap else None
     if shap is not None:
-        count = len(model.groups)
-        key = {"row": rows.repeat(count), "feature": np.tile(list(model.groups), len(rows))}
-        require_columns(verifier, shap, key, ["low", "high", "step"], 0)
-        for k, brackets in enumerate(track(_brackets(shap).reshape(-1, count, 2), "Checking")):
-            if convolution is not None:
-                right = _inside(
-                    partial(convolution.shap, columns[:, k], outcomes[k]),
-                    brackets,
-                    shap["step"][k * count].as_py(),
-                )
-            elif settings["method"] == "sampling":
-                right = np.isclose(sampler.shap(keeps, columns[:, k], rows[k]), brackets)
-            else:
-                right = _contains(brackets, _shapley(_worths(space, decision, background, columns[:, k])))
-            verifier.require(
-                np.all(right), f"Row {rows[k]}: a SHAP value does not lie in the stated bracket."
-            )
-    verifier.expect(
-        [*claims.about_rows(question, outcomes), *claims.counted(question, table, shap, settings["method"])]
+        for k, of_row in enumerate(track(_brackets(shap).reshape(-1, units, 2), "Checking")):
+            is_right = recount.confirms_shap(k, of_row, shap["step"][k * units].as_py())
+            verifier.require(is_right, f"Row {rows[k]}: a SHAP value does not lie in the stated bracket.")
+    totals = confirmed_totals(recount.numbers, question.cases.columns)
+    found = Brackets(method=method, outcomes=recount.outcomes, totals=totals, shares=shares, shap=shap)
+    independent = "outcomes" if method == "sampling" else "outcomes share decision_shap"
+    verifier.compare(
+        of_count(question, asked, found), independent=independent, rounding={"rows": recount.numbers.error}
     )
+
+
+class _Recount:
+    """Counts again by the run's method. Samples are drawn again from the seed, and judged by the checker."""
+
+    def __init__(self, run: Run, question: RowQuestion, asked: Counting) -> None:
+        model, decision, method = question.model, question.decision, run.settings["method"]
+        self._rows, self._columns = question.cases.rows, question.cases.columns
+        background = question.all_columns() if asked.measure == "data" else None
+        space = Space(run, model, decision.bar, self._columns if background is None else background)
+        self.numbers, self.outcomes = space.numbers, space.numbers.outcomes(decision, self._columns)
+        self._convolution = Convolution(space, decision, background) if method == "convolution" else None
+        self._sampler = (
+            InputSampler(model, background, asked.samples, run.seed) if method == "sampling" else None
+        )
+        self._keeps = partial(space.numbers.keeps, decision)
+        self._worths = partial(_worths, space, decision, background)
+
+    def confirms_shares(self, cases: Ints, held: Mask, stored: Floats, step: float) -> Mask:
+        columns = self._columns[:, cases]
+        if self._convolution:
+            return _inside(
+                partial(self._convolution.share, columns, self.outcomes[cases], held), stored, step
+            )
+        if self._sampler:
+            drawn = [
+                self._sampler.share(self._keeps, self._columns[:, k], held, self._rows[k]) for k in cases
+            ]
+            return np.array(
+                [agree(np.array(ours), theirs) for ours, theirs in zip(drawn, stored, strict=True)]
+            )
+        return _contains(
+            stored, np.array([self._worths(point)[tuple(held.astype(int))] for point in columns.T])
+        )
+
+    def confirms_shap(self, case: int, stored: Floats, step: float) -> bool:
+        point = self._columns[:, case]
+        if self._convolution:
+            return all(_inside(partial(self._convolution.shap, point, self.outcomes[case]), stored, step))
+        if self._sampler:
+            return agree(self._sampler.shap(self._keeps, point, self._rows[case]), stored)
+        return all(_contains(stored, _shapley(self._worths(point))))
 
 
 def _brackets(table: pa.Table) -> Floats:
     return np.column_stack([table["low"].to_numpy(), table["high"].to_numpy()])
 
 
-def _contains(brackets: Floats, values: Floats) -> Array:
+def _contains(brackets: Floats, values: Floats) -> Mask:
     return (brackets[:, 0] <= values + 1e-12) & (values - 1e-12 <= brackets[:, 1])
 
 
-def _inside(bracket: Callable[[float], Floats], stored: Floats, step: float) -> Array:
+def _inside(bracket: Callable[[float], Floats], stored: Floats, step: float) -> Mask:
     """The checker cuts curves at other places than the solver, so it may need a finer step to get inside."""
     right = np.zeros(len(stored), dtype=bool)
     for halvings in range(_REFINEMENTS):
@@ -118,22 +125,22 @@ def _inside(bracket: Callable[[float], Floats], stored: Floats, step: float) -> 
 def _worths(space: Space, decision: Decision, background: Floats | None, point: Floats) -> Floats:
     """Return the share for every held set, with an axis of free and held for each unit, by listing all inputs."""
     parts = [stretches(space, u, background, math.inf) for u in range(len(space.groups))]
-    shape = [len(weights) + 1 for *_, weights in parts]
-    if math.prod(shape) > 10**7 or any(
-        not np.array_equal(first, last, equal_nan=True) for first, last, _ in parts
-    ):
+    shape = [len(part.weights) + 1 for part in parts]  # Each unit's first value is the row's own.
+    if math.prod(shape) > 10**7 or any(differs(part.first, part.last).any() for part in parts):
         raise Refuted("This model's inputs cannot be listed.")
     columns = np.empty((len(point), math.prod(shape)))
     for group, (values, _, _), index in zip(map(list, space.groups), parts, np.indices(shape), strict=True):
         columns[group] = np.column_stack([point[group], values])[:, index.ravel()]
     worths = space.numbers.keeps(decision, columns, point).reshape(shape).astype(float)
-    for *_, weights in parts:
+    for _, _, weights in parts:
+        # The first axis, of a unit's values, becomes the last, of its mean when free and its value when held.
         worths = np.stack([np.tensordot(weights, worths[1:], 1), worths[0]], axis=-1)
     return worths
 
 
 def _shapley(worths: Floats) -> Floats:
+    """Apply Shapley's definition: what a unit adds to each coalition of the others, weighted by its size."""
     count = worths.ndim
-    weights = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
-    by_coalition = weights[np.indices((2,) * count).sum(axis=0)[0]]
-    return np.array([(by_coalition * (worths.take(1, u) - worths.take(0, u))).sum() for u in range(count)])
+    by_size = np.array([1 / (count * math.comb(count - 1, size)) for size in range(count)])
+    weights = by_size[np.indices((2,) * count).sum(axis=0)[0]]
+    return np.array([(weights * (worths.take(1, u) - worths.take(0, u))).sum() for u in range(count)])

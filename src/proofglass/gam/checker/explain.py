@@ -1,232 +1,240 @@
 """Checking `gam explain`."""
 
-from dataclasses import replace
+import itertools
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from proofglass.core.progress import track
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.verification import Refuted, Verifier
-from proofglass.gam import claims, production
-from proofglass.gam.background import choose_background, shap_key
-from proofglass.gam.checker.lists import changed, drops, members
-from proofglass.gam.checker.numbers import Numbers, bins
-from proofglass.gam.checker.proofs import RowProofs
-from proofglass.gam.checker.space import Space, reopen, require_columns, require_rows, require_same_reading
-from proofglass.gam.decision import Side
-from proofglass.gam.model import Array, Floats, Table
-from proofglass.gam.question import Question, unit_mask
+from proofglass.gam.checker.lists import changed, members
+from proofglass.gam.checker.numbers import Arithmetic, bins
+from proofglass.gam.checker.proofs import RowProofs, Witness
+from proofglass.gam.checker.space import Space
+from proofglass.gam.checker.stored import (
+    confirmed_totals,
+    reopen,
+    require_rows,
+    require_same_reading,
+    stored_columns,
+)
+from proofglass.gam.findings.explain import of_explain
+from proofglass.gam.inputs.production import read_production
+from proofglass.gam.inputs.question import RowQuestion, unit_mask
+from proofglass.gam.model.arrays import Floats, Ints, Mask
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.evidence import ExplainedRow, RowReasons
+from proofglass.gam.model.structure import TableTerm
 
 _BATCH = 50_000
 _MOST_FAULTS = 20
-_REASONS = ["sufficient", "contrastive", "flip_to", "status", "sufficient_at_least", "contrastive_at_least"]
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    question = reopen(run, verifier)
-    reference = (
-        read_table(verifier.input("background"), expect=question.model.columns)
-        if "background" in run.inputs
-        else None
-    )
-    if verifier.older and reference is not None:
-        require_same_reading(question.model, reference)
-    question = replace(question, model=choose_background(question, reference))
-    settings, columns, table = run.settings, question.cases.columns, run.arrow("rows")
-    space = Space(run, question.model, question.decision.bar, columns)
-    outcomes, totals = space.numbers.outcomes(question.decision, columns), space.numbers.total(columns)
-    head, live, explained = question.head(outcomes, totals), None, np.ones(len(outcomes), dtype=bool)
-    if settings["scores"]:
-        live = production.compare(question, settings["scores"], settings["score_tolerance"], outcomes, totals)
-        head["production"], explained = live.values, ~live.disagrees
-    others = _REASONS + ["smallest", "smallest_complete"] * (settings["smallest"] > 1)
-    others += ["proposed", "counterexample", "counterexample_values"] * (settings["check"] is not None)
-    require_columns(verifier, table, head, others, space.numbers.error)
-    for name in others:
-        blank = (
-            table[name].to_numpy() == "disagrees" if name == "status" else table[name].is_null().to_numpy()
-        )
-        right = (blank != explained) | (explained & (name == "proposed"))
-        require_rows(verifier, right, head["row"], f'"{name}" must be given exactly where production agrees')
-    witnesses = run.arrow("witnesses") if question.model.pairs else None
-    if witnesses is not None:
-        require_columns(verifier, witnesses, {"row": head["row"]}, ["witnesses"], 0)
-        table = table.append_column("witnesses", witnesses["witnesses"])
+    question, smallest, proposed = reopen(run, verifier), run.settings["smallest"], run.settings["check"]
+    background = verifier.input("background") if "background" in run.inputs else None
+    if verifier.older and background is not None:
+        require_same_reading(question.model, read_table(background, expect=question.model.columns))
+    question = question.against(background, None)
+    model, decision, columns = question.model, question.decision, question.cases.columns
+    space = Space(run, model, decision.bar, columns)
+    outcomes, totals = space.numbers.outcomes(decision, columns), confirmed_totals(space.numbers, columns)
+
+    production = read_production(question, outcomes, totals)
+    explained = np.ones(len(outcomes), dtype=bool) if production is None else ~production.disagrees
+    reasons = _stored_reasons(run, verifier, question, explained)
     for outcome in np.unique(outcomes):
         group = np.flatnonzero(explained & (outcomes == outcome))
         for start in range(0, len(group), _BATCH):
             part = group[start : start + _BATCH]
-            _check_rows(
-                verifier,
+            batch = _Batch(
                 space,
-                question,
-                table.take(part),
+                decision.sides(outcome),
+                question.cases.rows[part],
                 columns[:, part],
-                question.decision.sides(outcome),
+                reasons.take(part),
             )
-    base = _check_shap(verifier, space.numbers, question, run.arrow("shap"), outcomes, explained)
-    verifier.expect([*claims.about_rows(question, outcomes), *claims.explained(question, table, base, live)])
+            batch.check(verifier)
+
+    values, base = _shap(space.numbers, columns, outcomes)
+    found = RowReasons(
+        outcomes=outcomes,
+        totals=totals,
+        reasons=reasons,
+        shap=[pa.chunked_array([column]) for column in values],
+        base=base,
+        smallest=smallest,
+        proposed=proposed,
+    )
+    independent = "outcomes sufficient contrastive smallest proposed shap"
+    rounding = {"rows": space.numbers.error, "shap": 16 * space.numbers.error}
+    verifier.compare(of_explain(question, found, run.seed), independent=independent, rounding=rounding)
 
 
-def _check_rows(
-    verifier: Verifier,
-    space: Space,
-    question: Question,
-    table: pa.Table,
-    columns: Floats,
-    sides: tuple[Side, ...],
-) -> None:
-    model, numbers, rows = space.model, space.numbers, table["row"].to_numpy()
-    held, flipped = members(model, table["sufficient"]), members(model, table["contrastive"]).sum(axis=1)
-    least_held, least_flipped = (
-        table[f"{name}_at_least"].to_numpy() for name in ("sufficient", "contrastive")
+def _stored_reasons(run: Run, verifier: Verifier, question: RowQuestion, explained: Mask) -> pa.Table:
+    names = ["sufficient", "contrastive", "flip_to", "status", "sufficient_at_least", "contrastive_at_least"]
+    if run.settings["smallest"] > 1:
+        names += ["smallest", "smallest_complete"]
+    if run.settings["check"] is not None:
+        names += ["proposed", "counterexample", "counterexample_values"]
+    reasons = stored_columns(run, "rows", names, len(explained))
+    for name in names:
+        if name != "proposed":  # That is blank where the search did not finish.
+            is_given = reasons[name].is_valid().to_numpy()
+            require_rows(verifier, is_given | ~explained, question.cases.rows, f'"{name}" is not given')
+    if not question.model.pairs:
+        return reasons
+    return reasons.append_column(
+        "witnesses", stored_columns(run, "witnesses", ["witnesses"], len(explained))[0]
     )
-    sane = (least_held >= 0) & (least_held <= held.sum(axis=1)) & (least_flipped >= 0)
-    if not (sane & (least_flipped <= np.where(flipped, flipped, held.shape[1]))).all():
-        raise Refuted("A lower bound on the size of a reason is out of range.")
-    proved = (least_held == held.sum(axis=1)) & (least_flipped == flipped)
-    require_rows(
-        verifier,
-        table["status"].to_numpy() == np.where(proved, "proved", "unknown"),
-        rows,
-        "its status is wrong",
-    )
-    examples = [("contrastive", "flip_to", flipped > 0)]
-    proposed, free = np.zeros(len(rows), dtype=bool), np.zeros(held.shape[1], dtype=bool)
-    if question.settings["check"] is not None:
-        verdicts, free = (
-            np.array(table["proposed"].to_pylist()),
-            ~unit_mask(model, question.settings["check"], "check"),
+
+
+class _Batch:
+    """Rows with the same outcome, and what the run states of them."""
+
+    def __init__(
+        self, space: Space, sides: tuple[Side, ...], rows: Ints, columns: Floats, table: pa.Table
+    ) -> None:
+        self._space, self._sides, self._rows, self._columns, self._table = space, sides, rows, columns, table
+        self._held = members(space.model, table["sufficient"])
+        self._least_held = table["sufficient_at_least"].to_numpy()
+        self._flipped = members(space.model, table["contrastive"]).sum(axis=1)
+        self._least_flipped = table["contrastive_at_least"].to_numpy()
+        """Zero states that nothing flips the outcome."""
+        self._freed = ~unit_mask(space.model, space.settings["check"] or (), "check")
+        """What the proposed reason leaves free."""
+
+    def check(self, verifier: Verifier) -> None:
+        space, table = self._space, self._table
+        self._check_status(verifier)
+        self._check_examples(verifier, "contrastive", "flip_to", self._flipped > 0)
+        accepted = np.zeros(len(table), dtype=bool)
+        if "proposed" in table.column_names:
+            accepted, refuted = (
+                pc.equal(table["proposed"], verdict).fill_null(False).to_numpy() for verdict in (True, False)
+            )
+            self._check_examples(verifier, "counterexample", "counterexample_values", refuted)
+            moves_held = (members(space.model, table["counterexample"]) & ~self._freed).any(axis=1)
+            require_rows(verifier, ~moves_held, self._rows, "its counterexample changes a held feature")
+        unsettled = np.arange(len(table))
+        if not space.model.pairs and "smallest" not in table.column_names:
+            unsettled = np.flatnonzero(~self._follows_from_sums(accepted))
+        faults = 0
+        for k in track(unsettled.tolist(), "Checking"):
+            space.begin()
+            fault = space.numbers.surely(partial(self._fault, k))
+            faults += not verifier.require(fault is None, f"Row {self._rows[k]}: {fault}.")
+            if faults == _MOST_FAULTS:
+                raise Refuted("Further rows were not checked.")
+
+    def _check_status(self, verifier: Verifier) -> None:
+        held, most_flipped = self._held.sum(axis=1), np.where(self._flipped, self._flipped, len(self._freed))
+        for least, most in ((self._least_held, held), (self._least_flipped, most_flipped)):
+            if not ((least >= 0) & (least <= most)).all():
+                raise Refuted("A lower bound on the size of a reason is out of range.")
+        status = np.where(
+            (self._least_held == held) & (self._least_flipped == self._flipped), "proved", "unknown"
         )
-        proposed = np.isin(verdicts, True)
-        examples.append(("counterexample", "counterexample_values", np.isin(verdicts, False)))
-        moved = members(model, table["counterexample"])
+        require_rows(verifier, self._table["status"].to_numpy() == status, self._rows, "its status is wrong")
+
+    def _check_examples(self, verifier: Verifier, names: str, values: str, should_flip: Mask) -> None:
+        space, columns = self._space, self._columns
+        other = changed(space.model, columns, self._table[names], self._table[values])
+        flips = ~space.numbers.meets(self._sides, other, columns)
+        right = space.allows(other, columns) & (flips == should_flip)
         require_rows(
-            verifier, ~moved[:, ~free].any(axis=1), rows, "its counterexample changes a held feature"
+            verifier, right, self._rows, f'the values in "{values}" do not flip it within the domain'
         )
-    for names, values, claimed in examples:
-        other = changed(model, columns, table[names], table[values])
-        right = space.allows(other, columns) & (numbers.meets(sides, other, columns) != claimed)
-        require_rows(verifier, right, rows, f'the values in "{values}" do not flip it within the domain')
-    settled = np.zeros(len(rows), dtype=bool)
-    if not model.pairs and question.settings["smallest"] == 1:
-        settled = _by_sums(space, columns, sides, held, least_held, least_flipped, free * proposed[:, None])
-    faults = 0
-    for k in track(np.flatnonzero(~settled), "Checking"):
-        space.begin()
-        fault = numbers.surely(
-            partial(_fault, space, columns[:, k], sides, table.slice(k, 1).to_pylist()[0], free)
-        )
-        if (
-            not verifier.require(fault is None, f"Row {rows[k]}: {fault}.")
-            and (faults := faults + 1) == _MOST_FAULTS
-        ):
-            raise Refuted("Further rows were not checked.")
 
+    def _follows_from_sums(self, accepted: Mask) -> Mask:
+        """Without pairs: return the rows whose statements all follow clearly from sums of worst cases."""
+        error, units, each = self._space.numbers.error, len(self._freed), np.arange(len(self._rows))
+        too_few_to_flip = np.where(self._least_flipped, self._least_flipped - 1, units)
+        too_many_to_free = (units - self._least_held + 1).clip(max=units)
+        safe, minimal = np.ones(len(each), dtype=bool), self._least_held == 0
+        for side in self._sides:
+            margin, sure, possible = self._drops(side)
+            sum_of_largest = np.pad(-np.sort(-possible).cumsum(axis=1), ((0, 0), (1, 0)))
+            safe &= margin - (possible * ~self._held).sum(axis=1) > error
+            safe &= margin - (possible * self._freed).sum(axis=1) * accepted > error
+            safe &= margin - sum_of_largest[each, too_few_to_flip] > error
+            sum_of_smallest = np.sort(sure).cumsum(axis=1)
+            minimal |= margin - sum_of_smallest[each, too_many_to_free - 1] < -error
+        return safe & minimal
 
-def _by_sums(
-    space: Space,
-    columns: Floats,
-    sides: tuple[Side, ...],
-    held: Array,
-    least_held: Array,
-    least_flipped: Array,
-    free: Array,
-) -> Array:
-    """Return the rows whose statements all follow clearly from sums of worst cases."""
-    error, count, rows = space.numbers.error, held.shape[1], np.arange(len(held))
-    safe, minimal = np.ones(len(held), dtype=bool), least_held == 0
-    for side in sides:
-        margin, sure, possible = drops(space, columns, side)
-        largest = -np.pad(np.sort(-possible).cumsum(axis=1), ((0, 0), (1, 0)))
-        taken = [(possible * ~held).sum(axis=1), (possible * free).sum(axis=1)]
-        taken.append(largest[rows, np.where(least_flipped, least_flipped - 1, count)])
-        safe &= margin - np.max(taken, axis=0) > error
-        minimal |= (
-            margin - np.sort(sure).cumsum(axis=1)[rows, (count - least_held).clip(max=count - 1)] < -error
-        )
-    return safe & minimal
+    def _drops(self, side: Side) -> tuple[Floats, Floats, Floats]:
+        """Return each row's margin, and `[row, unit]` what a unit surely can take from it, and possibly can."""
+        space, numbers, columns = self._space, self._space.numbers, self._columns
+        worst, gaps = space.worst(numbers, side)
+        own = [space.main(numbers, u, columns[list(group)], side) for u, group in enumerate(space.groups)]
+        least = [space.main(numbers, u, points, side) for u, points in enumerate(worst)]
+        drops, totals = (np.array(own) - np.array(least)).T, numbers.total(columns)
+        return numbers.margin(side, totals, totals), drops.clip(min=0), (drops + gaps).clip(min=0)
 
-
-def _fault(
-    space: Space,
-    point: Floats,
-    sides: tuple[Side, ...],
-    row: dict[str, Any],
-    proposed: Array,
-    numbers: Numbers,
-) -> str | None:
-    proofs, units = RowProofs(space, numbers, point, sides), list(space.model.groups)
-    witnesses = [
-        (entry["side"], np.array(entry["input"], dtype=float)) for entry in row.get("witnesses") or ()
-    ]
-    if (
-        witnesses
-        and not space.allows(np.column_stack([values for _, values in witnesses]), point[:, None]).all()
-    ):
-        return "a witness lies outside the domain"
-    reasons = [row["sufficient"], *(row.get("smallest") or [None])[1:]]
-    frees = [~np.isin(units, reason) for reason in reasons]
-    if not all(proofs.safe(free) for free in frees):
-        return "its sufficient reason does not guarantee the outcome"
-    if row["sufficient_at_least"] and not proofs.none_safe(
-        len(units) - row["sufficient_at_least"] + 1, witnesses
-    ):
-        return "its sufficient reason is not shown to be smallest"
-    if not proofs.none_flips(row["contrastive_at_least"] - 1 if row["contrastive_at_least"] else len(units)):
-        return "fewer changes than it states flip the outcome"
-    if row.get("proposed") and not proofs.safe(proposed):
-        return "the proposed reason does not guarantee the outcome"
-    if "smallest" not in row:
-        return None
-    sets = [set(reason) for reason in row["smallest"]]
-    ordered = all(len(a) <= len(b) and not a <= b for k, a in enumerate(sets) for b in sets[k + 1 :])
-    if not (ordered and sets[0] == set(reasons[0]) and all(names <= set(units) for names in sets)):
-        return "its smallest reasons are not distinct and in order"
-    if row["smallest_complete"]:
-        # A short list must be all there are. A full one must miss none that is smaller than its last.
-        last = len(sets[-1]) if len(sets) == space.settings["smallest"] else len(units)
-        if not all(
-            proofs.none_safe(len(units) - size, witnesses, frees)
-            for size in range(max(len(sets[0]) - 1, 0), last)
-        ):
-            return "its list of smallest reasons leaves one out"
-    return None
-
-
-def _check_shap(
-    verifier: Verifier,
-    numbers: Numbers,
-    question: Question,
-    table: pa.Table,
-    outcomes: Array,
-    explained: Array,
-) -> Floats:
-    """A unit's value averages what it adds alone and what it adds after its partner."""
-    model, columns = question.model, question.cases.columns
-    name_of = {i: name for name, group in model.groups.items() for i in group}
-    values, base = {name: np.zeros(len(outcomes)) for name in model.groups}, model.intercept.copy()
-    pick = (np.arange(len(outcomes)), outcomes * (model.outputs > 1))
-    for term in model.terms:
-        weights = np.asarray(term.weights if isinstance(term, Table) else 1.0)
-        scores = np.nan_to_num(term.scores) if isinstance(term, Table) else np.asarray(term.mean)
-        mean = np.average(scores.reshape(-1, model.outputs), 0, weights.ravel())
-        own, base = numbers.term(term, columns) - mean, base + mean
-        if not isinstance(term, Table) or len(term.features) == 1:
-            values[name_of[term.features[0]]] += own[pick]
-            continue
-        alone = [
-            (np.average(scores, 1 - axis, weights.sum(axis)) - mean)[bins(term.cuts[axis], columns[i])]
-            for axis, i in enumerate(term.features)
+    def _fault(self, k: int, numbers: Arithmetic) -> str | None:
+        space, point, units = self._space, self._columns[:, k], len(self._freed)
+        row: ExplainedRow = self._table.slice(k, 1).to_pylist()[0]
+        proofs = RowProofs(space, numbers, point, self._sides)
+        witnesses = [
+            (each["side"], np.array(each["input"], dtype=float)) for each in row.get("witnesses") or ()
         ]
+        if (
+            witnesses
+            and not space.allows(np.column_stack([bad for _, bad in witnesses]), point[:, None]).all()
+        ):
+            return "a witness lies outside the domain"
+        if not proofs.safe(~self._held[k]):
+            return "its sufficient reason does not guarantee the outcome"
+        least_held, least_flipped = row["sufficient_at_least"], row["contrastive_at_least"]
+        if least_held and not proofs.none_safe(units - least_held + 1, witnesses):
+            return "its sufficient reason is not shown to be smallest"
+        if not proofs.none_flips(least_flipped - 1 if least_flipped else units):
+            return "fewer changes than it states flip the outcome"
+        if row.get("proposed") and not proofs.safe(self._freed):
+            return "the proposed reason does not guarantee the outcome"
+        return self._fault_in_list(row, proofs, witnesses) if "smallest" in row else None
+
+    def _fault_in_list(self, row: ExplainedRow, proofs: RowProofs, witnesses: list[Witness]) -> str | None:
+        units, reasons = list(self._space.model.groups), [set(names) for names in row["smallest"]]
+        in_order = all(len(a) <= len(b) and not a <= b for a, b in itertools.combinations(reasons, 2))
+        if not (in_order and reasons[0] == set(row["sufficient"]) and set.union(*reasons) <= set(units)):
+            return "its smallest reasons are not distinct and in order"
+        frees = [np.array([unit not in reason for unit in units]) for reason in reasons]
+        if not all(proofs.safe(free) for free in frees[1:]):
+            return "one of its smallest reasons does not guarantee the outcome"
+        if not row["smallest_complete"]:
+            return None
+        # A short list must be all there are. A full one must miss none that is smaller than its last.
+        is_full = len(reasons) == self._space.settings["smallest"]
+        for size in range(max(len(reasons[0]) - 1, 0), len(reasons[-1]) if is_full else len(units)):
+            if not proofs.none_safe(len(units) - size, witnesses, unless=frees):
+                return "its list of smallest reasons leaves one out"
+        return None
+
+
+def _shap(numbers: Arithmetic, columns: Floats, outcomes: Ints) -> tuple[Floats, Floats]:
+    """Return `[unit, row]` SHAP values for each row's own score, and the mean scores that they start from."""
+    model = numbers.model
+    unit_of = {i: u for u, group in enumerate(model.groups.values()) for i in group}
+    values, base = np.zeros((len(model.groups), len(outcomes))), model.intercept
+    own_score = (np.arange(len(outcomes)), outcomes if model.outputs > 1 else 0)
+    for term in model.terms:
+        weights = np.asarray(term.weights if isinstance(term, TableTerm) else 1.0)
+        scores = np.nan_to_num(term.scores) if isinstance(term, TableTerm) else np.asarray(term.mean)
+        mean = np.average(scores.reshape(-1, model.outputs), axis=0, weights=weights.ravel())
+        whole, base = numbers.term(term, columns) - mean, base + mean
+        if not isinstance(term, TableTerm) or len(term.features) == 1:
+            values[unit_of[term.features[0]]] += whole[own_score]
+            continue
+        # Each feature of a pair gets the mean of what it adds alone and what it adds after its partner.
+        alone = []
         for axis, i in enumerate(term.features):
-            values[name_of[i]] += ((alone[axis] + (own - alone[1 - axis])) / 2)[pick]
-    expected = {name: np.where(explained, column, np.nan) for name, column in values.items()}
-    require_columns(
-        verifier, table, {shap_key(model): question.cases.rows, **expected}, [], 16 * numbers.error
-    )
-    return base
+            by_bin = np.average(scores, axis=1 - axis, weights=weights.sum(axis)) - mean
+            alone.append(by_bin[bins(term.cuts[axis], columns[i])])
+        for axis, i in enumerate(term.features):
+            values[unit_of[i]] += ((alone[axis] + whole - alone[1 - axis]) / 2)[own_score]
+    return values, base

@@ -5,12 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proofglass.core.verification import Refuted
-from proofglass.gam.checker.space import Space, read_value
-from proofglass.gam.decision import Side
-from proofglass.gam.model import Array, Floats, Model
+from proofglass.gam.checker.stored import read_value
+from proofglass.gam.model.arrays import Floats, Ints, Mask
+from proofglass.gam.model.structure import Model
 
 
-def _entries(model: Model, lists: pa.ChunkedArray) -> tuple[Array, Array]:
+def _entries(model: Model, lists: pa.ChunkedArray) -> tuple[Ints, Ints]:
     """Return the row and the unit of every entry."""
     whole = lists.combine_chunks()
     units = pc.index_in(pc.list_flatten(whole), pa.array(list(model.groups)))
@@ -19,7 +19,7 @@ def _entries(model: Model, lists: pa.ChunkedArray) -> tuple[Array, Array]:
     return pc.list_parent_indices(whole).to_numpy(), units.to_numpy()
 
 
-def members(model: Model, lists: pa.ChunkedArray) -> Array:
+def members(model: Model, lists: pa.ChunkedArray) -> Mask:
     """Return `[row, unit]`: which units each list names."""
     rows, units = _entries(model, lists)
     mask = np.zeros((len(lists), len(model.groups)), dtype=bool)
@@ -42,15 +42,3 @@ def changed(model: Model, columns: Floats, names: pa.ChunkedArray, values: pa.Ch
             numbers = np.array([read_value(model.features[i], part[k]) for part in parts])
             result[i, rows[units == u]] = numbers[encoded.indices.to_numpy()]
     return result
-
-
-def drops(space: Space, columns: Floats, side: Side) -> tuple[Floats, Floats, Floats]:
-    """For a model without pairs: each row's margin, and the most that each unit takes from it, or might."""
-    numbers = space.numbers
-    points, gaps = space.worst(numbers, side)
-    own, least = (
-        np.array([space.main(numbers, u, values, side) for u, values in enumerate(source)]).T
-        for source in ([columns[list(group)] for group in space.groups], points)
-    )
-    totals = numbers.total(columns)
-    return numbers.margin(side, totals, totals), (own - least).clip(min=0), (own - least + gaps).clip(min=0)

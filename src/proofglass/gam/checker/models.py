@@ -1,27 +1,26 @@
 """Checking `gam fit`, `gam import` and `gam plan`."""
 
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.verification import Unavailable, Verifier
-from proofglass.gam.cases import read_cases
-from proofglass.gam.cells import encode
 from proofglass.gam.checker.numbers import numbers_for
-from proofglass.gam.checker.space import require_columns, require_same_reading
-from proofglass.gam.complexity import cells, planned, steps
-from proofglass.gam.loading import MODEL_FILE, load_model
-from proofglass.gam.model import Model
-from proofglass.gam.quality import held_out, holdout_table, quality, read_target
-from proofglass.gam.question import open_subject
-from proofglass.gam.sources.options import Options
-from proofglass.gam.storage import to_json
-
-if TYPE_CHECKING:
-    from proofglass.gam.sources.importing import Imported
+from proofglass.gam.checker.stored import confirmed_totals, require_same_reading
+from proofglass.gam.findings.models import of_fit, of_import, of_plan
+from proofglass.gam.inputs.cases import read_cases
+from proofglass.gam.inputs.loading import MODEL_FILE, load_model
+from proofglass.gam.inputs.question import with_user_domains
+from proofglass.gam.inputs.sources.agreement import require_agreement
+from proofglass.gam.inputs.sources.files import import_file
+from proofglass.gam.inputs.sources.importing import Imported, quietly
+from proofglass.gam.inputs.storage import to_json
+from proofglass.gam.inputs.training import encoded, held_out, read_target
+from proofglass.gam.model.complexity import cells
+from proofglass.gam.model.structure import Model
+from proofglass.gam.options import ImportOptions
 
 
 def check_fit(run: Run, verifier: Verifier) -> None:
@@ -33,28 +32,25 @@ def check_fit(run: Run, verifier: Verifier) -> None:
         raise Unavailable("An earlier release took the target's amounts for classes.")
     verifier.require(classes == model.classes, "The model's classes are not the target's.")
     held = held_out(truth, classes is not None, settings["holdout"], run.seed)
-    columns = np.stack([encode(feature, table)[held] for feature in model.features])
+    columns = encoded(model.features, table, held)
     numbers = numbers_for(model, 0, columns)
-    scores = numbers.total(columns)
-    require_columns(
-        verifier, run.arrow("holdout"), holdout_table(model, scores, truth, held), [], numbers.error
+    findings = of_fit(model, confirmed_totals(numbers, columns), truth, held, run.seed)
+    verifier.compare(
+        findings, independent="accuracy auroc log_loss rmse r2", rounding={"holdout": numbers.error}
     )
-    verifier.expect(quality(model, scores, truth, held, run.seed))
 
 
 def check_import(run: Run, verifier: Verifier) -> None:
     """Import again, which compares with the source's own predictions again."""
-    from proofglass.gam.sources.files import import_claims, import_file
 
     settings, stored = dict(run.settings), load_model(run)
     if "missing" in settings:
         settings["missing"] = float(settings["missing"])
     data = verifier.input("data") if "data" in run.inputs else None
-    imported = import_file(verifier.input("model"), data, Options(**settings), run.seed)
-    claims = import_claims(imported)
+    imported = import_file(verifier.input("model"), data, ImportOptions(**settings), run.seed)
     if verifier.older and imported.source is not None and imported.table is not None:
-        _check_probed(run, verifier, stored, imported)
-        verifier.expect(import_claims(replace(imported, model=stored))[:1])
+        error = _probed_error(run, verifier, stored, imported)
+        verifier.compare(of_import(replace(imported, model=stored, error=error)))
         return
     if verifier.older and stored.kind == "scorecard" and to_json(imported.model) != to_json(stored):
         raise Unavailable("An earlier release read this scorecard differently.")
@@ -63,13 +59,11 @@ def check_import(run: Run, verifier: Verifier) -> None:
     verifier.require(
         to_json(imported.model) == to_json(stored), f"{MODEL_FILE} is not what the source converts to."
     )
-    verifier.expect(claims)
+    verifier.compare(of_import(imported))
 
 
-def _check_probed(run: Run, verifier: Verifier, stored: Model, imported: "Imported") -> None:
+def _probed_error(run: Run, verifier: Verifier, stored: Model, imported: Imported) -> float:
     """The first release rounded its tables otherwise, so its model is held to the source's predictions instead."""
-    from proofglass.gam.sources.agreement import require_agreement
-    from proofglass.gam.sources.importing import quietly
 
     assert imported.source is not None and imported.table is not None
     today, table = imported.model, imported.table
@@ -87,20 +81,15 @@ def _check_probed(run: Run, verifier: Verifier, stored: Model, imported: "Import
     with quietly():
         source = replace(imported.source, rounding=10 * imported.source.rounding)
         require_agreement(replace(stored, features=today.features), source, columns, run.seed)
-    claim, largest = run.claim("import_error"), np.abs(stored.total(columns)).max()
+    error, largest = run.claim("import_error").value, np.abs(stored.total(columns)).max()
     verifier.require(
-        0 <= claim.value <= 1e-4 * (1 + largest) and f" by {claim.value:.1g} at most." in claim.text,
-        "The stored difference from the source is not one of rounding.",
+        0 <= error <= 1e-4 * (1 + largest), "The stored difference from the source is not one of rounding."
     )
-    verifier.expect([claim])
+    return error
 
 
 def check_plan(run: Run, verifier: Verifier) -> None:
-    model = open_subject(verifier.input("model"), run.settings["domain"]).model
-    plan = steps(model, run.settings["two_sided"])
+    model = with_user_domains(verifier.input("model"), run.settings["domain"]).model
     if verifier.older and model.kind == "scorecard" and run.claim("cells").value != sum(cells(model)):
         raise Unavailable("An earlier release took another domain from this scorecard.")
-    verifier.require(
-        run.arrow("plan").to_pylist() == [asdict(step) for step in plan], "The plan is not this model's."
-    )
-    verifier.expect(planned(model, plan))
+    verifier.compare(of_plan(model, run.settings["two_sided"]))

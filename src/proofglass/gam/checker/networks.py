@@ -6,43 +6,50 @@ The solver carries planes forward through the layers. This substitutes one plane
 import numpy as np
 
 from proofglass.core.verification import Unavailable
-from proofglass.gam.model import Floats, Network
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import NetworkTerm
 
 _MOST_BOXES = 20_000_000
 
 
-def never_below(network: Network, weights: tuple[int, ...], low: Floats, high: Floats, bound: float) -> bool:
+def never_below(
+    network: NetworkTerm, weights: tuple[int, ...], low: Floats, high: Floats, bound: float
+) -> bool:
     """Return whether `weights . outputs` stays above the bound, which includes room for rounding."""
-    direction, stack, seen = np.array(weights, dtype=float), [(low[None], high[None])], 0
-    extent = np.where(high > low, high - low, 1)
+    direction, extent = np.array(weights, dtype=float), np.where(high > low, high - low, 1)
+    stack, seen = [(low[None], high[None])], 0
     while stack:
-        low, high = stack.pop()
-        if (seen := seen + len(low)) > _MOST_BOXES:
+        lows, highs = stack.pop()
+        seen += len(lows)
+        if seen > _MOST_BOXES:
             raise Unavailable("The bound on a network needs more boxes than the checker allows.")
-        middle = (low + high) / 2
-        if (network.evaluate(dict(zip(network.features, middle.T, strict=True))) @ direction < bound).any():
+        middles = (lows + highs) / 2
+        at_the_middles = network.evaluate(dict(zip(network.features, middles.T, strict=True))) @ direction
+        if (at_the_middles < bound).any():
             return False
-        open_ = _least(network, direction, low, high) < bound
-        low, high, middle = low[open_], high[open_], middle[open_]
-        widest = np.eye(len(extent), dtype=bool)[((high - low) / extent).argmax(axis=1)]
-        low, high = (
-            np.vstack([low, np.where(widest, middle, low)]),
-            np.vstack([np.where(widest, middle, high), high]),
-        )
-        stack += [(low[start : start + 512], high[start : start + 512]) for start in range(0, len(low), 512)]
+
+        # A box whose own bound falls short is halved across its widest side.
+        open_ = _least(network, direction, lows, highs) < bound
+        lows, highs, middles = lows[open_], highs[open_], middles[open_]
+        widest = np.eye(len(extent), dtype=bool)[((highs - lows) / extent).argmax(axis=1)]
+        lows = np.vstack([lows, np.where(widest, middles, lows)])
+        highs = np.vstack([np.where(widest, middles, highs), highs])
+        stack += [
+            (lows[first : first + 512], highs[first : first + 512]) for first in range(0, len(lows), 512)
+        ]
     return True
 
 
-def _least(network: Network, direction: Floats, low: Floats, high: Floats) -> Floats:
+def _least(network: NetworkTerm, direction: Floats, low: Floats, high: Floats) -> Floats:
     ranges: list[tuple[Floats, Floats]] = []
 
     def floor(rows: Floats) -> Floats:
         """Bound each of `rows . layer` from below, for the layer after those whose ranges are known."""
         weight, bias = network.layers[len(ranges)]
         plane, constant = (rows @ weight.T)[None], rows @ bias
-        for (weight, bias), (least, most) in zip(
-            network.layers[: len(ranges)][::-1], ranges[::-1], strict=True
-        ):
+        for depth in reversed(range(len(ranges))):
+            (weight, bias), (least, most) = network.layers[depth], ranges[depth]
+            # A ReLU lies below its chord from `dip` to `peak`, and above both zero and its own input.
             dip, peak = least.clip(max=0)[:, None], most.clip(min=0)[:, None]
             chord = peak / np.where(peak > dip, peak - dip, 1)
             constant = constant - (plane.clip(max=0) * chord * dip).sum(axis=2)

@@ -1,78 +1,45 @@
-"""The checker's view of a run: its question asked again, and each unit's candidate values."""
+"""The checker's view of a model: each unit's candidate values."""
 
-import itertools
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from proofglass.core.run import Run
-from proofglass.core.tables import Table as Data
 from proofglass.core.text import read_json
-from proofglass.core.verification import Refuted, Unavailable, Verifier
-from proofglass.gam.cells import encode
+from proofglass.core.verification import Refuted, Unavailable
 from proofglass.gam.checker.candidates import candidates
 from proofglass.gam.checker.networks import never_below
-from proofglass.gam.checker.numbers import Numbers, bins, numbers_for
-from proofglass.gam.decision import Side
-from proofglass.gam.domain import describe
-from proofglass.gam.model import Array, Feature, Floats, Model, Network, Table, Term
-from proofglass.gam.question import Question, pose, stored_rule
-
-
-def reopen(run: Run, verifier: Verifier) -> Question:
-    settings = run.settings
-    given = {name: settings[name] for name in ("domain", "rows", "id")}
-    question = pose(verifier.input("model"), verifier.input("data"), stored_rule(settings), **given)
-    if verifier.older:
-        require_same_card(run, question.model)
-        if any(claim.id == "text_in_numbers" and claim.value for claim in run.claims):
-            raise Unavailable("An earlier release scored amounts such as $5 as text.")
-        require_same_reading(question.model, question.table, question.cases.rows)
-    return replace(question, settings=dict(settings))
-
-
-def require_same_card(run: Run, model: Model) -> None:
-    """The first release closed a scorecard's open ends, so what it proved may not hold for the whole card."""
-    if model.kind == "scorecard" and run.claim("domain").value != {
-        f.name: describe(f) for f in model.features
-    }:
-        raise Unavailable(
-            "An earlier release took another domain from this scorecard. Run the command again."
-        )
-
-
-def require_same_reading(model: Model, table: Data, rows: Array = slice(None)) -> None:
-    """The first release matched the categories of every model loosely."""
-    for feature in (feature for feature in model.features if feature.matching != "loose"):
-        loose = encode(replace(feature, matching="loose"), table, rows)
-        if not np.array_equal(loose, encode(feature, table, rows), equal_nan=True):
-            raise Unavailable(f'An earlier release matched the categories of "{feature.name}" differently.')
+from proofglass.gam.checker.numbers import Arithmetic, bins, numbers_for
+from proofglass.gam.model.arrays import Amounts, Floats, Mask, differs
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import Model, NetworkTerm, Term
 
 
 class Space:
+    """A model's units, which are its features or the inputs of one network, and their candidate values."""
+
     def __init__(self, run: Run, model: Model, bar: float, columns: Floats) -> None:
         self.model, self.groups, self._run = model, list(model.groups.values()), run
-        self.mains: list[list[Term]] = [
-            [term for term in model.terms_of[group[0]] if set(term.features) <= set(group)]
-            for group in self.groups
-        ]
-        self.networks = {u: t for u, terms in enumerate(self.mains) for t in terms if isinstance(t, Network)}
-        self.points = [
-            self._box(u) if u in self.networks else candidates(model, g[0])[None]
-            for u, g in enumerate(self.groups)
-        ]
-        corners = {
-            i: row
-            for group, points in zip(self.groups, self.points, strict=True)
-            for i, row in zip(group, points, strict=True)
-        }
-        reach = {i: np.abs(corners[i]).max(keepdims=True) for u in self.networks for i in self.groups[u]}
-        self.numbers = numbers_for(model, bar, corners | reach, columns)
-        self._worst: dict[tuple[Any, ...], tuple[list[Floats], Array]] = {}
+        self.mains: list[list[Term]] = []
+        """The terms that read one unit alone."""
+        self.networks: dict[int, NetworkTerm] = {}
+        self.points: list[Floats] = []
+        """`[feature, point]`: values that include a unit's extremes, or the two corners of a network's box."""
+        farthest: dict[int, Floats] = {}
+        for u, group in enumerate(self.groups):
+            mains = [term for term in model.terms_of[group[0]] if set(term.features) <= set(group)]
+            if mains and isinstance(mains[0], NetworkTerm):
+                self.networks[u] = mains[0]
+                domains = [model.features[i].domain for i in group]
+                points = np.array([(domain.low, domain.high) for domain in domains], dtype=float)
+                farthest.update(zip(group, np.abs(points).max(axis=1, keepdims=True), strict=True))
+            else:
+                points = candidates(model, group[0])[None]
+                farthest[group[0]] = points[0]
+            self.mains.append(mains)
+            self.points.append(points)
+        self.numbers = numbers_for(model, bar, farthest, columns)
+        self._worst: dict[tuple[bool, tuple[int, ...]], tuple[list[Floats], Amounts]] = {}
         self.settings = run.settings
         self._patience = 60 + 100 * float(run.settings["time_limit"])
         self.begin()
@@ -85,90 +52,57 @@ class Space:
         if time.monotonic() > self._deadline:
             raise Unavailable(f"One proof took the checker more than {self._patience:.0f} seconds.")
 
-    def main(self, numbers: Numbers, u: int, points: Floats, side: Side) -> Array:
-        columns = dict(zip(self.groups[u], points, strict=True))
-        return numbers.add(self.mains[u], columns, points.shape[1]).dot(np.array(side.weights))
+    def alone(self, numbers: Arithmetic, u: int, points: Floats) -> Amounts:
+        """Return `[point, output]`: what a unit's own terms give."""
+        return numbers.add(self.mains[u], dict(zip(self.groups[u], points, strict=True)), points.shape[1])
 
-    def worst(self, numbers: Numbers, side: Side) -> tuple[list[Floats], Array]:
+    def main(self, numbers: Arithmetic, u: int, points: Floats, side: Side) -> Amounts:
+        """Return what they add to a side's margin."""
+        return self.alone(numbers, u, points).dot(np.array(side.weights))
+
+    def worst(self, numbers: Arithmetic, side: Side) -> tuple[list[Floats], Amounts]:
         """Return each unit's worst point in each bin of its pairs, and how much lower a network may go."""
-        if (key := (bool(numbers.error), side.weights)) not in self._worst:
+        key = (bool(numbers.error), side.weights)
+        if key not in self._worst:
             kept, gaps = [], np.zeros(len(self.groups))
-            for u, points in enumerate(self.points):
+            for u in range(len(self.groups)):
                 if u in self.networks:
-                    points, gaps[u] = self._extreme(u, side)
-                feature = self.groups[u][0]
-                pairs = [
-                    t for t in self.model.terms_of[feature] if isinstance(t, Table) and len(t.features) == 2
-                ]
-                cells = (
-                    zip(*(bins(t.cuts[t.features.index(feature)], points[0]) for t in pairs), strict=True)
-                    if pairs
-                    else itertools.repeat(())
-                )
-                best: dict[Any, tuple[Any, int]] = {}
-                for k, (cell, score) in enumerate(
-                    zip(cells, self.main(numbers, u, points, side), strict=False)
-                ):
-                    best[cell] = min(best.get(cell, (score, k)), (score, k))
-                kept.append(points[:, [k for _, k in best.values()]])
+                    points, gaps[u] = self._stored_extreme(u, side)
+                else:
+                    points = self._worst_in_each_cell(numbers, u, side)
+                kept.append(points)
             self._worst[key] = kept, numbers.of(gaps)
         return self._worst[key]
 
-    def allows(self, columns: Floats, own: Floats) -> Array:
-        """Return whether each column takes, for each feature, a value of the domain or the row's own."""
-        inside = np.array(
-            [f.domain.contains(values) for f, values in zip(self.model.features, columns, strict=True)]
-        )
-        same = (columns == own) | (np.isnan(columns) & np.isnan(own))
-        return np.all([inside[list(g)].all(axis=0) | same[list(g)].all(axis=0) for g in self.groups], axis=0)
+    def _worst_in_each_cell(self, numbers: Arithmetic, u: int, side: Side) -> Floats:
+        """Pairs cannot tell apart the points of one cell, so only the one with the least own score matters."""
+        (i,), points = self.groups[u], self.points[u]
+        pairs = [pair for pair in self.model.pairs if i in pair.features]
+        by_pair = [bins(pair.cuts[pair.features.index(i)], points[0]).tolist() for pair in pairs]
+        scores = self.main(numbers, u, points, side).tolist()
+        worst: dict[tuple[int, ...], int] = {}
+        for k, score in enumerate(scores):
+            cell = tuple(own_bins[k] for own_bins in by_pair)
+            if cell not in worst or score < scores[worst[cell]]:
+                worst[cell] = k
+        return points[:, list(worst.values())]
 
-    def _box(self, u: int) -> Floats:
-        return np.array(
-            [(d.low, d.high) for d in (self.model.features[i].domain for i in self.groups[u])], dtype=float
-        )
+    def allows(self, columns: Floats, own: Floats) -> Mask:
+        """Return whether each column takes, for each unit, values of the domain or the row's own."""
+        allowed = np.ones(columns.shape[1], dtype=bool)
+        for group in map(list, self.groups):
+            inside = np.all([self.model.features[i].domain.contains(columns[i]) for i in group], axis=0)
+            allowed &= inside | ~differs(columns[group], own[group]).any(axis=0)
+        return allowed
 
-    def _extreme(self, u: int, side: Side) -> tuple[Floats, float]:
-        name, (low, high) = list(self.model.groups)[u], self._box(u).T
+    def _stored_extreme(self, u: int, side: Side) -> tuple[Floats, float]:
+        """Return the run's low point of a network, after proving that nothing lies more than its gap below it."""
+        name, (low, high) = list(self.model.groups)[u], self.points[u].T
         listed = read_json(self._run.path("components.json"))["extremes"]
-        (found,) = (
-            entry for entry in listed if entry["unit"] == name and tuple(entry["weights"]) == side.weights
-        )
+        (found,) = (each for each in listed if (each["unit"], tuple(each["weights"])) == (name, side.weights))
         point, gap = np.array(found["point"], dtype=float), float(found["gap"])
         bound = self.main(self.numbers, u, point[:, None], side)[0] - gap + self.numbers.error / 64
-        if not (
-            ((low <= point) & (point <= high)).all()
-            and never_below(self.networks[u], side.weights, low, high, bound)
-        ):
+        is_inside = ((low <= point) & (point <= high)).all()
+        if not (is_inside and never_below(self.networks[u], side.weights, low, high, bound)):
             raise Refuted(f'The stored bound on the network of "{name}" does not hold.')
         return point[:, None], gap
-
-
-def read_value(feature: Feature, text: str | None) -> float:
-    if text is None:
-        return np.nan
-    unnamed = {label: code for code, label in feature.unnamed_codes.items()}
-    if text in unnamed:
-        return unnamed[text]
-    return float(text if feature.categories is None else feature.categories.index(text))
-
-
-def require_rows(verifier: Verifier, good: Array, rows: Sequence[Any] | Array, problem: str) -> None:
-    for k in np.flatnonzero(~np.asarray(good, dtype=bool))[:5]:
-        verifier.require(False, f"Row {rows[k]}: {problem}.")
-
-
-def require_columns(
-    verifier: Verifier, table: pa.Table, expected: Mapping[str, Any], others: Iterable[str], error: float
-) -> None:
-    """Compare a table's columns with recomputed ones. Beside these it must have exactly `others`."""
-    if set(table.column_names) != {*expected, *others} or len(table) != len(next(iter(expected.values()))):
-        raise Refuted("A table does not have the rows and columns that the inputs give.")
-    rows = table.column(0).to_numpy()
-    for name, values in expected.items():
-        stored, values = table[name].to_numpy(), np.asarray(values)
-        same = (
-            np.isclose(stored, values, 1e-9, error, equal_nan=True)
-            if values.dtype == float
-            else stored == values
-        )
-        require_rows(verifier, same, rows, f'"{name}" is not what the model gives')

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.model import Floats, Network
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import NetworkTerm
 
 _BOXES = 200_000
 _BATCH = 512
@@ -19,7 +20,7 @@ class Least:
     gap: float
 
 
-def minimise(network: Network, weights: tuple[int, ...], low: Floats, high: Floats) -> Least:
+def minimise(network: NetworkTerm, weights: tuple[int, ...], low: Floats, high: Floats) -> Least:
     """Minimise `weights . outputs`. The gap is what the budget of boxes leaves open, and is never zero."""
     *hidden, (weight, bias) = network.layers
     layers = [*hidden, (weight @ np.array(weights)[:, None], bias @ np.array(weights)[:, None])]

@@ -6,14 +6,13 @@ share, and a smaller step narrows the bracket.
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from proofglass.gam.model import Array, Floats
+from proofglass.gam.model.arrays import Floats, Ints, Mask
 from proofglass.gam.solve.marginals import marginal
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.solve.scores import ScaledScores
 
 _FIRST_BINS = 1 << 12
 _MOST_BINS = 1 << 22
@@ -21,20 +20,22 @@ _MOST_SPECTRA = 1 << 25
 _ROUNDING = 1e-9
 """Added to each side. The standard bound on the FFT's error in a tail of this many bins is far below it."""
 
-Tail = Callable[[Any], Floats]
+Tail = Callable[[Ints], Floats]
 
 
-class Counter:
+class Convolver:
     """Brackets are arrays whose last axis is low and high, and come with the step that gave them."""
 
-    def __init__(self, scores: Scores, background: Floats | None, precision: float, seconds: float) -> None:
+    def __init__(
+        self, scores: ScaledScores, background: Floats | None, precision: float, seconds: float
+    ) -> None:
         self._scores, self._background = scores, background
         self._precision, self._seconds = precision, seconds
         self._cache: dict[int, list[list[tuple[int, Floats]]]] = {}
         ends = [self._ends(u, np.inf) for u in range(len(scores.units))]
         self._ranges = np.array([int(high.max() - low.min()) for low, high, _ in ends])
 
-    def share(self, columns: Floats, held: Array, target: float | None = None) -> tuple[Floats, float]:
+    def share(self, columns: Floats, held: Mask, target: float | None = None) -> tuple[Floats, float]:
         """Bracket each row's share. With a `target`, stop as soon as the bracket is on one side of it."""
         own, window = self._rows(columns)
         free = np.flatnonzero(~held)
@@ -81,7 +82,7 @@ class Counter:
             # The width is about proportional to the step.
             shift = max(shift - min(int(np.ceil(np.log2(excess))), 2 if target else 6), finest)
 
-    def _ends(self, u: int, step: float) -> tuple[Array, Array, Floats]:
+    def _ends(self, u: int, step: float) -> tuple[Ints, Ints, Floats]:
         unit = self._scores.units[u]
         spread = marginal(self._scores, unit, self._background, step)
         first, last = (
@@ -99,11 +100,13 @@ class Counter:
             for u in range(len(self._ranges)):
                 low, high, weights = self._ends(u, 2.0**shift)
                 for side, bins in zip(sides, (low >> shift, -(-high >> shift)), strict=True):
-                    side.append((int(bins.min()), np.bincount(bins - bins.min(), weights)))
+                    side.append(
+                        (int(bins.min()), np.bincount(bins - bins.min(), weights).astype(float, copy=False))
+                    )
             self._cache[shift] = sides
         return self._cache[shift]
 
-    def _rows(self, columns: Floats) -> tuple[Array, tuple[Array, Array]]:
+    def _rows(self, columns: Floats) -> tuple[Ints, tuple[Ints, Ints]]:
         """Return each unit's own score, and the window (above, up to] in which their sum keeps the outcome."""
         scores, decision = self._scores, self._scores.decision
         own = np.stack([scores.main(unit.terms, columns, columns.shape[1])[:, 0] for unit in scores.units])
@@ -114,7 +117,7 @@ class Counter:
         upper, far = scores.outcomes(columns) == 1, 1 << 60
         return own, (np.where(upper, level, -far), np.where(upper, far, level))
 
-    def _within(self, window: tuple[Array, Array], tails: list[Tail], fixed: Any) -> Floats:
+    def _within(self, window: tuple[Ints, Ints], tails: list[Tail], fixed: Ints | int) -> Floats:
         (start, end), (down, up) = (edge - fixed for edge in window), tails
         slack = self._scores.slack + bool(self._scores.slack)
         low = down(start + slack) - up(end - slack) - _ROUNDING
@@ -140,7 +143,7 @@ def _tail(first: int, masses: Floats, shift: int) -> Tail:
     return lambda level: above[np.clip((level >> shift) + 1 - first, 0, len(masses))]
 
 
-def _coalitions(histograms: list[tuple[int, Floats]], own: Array, shift: int) -> list[tuple[Tail, Tail]]:
+def _coalitions(histograms: list[tuple[int, Floats]], own: Ints, shift: int) -> list[tuple[Tail, Tail]]:
     """Return, for each unit, the tail with it held and with it free, averaged over the others' coalitions.
 
     Shapley's weights are those of holding each other unit with a probability drawn uniformly. The integrand is

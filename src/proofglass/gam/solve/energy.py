@@ -9,19 +9,21 @@ import time
 
 import numpy as np
 
-from proofglass.gam.model import Array
+from proofglass.gam.model.arrays import Amount, Amounts, Ints
 from proofglass.gam.solve.scores import Bar, NearTie
 
 _SWEEPS = 30
-Edges = dict[tuple[int, int], Array]
-_Node = tuple[list[Array], Edges, list[Array]]
+Edges = dict[tuple[int, int], Amounts]
+_Node = tuple[list[Amounts], Edges, list[Ints]]
 
 
 class OutOfTime(Exception):
     """The time limit ended a search."""
 
 
-def find_loss(start: int, singles: list[Array], edges: Edges, bar: Bar, deadline: float) -> list[int] | None:
+def find_loss(
+    start: Amount, singles: list[Amounts], edges: Edges, bar: Bar, deadline: float
+) -> list[int] | None:
     """Return a cell for each table with which the total is lost, or None if every choice keeps it."""
     stack: list[_Node] = [(list(singles), dict(edges), [np.arange(len(table)) for table in singles])]
     while stack:
@@ -52,14 +54,14 @@ def find_loss(start: int, singles: list[Array], edges: Edges, bar: Bar, deadline
     return None
 
 
-def _shift(singles: list[Array], edges: Edges) -> None:
+def _shift(singles: list[Amounts], edges: Edges) -> None:
     for (i, j), table in edges.items():
         joint = table + singles[i][:, None] + singles[j]
         singles[i], singles[j] = joint.min(axis=1) // 2, joint.min(axis=0) // 2
         edges[i, j] = joint - singles[i][:, None] - singles[j]
 
 
-def _restrict(node: _Node, keep: dict[int, Array]) -> _Node:
+def _restrict(node: _Node, keep: dict[int, Ints]) -> _Node:
     singles, edges, cells = list(node[0]), dict(node[1]), list(node[2])
     keep = {i: kept for i, kept in keep.items() if len(kept) < len(singles[i])}
     for i, kept in keep.items():

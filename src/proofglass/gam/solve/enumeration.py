@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from proofglass.gam.model import Array, Floats
+from proofglass.gam.model.arrays import Floats, Mask
 from proofglass.gam.solve.marginals import marginal
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import Unit
 
 MOST_INPUTS = 100_000
@@ -24,14 +24,14 @@ def every_input(units: Sequence[Unit], points: Sequence[Floats]) -> Floats:
 
 
 class Enumerator:
-    """Has the interface of `Counter`. Its brackets allow only for the rounding of the weights."""
+    """Has the interface of `Convolver`. Its brackets allow only for the rounding of the weights."""
 
-    def __init__(self, scores: Scores, background: Floats | None) -> None:
+    def __init__(self, scores: ScaledScores, background: Floats | None) -> None:
         self._scores = scores
         self._marginals = [marginal(scores, unit, background) for unit in scores.units]
         self.inputs = math.prod(len(spread.weights) + 1 for spread in self._marginals)
 
-    def share(self, columns: Floats, held: Array, target: float | None = None) -> tuple[Floats, float]:
+    def share(self, columns: Floats, held: Mask, target: float | None = None) -> tuple[Floats, float]:
         shares = np.array([self._mean(self._kept(point), held) for point in columns.T])
         return np.clip(shares[:, None] + [-_ROUNDING, _ROUNDING], 0, 1), 0.0
 
@@ -55,7 +55,7 @@ class Enumerator:
         ]
         return self._scores.keeps(every_input(units, points), point).astype(float)
 
-    def _mean(self, kept: Floats, chances: Array) -> float:
+    def _mean(self, kept: Floats, chances: Floats | Mask) -> float:
         """Return the share when each unit is held with the given chance."""
         for spread, chance in zip(self._marginals, chances.astype(float), strict=True):
             weights = np.append((1 - chance) * spread.weights, chance)

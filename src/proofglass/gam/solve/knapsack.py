@@ -4,14 +4,15 @@ It is a multiple-choice knapsack. Each menu keeps its actions that no cheaper on
 against gain are merged menu by menu, for all rows in the same arrays. A Lagrangian bound prunes them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.actions import Menu
-from proofglass.gam.decision import Side
-from proofglass.gam.model import Array, Floats
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.inputs.actions import Menu
+from proofglass.gam.model.arrays import Amounts, Floats, Ints, Mask
+from proofglass.gam.model.decision import Side
+from proofglass.gam.solve.scores import ScaledScores
 
 _MOST_STATES = 8_000_000
 _PAD = 1e-9
@@ -23,13 +24,15 @@ class _Front:
 
     features: list[int]
     costs: Floats
-    gains: Array
+    gains: Amounts
     values: Floats
-    like: Array
+    like: Ints
     """Which row of `values` each row uses."""
 
 
-def cheapest(scores: Scores, menus: list[Menu], columns: Floats, side: Side) -> tuple[Floats, Floats, Array]:
+def cheapest(
+    scores: ScaledScores, menus: list[Menu], columns: Floats, side: Side
+) -> tuple[Floats, Floats, Mask]:
     """Return each row's least cost (infinite if none), its new columns, and the rows that need a search."""
     count, bar = columns.shape[1], scores.bar(side)
     margins = scores.margin(side, scores.total(columns))
@@ -66,7 +69,7 @@ def cheapest(scores: Scores, menus: list[Menu], columns: Floats, side: Side) -> 
     return best, _trace(fronts, trail, ends, columns), doubt
 
 
-def _front(scores: Scores, menu: Menu, columns: Floats, side: Side) -> _Front:
+def _front(scores: ScaledScores, menu: Menu, columns: Floats, side: Side) -> _Front:
     features = list(menu.features)
     bits = np.ascontiguousarray(columns[features]).view(np.int64)
     _, first, like = np.unique(
@@ -94,7 +97,7 @@ def _front(scores: Scores, menu: Menu, columns: Floats, side: Side) -> _Front:
     return _Front(features, costs[like], records[useful][picks][like], values, like)
 
 
-def _price(fronts: list[_Front], margins: Array, slack: int) -> tuple[Floats, Floats]:
+def _price(fronts: list[_Front], margins: Amounts, slack: int) -> tuple[Floats, Floats]:
     """Bisect for the cost of a unit of gain at which the margin is just bought. Return it, and a known cost."""
     rows = np.arange(len(margins))
     ceiling = sum((front.costs[:, -1] for front in fronts), np.zeros(len(rows)))
@@ -116,12 +119,12 @@ def _price(fronts: list[_Front], margins: Array, slack: int) -> tuple[Floats, Fl
     return np.exp2((low + high) / 2), ceiling
 
 
-def _after(values: list[Array], count: int) -> Array:
+def _after(values: list[Amounts], count: int) -> Amounts:
     """Return, for each position, the sum of the values after it."""
     return np.cumsum([np.zeros(count, dtype=int), *values[:0:-1]], axis=0)[::-1]
 
 
-def _undominated(rows: Array, costs: Floats, margins: Array) -> Array:
+def _undominated(rows: Ints, costs: Floats, margins: Amounts) -> Ints:
     order = np.lexsort((-margins, costs, rows))
     # Ranks let one running maximum serve all rows, since each row's lie above those before it.
     ranks = np.unique(margins, return_inverse=True)[1]
@@ -129,7 +132,7 @@ def _undominated(rows: Array, costs: Floats, margins: Array) -> Array:
     return order[np.diff(np.maximum.accumulate(keys), prepend=-1) > 0]
 
 
-def _trace(fronts: list[_Front], trail: list[tuple[Array, Array]], ends: Array, columns: Floats) -> Floats:
+def _trace(fronts: list[_Front], trail: Sequence[tuple[Ints, Ints]], ends: Ints, columns: Floats) -> Floats:
     changed = columns.copy()
     last, parent, action = ends
     for level in reversed(range(len(trail))):

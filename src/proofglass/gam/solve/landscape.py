@@ -5,24 +5,24 @@ keeps the point where they are worst. Without pairs that leaves one cell per uni
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from proofglass.core.errors import InputError
-from proofglass.gam.decision import Side
-from proofglass.gam.model import UNSEEN, Array, Floats, bin_of
+from proofglass.gam.model.arrays import Amount, Amounts, Floats, Ints, Mask
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import UNSEEN, bin_of
 from proofglass.gam.solve.energy import find_loss
-from proofglass.gam.solve.scores import HUGE, Scores
+from proofglass.gam.solve.scores import HUGE, ScaledScores
 from proofglass.gam.solve.subsets import Quadratic
 
 MOST_CELLS = 8000
 
 
-class Grid:
+class CellGrid:
     """The cells of all units, numbered in one run."""
 
-    def __init__(self, scores: Scores) -> None:
+    def __init__(self, scores: ScaledScores) -> None:
         self.scores = scores
         model, units = scores.model, scores.units
         unit_of = {unit.features[0]: u for u, unit in enumerate(units)}
@@ -42,7 +42,7 @@ class Grid:
         self.padded = self.starts[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
         self._landscapes: dict[tuple[int, ...], Landscape] = {}
 
-    def cells_of(self, unit: int, values: Floats) -> Array:
+    def cells_of(self, unit: int, values: Floats) -> Ints:
         bins = bin_of(self.cuts[unit], values) if unit in self.cuts else np.zeros(len(values), dtype=np.intp)
         return self.starts[unit] + bins
 
@@ -55,7 +55,7 @@ class Grid:
 class Landscape:
     """For one weighting of the outputs: each cell's worst point and its score, and the pair scores."""
 
-    def __init__(self, grid: Grid, side: Side) -> None:
+    def __init__(self, grid: CellGrid, side: Side) -> None:
         scores, count = grid.scores, len(grid.owner)
         self.single, self.point = scores.zeros(count) + HUGE, np.full(count, -1)
         for u, unit in enumerate(scores.units):
@@ -75,10 +75,10 @@ class Landscape:
             self.double[grid.blocks[j], grid.blocks[i]] += table.T
 
 
-class View:
+class RowView:
     """A landscape from one row. A `choice` is a cell for each unit, and counts only for the free ones."""
 
-    def __init__(self, grid: Grid, side: Side, own: Array, mains: Array, margin: Any) -> None:
+    def __init__(self, grid: CellGrid, side: Side, own: Ints, mains: Amounts, margin: Amount) -> None:
         self.grid, self.own, self.margin = grid, own, margin
         self.land = land = grid.landscape(side)
         self.bar = grid.scores.bar(side)
@@ -92,17 +92,17 @@ class View:
             field = land.double[own].sum(axis=0)
             self.change = self._single + field - field[own][grid.owner]
 
-    def points(self, choice: Array) -> Array:
+    def points(self, choice: Ints) -> Ints:
         """Return the index of each unit's point, or -1 for the row's own value."""
         return np.where((choice == self.own) & self.stays, -1, self.land.point[choice])
 
-    def costs(self, choice: Array) -> Array:
+    def costs(self, choice: Ints) -> Amounts:
         """Return a score for each cell, with the other units at `choice`, up to a constant per unit."""
         return (
             self._single if self.land.double is None else self._single + self.land.double[choice].sum(axis=0)
         )
 
-    def descend(self, choice: Array, free: Array) -> Array:
+    def descend(self, choice: Ints, free: Mask) -> Ints:
         """Return a local minimum over the free units, with the others at the row's own cells."""
         choice, owner, double = np.where(free, choice, self.own), self.grid.owner, self.land.double
         if double is None:
@@ -116,13 +116,13 @@ class View:
             costs = costs + double[cell] - double[choice[owner[cell]]]
             choice[owner[cell]] = cell
 
-    def extend(self, choice: Array, free: Array) -> Array:
+    def extend(self, choice: Ints, free: Mask) -> Ints:
         """Give the held units their worst cells too, so that the choice also refutes neighbouring sets."""
         padded = self.grid.padded
         worst = padded[np.arange(len(padded)), self.costs(choice)[padded].argmin(axis=1)]
         return np.where(free, choice, worst)
 
-    def hybrid(self, choice: Array) -> Quadratic:
+    def hybrid(self, choice: Ints) -> Quadratic:
         """Return the margin as a function of which units take their cell of `choice`.
 
         It is raised by the slack, so that a set which it rules out is surely lost.
@@ -131,7 +131,7 @@ class View:
         strict = self.bar.strict and not self.bar.slack
         return Quadratic(self.margin + self.bar.slack, self.change[choice], double, strict)
 
-    def loses(self, choice: Array, free: Array) -> bool:
+    def loses(self, choice: Ints, free: Mask) -> bool:
         hybrid = self.hybrid(choice)
         return not hybrid.allows(hybrid.values(free[None]))[0]
 
@@ -152,7 +152,7 @@ class View:
         strict = not (self.bar.strict or self.bar.slack or self.land.gaps.any())
         return Quadratic(self.bar.slack - self.margin, self.land.gaps - least, double, strict)
 
-    def search(self, free: Array, deadline: float) -> Array | None:
+    def search(self, free: Mask, deadline: float) -> Ints | None:
         """Return a choice for the free units that loses the side, or None if there is none."""
         units = np.flatnonzero(free).tolist()
         blocks = self.grid.blocks
@@ -171,13 +171,13 @@ class View:
         choice[units] = [cells[u][k] for u, k in zip(units, found, strict=True)]
         return choice
 
-    def _interactions(self, choice: Array) -> Array:
+    def _interactions(self, choice: Ints) -> Amounts:
         assert self.land.double is not None
         double, own = self.land.double, self.own
         mixed = double[choice[:, None], own]
         return double[choice[:, None], choice] - mixed - mixed.T + double[own[:, None], own]
 
-    def _between(self, i: int, j: int, first: Array | slice, second: Array | slice) -> Array:
+    def _between(self, i: int, j: int, first: Ints | slice, second: Ints | slice) -> Amounts:
         """Return what moving two units together adds, beyond moving each alone."""
         assert self.land.double is not None
         rows, own_row = self.land.double[first], self.land.double[self.own[i]]

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from proofglass.gam.model import Array, Floats
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.model.arrays import Floats, Mask
+from proofglass.gam.solve.scores import ScaledScores
 
 
-def likely_reason(scores: Scores, point: Floats, drawn: Floats, suffices: Callable[[Array], bool]) -> Array:
+def likely_reason(
+    scores: ScaledScores, point: Floats, drawn: Floats, suffices: Callable[[Mask], bool]
+) -> Mask:
     """Hold units in order of importance until they suffice, then free each that is not needed.
 
     The least such set is NP-hard to find even with exact shares, so this one is short but not proved shortest.

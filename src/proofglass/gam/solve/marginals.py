@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.model import Floats
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import Unit
 
 
@@ -17,7 +17,7 @@ class Marginal:
     weights: Floats
 
 
-def marginal(scores: Scores, unit: Unit, background: Floats | None, step: float = np.inf) -> Marginal:
+def marginal(scores: ScaledScores, unit: Unit, background: Floats | None, step: float = np.inf) -> Marginal:
     """Return a unit's distribution. Stretches of a curve rise or fall by about `step` at most."""
     if background is not None:
         # NaN never equals itself, so rows are compared as bits.
@@ -38,7 +38,7 @@ def marginal(scores: Scores, unit: Unit, background: Floats | None, step: float 
     return Marginal(low[None], high[None], weights / weights.sum())
 
 
-def _divided(scores: Scores, unit: Unit, step: float, integer: bool) -> tuple[Floats, Floats]:
+def _divided(scores: ScaledScores, unit: Unit, step: float, integer: bool) -> tuple[Floats, Floats]:
     assert unit.spans is not None
     spans = unit.spans[::2]
     ends = scores.main(unit.terms, unit.columns, unit.size)[: 2 * len(spans), 0].reshape(-1, 2)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from proofglass.gam.decision import Side
-from proofglass.gam.model import Floats, Table
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import TableTerm
+from proofglass.gam.solve.scores import ScaledScores
 
 
-def first_fall(scores: Scores, u: int, side: Side, *, with_missing: bool = False) -> Floats | None:
+def first_fall(scores: ScaledScores, u: int, side: Side, *, with_missing: bool = False) -> Floats | None:
     """Return two inputs, as `[feature, 2]`, with the steepest fall of the side between neighbouring points."""
     exact, unit, model = scores.exact, scores.units[u], scores.model
     (feature,) = unit.features
@@ -15,7 +16,7 @@ def first_fall(scores: Scores, u: int, side: Side, *, with_missing: bool = False
     if len(values) < 2:
         return None
     rises = np.diff(side.weigh(exact.main(unit.terms, {feature: values}, len(values))))
-    partners: dict[int, list[Table]] = {}
+    partners: dict[int, list[TableTerm]] = {}
     for pair in (pair for pair in model.pairs if feature in pair.features):
         partners.setdefault(sum(pair.features) - feature, []).append(pair)
     points = {other.features[0]: other.points[0] for other in scores.units}
@@ -23,9 +24,10 @@ def first_fall(scores: Scores, u: int, side: Side, *, with_missing: bool = False
     for partner, pairs in partners.items():
         own, rank = _distinct(pairs, feature, values)
         theirs, _ = _distinct(pairs, partner, points[partner])
-        table = sum(side.weigh(exact.term(p, {feature: own[:, None], partner: theirs[None]})) for p in pairs)
+        grid = {feature: own[:, None], partner: theirs[None]}
+        table = np.sum([side.weigh(exact.term(pair, grid)) for pair in pairs], axis=0)
         moves = np.flatnonzero(np.diff(rank))
-        steps = table[rank[moves + 1]] - table[rank[moves]]  # type: ignore[index]
+        steps = table[rank[moves + 1]] - table[rank[moves]]
         worst[partner] = np.full(len(rises), theirs[0])
         worst[partner][moves] = theirs[steps.argmin(axis=1)]
         rises[moves] += steps.min(axis=1)
@@ -39,14 +41,14 @@ def first_fall(scores: Scores, u: int, side: Side, *, with_missing: bool = False
     return witness
 
 
-def any_input(scores: Scores) -> Floats:
+def any_input(scores: ScaledScores) -> Floats:
     point = np.empty(len(scores.model.features))
     for unit in scores.units:
         point[list(unit.features)] = unit.points[:, 0]
     return point
 
 
-def _distinct(pairs: list[Table], feature: int, values: Floats) -> tuple[Floats, Floats]:
+def _distinct(pairs: list[TableTerm], feature: int, values: Floats) -> tuple[Floats, Ints]:
     """Return one value for each bin that the pairs tell apart, and which of them each value is like."""
     bins = [pair.bins(dict.fromkeys(pair.features, values))[pair.features.index(feature)] for pair in pairs]
     _, first, rank = np.unique(bins, axis=1, return_index=True, return_inverse=True)

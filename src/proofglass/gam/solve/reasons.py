@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
-from proofglass.gam.decision import Side
-from proofglass.gam.model import MOST_FEATURES, Array, Floats
+from proofglass.gam.model.arrays import Amounts, Floats, Ints, Mask
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import MOST_FEATURES
 from proofglass.gam.solve.energy import OutOfTime
-from proofglass.gam.solve.landscape import Grid, View
-from proofglass.gam.solve.scores import Bar, NearTie, Scores
-from proofglass.gam.solve.search import Search
+from proofglass.gam.solve.landscape import CellGrid, RowView
+from proofglass.gam.solve.scores import Bar, NearTie, ScaledScores
+from proofglass.gam.solve.search import ReasonSearch
 
 T = TypeVar("T")
 _INDEX_BITS = (MOST_FEATURES - 1).bit_length()
@@ -29,7 +30,7 @@ class Picks:
         self.points = np.zeros((rows, units), dtype=np.int32)
         """By unit, not by place in the list."""
 
-    def set(self, row: int, members: Array, importance: Array) -> None:
+    def set(self, row: int, members: Mask, importance: Amounts) -> None:
         units = np.flatnonzero(members)
         self.order[row, : len(units)] = units[np.argsort(-importance[units], kind="stable")]
         self.size[row] = len(units)
@@ -37,11 +38,11 @@ class Picks:
 
 @dataclass
 class Reasons:
-    outcomes: Array
+    outcomes: Ints
     sufficient: Picks
     contrastive: Picks
     """Size 0 with `least` 0 where nothing flips the outcome, and with `least` above 0 where that is open."""
-    smallest: dict[int, tuple[list[Array], bool]] = field(default_factory=dict)
+    smallest: dict[int, tuple[list[Mask], bool]] = field(default_factory=dict)
     """By row: masks of the smallest reasons, and whether the list is proved to miss none."""
     witnesses: list[tuple[int, int, Floats]] = field(default_factory=list)
     """Row, side and input, for models with pairs."""
@@ -50,14 +51,14 @@ class Reasons:
 class _Rows:
     """Some rows with their scores."""
 
-    def __init__(self, scores: Scores, columns: Floats) -> None:
+    def __init__(self, scores: ScaledScores, columns: Floats) -> None:
         self.scores, self.columns, count = scores, columns, columns.shape[1]
         self.mains = np.stack([scores.main(unit.terms, columns, count) for unit in scores.units])
         pairs = scores.main(scores.model.pairs, columns, count)
         self.totals = self.mains.sum(axis=0) + pairs + scores.number(scores.model.intercept)
         self.outcomes = scores.outcomes(columns, self.totals)
 
-    def by_outcome(self) -> Iterator[tuple[Array, tuple[Side, ...]]]:
+    def by_outcome(self) -> Iterator[tuple[Ints, tuple[Side, ...]]]:
         for outcome in np.flatnonzero(np.bincount(self.outcomes)):
             yield np.flatnonzero(self.outcomes == outcome), self.scores.decision.sides(int(outcome))
 
@@ -65,13 +66,13 @@ class _Rows:
 class Reasoner:
     """Answers questions about rows of one model under one decision."""
 
-    def __init__(self, scores: Scores, seconds: float) -> None:
+    def __init__(self, scores: ScaledScores, seconds: float) -> None:
         self.scores, self._seconds = scores, seconds
-        self._grid = Grid(scores)
+        self._grid = CellGrid(scores)
 
     @cached_property
-    def _exact_grid(self) -> Grid:
-        return Grid(self.scores.exact)
+    def _exact_grid(self) -> CellGrid:
+        return CellGrid(self.scores.exact)
 
     def reasons(self, columns: Floats, smallest: int = 1) -> Reasons:
         """Return a minimum sufficient and a minimum contrastive reason for each row."""
@@ -82,7 +83,7 @@ class Reasoner:
             for group, sides in rows.by_outcome():
                 open_[group] = self._by_sorting(rows, group, sides, found)
 
-        def run(search: Search) -> Search:
+        def run(search: ReasonSearch) -> ReasonSearch:
             search.run(smallest)
             return search
 
@@ -90,7 +91,7 @@ class Reasoner:
             self._store(found, row, search, columns[:, row], smallest)
         return found
 
-    def sufficiency(self, columns: Floats, free: Array) -> tuple[Array, Picks]:
+    def sufficiency(self, columns: Floats, free: Mask) -> tuple[Ints, Picks]:
         """Say for each row whether its free units are safe: 1, 0 with a counterexample, or -1 if unknown."""
         rows = _Rows(self.scores, columns)
         verdicts, against = np.full(len(free), -1, dtype=np.int8), Picks(*free.shape)
@@ -109,7 +110,7 @@ class Reasoner:
             verdicts[group[safe]] = 1
         for row in np.flatnonzero(verdicts < 0).tolist():
             try:
-                _, loss = next(self._each(rows, [row], lambda search, row=row: search.refute(free[row])))  # type: ignore[misc]
+                _, loss = next(self._each(rows, [row], partial(ReasonSearch.refute, free=free[row])))
             except (OutOfTime, NearTie):
                 continue
             verdicts[row] = loss is None
@@ -130,11 +131,11 @@ class Reasoner:
                 found[group] = np.max([self._drops(rows, group, side)[0] for side in sides], axis=0)
         return found / self.scores.scale
 
-    def _harm(self, search: Search) -> Array:
+    def _harm(self, search: ReasonSearch) -> Amounts:
         return -np.min([np.minimum.reduceat(view.change, self._grid.starts) for view in search.views], axis=0)
 
     def _each(
-        self, rows: _Rows, chosen: Array | list[int], ask: Callable[[Search], T]
+        self, rows: _Rows, chosen: Ints | list[int], ask: Callable[[ReasonSearch], T]
     ) -> Iterator[tuple[int, T]]:
         """Ask a question of each chosen row's search, and again in exact arithmetic after a near tie."""
         if not len(chosen):
@@ -150,9 +151,9 @@ class Reasoner:
                 exact = _Rows(self.scores.exact, rows.columns[:, [row]])
                 yield row, ask(self._search(self._exact_grid, exact, 0, own))
 
-    def _search(self, grid: Grid, rows: _Rows, row: int, own: Array) -> Search:
+    def _search(self, grid: CellGrid, rows: _Rows, row: int, own: Ints) -> ReasonSearch:
         views = [
-            View(
+            RowView(
                 grid,
                 side,
                 own,
@@ -161,9 +162,9 @@ class Reasoner:
             )
             for side in self.scores.decision.sides(int(rows.outcomes[row]))
         ]
-        return Search(views, self._seconds)
+        return ReasonSearch(views, self._seconds)
 
-    def _store(self, found: Reasons, row: int, search: Search, values: Floats, smallest: int) -> None:
+    def _store(self, found: Reasons, row: int, search: ReasonSearch, values: Floats, smallest: int) -> None:
         importance = self._harm(search)
         found.sufficient.set(row, ~search.safe[0], importance)
         found.sufficient.least[row] = search.least_held
@@ -180,14 +181,14 @@ class Reasoner:
                     witness[list(unit.features)] = unit.points[:, point]
             found.witnesses.append((row, search.views.index(view), witness))
 
-    def _drops(self, rows: _Rows, group: Array, side: Side) -> tuple[Array, Array, Bar]:
+    def _drops(self, rows: _Rows, group: Ints, side: Side) -> tuple[Amounts, Amounts, Bar]:
         """Return the most that each unit can take from each row's margin, the margins, and their bar."""
         land = self._grid.landscape(side)
         drops = np.subtract(side.weigh(rows.mains[:, group]).T, land.single, order="C")
         bar = Bar(side.strict, self.scores.slack, int(land.gaps.sum()))
         return np.maximum(drops, 0, out=drops), self.scores.margin(side, rows.totals[group]), bar
 
-    def _by_sorting(self, rows: _Rows, group: Array, sides: tuple[Side, ...], found: Reasons) -> Array:
+    def _by_sorting(self, rows: _Rows, group: Ints, sides: tuple[Side, ...], found: Reasons) -> Mask:
         """Fill in the greedy answers, and return the rows for which they are not proved best."""
         count = len(self.scores.units)
         doubt = np.zeros(len(group), dtype=bool)
@@ -218,7 +219,7 @@ class Reasoner:
         return doubt
 
 
-def _descending(drops: Array) -> tuple[Array, Array]:
+def _descending(drops: Amounts) -> tuple[Ints, Amounts]:
     """Return each row's order, largest first and the earlier unit on a tie, and its sorted values."""
     # Sorting values that carry their own index is several times faster than argsort.
     last = (1 << _INDEX_BITS) - 1
@@ -228,7 +229,7 @@ def _descending(drops: Array) -> tuple[Array, Array]:
     return last - (keys & last), keys >> _INDEX_BITS
 
 
-def _held(ranked: Array, taken: Array, margin: Array, bar: Bar) -> tuple[Array, Array]:
+def _held(ranked: Amounts, taken: Amounts, margin: Amounts, bar: Bar) -> tuple[Ints, Mask]:
     """Return the length of the shortest safe prefix, and whether one less is too close to call."""
     left = (margin - taken[:, -1])[:, None] + taken - ranked
     size = ranked.shape[1] - np.count_nonzero(bar.kept(left), axis=1)

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.actions import Menu
-from proofglass.gam.decision import Side
-from proofglass.gam.model import Array, Floats, Table
+from proofglass.gam.inputs.actions import Menu
+from proofglass.gam.model.arrays import Amounts, Floats, Ints
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import TableTerm
 from proofglass.gam.solve.energy import OutOfTime, find_loss
-from proofglass.gam.solve.scores import Bar, NearTie, Scores
+from proofglass.gam.solve.scores import Bar, NearTie, ScaledScores
 
 PRECISION = 1e-9
 """A change counts as cheaper only if it is so by this share of the cost."""
@@ -21,7 +22,7 @@ _PRICES = np.append(0, 2.0 ** np.arange(-4, 5))
 
 
 @dataclass
-class Option:
+class BestChange:
     """The best change found, and a proved lower bound on any. Both costs are infinite if there is none."""
 
     cost: float = np.inf
@@ -30,17 +31,17 @@ class Option:
 
 
 def best_option(
-    scores: Scores,
+    scores: ScaledScores,
     menus: list[Menu],
     point: Floats,
     goals: list[tuple[Side, ...]],
     barred: list[frozenset[int]],
     seconds: float,
-) -> Option:
+) -> BestChange:
     """Return the cheapest change that reaches a goal without using all the menus of any barred set."""
-    best, deadline = Option(), time.monotonic() + seconds
+    best, deadline = BestChange(), time.monotonic() + seconds
     try:
-        searches = [_Search(scores, menus, point, goal, barred, best, deadline) for goal in goals]
+        searches = [_ChangeSearch(scores, menus, point, goal, barred, best, deadline) for goal in goals]
         searches = [search for search in searches if best.point is not None or search.possible()]
         ceiling = min(best.cost, max((search.dearest for search in searches), default=0.0))
         # Small budgets are searched fast, find good changes early, and leave a bound if time runs out.
@@ -55,15 +56,15 @@ def best_option(
     return best
 
 
-class _Search:
+class _ChangeSearch:
     def __init__(
         self,
-        scores: Scores,
+        scores: ScaledScores,
         menus: list[Menu],
         point: Floats,
         goal: tuple[Side, ...],
         barred: list[frozenset[int]],
-        best: Option,
+        best: BestChange,
         deadline: float,
     ) -> None:
         self._scores, self._menus, self._point, self._goal = scores, menus, point, goal
@@ -110,7 +111,7 @@ class _Search:
             )
         self._visit([], actions, self._margin, self._gains, 0.0)
 
-    def _actions(self, menu: Menu) -> tuple[Floats, Floats, Array]:
+    def _actions(self, menu: Menu) -> tuple[Floats, Floats, Amounts]:
         features, own = list(menu.features), self._point[:, None]
         values, costs = menu.options(own[features])
         order = np.argsort(costs[0], kind="stable")[: int(np.isfinite(costs).sum())]
@@ -119,7 +120,7 @@ class _Search:
         change = self._scores.main(menu.terms, columns, len(costs)) - self._scores.main(menu.terms, own, 1)
         gains = np.array([side.weigh(change) for side in self._goal])
         # Among actions that pairs cannot tell apart, one that gains clearly less than a cheaper one is useless.
-        pairs = [term for term in menu.terms if isinstance(term, Table) and len(term.features) == 2]
+        pairs = [term for term in menu.terms if isinstance(term, TableTerm) and len(term.features) == 2]
         keep = np.ones(len(costs), dtype=bool)
         if len(self._goal) == 1 and len(costs) > 64:
             bins = [np.broadcast_to(b, len(costs)) for pair in pairs for b in pair.bins(columns)]
@@ -132,10 +133,10 @@ class _Search:
                 )
         return values[:, keep], costs[keep], gains[:, keep]
 
-    def _interactions(self) -> dict[tuple[int, int], Array]:
+    def _interactions(self) -> dict[tuple[int, int], Amounts]:
         """Return `[side, action, action]`: what two actions gain together beyond each alone."""
         menu_of = {i: m for m, menu in enumerate(self._menus) for i in menu.features}
-        joint: dict[tuple[int, int], Array] = {}
+        joint: dict[tuple[int, int], Amounts] = {}
         for pair in self._scores.model.pairs:
             ends = sorted((menu_of.get(i, -1), i) for i in pair.features)
             if ends[0][0] < 0 or ends[0][0] == ends[1][0]:
@@ -152,7 +153,7 @@ class _Search:
     def _room(self, spent: float) -> float:
         return min(self._budget, self._best.cost * (1 - PRECISION / 2)) - spent
 
-    def _open(self, chosen: list[int], actions: Array, spent: float) -> Array:
+    def _open(self, chosen: list[int], actions: Ints, spent: float) -> Ints:
         actions = actions[self._costs[actions] < self._room(spent)]
         used = set(self._owner[chosen].tolist())
         for lacking in (menus - used for menus in self._barred):
@@ -160,7 +161,9 @@ class _Search:
                 actions = actions[self._owner[actions] != min(lacking)]
         return actions
 
-    def _finish(self, chosen: list[int], actions: Array, margin: Array, gains: Array, spent: float) -> None:
+    def _finish(
+        self, chosen: list[int], actions: Ints, margin: Amounts, gains: Amounts, spent: float
+    ) -> None:
         """Record the cheapest action that completes the change, if any does."""
         final = actions[(margin[:, None] + gains[:, actions] >= -self._scores.slack).all(axis=0)]
         for action in final[np.argsort(self._costs[final], kind="stable")]:
@@ -177,7 +180,7 @@ class _Search:
         new, own = exact.total(point[:, None]), exact.total(self._point[:, None])
         return all(exact.bar(side).kept(exact.margin(side, new, own)[0]) for side in self._goal)
 
-    def _visit(self, chosen: list[int], actions: Array, margin: Array, gains: Array, spent: float) -> None:
+    def _visit(self, chosen: list[int], actions: Ints, margin: Amounts, gains: Amounts, spent: float) -> None:
         if time.monotonic() > self._deadline:
             raise OutOfTime
         self._finish(chosen, actions, margin, gains, spent)
@@ -194,7 +197,7 @@ class _Search:
         later = np.cumsum(tops[..., ::-1], axis=2)[..., ::-1] - tops
         hope = margin[:, None] + profit + np.repeat(later, np.diff(firsts, append=len(owner)), axis=2)
 
-        def prospects(part: Array | slice) -> Floats:
+        def prospects(part: Ints | slice) -> Floats:
             return (hope[:, :, part] + prices * min(self._room(spent), self.dearest)).min(axis=(0, 1))
 
         outlook = prospects(slice(None))

@@ -4,17 +4,16 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from proofglass.gam.decision import Side
-from proofglass.gam.model import Array, Floats
-from proofglass.gam.sampling import Sampler
+from proofglass.gam.model.arrays import Amount, Amounts, Floats, Ints, Mask
+from proofglass.gam.model.decision import Side
+from proofglass.gam.model.sampling import InputSampler
 from proofglass.gam.solve.enumeration import MOST_INPUTS, every_input
 from proofglass.gam.solve.monotone import any_input, first_fall
 from proofglass.gam.solve.reasons import Reasoner
-from proofglass.gam.solve.scores import Scores
+from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import Unit, weightings
 
 _MOST_SUMS = 4_000_000
@@ -22,27 +21,27 @@ _WALKERS = 128
 
 
 @dataclass(frozen=True)
-class Finding:
+class WitnessOrProof:
     """A witness as `[feature, 2]`, or the name of the proof that there is none, or neither."""
 
     witness: Floats | None = None
     proof: str | None = None
 
 
-def moves_the_score(scores: Scores, u: int) -> Finding:
+def moves_the_score(scores: ScaledScores, u: int) -> WitnessOrProof:
     unit = scores.units[u]
     if unit.extremes:
         witness = any_input(scores)[:, None].repeat(2, axis=1)
         witness[list(unit.features)] = unit.points[:, :2]
         totals = scores.exact.total(witness)
-        return Finding(witness if (totals[0] != totals[1]).any() else None)
+        return WitnessOrProof(witness if (totals[0] != totals[1]).any() else None)
     for weights in weightings(scores.model.outputs):
         if (fall := first_fall(scores, u, Side(weights, 0.0, False), with_missing=True)) is not None:
-            return Finding(fall)
-    return Finding(proof="constant term")
+            return WitnessOrProof(fall)
+    return WitnessOrProof(proof="constant term")
 
 
-def decides(scores: Scores, u: int, seconds: float, seed: int) -> Finding:
+def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessOrProof:
     deadline = time.monotonic() + seconds
     if (moved := moves_the_score(scores, u)).proof:
         return moved
@@ -55,26 +54,28 @@ def decides(scores: Scores, u: int, seconds: float, seed: int) -> Finding:
     elif all(unit.complete for unit in units) and math.prod(unit.size for unit in units) <= MOST_INPUTS:
         order = [*units[:u], *units[u + 1 :], units[u]]
         columns = every_input(order, [unit.points for unit in order])
-        return Finding(
+        return WitnessOrProof(
             witness := _straddling(scores, columns, units[u].size), "enumeration" if witness is None else None
         )
     everything = np.ones((1, len(units)), dtype=bool)
     if Reasoner(scores, seconds / 2).sufficiency(any_input(scores)[:, None], everything)[0][0] == 1:
-        return Finding(proof="constant outcome")
-    return Finding(_by_walking(scores, u, deadline, seed))
+        return WitnessOrProof(proof="constant outcome")
+    return WitnessOrProof(_by_walking(scores, u, deadline, seed))
 
 
-def _straddling(scores: Scores, columns: Floats, size: int, totals: Array | None = None) -> Floats | None:
+def _straddling(
+    scores: ScaledScores, columns: Floats, size: int, totals: Amounts | None = None
+) -> Floats | None:
     """Find two outcomes within one run of `size` columns."""
     outcomes = scores.outcomes(columns, totals).reshape(-1, size)
     differs = np.flatnonzero(outcomes != outcomes[:, :1])
     return columns[:, [differs[0] - differs[0] % size, differs[0]]] if len(differs) else None
 
 
-def _by_walking(scores: Scores, u: int, deadline: float, seed: int) -> Floats | None:
+def _by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Floats | None:
     """Move random inputs towards the boundary, trying the unit's points at each."""
     unit, generator = scores.units[u], np.random.default_rng(seed)
-    sampler = Sampler(scores.model, None, _WALKERS, seed)
+    sampler = InputSampler(scores.model, None, _WALKERS, seed)
     own = scores.main(unit.terms, unit.columns, unit.size)
     tried = np.unique(
         [*own.argmin(axis=0), *own.argmax(axis=0), *np.linspace(0, unit.size - 1, 12).astype(int)]
@@ -101,7 +102,7 @@ def _by_walking(scores: Scores, u: int, deadline: float, seed: int) -> Floats | 
     return None
 
 
-def _by_sums(scores: Scores, u: int, deadline: float) -> Finding:
+def _by_sums(scores: ScaledScores, u: int, deadline: float) -> WitnessOrProof:
     """Track the sums that the other units can reach, as intervals.
 
     The unit decides when their sum falls in a window as wide as its own range. Such a window cannot fit in a
@@ -111,7 +112,7 @@ def _by_sums(scores: Scores, u: int, deadline: float) -> Finding:
     own = scores.main(unit.terms, unit.columns, unit.size)[:, 0]
     base, bar = scores.number(scores.model.intercept)[0], scores.number([scores.decision.bar])[0]
 
-    def meets(low: Any, high: Any) -> Array:
+    def meets(low: Amounts, high: Amounts) -> Mask:
         ends = (low + base + own.min() - scores.slack, high + base + own.max() + scores.slack)
         below, above = (scores.decision.outcomes(end.reshape(-1, 1), bar) for end in ends)
         return ((below == 0) & (above == 1)).reshape(low.shape)
@@ -122,34 +123,34 @@ def _by_sums(scores: Scores, u: int, deadline: float) -> Finding:
     to_come = np.array([sum(ends.min() for *_, ends in others), sum(ends.max() for *_, ends in others)])
     for *_, ends in others:
         if len(reachable[-1]) * len(ends) > _MOST_SUMS or time.monotonic() > deadline:
-            return Finding()
+            return WitnessOrProof()
         to_come = to_come - [ends.min(), ends.max()]
         sums = (reachable[-1][:, None] + np.sort(ends)).reshape(-1, 2)
         sums = sums[meets(*(sums + to_come).T)]
         reachable.append(_merged(sums, np.ptp(own)))
     if not meets(*reachable[-1].T).any():
-        return Finding(proof="reachable sums")
+        return WitnessOrProof(proof="reachable sums")
     witness, fixed = np.empty((len(scores.model.features), 2)), 0
     witness[unit.features[0]] = unit.points[0, [own.argmin(), own.argmax()]]
     for (other, values, ends), before in zip(reversed(others), reversed(reachable[:-1]), strict=True):
 
-        def fits(ends: Array, shifted: Array = before + fixed) -> Array:
-            return meets(*(shifted[:, None] + np.sort(ends)).T).any(axis=1)
+        def fits(ends: Amounts, shifted: Amounts = before + fixed) -> Mask:
+            return np.asarray(meets(*(shifted[:, None] + np.sort(ends)).T).any(axis=1))
 
         value = _narrowed(scores, other, values[fits(ends).argmax()], fits)
         witness[other.features[0]] = value
         fixed += scores.main(other.terms, {other.features[0]: np.array([value])}, 1)[0, 0]
-    return Finding(witness)
+    return WitnessOrProof(witness)
 
 
-def _stretches(scores: Scores, unit: Unit) -> tuple[Floats, Array]:
+def _stretches(scores: ScaledScores, unit: Unit) -> tuple[Floats, Amounts]:
     """Return `[stretch, 2]` values and scores. Between a stretch's ends the score is monotone."""
-    index: Array = np.arange(unit.size).repeat(2) if unit.complete else np.arange(unit.size + unit.size % 2)
+    index: Ints = np.arange(unit.size).repeat(2) if unit.complete else np.arange(unit.size + unit.size % 2)
     index = index.clip(max=unit.size - 1).reshape(-1, 2)
     return unit.points[0][index], scores.main(unit.terms, unit.columns, unit.size)[:, 0][index]
 
 
-def _merged(intervals: Array, gap: Any) -> Array:
+def _merged(intervals: Amounts, gap: Amount) -> Amounts:
     if not len(intervals):
         return intervals
     intervals = intervals[np.argsort(intervals[:, 0], kind="stable")]
@@ -158,7 +159,7 @@ def _merged(intervals: Array, gap: Any) -> Array:
     return np.column_stack([intervals[np.append(0, breaks + 1), 0], reach[np.append(breaks, -1)]])
 
 
-def _narrowed(scores: Scores, unit: Unit, stretch: Floats, fits: Callable[[Array], Array]) -> float:
+def _narrowed(scores: ScaledScores, unit: Unit, stretch: Floats, fits: Callable[[Amounts], Mask]) -> float:
     """Bisect a stretch down to one value that still fits."""
     low, high = stretch
     integer = scores.model.features[unit.features[0]].domain.integer

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from proofglass.gam.decision import Decision, Side
-from proofglass.gam.model import Array, Columns, Curve, Floats, Model, Table, Term
+from proofglass.gam.model.arrays import Amount, Amounts, Columns, Floats, Ints, Mask
+from proofglass.gam.model.decision import Decision, Side
+from proofglass.gam.model.structure import CurveTerm, Model, TableTerm, Term
 from proofglass.gam.solve.units import Unit
 
 _BITS = 49
@@ -35,15 +36,15 @@ class Bar:
     gap: int = 0
     """How far below the values found a network's true minimum may lie."""
 
-    def kept(self, margin: Any) -> Any:
+    def kept(self, margin: Amounts | Amount) -> Mask | bool:
         doubt = self.slack + self.gap
         return margin > doubt if doubt or self.strict else margin >= 0
 
-    def lost(self, margin: Any) -> Any:
+    def lost(self, margin: Amounts | Amount) -> Mask | bool:
         return margin < -self.slack if self.slack or not self.strict else margin <= 0
 
 
-class Scores:
+class ScaledScores:
     """A model's terms on one scale. `columns` are the rows that must fit on it beside the domain."""
 
     def __init__(self, model: Model, decision: Decision, units: Sequence[Unit], columns: Floats) -> None:
@@ -60,48 +61,48 @@ class Scores:
         self.slack = 0 if self._on_the_grid() else rounding
 
     @cached_property
-    def exact(self) -> "Scores":
+    def exact(self) -> "ScaledScores":
         """The same scores, unrounded."""
-        twin = object.__new__(Scores)
+        twin = object.__new__(ScaledScores)
         vars(twin).update(vars(self), slack=0, is_exact=True)
         return twin
 
-    def number(self, values: Any) -> Array:
+    def number(self, values: ArrayLike) -> Amounts:
         """Return floats on this scale."""
         if self.is_exact:
             return self.model.exact(values) * Fraction(self.scale)
         return np.rint(np.multiply(values, self.scale)).astype(np.int64)
 
-    def zeros(self, *shape: int) -> Array:
+    def zeros(self, *shape: int) -> Amounts:
         return np.zeros(shape, dtype=object if self.is_exact else np.int64)
 
-    def term(self, term: Term, columns: Columns) -> Array:
+    def term(self, term: Term, columns: Columns) -> Amounts:
         if self.is_exact:
             return term.evaluate(columns, self.model.exact) * Fraction(self.scale)
         return self.number(term.evaluate(columns))
 
-    def main(self, terms: Sequence[Term], columns: Columns, count: int) -> Array:
+    def main(self, terms: Sequence[Term], columns: Columns, count: int) -> Amounts:
         """Return `[count, output]`: the sum of some terms."""
         return sum((self.term(term, columns) for term in terms), self.zeros(count, self.model.outputs))
 
-    def total(self, columns: Floats) -> Array:
+    def total(self, columns: Floats) -> Amounts:
         return self.main(self.model.terms, columns, columns.shape[1]) + self.number(self.model.intercept)
 
     def bar(self, side: Side) -> Bar:
         return Bar(side.strict, self.slack)
 
-    def margin(self, side: Side, totals: Array, own: Array | None = None) -> Array:
+    def margin(self, side: Side, totals: Amounts, own: Amounts | None = None) -> Amounts:
         """Return how far scores are inside a side. `own` are the row's scores, if these are not."""
         if side.relative:
             totals = totals - (totals if own is None else own)
         return side.weigh(totals) - self.number([side.bar])[0]
 
-    def gaps(self, side: Side) -> Array:
+    def gaps(self, side: Side) -> Ints:
         """Return how far each unit's true minimum may lie below its points."""
         gaps = [unit.extremes[side.weights].gap if unit.extremes else 0.0 for unit in self.units]
         return np.ceil(np.array(gaps) * self.scale).astype(np.int64)
 
-    def outcomes(self, columns: Floats, totals: Array | None = None) -> Array:
+    def outcomes(self, columns: Floats, totals: Amounts | None = None) -> Ints:
         """Return each row's exact outcome."""
         decision = self.decision
         if decision.kind == "tolerance":
@@ -112,13 +113,13 @@ class Scores:
             outcomes[close] = self.exact.outcomes(columns[:, close])
         return outcomes
 
-    def lead(self, totals: Array) -> Array:
+    def lead(self, totals: Amounts) -> Amounts:
         """Return how far each row of scores is from the threshold, or from a tie between classes."""
         if self.model.outputs > 1:
             return np.diff(np.sort(totals))[:, -1]
         return np.abs(totals[:, 0] - self.number([self.decision.bar])[0])
 
-    def keeps(self, columns: Floats, point: Floats) -> Array:
+    def keeps(self, columns: Floats, point: Floats) -> Mask:
         """Return whether each of `columns` has exactly the outcome of the row `point`."""
         own = point[:, None]
         if self.decision.kind != "tolerance":
@@ -131,7 +132,7 @@ class Scores:
 
     def _on_the_grid(self) -> bool:
         """Whether rounding changes nothing, as for whole points."""
-        tables = [term.scores.ravel() for term in self.model.terms if isinstance(term, Table)]
+        tables = [term.scores.ravel() for term in self.model.terms if isinstance(term, TableTerm)]
         if len(tables) < len(self.model.terms):
             return False
         values = np.concatenate([self.model.intercept, [self.decision.bar], *tables])
@@ -142,19 +143,19 @@ class Scores:
 
 
 def _magnitude(term: Term, model: Model, unit: Unit, columns: Floats) -> float:
-    if isinstance(term, Table):
+    if isinstance(term, TableTerm):
         return float(np.nan_to_num(np.abs(term.scores)).max())
     reach = {}
     for i in term.features:
         domain = model.features[i].domain
         reach[i] = np.concatenate([unit.columns[i], columns[i], [max(domain.low, domain.high, key=abs)]])
-    if isinstance(term, Curve):
+    if isinstance(term, CurveTerm):
         reach = {i: values[:-1] for i, values in reach.items()}
     return float(term.magnitude(reach).max())
 
 
 def _operations(term: Term) -> int:
     """Return a bound on a term's own rounding, in units of 2^-53 of its magnitude."""
-    if isinstance(term, Table):
+    if isinstance(term, TableTerm):
         return 0
-    return 12 if isinstance(term, Curve) else sum(len(weight) + 2 for weight, _ in term.layers)
+    return 12 if isinstance(term, CurveTerm) else sum(len(weight) + 2 for weight, _ in term.layers)

@@ -10,20 +10,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proofglass.gam.model import Array
+from proofglass.gam.model.arrays import Ints, Mask
 from proofglass.gam.solve.energy import OutOfTime
-from proofglass.gam.solve.landscape import View
+from proofglass.gam.solve.landscape import RowView
 from proofglass.gam.solve.scores import NearTie
 from proofglass.gam.solve.subsets import Quadratic, Subsets
 
-Loss = tuple[View, Array]
+Loss = tuple[RowView, Ints]
 """A side and the choice of cells that loses it."""
 
 
-class Search:
+class ReasonSearch:
     """The state of one row. What it has proved stays valid when time runs out."""
 
-    def __init__(self, views: list[View], seconds: float) -> None:
+    def __init__(self, views: list[RowView], seconds: float) -> None:
         self.views, self._seconds = views, seconds
         self._deadline = time.monotonic() + seconds
         self._count = count = len(views[0].own)
@@ -37,11 +37,11 @@ class Search:
         self.least_held = 0
         self.listed = False
         """Whether `safe` is the true beginning of that list, for as many as were asked."""
-        self.flip: tuple[Array, Array] | None = None
+        self.flip: tuple[Mask, Ints] | None = None
         """The smallest set known to flip the outcome, and each unit's point."""
         self.least_flipped = 1
 
-    def refute(self, free: Array, deadline: float | None = None) -> Loss | None:
+    def refute(self, free: Mask, deadline: float | None = None) -> Loss | None:
         """Return how the outcome can be lost with these units free, or None if it cannot."""
         for view in self.views:
             start = next(choice for seen, choice in self.witnesses if seen is view)
@@ -66,11 +66,11 @@ class Search:
                 if not self.views[0].grid.scores.is_exact:
                     raise
 
-    def _learn(self, view: View, choice: Array) -> None:
+    def _learn(self, view: RowView, choice: Ints) -> None:
         self.witnesses.append((view, choice))
         self._hybrids.append(view.hybrid(choice))
 
-    def _is_safe(self, free: Array, deadline: float | None = None) -> bool:
+    def _is_safe(self, free: Mask, deadline: float | None = None) -> bool:
         loss = self.refute(free, deadline)
         if loss is not None:
             view, choice = loss
@@ -81,11 +81,13 @@ class Search:
         first = self._hybrids[: len(self.views)]
         if len(first) > 1:
             # A safe set keeps every side, and so their sum, which bounds a two-sided problem far better.
-            double = None if first[0].double is None else sum(hybrid.double for hybrid in first)  # type: ignore[misc]
-            first = [*first, Quadratic(sum(h.base for h in first), sum(h.single for h in first), double)]
+            doubles = [hybrid.double for hybrid in first if hybrid.double is not None]
+            double = np.sum(doubles, axis=0) if doubles else None
+            single = np.sum([hybrid.single for hybrid in first], axis=0)
+            first = [*first, Quadratic(sum(hybrid.base for hybrid in first), single, double)]
         return Subsets(first + also)
 
-    def _safe_sets(self, subsets: Subsets, size: int) -> Iterator[Array]:
+    def _safe_sets(self, subsets: Subsets, size: int) -> Iterator[Mask]:
         for masks in subsets.of_size(size, self._deadline):
             used = len(self.views)
             while True:
@@ -131,7 +133,7 @@ class Search:
                     raise
                 most = max(int(free.sum()) - 1, 0)
 
-    def _greedy(self, most: int) -> Array:
+    def _greedy(self, most: int) -> Mask:
         free = np.zeros(self._count, dtype=bool)
         values = np.array([hybrid.base for hybrid in self._hybrids], dtype=self._hybrids[0].single.dtype)
         gains = np.stack([hybrid.single for hybrid in self._hybrids])
@@ -142,8 +144,8 @@ class Search:
             if not all(hybrid.allows(value) for hybrid, value in zip(self._hybrids, values, strict=True)):
                 break
             free[unit] = True
-            if self._hybrids[0].double is not None:
-                gains = gains + np.stack([hybrid.double[unit] for hybrid in self._hybrids])  # type: ignore[index]
+            if joint := [hybrid.double[unit] for hybrid in self._hybrids if hybrid.double is not None]:
+                gains = gains + np.stack(joint)
         return free
 
     def _list(self, reasons: int) -> None:
@@ -181,7 +183,7 @@ class Search:
                         return
             self.least_flipped += 1
 
-    def _grow(self, view: View) -> None:
+    def _grow(self, view: RowView) -> None:
         """Free the most harmful unit again and again, until the side is lost."""
         free, choice, owner = np.zeros(self._count, dtype=bool), view.own, view.grid.owner
         for _ in range(self._count if self.flip is None else int(self.flip[0].sum()) - 1):
@@ -196,7 +198,7 @@ class Search:
                 self._record((view, choice), free)
                 return
 
-    def _record(self, loss: Loss, free: Array) -> None:
+    def _record(self, loss: Loss, free: Mask) -> None:
         view, choice = loss
         points = np.where(free, view.points(choice), -1)
         self.flip = (points >= 0, points)

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from proofglass.gam.model import Array
+from proofglass.gam.model.arrays import Amount, Amounts, Ints, Mask
 from proofglass.gam.solve.energy import OutOfTime
 
 
@@ -15,19 +14,19 @@ from proofglass.gam.solve.energy import OutOfTime
 class Quadratic:
     """A function of a set: `base`, plus `single` for each member, plus `double` for each two."""
 
-    base: Any
-    single: Array
-    double: Array | None
+    base: Amount
+    single: Amounts
+    double: Amounts | None
     strict: bool = False
     """Whether zero already rules a set out."""
 
-    def values(self, masks: Array) -> Array:
+    def values(self, masks: Mask) -> Amounts:
         """Return twice the value for each row of a boolean matrix, which keeps integers whole."""
         members = masks.astype(np.int64)
         twice = 2 * (members @ self.single + self.base)
         return twice if self.double is None else twice + ((members @ self.double) * members).sum(axis=1)
 
-    def allows(self, values: Array) -> Array:
+    def allows(self, values: Amounts) -> Mask:
         return values > 0 if self.strict else values >= 0
 
 
@@ -50,7 +49,7 @@ class Subsets:
         """Return False if a bound alone rules out every set of this size."""
         return bool(self._promising(0, self._base[None], self._single[None], np.array([size]))[0])
 
-    def of_size(self, size: int, deadline: float) -> Iterator[Array]:
+    def of_size(self, size: int, deadline: float) -> Iterator[Mask]:
         """Yield boolean matrices whose rows are all the sets that every function allows."""
         count = len(self._order)
         batch = max(32, (1 << 16) // self._single.size)
@@ -86,7 +85,7 @@ class Subsets:
                     (position + 1, children[0][part], children[1][part], children[2][part], children[3][part])
                 )
 
-    def _promising(self, position: int, values: Array, gains: Array, wanted: Array) -> Array:
+    def _promising(self, position: int, values: Amounts, gains: Amounts, wanted: Ints) -> Mask:
         left = gains.shape[2]
         fits = wanted <= left
         wanted = np.minimum(wanted, left)
@@ -100,7 +99,7 @@ class Subsets:
         return fits & ((best > 0) | ((best == 0) & ~self._strict)).all(axis=1)
 
 
-def _best_sums(values: Array) -> Array:
+def _best_sums(values: Amounts) -> Amounts:
     """Return the sums of the 0, 1, 2... largest entries along the last axis."""
     sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1), dtype=values.dtype)
     np.cumsum(np.sort(values)[..., ::-1], axis=-1, out=sums[..., 1:])

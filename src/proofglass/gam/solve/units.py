@@ -1,13 +1,16 @@
 """Each feature's domain reduced to finitely many points, among which every extreme lies."""
 
 import itertools
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from proofglass.core.errors import InputError
-from proofglass.gam.model import LARGEST_WEIGHT, Curve, Floats, Model, Network, Table, Term
-from proofglass.gam.segments import bands, roundest, segments
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.segments import bands, roundest, segments
+from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Model, NetworkTerm, TableTerm, Term
 from proofglass.gam.solve.boxes import Least, minimise
 
 _LISTED_INTEGERS = 2048
@@ -53,9 +56,9 @@ def build_units(model: Model) -> tuple[Unit, ...]:
 
 def _unit(model: Model, name: str, features: tuple[int, ...]) -> Unit:
     terms = tuple(
-        t for t in model.terms_of[features[0]] if not (isinstance(t, Table) and len(t.features) > 1)
+        t for t in model.terms_of[features[0]] if not (isinstance(t, TableTerm) and len(t.features) > 1)
     )
-    if terms and isinstance(network := terms[0], Network):
+    if terms and isinstance(network := terms[0], NetworkTerm):
         domains = [model.features[i].domain for i in features]
         low, high = np.array([(domain.low, domain.high) for domain in domains], dtype=float).T
         extremes = {weights: minimise(network, weights, low, high) for weights in weightings(model.outputs)}
@@ -68,7 +71,7 @@ def _unit(model: Model, name: str, features: tuple[int, ...]) -> Unit:
         values = np.sort(np.array(domain.values, dtype=float))
     elif domain.is_open:
         values = bands(model, features[0])
-    elif not any(isinstance(term, Curve) for term in terms):
+    elif not any(isinstance(term, CurveTerm) for term in terms):
         spans = segments(model, features[0])
         values = roundest(spans)
     elif domain.integer and domain.high - domain.low < _LISTED_INTEGERS:
@@ -88,3 +91,13 @@ def weightings(outputs: int) -> list[tuple[int, ...]]:
         return [(1,), (-1,)]
     pairs = itertools.permutations(range(outputs), 2)
     return [tuple((k == plus) - (k == minus) for k in range(outputs)) for plus, minus in pairs]
+
+
+def components(units: Sequence[Unit]) -> dict[str, str]:
+    """Return the artefact with what is known of each network's extremes, if the model has a network."""
+    found = [
+        {"unit": unit.name, "weights": weights, "point": least.point.tolist(), "gap": least.gap}
+        for unit in units
+        for weights, least in unit.extremes.items()
+    ]
+    return {"components.json": json.dumps({"format": 1, "extremes": found})} if found else {}

@@ -1,0 +1,446 @@
+"""The commands of `gam`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+
+from proofglass.core.commands import command, under
+from proofglass.core.errors import InputError, refuse_unused
+from proofglass.core.names import split_names
+from proofglass.core.options import Argument, Force, Option, Out, Rows, Seed
+from proofglass.core.types import File, TableSource
+from proofglass.gam.options import (
+    SCORE_TOLERANCE,
+    TIES,
+    Codes,
+    DecisionOptions,
+    ModelSource,
+    Specification,
+    Trees,
+)
+
+if TYPE_CHECKING:
+    from proofglass.core.run import Run
+
+_decision = partial(Option, panel="The decision")
+_cases = partial(Option, panel="The cases and the search")
+_columns = partial(Option, panel="The columns")
+_unkept = partial(Option, stored=False)
+_xgboost = partial(_unkept, panel="What XGBoost does not keep")
+
+AnyModel: TypeAlias = Annotated[
+    ModelSource, Argument("A model.json or its run, an EBM's to_json file, or a scorecard.")
+]
+Data: TypeAlias = Annotated[TableSource, Argument("A table with a column for each feature.")]
+Cutoff: TypeAlias = Annotated[
+    float | None, _decision("Probability of the adverse class above which it is chosen. Default: 0.5.")
+]
+Threshold: TypeAlias = Annotated[float | None, _decision("Score or prediction that divides the outcomes.")]
+Tolerance: TypeAlias = Annotated[
+    float | None, _decision("How far the score may move and still count as the same.")
+]
+Adverse: TypeAlias = Annotated[
+    object, _decision('The unwanted outcome: a class, "below" or "above".', "OUTCOME")
+]
+Ties: TypeAlias = Annotated[
+    Literal["below", "above"], _decision("Where a score exactly on the threshold goes.")
+]
+Domains: TypeAlias = Annotated[
+    Specification | None, _cases("TOML file of the values that each feature may take.")
+]
+Id: TypeAlias = Annotated[str | None, _cases("Column that names each case.", "COL")]
+Scores: TypeAlias = Annotated[str | None, _cases("Column of production scores to compare with.", "COL")]
+ScoreTolerance: TypeAlias = Annotated[
+    float, _cases("How far a production score may be from the model's.", least=0, most=1)
+]
+TimeLimit: TypeAlias = Annotated[
+    float, _cases("Seconds for each search. Past them, bounds are given.", least=0, most=math.inf)
+]
+
+_BAGS = 4
+_ON_ROWS = "decision domain outcomes unseen_categories text_in_numbers "
+_PLANNED = "check sufficient contrastive smallest shap share decision_shap redundant monotone recourse"
+
+
+@command(
+    "gam fit",
+    claims="training_rows accuracy auroc log_loss rmse r2",
+    workers=lambda options: options["kind"] == "ebm",
+    cluster=False,
+)
+def fit(
+    data: Annotated[TableSource, Argument("The training table.")],
+    *,
+    target: Annotated[str, Option("Column to predict.", "COL")],
+    kind: Annotated[Literal["ebm", "spline", "nam"], Option("The kind of model.")] = "ebm",
+    interactions: Annotated[
+        int | None, Option("Pairs in an EBM. Default: interpret's.", least=0, most=10_000)
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None, _columns("Where the target leaves it open.")
+    ] = None,
+    drop: Annotated[Sequence[str], _columns("Columns to leave out.", "A,B")] = (),
+    categorical: Annotated[Sequence[str], _columns("Numeric columns that are categories.", "A,B")] = (),
+    keep: Annotated[
+        Sequence[str], _columns("Columns that are features, though they look like ids.", "A,B")
+    ] = (),
+    holdout: Annotated[float, Option("Share of rows kept for measuring.", least=0.01, most=0.5)] = 0.2,
+    bags: Annotated[int | None, Option(f"EBMs to average. Default: {_BAGS}.", least=1, most=100)] = None,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Fit an additive model, and measure it on held-out rows.
+
+    The run can be passed wherever a model is wanted.
+    """
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.models import of_fit
+    from proofglass.gam.inputs.loading import MODEL_FILE
+    from proofglass.gam.inputs.storage import to_json
+    from proofglass.gam.inputs.training import discover, encoded, held_out, read_target, read_training
+    from proofglass.gam.model.validation import validate
+    from proofglass.gam.solve.training.kinds import train
+
+    if kind != "ebm":
+        refuse_unused("unless the kind is ebm", interactions=interactions is not None, bags=bags)
+    table, bags = read_training(data, target), bags or _BAGS
+    truth, classes = read_target(table, target, task)
+    drop, categorical, keep = (
+        [table.find(name) for name in split_names(given, table.columns)]
+        for given in (drop, categorical, keep)
+    )
+    features, notes = discover(
+        table, left_out=[table.find(target), *drop], categorical=categorical, keep=keep
+    )
+    held = held_out(truth, classes is not None, holdout, seed)
+    columns, used = (
+        encoded(features, table, ~held),
+        table.keeping([target, *(each.name for each in features)]),
+    )
+    with begin(
+        {"data": used}, {"drop": drop, "categorical": categorical, "keep": keep, "bags": bags}
+    ) as work:
+        work.notes += notes
+        model = train(kind, features, columns, truth[~held], classes, interactions, bags, seed)
+        model = validate(replace(model, target=table.find(target)), table.name, "Rescale the data")
+        scores = model.total(encoded(model.features, table, held))
+        return work.store(of_fit(model, scores, truth, held, seed), {MODEL_FILE: to_json(model)})
+
+
+@command("gam import", claims="features import_error")
+def import_(
+    model: Annotated[File, Argument("A file of XGBoost, LightGBM or an EBM, or a scorecard.")],
+    data: Annotated[TableSource | None, Option("The training table, for the domain and background.")] = None,
+    *,
+    features: Annotated[
+        Sequence[str] | None,
+        _unkept("The columns of a model that keeps no names, in the order of fitting.", "A,B"),
+    ] = None,
+    classes: Annotated[
+        Sequence[object] | None, _unkept("Names for its classes, in its order.", "A,B")
+    ] = None,
+    offset: Annotated[str | None, _unkept("Column that is added to the score.", "COL")] = None,
+    exposure: Annotated[str | None, _unkept("Column that multiplies the prediction.", "COL")] = None,
+    missing: Annotated[
+        float | None, _xgboost("What marks a missing value: a number, nan, or 0 for a sparse matrix.")
+    ] = None,
+    trees: Annotated[Trees | None, _xgboost("Which rounds of an early-stopped booster count.")] = None,
+    codes: Annotated[
+        Codes | None, _xgboost("How categories were numbered, if their names are not kept.")
+    ] = None,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Convert another library's model, and check it against that library's predictions.
+
+    The run can be passed wherever a model is wanted. `import_model` takes a model in memory too.
+    """
+    from proofglass.core.tables import read_table
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.models import of_import
+    from proofglass.gam.inputs.loading import MODEL_FILE, model_path
+    from proofglass.gam.inputs.sources.files import import_file, used_data
+    from proofglass.gam.inputs.storage import to_json
+    from proofglass.gam.options import ImportOptions
+
+    if data is not None and not isinstance(data, str | PathLike):
+        data = read_table(data, name="the data")  # The checker has the run's copy, and not the frame's types.
+    options = ImportOptions(features, classes, offset, exposure, missing, trees, codes)
+    imported = import_file(Path(model), data, options, seed)
+    with begin({"model": model_path(model), "data": used_data(imported)}, options.given()) as work:
+        return work.store(of_import(imported), {MODEL_FILE: to_json(imported.model)})
+
+
+@command("gam plan", claims="cells" + under("complexity", _PLANNED))
+def plan(
+    model: AnyModel,
+    *,
+    two_sided: Annotated[bool, Option("Plan for --tolerance.")] = False,
+    domain: Domains = None,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Say how hard each question is for this model, before any work."""
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.models import of_plan
+    from proofglass.gam.inputs.question import with_user_domains
+
+    opened = with_user_domains(model, domain)
+    with begin(opened.inputs, {"domain": opened.domain}) as work:
+        return work.store(of_plan(opened.model, two_sided))
+
+
+@command(
+    "gam explain",
+    claims=_ON_ROWS + "disagreements sufficient contrastive smallest proposed shap",
+    workers=True,
+)
+def explain(
+    model: AnyModel,
+    data: Data,
+    *,
+    cutoff: Cutoff = None,
+    threshold: Threshold = None,
+    tolerance: Tolerance = None,
+    adverse: Adverse = None,
+    ties: Ties = TIES,
+    domain: Domains = None,
+    rows: Rows = None,
+    id: Id = None,
+    check: Annotated[
+        Sequence[str] | None, Option("Test whether holding these features is sufficient.", "A,B")
+    ] = None,
+    smallest: Annotated[int, Option("List this many smallest sufficient reasons.", least=1, most=1000)] = 1,
+    scores: Scores = None,
+    score_tolerance: ScoreTolerance = SCORE_TOLERANCE,
+    background: Annotated[TableSource | None, Option("Table that SHAP values start from.")] = None,
+    time_limit: TimeLimit = 2.0,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Give each row its minimum reasons and exact SHAP values."""
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.explain import of_explain
+    from proofglass.gam.inputs.loading import model_path
+    from proofglass.gam.inputs.question import pose, unit_names
+    from proofglass.gam.solve.explain import ShardExplainer
+    from proofglass.gam.solve.shards import scores_for
+    from proofglass.gam.solve.units import components
+
+    rule = DecisionOptions(cutoff, threshold, tolerance, adverse, ties)
+    question = pose(model, data, rule, domain, rows, id, scores, score_tolerance)
+    proposed = None if check is None else unit_names(question.model, check, "--check")
+    question = question.against(background, model_path(model))
+    solver = ShardExplainer(scores_for(question), time_limit, smallest, proposed)
+    as_read = {**question.as_read, "check": proposed, "scores": scores and question.table.find(scores)}
+    with begin(question.inputs, as_read) as work:
+        return work.store(
+            of_explain(question, solver.solve(question, work.cache), seed), components(solver.units)
+        )
+
+
+@command("gam reasons", claims=_ON_ROWS + "disagreements codes sufficient", workers=True)
+def reasons(
+    model: AnyModel,
+    data: Data,
+    *,
+    adverse: Adverse,
+    wording: Annotated[
+        TableSource | None, Option("Table of feature, code and text. Features may share a code.")
+    ] = None,
+    top: Annotated[int, Option("Most codes for one case.", least=1, most=100)] = 4,
+    cutoff: Cutoff = None,
+    threshold: Threshold = None,
+    ties: Ties = TIES,
+    domain: Domains = None,
+    rows: Rows = None,
+    id: Id = None,
+    scores: Scores = None,
+    score_tolerance: ScoreTolerance = SCORE_TOLERANCE,
+    time_limit: TimeLimit = 2.0,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Give each adverse case ranked reason codes in your own wording."""
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.adverse import of_reasons
+    from proofglass.gam.inputs.codes import read_codes, read_wording
+    from proofglass.gam.inputs.production import adverse_cases
+    from proofglass.gam.inputs.question import pose
+    from proofglass.gam.solve.ranking import CodeRanker
+    from proofglass.gam.solve.reasons import Reasoner
+    from proofglass.gam.solve.shards import scores_for
+    from proofglass.gam.solve.units import components
+
+    if adverse is None:
+        raise InputError("--adverse", "", "reason codes are for the adverse outcome", "Name it")
+    rule = DecisionOptions(cutoff, threshold, None, adverse, ties)
+    question = pose(model, data, rule, domain, rows, id, scores, score_tolerance)
+    words, scaled, columns = read_wording(wording), scores_for(question), question.cases.columns
+    solver = CodeRanker(Reasoner(scaled, time_limit), read_codes(question.model, words), top)
+    outcomes, totals = scaled.outcomes(columns), question.model.total(columns)
+    cases = adverse_cases(question, outcomes, totals)
+    with begin({**question.inputs, "wording": words}, question.as_read) as work:
+        codes = solver.solve(cases, columns, work.cache)
+        return work.store(of_reasons(question, outcomes, totals, codes, top), components(scaled.units))
+
+
+@command("gam recourse", claims=_ON_ROWS + "recourse no_recourse", workers=True)
+def recourse(
+    model: AnyModel,
+    data: Data,
+    *,
+    rules: Annotated[Specification | None, Option("TOML file of costs, limits and links.")] = None,
+    options: Annotated[int, Option("Different options for each row.", least=1, most=20)] = 1,
+    target: Annotated[object, _decision("The outcome to reach. Default: any other.", "OUTCOME")] = None,
+    cutoff: Cutoff = None,
+    threshold: Threshold = None,
+    tolerance: Tolerance = None,
+    adverse: Adverse = None,
+    ties: Ties = TIES,
+    domain: Domains = None,
+    rows: Rows = None,
+    id: Id = None,
+    time_limit: TimeLimit = 5.0,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Find the cheapest allowed change of each decision, or prove that there is none.
+
+    Without `adverse`, every row is changed. Each further option avoids making all the changes of an earlier one.
+    """
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.adverse import of_recourse
+    from proofglass.gam.inputs.actions import build_menus
+    from proofglass.gam.inputs.decision import read_target_outcome
+    from proofglass.gam.inputs.domains import read_specification
+    from proofglass.gam.inputs.question import pose
+    from proofglass.gam.inputs.rules import read_rules
+    from proofglass.gam.solve.advice import Adviser
+    from proofglass.gam.solve.shards import scores_for
+
+    question = pose(
+        model, data, DecisionOptions(cutoff, threshold, tolerance, adverse, ties), domain, rows, id
+    )
+    ours, decision, columns = question.model, question.decision, question.cases.columns
+    typed, source = read_specification(rules, "the rules")
+    menus, wanted = build_menus(ours, read_rules(ours, typed, source)), read_target_outcome(decision, target)
+    solver = Adviser(scores_for(question), menus, wanted, options, time_limit)
+    outcomes = solver.scores.outcomes(columns)
+    as_read = {
+        **question.as_read,
+        "rules": typed,
+        "target": None if wanted is None else decision.labels[wanted],
+    }
+    with begin(question.inputs, as_read) as work:
+        cases, found = solver.solve(decision.wanting(outcomes, wanted), columns, work.cache)
+        return work.store(of_recourse(question, outcomes, ours.total(columns), cases, found))
+
+
+@command("gam count", claims=_ON_ROWS + "share decision_shap", workers=True)
+def count(
+    model: AnyModel,
+    data: Data,
+    *,
+    cutoff: Cutoff = None,
+    threshold: Threshold = None,
+    tolerance: Tolerance = None,
+    adverse: Adverse = None,
+    ties: Ties = TIES,
+    domain: Domains = None,
+    rows: Rows = None,
+    id: Id = None,
+    hold: Annotated[Sequence[str], Option("Features held at the row's values.", "A,B")] = (),
+    probability: Annotated[float | None, Option("Find a reason that suffices this often.")] = None,
+    shap: Annotated[bool, Option("Bound the SHAP values of the decision too.")] = False,
+    measure: Annotated[Literal["uniform", "data"], Option("How free features are drawn.")] = "uniform",
+    precision: Annotated[float, _cases("Widest acceptable bracket.", least=1e-8, most=1)] = 1e-3,
+    samples: Annotated[
+        int, _cases("Draws per row, where counting is out of reach.", least=100, most=10_000_000)
+    ] = 10_000,
+    time_limit: TimeLimit = 10.0,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Bound the share of completions that keep each outcome."""
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.count import of_count
+    from proofglass.gam.inputs.question import pose, unit_names
+    from proofglass.gam.model.evidence import Counting
+    from proofglass.gam.solve.shares import ShareFinder
+
+    if probability is not None and (hold or not 0 < probability < 1):
+        problem = "it chooses what to hold, and lies between 0 and 1"
+        raise InputError("--probability", "", problem, "Leave out --hold; for certainty, use gam explain")
+    question = pose(
+        model, data, DecisionOptions(cutoff, threshold, tolerance, adverse, ties), domain, rows, id
+    )
+    if measure == "data":
+        question = question.with_all_rows()
+    held = unit_names(question.model, hold, "--hold")
+    asked = Counting(held, probability, shap, measure, precision, samples)
+    solver = ShareFinder(question, asked, time_limit, seed)
+    with begin(question.inputs, {**question.as_read, "hold": held, "method": solver.method}) as work:
+        return work.store(of_count(question, asked, solver.solve(question.cases, work.cache)))
+
+
+@command("gam examine", claims="decision domain redundant/* increasing/* decreasing/*")
+def examine(
+    model: AnyModel,
+    *,
+    features: Annotated[
+        Sequence[str],
+        Option("Can these ever decide an outcome? Default: all.", "A,B", flag="--feature", stored=False),
+    ] = (),
+    increasing: Annotated[Sequence[str], Option("Does the score never fall as these rise?", "A,B")] = (),
+    decreasing: Annotated[Sequence[str], Option("Does the score never rise as these rise?", "A,B")] = (),
+    for_class: Annotated[object, Option("Whose score is meant, against each other class.", "CLASS")] = None,
+    cutoff: Cutoff = None,
+    threshold: Threshold = None,
+    adverse: Adverse = None,
+    ties: Ties = TIES,
+    domain: Domains = None,
+    time_limit: TimeLimit = 10.0,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Decide whether features are redundant, and whether the model is monotone in them."""
+    from proofglass.core.progress import track
+    from proofglass.core.work import begin
+    from proofglass.gam.findings.examine import of_examine
+    from proofglass.gam.inputs.decision import decide_if_given, refuse_idle_decision, rising_sides
+    from proofglass.gam.inputs.question import label_or_none, ordered_units, unit_names, with_user_domains
+    from proofglass.gam.solve.examine import Examiner
+    from proofglass.gam.solve.units import components
+
+    opened, rule = with_user_domains(model, domain), DecisionOptions(cutoff, threshold, None, adverse, ties)
+    ours, decision, asks_order = (
+        opened.model,
+        decide_if_given(opened.model, rule),
+        bool(increasing or decreasing),
+    )
+    asked = {
+        "redundant": unit_names(ours, features if features or asks_order else ours.names, "--feature"),
+        "increasing": ordered_units(ours, increasing, "--increasing"),
+        "decreasing": ordered_units(ours, decreasing, "--decreasing"),
+    }
+    refuse_idle_decision(rule, decision, is_asked=bool(asked["redundant"]))
+    refuse_unused("without --increasing or --decreasing", for_class=for_class is not None and not asks_order)
+    solver = Examiner(ours, decision, rising_sides(ours, for_class) if asks_order else (), time_limit, seed)
+    labels = {"adverse": label_or_none(adverse), "for_class": label_or_none(for_class)}
+    with begin(opened.inputs, {**asked, **labels, "domain": opened.domain, "tolerance": None}) as work:
+        questions = [(kind, name) for kind, names in asked.items() for name in names]
+        answers = [solver.answer(kind, name) for kind, name in track(questions, "Examining")]
+        return work.store(of_examine(ours, decision, answers), components(solver.units))

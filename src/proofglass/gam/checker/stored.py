@@ -1,0 +1,86 @@
+"""Reading a run back: its question asked again, and its evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from proofglass.core.agreement import agree
+from proofglass.core.run import Run
+from proofglass.core.tables import Table
+from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.gam.checker.numbers import Arithmetic
+from proofglass.gam.inputs.cells import encode
+from proofglass.gam.inputs.question import RowQuestion, pose
+from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.domains import describe
+from proofglass.gam.model.structure import Feature, Model
+from proofglass.gam.options import DecisionOptions
+
+
+def stored_rule(run: Run) -> DecisionOptions:
+    return DecisionOptions(*(run.settings[name] for name in DecisionOptions._fields))
+
+
+def reopen(run: Run, verifier: Verifier) -> RowQuestion:
+    names = run.settings.keys() & {"domain", "rows", "id", "scores", "score_tolerance"}
+    given = {name: run.settings[name] for name in names}
+    question = pose(
+        verifier.input("model"), verifier.input("data"), stored_rule(run), **given, is_stored=True
+    )
+    if verifier.older:
+        require_same_card(run, question.model)
+        if any(claim.id == "text_in_numbers" and claim.value for claim in run.claims):
+            raise Unavailable("An earlier release scored amounts such as $5 as text.")
+        require_same_reading(question.model, question.table, question.cases.rows)
+    return question
+
+
+def stored_columns(run: Run, name: str, columns: Sequence[str], rows: int | None) -> pa.Table:
+    """Return the columns of a table that are evidence. The others follow from the inputs, and are compared."""
+    table = run.arrow(name)
+    if not set(columns) <= set(table.column_names) or rows not in (None, len(table)):
+        raise Refuted("A table does not have the rows and columns that the inputs give.")
+    return table.select(columns)
+
+
+def confirmed_totals(numbers: Arithmetic, columns: Floats) -> Floats:
+    """Return the scores to the bit as a run shows them, after holding them against the checker's own."""
+    totals = numbers.model.total(columns)
+    if not agree(totals, numbers.total(columns), absolute=numbers.error):
+        raise Refuted("The model's scores are not those that the checker adds up.")
+    return totals
+
+
+def require_rows(verifier: Verifier, good: ArrayLike, rows: Ints, problem: str) -> None:
+    for k in np.flatnonzero(~np.asarray(good, dtype=bool))[:5]:
+        verifier.require(False, f"Row {rows[k]}: {problem}.")
+
+
+def read_value(feature: Feature, text: str | None) -> float:
+    if text is None:
+        return np.nan
+    unnamed = {label: code for code, label in feature.unnamed_codes.items()}
+    if text in unnamed:
+        return unnamed[text]
+    return float(text if feature.categories is None else feature.categories.index(text))
+
+
+def require_same_card(run: Run, model: Model) -> None:
+    """The first release closed a scorecard's open ends, so what it proved may not hold for the whole card."""
+    if model.kind == "scorecard" and run.claim("domain").value != {
+        f.name: describe(f) for f in model.features
+    }:
+        raise Unavailable(
+            "An earlier release took another domain from this scorecard. Run the command again."
+        )
+
+
+def require_same_reading(model: Model, table: Table, rows: Ints | slice = slice(None)) -> None:
+    """The first release matched the categories of every model loosely."""
+    for feature in (feature for feature in model.features if feature.matching != "loose"):
+        loose = encode(replace(feature, matching="loose"), table, rows)
+        if not np.array_equal(loose, encode(feature, table, rows), equal_nan=True):
+            raise Unavailable(f'An earlier release matched the categories of "{feature.name}" differently.')

@@ -1,0 +1,62 @@
+"""The findings of `gam examine`."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from proofglass.core.claims import Claim, Proved, Unknown
+from proofglass.core.findings import Findings
+from proofglass.gam.findings.rows import MORE_TIME, setting
+from proofglass.gam.model.decision import Decision
+from proofglass.gam.model.evidence import TEXTS, ExaminedFeature
+from proofglass.gam.model.structure import Model
+from proofglass.gam.sections.model import model_sections, witness_sections
+
+_SCHEMA = pa.schema(
+    {
+        "feature": pa.string(),
+        "question": pa.string(),
+        "holds": pa.bool_(),
+        "proof": pa.string(),
+        "first": TEXTS,
+        "second": TEXTS,
+    }
+)
+
+
+def of_examine(model: Model, decision: Decision | None, answers: Sequence[ExaminedFeature]) -> Findings:
+    return Findings(
+        title="What the model can and cannot do",
+        claims=[*setting(model, decision), *_examined(answers, decision is not None)],
+        tables={"findings": pa.Table.from_pylist(answers, _SCHEMA)},
+        sections=[*witness_sections(model, answers), *model_sections(model)],
+    )
+
+
+def _examined(findings: Sequence[ExaminedFeature], has_decision: bool) -> list[Claim]:
+    claims: list[Claim] = []
+    what = "the outcome" if has_decision else "the score"
+    for finding in findings:
+        name, holds = finding["feature"], finding["holds"]
+        if finding["question"] == "redundant":
+            answers = {
+                True: f'Changing "{name}" alone never changes {what} (proof: {finding.get("proof")}).',
+                False: f'"{name}" can decide {what}: two inputs that differ only there get different results.',
+                None: f'Whether "{name}" can decide {what} is open.',
+            }
+        else:
+            wrong = "falls" if finding["question"] == "increasing" else "rises"
+            answers = {
+                True: f'The score never {wrong} as "{name}" rises, whatever the other features are.',
+                False: f'The score {wrong} somewhere as "{name}" rises, so it is not {finding["question"]} in it.',
+                None: f'Whether the score is {finding["question"]} in "{name}" is open.',
+            }
+        id = f"{finding['question']}/{name}"
+        if holds is None:
+            reason = "No witness was found, and no proof that there is none."
+            claims.append(Unknown(id=id, text=answers[None], reason=reason, remedy=MORE_TIME))
+        else:
+            claims.append(
+                Proved(id=id, text=answers[holds], value=holds, certificate="tables/findings.parquet")
+            )
+    return claims

@@ -1,0 +1,138 @@
+"""The findings of `gam fit`, `gam import` and `gam plan`."""
+
+import math
+from dataclasses import asdict, astuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import special
+
+from proofglass.core import blocks
+from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.findings import Findings
+from proofglass.core.intervals import Estimate, auroc_interval, bootstrap, exact_interval, mean_interval
+from proofglass.gam.inputs.loading import MODEL_FILE
+from proofglass.gam.inputs.sources.importing import Imported
+from proofglass.gam.model.arrays import Floats, Mask
+from proofglass.gam.model.complexity import Forecast, cells, steps
+from proofglass.gam.model.structure import Model
+from proofglass.gam.sections.model import model_sections
+
+
+def of_fit(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) -> Findings:
+    """`scores` are those of the rows that were `held` out."""
+    truth = target[held] if model.classes is None else np.array(model.classes)[target[held].astype(int)]
+    names = [f"score {label}" for label in model.classes or ()] if model.outputs > 1 else ["score"]
+    holdout = {"row": np.flatnonzero(held), "truth": truth, **dict(zip(names, scores.T, strict=True))}
+    return Findings(
+        title=f'An additive model of "{model.target}"',
+        claims=_quality(model, scores, target, held, seed),
+        tables={"holdout": holdout},
+        sections=model_sections(model),
+    )
+
+
+def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) -> list[Claim]:
+    """Return the claims for the held-out rows' scores, each beside what ignoring the features would get."""
+    truth, training, n = target[held], target[~held], int(held.sum())
+
+    def measured(id: str, text: str, estimate: Estimate, how: str, detail: bool = False) -> Claim:
+        text = text.format(estimate.value)
+        return Measured(
+            id=id,
+            text=text,
+            value=estimate.value,
+            interval=estimate.interval,
+            n=n,
+            unit="rows",
+            how=how,
+            detail=detail,
+        )
+
+    size = f"The model has {len(model.features)} features and {len(model.pairs)} pairs."
+    size += f" It was fitted on {len(training):,} rows, and {n:,} were held out."
+    claims: list[Claim] = [
+        Proved(id="training_rows", text=size, value=len(training), certificate="model.json")
+    ]
+    if model.classes is None:
+        errors, naive = np.square(scores[:, 0] - truth), np.square(training.mean() - truth)
+        rmse = bootstrap(lambda rows: np.sqrt(errors[rows].mean()), n, seed=seed)
+        text = "On held-out rows the root mean squared error is {:,.5g},"
+        text += f" against {np.sqrt(naive.mean()):,.5g} for always giving the mean."
+        claims.append(measured("rmse", text, rmse, "percentile bootstrap"))
+        if np.ptp(truth) == 0:
+            reason = "The held-out targets are all the same."
+            return [
+                *claims,
+                Unknown(id="r2", text="R² is not defined.", reason=reason, remedy="Hold out more rows."),
+            ]
+        r2 = bootstrap(lambda rows: 1 - errors[rows].mean() / (truth[rows].var() or np.nan), n, seed=seed)
+        return [
+            *claims,
+            measured("r2", "It explains {:.1%} of the held-out variance.", r2, "percentile bootstrap"),
+        ]
+    logits = scores if model.outputs > 1 else np.column_stack([np.zeros(n), scores])
+    hits = int((logits.argmax(axis=1) == truth).sum())
+    commonest = (truth == np.bincount(training.astype(int)).argmax()).mean()
+    text = f"It is right on {{:.1%}} of held-out rows, against {commonest:.1%} for always giving the commonest class."
+    claims.append(measured("accuracy", text, Estimate(hits / n, *exact_interval(hits, n)), "Clopper-Pearson"))
+    if model.outputs == 1:
+        claims.append(
+            measured("auroc", "Its held-out AUROC is {:.3f}.", auroc_interval(scores[:, 0], truth), "DeLong")
+        )
+    losses = -special.log_softmax(logits, axis=1)[np.arange(n), truth.astype(int)]
+    return [
+        *claims,
+        measured("log_loss", "Its held-out log loss is {:.4f}.", mean_interval(losses), "Student", True),
+    ]
+
+
+def of_plan(model: Model, two_sided: bool) -> Findings:
+    plan = steps(model, two_sided)
+    table = pa.Table.from_pylist([asdict(step) for step in plan])
+    shown = blocks.Table(columns=table.column_names, rows=[astuple(step) for step in plan])
+    return Findings(
+        title="What each question will take",
+        claims=_planned(model, plan),
+        tables={"plan": table},
+        sections=[blocks.Section(title="The plan", blocks=[shown])],
+        prose=("plan.algorithm", "plan.answer", "plan.cost"),
+    )
+
+
+def _planned(model: Model, plan: list[Forecast]) -> list[Claim]:
+    sizes = cells(model)
+    text = f"The model has {len(sizes)} features and {len(model.pairs)} pairs, with {sum(sizes):,} values,"
+    text += f" bins or pieces that combine in about 10^{round(sum(map(math.log10, sizes)))} ways."
+    caveat = "The class is for the worst model of this shape. The time is an estimate, and is not part of the proof."
+    return [
+        Proved(id="cells", text=text, value=sum(sizes), certificate="the model"),
+        *(
+            Proved(
+                id=f"complexity/{step.question}",
+                text=f"{step.question} ({step.command}): {step.complexity}; {step.algorithm}; roughly {step.cost}.",
+                value=step.complexity,
+                certificate="tables/plan.parquet",
+                assumptions=(caveat,),
+            )
+            for step in plan
+        ),
+    ]
+
+
+def of_import(imported: Imported) -> Findings:
+    model = imported.model
+    text = f"The model is additive, with {len(model.features)} features and {len(model.pairs)} pairs."
+    claims: list[Claim] = [
+        Proved(id="features", text=text, value=len(model.features), certificate=MODEL_FILE)
+    ]
+    if imported.source is not None:
+        text = (
+            "On every row of the data, at every threshold and for every category, its predictions differ from"
+            f" {imported.source.library}'s own by {imported.error:.1g} at most."
+        )
+        claims.append(Proved(id="import_error", text=text, value=imported.error, certificate=MODEL_FILE))
+    sections = model_sections(model)
+    return Findings(
+        title="An imported additive model", claims=claims, sections=sections, warnings=imported.warnings
+    )

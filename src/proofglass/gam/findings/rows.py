@@ -1,0 +1,132 @@
+"""What the findings on rows have in common: the first columns, the decision, and production's scores."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proofglass.core.claims import Claim, Proved, Unknown
+from proofglass.gam.inputs.production import Production
+from proofglass.gam.inputs.question import RowQuestion
+from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.decision import Decision
+from proofglass.gam.model.domains import describe
+from proofglass.gam.model.links import responses
+from proofglass.gam.model.structure import Model
+
+ROWS = "tables/rows.parquet"
+MORE_TIME = "Raise --time-limit, or narrow the domain."
+DOMAIN = "A free feature takes any value of its domain, or the row's own, whatever the others are."
+
+
+def lengths(table: pa.Table, column: str) -> Ints:
+    return pc.list_value_length(table[column]).fill_null(0).to_numpy()
+
+
+def proved_in_domain(id: str, text: str, value: float, *, certificate: str = ROWS) -> Proved:
+    return Proved(id=id, text=text, value=value, certificate=certificate, assumptions=(DOMAIN,))
+
+
+def setting(model: Model, decision: Decision | None) -> list[Claim]:
+    """Return what the proofs are about."""
+    domains = {feature.name: describe(feature) for feature in model.features}
+    text = (
+        f"The proofs cover every combination of the {len(domains)} features' values, as listed under Domain."
+    )
+    claims: list[Claim] = [
+        Proved(id="domain", text=text, value=domains, certificate="the model", detail=True)
+    ]
+    if decision is not None:
+        value = {
+            "kind": decision.kind,
+            "bar": decision.bar,
+            "ties": "above" if decision.ties_above else "below",
+            "adverse": None if decision.adverse is None else decision.labels[decision.adverse],
+        }
+        claims.insert(0, Proved(id="decision", text=decision.text, value=value, certificate="result.json"))
+    return claims
+
+
+def about_rows(question: RowQuestion, outcomes: Ints) -> list[Claim]:
+    decision, cases = question.decision, question.cases
+    counts = dict(
+        zip(decision.labels, np.bincount(outcomes, minlength=len(decision.labels)).tolist(), strict=True)
+    )
+    shares = ", ".join(f'{count:,} are "{label}"' for label, count in counts.items())
+    strange = {"unseen_categories": ("hold a category that the model lacks", cases.unseen)}
+    strange["text_in_numbers"] = ("hold text where the model expects a number", 0)  # Any would be an error.
+    return [
+        *setting(question.model, decision),
+        Proved(
+            id="outcomes",
+            text=f"Of {len(outcomes):,} rows, {shares}.",
+            value=counts,
+            certificate="the data",
+            detail=decision.kind == "tolerance",
+        ),
+        *(
+            Proved(
+                id=id, text=f"{count:,} cells {what}.", value=count, certificate="the data", detail=not count
+            )
+            for id, (what, count) in strange.items()
+        ),
+    ]
+
+
+def compared(production: Production | None) -> list[Claim]:
+    if production is None:
+        return []
+    count = int(production.disagrees.sum())
+    text = f"Production scores, read as {production.meaning}, "
+    text += (
+        f"disagree with the model on {count:,} rows, which get no reason."
+        if count
+        else "all agree with the model."
+    )
+    return [Proved(id="disagreements", text=text, value=count, certificate="the data")]
+
+
+def unless_open(id: str, text: str, value: int, open_: int, certificate: str = ROWS) -> Claim:
+    if not open_:
+        return proved_in_domain(id, text, value, certificate=certificate)
+    return Unknown(
+        id=id, text=text, reason=f"The search did not finish for {open_:,} rows.", remedy=MORE_TIME
+    )
+
+
+def head(
+    question: RowQuestion, outcomes: Ints, totals: Floats, chosen: Ints | slice = slice(None)
+) -> pa.Table:
+    """Return the columns that every table of rows starts with, for the chosen cases."""
+    model, decision, outcomes, totals = question.model, question.decision, outcomes[chosen], totals[chosen]
+    columns: dict[str, np.ndarray | pa.Array] = {"row": question.cases.rows[chosen]}
+    if question.ids is not None:
+        columns["id"] = question.ids.take(np.arange(len(question.ids))[chosen])
+    labels, linked, each = (
+        pa.array(decision.labels).take(outcomes),
+        responses(model, totals),
+        np.arange(len(totals)),
+    )
+    by_label = model.classes is not None and decision.kind != "tolerance"
+    columns["prediction"] = labels if by_label else linked[:, -1]
+    columns["score"] = totals[each, outcomes if model.outputs > 1 else 0]
+    if by_label and model.link != "identity":
+        columns["probability"] = linked[each, outcomes]
+    if decision.kind == "threshold" and not by_label:
+        columns["outcome"] = labels
+    if decision.adverse is not None:
+        columns["adverse"] = outcomes == decision.adverse
+    return pa.table(columns)
+
+
+def beside(*tables: pa.Table) -> pa.Table:
+    return pa.table({name: table[name] for table in tables for name in table.column_names})
+
+
+def row_warnings(question: RowQuestion, production: Production | None) -> list[str]:
+    if production is None or not production.disagrees.any():
+        return list(question.cases.warnings)
+    count, rows = production.disagrees.sum(), len(production.disagrees)
+    return [
+        *question.cases.warnings,
+        f"{count:,} of {rows:,} rows disagree with their production scores, and get no reason.",
+    ]

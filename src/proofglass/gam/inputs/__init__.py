@@ -1,0 +1,1 @@
+"""Reading what the user brought: models, scorecards, tables, domains and rules."""

@@ -1,0 +1,134 @@
+"""From the user's options to the decision that they describe."""
+
+import math
+
+import numpy as np
+
+from proofglass.core.errors import InputError, refuse_unused, suggest
+from proofglass.core.tables import fold
+from proofglass.gam.model.decision import Decision, Side
+from proofglass.gam.model.links import gives_probabilities, responses, score_for
+from proofglass.gam.model.structure import Model
+from proofglass.gam.options import TIES, DecisionOptions
+
+
+def decide(
+    model: Model,
+    *,
+    cutoff: float | None = None,
+    threshold: float | None = None,
+    tolerance: float | None = None,
+    adverse: object = None,
+    ties: str = TIES,
+) -> Decision:
+    """Return the decision that the user's options describe."""
+    given = {"--cutoff": cutoff, "--threshold": threshold, "--tolerance": tolerance}
+    chosen = {option: value for option, value in given.items() if value is not None}
+    if len(chosen) > 1:
+        raise InputError(" and ".join(chosen), "", "each defines the decision", "Give one of them")
+    for option, value in chosen.items():
+        if not abs(value) < 1e100:
+            raise InputError(option, "", f"{value} is not a finite number", "Give a number")
+        if model.outputs > 1:
+            raise InputError(option, "", "with several classes the largest score decides", "Leave it out")
+    if tolerance is not None:
+        return _within(model, tolerance, adverse)
+    labels = model.classes or ("below", "above")
+    bad = None if adverse is None else find_outcome(adverse, labels, "--adverse")
+    suffix = "" if bad is None else f' "{labels[bad]}" is the adverse outcome.'
+    if model.outputs > 1:
+        text = "The class with the largest score is chosen, and the first of them on a tie."
+        return Decision(kind="largest", labels=labels, adverse=bad, text=text + suffix)
+    bar, meaning = _threshold(model, cutoff, threshold, labels, 1 if bad is None else bad)
+    shown = f"{bar:.4g}" if meaning else repr(bar).removesuffix(".0")
+    relation = "at least" if ties == "above" else "above"
+    text = f'The outcome is "{labels[1]}" when the score is {relation} {shown}{meaning}, otherwise "{labels[0]}".'
+    return Decision(
+        kind="threshold", labels=labels, bar=bar, ties_above=ties == "above", adverse=bad, text=text + suffix
+    )
+
+
+def decide_if_given(model: Model, rule: DecisionOptions) -> Decision | None:
+    """Return None for a model that gives a number, unless the user has made a decision of it."""
+    gives_a_number = model.outputs == 1 and not gives_probabilities(model)
+    if gives_a_number and (rule.cutoff, rule.threshold, rule.tolerance) == (None, None, None):
+        return None
+    return decide(model, **rule._asdict())
+
+
+def rising_sides(model: Model, for_class: object) -> tuple[Side, ...]:
+    """Return the weightings of the outputs that all must rise for the score to count as rising."""
+    if for_class is not None and model.classes is not None:
+        decision = decide(model)
+        return decision.sides(find_outcome(for_class, decision.labels, "--for-class"))
+    if for_class is not None or model.outputs > 1:
+        problem = "it says whose score is meant where there are classes"
+        raise InputError("--for-class", "", problem, "Name one class of a classifier")
+    return (Side((1,), 0.0, strict=False),)
+
+
+def _within(model: Model, tolerance: float, adverse: object) -> Decision:
+    if tolerance < 0:
+        raise InputError("--tolerance", "", f"{tolerance} is negative", "Give zero or more")
+    if adverse is not None:
+        raise InputError(
+            "--adverse", "", "a tolerance has no adverse side", "Use --threshold, or leave it out"
+        )
+    scale = "" if model.link == "identity" else f", on the {model.link} scale"
+    text = f"The prediction stands while the score stays within {float(tolerance)!r} of the row's own{scale}."
+    return Decision(kind="tolerance", labels=("within the tolerance",), bar=float(tolerance), text=text)
+
+
+def _threshold(
+    model: Model, cutoff: float | None, threshold: float | None, labels: tuple[str, ...], subject: int
+) -> tuple[float, str]:
+    if cutoff is not None:
+        if not gives_probabilities(model):
+            raise InputError("--cutoff", "", "this model gives no probability", "Use --threshold")
+        if not 0 < cutoff < 1:
+            raise InputError(
+                "--cutoff", "", f"{cutoff} is not a probability", "Give a number between 0 and 1"
+            )
+        if model.link == "logit":
+            bar = (math.log(cutoff) - math.log(1 - cutoff)) * (1 if subject else -1) + 0.0
+        else:
+            bar = cutoff if subject else 1 - cutoff
+        return bar, f' (a probability of {cutoff:g} for "{labels[subject]}")'
+    if threshold is None:
+        if model.classes is None:
+            mend = "Give --threshold for a decision at a score, or --tolerance for how far it may move"
+            raise InputError("the model", "", "it gives a number, which is not yet a decision", mend)
+        is_even = model.link == "logit" and not model.threshold
+        return model.threshold, " (a probability of 0.5)" if is_even else " (the model's own threshold)"
+    if model.classes is not None or model.link == "identity":
+        return float(threshold), ""
+    if not math.isfinite(bar := float(score_for(model, threshold))):
+        low, high = responses(model, np.array([[-np.inf], [np.inf]]))[:, 0]
+        problem = f"this model's predictions lie between {low:g} and {high:g}"
+        raise InputError("--threshold", "", problem, "Give a number inside that range")
+    return bar, f" (a prediction of {threshold:g})"
+
+
+def find_outcome(label: object, labels: tuple[str, ...], option: str) -> int:
+    text = str(label)
+    for key in (str, fold, lambda name: name.removesuffix(".0")):
+        if key(text) in (keys := [key(name) for name in labels]):
+            return keys.index(key(text))
+    raise InputError(option, "", f'the model has no outcome "{text}"', suggest(text, labels))
+
+
+def refuse_idle_decision(rule: DecisionOptions, decision: Decision | None, *, is_asked: bool = True) -> None:
+    given = {name: value is not None for name, value in rule._asdict().items()} | {"ties": rule.ties != TIES}
+    if not is_asked:
+        refuse_unused("on whether the score is monotone", **given)
+    if decision is None:
+        refuse_unused("without --threshold", **given)
+    elif decision.kind != "threshold":
+        refuse_unused("unless a threshold decides", ties=given["ties"])
+
+
+def read_target_outcome(decision: Decision, target: object) -> int | None:
+    wanted = None if target is None else find_outcome(target, decision.labels, "--target")
+    if wanted is not None and (wanted == decision.adverse or decision.kind == "tolerance"):
+        raise InputError("--target", "", f'"{target}" is the outcome to leave', "Name another one")
+    return wanted

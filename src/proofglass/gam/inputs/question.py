@@ -1,0 +1,182 @@
+"""What every command starts from: a model, its domain, a decision and some rows."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from proofglass.core.errors import InputError, refuse_unused
+from proofglass.core.inputs import Embedded, Source
+from proofglass.core.names import split_names
+from proofglass.core.run import Run
+from proofglass.core.tables import Table, TableSource, read_table
+from proofglass.gam.inputs.cases import CaseRows, read_cases
+from proofglass.gam.inputs.decision import decide, refuse_idle_decision
+from proofglass.gam.inputs.domains import find_name, read_specification, with_domains
+from proofglass.gam.inputs.loading import load_model, model_path
+from proofglass.gam.inputs.sources.arrays import ASK_FOR_ORDER, are_made_up, array_frame, is_array
+from proofglass.gam.inputs.storage import to_json
+from proofglass.gam.model.arrays import Floats, Ints, Mask
+from proofglass.gam.model.background import has_background, with_background
+from proofglass.gam.model.decision import Decision
+from proofglass.gam.model.structure import Model
+from proofglass.gam.options import SCORE_TOLERANCE, DecisionOptions, ModelSource, Specification
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenedModel:
+    """A model with the user's domains."""
+
+    model: Model
+    inputs: dict[str, Source | None]
+    domain: dict[str, object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowQuestion(OpenedModel):
+    decision: Decision
+    table: Table
+    cases: CaseRows
+    ids: pa.Array | None
+    rows: list[int] | None
+    """Those that were asked about, if not all."""
+    scores: str | None
+    """The column of production scores."""
+    score_tolerance: float
+    as_read: dict[str, object]
+    """The settings that a run stores otherwise than they were given."""
+
+    def with_all_rows(self) -> "RowQuestion":
+        """Return the question with every row's features among what its run stores."""
+        asked, whole = self.inputs["data"], self.table.keeping(self.model.columns)
+        assert isinstance(asked, Table)
+        data = replace(asked, _columns={**asked._columns, **whole._columns})
+        return replace(self, inputs={**self.inputs, "data": data})
+
+    def all_columns(self) -> Floats:
+        """Return every row of the table, whichever were asked about."""
+        return self.cases.columns if self.rows is None else read_cases(self.model, self.table).columns
+
+    def against(self, background: TableSource | None, origin: Path | None) -> "RowQuestion":
+        """Take as the background this table, else the training data that the model remembers, else all rows.
+
+        Rows of a frame that are only the background are not stored: the model's summary of them is.
+        """
+        if background is None and has_background(self.model):
+            return self
+        table, columns = self.table, None
+        if background is not None:
+            table = read_table(background, name="the background", expect=self.model.columns)
+            columns = read_cases(self.model, table).columns
+        model, inputs = (
+            with_background(self.model, self.all_columns() if columns is None else columns),
+            self.inputs,
+        )
+        if background is not None and table.path is not None:
+            inputs = {**inputs, "background": table.keeping(model.columns)}
+        elif table.path is None and (background is not None or self.rows is not None):
+            inputs = {**inputs, "model": embedded(model, origin)}
+        return replace(self, model=model, inputs=inputs)
+
+
+def label_or_none(label: object) -> str | None:
+    return None if label is None else str(label)
+
+
+def embedded(model: Model, origin: Path | None) -> Embedded:
+    return Embedded(".json", to_json(model).encode(), origin)
+
+
+def with_user_domains(source: ModelSource, domain: Specification | None) -> OpenedModel:
+    model = load_model(source)
+    entries, name = read_specification(domain, "the domain")
+    # A run may live in a temporary folder, so its model is copied like one held in memory.
+    path = model_path(source)
+    stored = embedded(model, path) if path is None or isinstance(source, Run) else path
+    return OpenedModel(model=with_domains(model, entries, name), inputs={"model": stored}, domain=entries)
+
+
+def pose(
+    source: ModelSource,
+    data: TableSource,
+    rule: DecisionOptions,
+    domain: Specification | None = None,
+    rows: Sequence[int] | None = None,
+    id: str | None = None,
+    scores: str | None = None,
+    score_tolerance: float = SCORE_TOLERANCE,
+    *,
+    is_stored: bool = False,
+) -> RowQuestion:
+    """Read a question. Options without effect are refused, unless they are those of a stored run."""
+    opened = with_user_domains(source, domain)
+    model, decision = opened.model, decide(opened.model, **rule._asdict())
+    if not is_stored:
+        refuse_idle_decision(rule, decision)
+        refuse_unused("without --scores", score_tolerance=not scores and score_tolerance != SCORE_TOLERANCE)
+    table = _read_data(model, data, id)
+    cases = read_cases(model, table, rows=rows, bounded=opened.domain, decision=decision)
+    listed = None if rows is None else cases.rows.tolist()
+    needed = table.keeping([*model.columns, id, scores or None], None if rows is None else cases.rows)
+    return RowQuestion(
+        model=model,
+        inputs={**opened.inputs, "data": needed},
+        domain=opened.domain,
+        decision=decision,
+        table=table,
+        cases=cases,
+        ids=None if id is None else _ids(table, id, cases.rows),
+        rows=listed,
+        scores=scores or None,
+        score_tolerance=score_tolerance,
+        as_read={
+            **rule._asdict(),
+            "adverse": label_or_none(rule.adverse),
+            "domain": opened.domain,
+            "rows": listed,
+        },
+    )
+
+
+def _ids(table: Table, column: str, rows: Ints) -> pa.Array:
+    texts = table.texts(column, allow_missing=True)
+    for row in (row for row in rows.tolist() if not texts[row]):
+        raise table.error(row, column, "the cell is empty", "Fill it in, or remove the row")
+    return pa.array([texts[row].strip() for row in rows.tolist()])
+
+
+def _read_data(model: Model, data: TableSource, id: str | None) -> Table:
+    expect = [*model.columns, *([id] if id else [])]
+    if not are_made_up(model.names):
+        return read_table(data, name="the data", expect=expect)
+    # The model was fitted on an array, and so takes one.
+    table = read_table(array_frame(data, model.names) if is_array(data) else data, name="the data")
+    if not any(map(table.has, model.names)):
+        problem = f"it keeps no names for its features, so they cannot be found in {table.name}"
+        raise InputError("the model", "", problem, f"Import it again. {ASK_FOR_ORDER}")
+    return read_table(table, expect=expect)
+
+
+def unit_mask(model: Model, names: Sequence[str], option: str) -> Mask:
+    """Return which units hold the named features."""
+    names = split_names(names, [*model.names, *model.groups])
+    wanted = {i for name in names for i in model.groups.get(name) or [find_name(name, model.names, option)]}
+    return np.array([bool(wanted.intersection(features)) for features in model.groups.values()])
+
+
+def unit_names(model: Model, names: Sequence[str], option: str) -> list[str]:
+    """Return the units that hold the named features, in the model's order."""
+    return list(itertools.compress(model.groups, unit_mask(model, names, option)))
+
+
+def ordered_units(model: Model, names: Sequence[str], option: str) -> list[str]:
+    units = unit_names(model, names, option)
+    for name in units:
+        if model.features[model.groups[name][0]].categories is not None:
+            raise InputError(
+                "the model", name, "categories have no order to be monotone in", "Name a numeric feature"
+            )
+    return units

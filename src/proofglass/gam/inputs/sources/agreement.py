@@ -1,0 +1,235 @@
+"""Holding an imported model to its source's own predictions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from proofglass.core.errors import InputError, shown
+from proofglass.gam.inputs.sources.additive import SINGLE
+from proofglass.gam.inputs.sources.columns import FAR
+from proofglass.gam.inputs.sources.data import SourceData, SourceInput
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.links import gives_probabilities, responses
+from proofglass.gam.model.structure import UNSEEN, CurveTerm, Model, TableTerm, Term
+
+_SHUFFLED_ROWS = 2000
+_REFUSALS = (ValueError, TypeError, LookupError)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    values: np.ndarray | None
+    """Probabilities, of every class or of the second of two; or else the predictions, or the raw scores."""
+    labels: np.ndarray | None = None
+
+
+Predict = Callable[[object, Floats | None], Predictions]
+"""A source's public predictions, from data in its own form and an offset."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceModel:
+    """Another library's model, as something that can be asked."""
+
+    library: str
+    predict: Predict
+    sample: SourceData
+    rounding: float = 1e-9
+    takes_offset: bool = False
+
+    def ask(self, model: Model, columns: Floats, *, own: bool = False) -> Predictions:
+        """Return its predictions for our columns. With `own`, it gets the user's cells wherever it takes them."""
+        offset = next(
+            (columns[i] for i, f in enumerate(model.features) if f.offset and self.takes_offset), None
+        )
+        if own and self.sample.matrix is not None:
+            return self.predict(self.sample.matrix, offset)
+        values = dict(zip(model.names, columns, strict=True))
+        cells = [_cells(each, values.get(each.name), columns.shape[1], own) for each in self.sample.inputs]
+        return self.predict(self.sample.for_source(cells), offset)
+
+
+def _cells(source: SourceInput, values: Floats | None, count: int, own: bool) -> pd.Series:
+    if values is None:  # The source takes this column, but does not use it.
+        return (
+            pd.Series(np.full(count, np.nan))
+            if source.cells is None
+            else source.cells.iloc[np.zeros(count, int)]
+        )
+    cells = source.own_cells() if own else None
+    return source.spell(values) if cells is None else cells
+
+
+def without_refused(model: Model, source: SourceModel, row: Floats) -> Model:
+    """Return the model with no score for a missing or unseen value that the source raises an error for."""
+
+    def refused(value: float, features: Sequence[int]) -> set[int]:
+        columns = np.tile(row[:, None], len(features))
+        columns[features, np.arange(len(features))] = value
+        try:
+            if features:
+                source.ask(model, columns)
+        except _REFUSALS:
+            if len(features) == 1:
+                return set(features)
+            return refused(value, features[::2]) | refused(value, features[1::2])
+        return set()
+
+    terms = list(model.terms)
+    for value, slot in ((np.nan, 0), (UNSEEN, -1)):
+        scored = [
+            t.features[0] for t in terms if not np.isnan(t.evaluate({t.features[0]: np.array([value])})).any()
+        ]
+        lost = refused(value, [i for i in scored if slot == 0 or model.features[i].categories])
+        terms = [_without(term, slot) if term.features[0] in lost else term for term in terms]
+    return replace(model, terms=tuple(terms))
+
+
+def _without(term: Term, slot: int) -> Term:
+    if isinstance(term, TableTerm):
+        scores = term.scores.copy()
+        scores[slot] = np.nan
+        return replace(term, scores=scores)
+    return replace(term, missing=term.missing * np.nan) if isinstance(term, CurveTerm) else term
+
+
+def require_agreement(model: Model, source: SourceModel, data: Floats | None, seed: int) -> float:
+    """Compare with the source on the data, and on rows with every threshold, its neighbours and every category.
+
+    Return the largest difference between their predictions.
+    """
+    worst = 0.0
+    for columns, own in ((data, True), (_probes(model, source, data, seed), False)):
+        if columns is None:
+            continue
+        if not source.takes_offset:
+            columns = np.where([[bool(feature.offset)] for feature in model.features], 0, columns)
+        where = "the data" if own else "values at its own thresholds"
+        try:
+            theirs = source.ask(model, columns, own=own)
+        except _REFUSALS as error:
+            raise cannot_predict(source.library, where, error) from None
+        worst = max(worst, _compare(model, source, columns, theirs, where))
+    return worst
+
+
+def cannot_predict(library: str, where: str, error: Exception) -> InputError:
+    words = (
+        str(error)
+        .partition("Stack trace")[0]
+        .rpartition(".cc:")[2]
+        .rpartition(".h:")[2]
+        .lstrip("0123456789: ")
+    )
+    problem = f"{library} itself cannot predict on {where} ({' '.join(words.split())[:200]})"
+    return InputError("the model", "", problem, "Give the data that it was fitted on, with the same types")
+
+
+def _probes(model: Model, source: SourceModel, data: Floats | None, seed: int) -> Floats:
+    """Shuffling each column apart also exposes an interaction that correlated data would hide."""
+    generator, inputs = np.random.default_rng(seed), {each.name: each for each in source.sample.inputs}
+    edges = [_edges(model, i, inputs) for i in range(len(model.features))]
+    count = max(map(len, edges)) + (0 if data is None else _SHUFFLED_ROWS)
+    pools = edges if data is None else data
+    return np.stack(
+        [
+            generator.permutation(np.append(values, generator.choice(pool, count - len(values))))
+            for values, pool in zip(edges, pools, strict=True)
+        ]
+    )
+
+
+def _edges(model: Model, i: int, inputs: Mapping[str, SourceInput]) -> Floats:
+    """Return the values of a feature at which a misreading would show, as far as they have a score."""
+    feature, terms = model.features[i], model.terms_of[i]
+    if feature.offset:
+        return np.array([feature.domain.low, feature.domain.high])
+    if feature.categories is not None:
+        values = np.append(np.arange(len(feature.categories)), UNSEEN)
+    else:
+        cuts = [
+            t.cuts[t.features.index(i)] if isinstance(t, TableTerm) else getattr(t, "breaks", ())
+            for t in terms
+        ]
+        points = np.unique(np.concatenate([[feature.domain.low, feature.domain.high], *cuts]))
+        points = points[np.abs(points) < FAR]
+        reach = np.ptp(points) if len(points) else 0
+        points = np.concatenate(
+            [points, points[1:] / 2 + points[:-1] / 2, points[:1] - reach, points[-1:] + reach, [0]]
+        )
+        points = points.astype(np.float32 if inputs[feature.name].is_single else float)
+        values = np.concatenate([points, *(np.nextafter(points, end) for end in (-np.inf, np.inf))]).astype(
+            float
+        )
+    values = np.append(values, np.nan)
+    singles = (term.evaluate({i: values})[:, 0] for term in terms if len(term.features) == 1)
+    return values[~np.isnan(sum(singles, np.zeros(len(values))))]
+
+
+def _compare(model: Model, source: SourceModel, columns: Floats, theirs: Predictions, where: str) -> float:
+    scores, sizes = np.tile(model.intercept, (columns.shape[1], 1)), np.abs(model.intercept).max()
+    for term in model.terms:
+        own = term.evaluate(columns)
+        scores, sizes = scores + own, sizes + np.abs(own).max(axis=1, keepdims=True)
+    slack = source.rounding * (
+        sizes + np.median(sizes) + (model.link != "identity" or model.classes is not None)
+    )
+    ours, worst = responses(model, scores), 0.0
+    if gives_probabilities(model):
+        allowed = 2 * slack * (ours if model.link != "probability" else 1) + 4 * min(SINGLE, source.rounding)
+    else:
+        allowed = np.abs(
+            responses(model, scores + slack) - responses(model, scores - slack)
+        ) + source.rounding * np.abs(ours)
+    if theirs.values is not None:
+        given = np.asarray(theirs.values, float).reshape(len(scores), -1)
+        if given.shape[1] not in (model.outputs, ours.shape[1]):
+            raise _disagreement(
+                source, where, f"it gives {given.shape[1]} numbers for a row, and not {ours.shape[1]}"
+            )
+        shared = slice(-given.shape[1], None)
+        with np.errstate(invalid="ignore"):
+            # Far outside the data a prediction can overflow in the source's arithmetic alone.
+            differences = np.where(ours[:, shared] > FAR, 0, np.abs(given - ours[:, shared]))
+            wrong = ~(differences <= np.nan_to_num(allowed[:, shared]) + 1 / FAR)
+        if wrong.any():
+            row, k = np.argwhere(wrong)[0]
+            raise _disagreement(
+                source, where, f"it gives {given[row, k]:.9g} for our {ours[row, shared][k]:.9g}"
+            )
+        worst = float(differences.max())
+    if theirs.labels is not None:
+        _compare_labels(model, source, scores, slack[:, 0], (ours, allowed), np.asarray(theirs.labels), where)
+    return worst
+
+
+def _compare_labels(
+    model: Model,
+    source: SourceModel,
+    scores: Floats,
+    slack: Floats,
+    linked: tuple[Floats, Floats],
+    labels: np.ndarray,
+    where: str,
+) -> None:
+    """Its class must be ours, or tie with ours to within its rounding."""
+    labels = labels.argmax(axis=1) if labels.ndim > 1 else labels
+    chosen, rows = pd.Index(model.classes).get_indexer(labels.astype(str)), np.arange(len(scores))
+    rivals = scores if model.outputs > 1 else np.column_stack([np.full(len(scores), model.threshold), scores])
+    right = rivals.max(axis=1) - rivals[rows, chosen] <= 2 * slack
+    if gives_probabilities(model) and model.outputs > 1:
+        ours, allowed = linked
+        right |= ours.max(axis=1) - ours[rows, chosen] <= allowed.max(axis=1)
+    if (wrong := ~right | (chosen < 0)).any():
+        row = int(wrong.argmax())
+        mine = (model.classes or ())[int(rivals[row].argmax())]
+        raise _disagreement(source, where, f"it gives the class {shown(labels[row])} for our {shown(mine)}")
+
+
+def _disagreement(source: SourceModel, where: str, how: str) -> InputError:
+    problem = f"what was read from it differs from {source.library}'s own predictions on {where}: {how}"
+    return InputError(
+        "the model", "", problem, "It has a setting that is not read exactly. See docs/gam-import.md"
+    )

@@ -1,0 +1,146 @@
+"""Choosing the reader for a model of another library, and the public predictions that it is held to."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from proofglass.core.errors import InputError
+from proofglass.gam.inputs.sources import lightgbm, xgboost
+from proofglass.gam.inputs.sources.additive import Additive, unsupported
+from proofglass.gam.inputs.sources.agreement import Predict, Predictions
+from proofglass.gam.inputs.sources.columns import TracedColumn
+from proofglass.gam.inputs.sources.data import own_names
+from proofglass.gam.inputs.sources.subclasses import known_kind, library_of
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.options import ImportOptions
+
+if TYPE_CHECKING:
+    import pygam
+    from lightgbm import Booster
+    from sklearn.base import BaseEstimator
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenedSource:
+    """A model that waits for its data."""
+
+    library: str
+    names: Sequence[str] | None
+    count: int
+    read: Callable[[Sequence[TracedColumn]], Additive]
+    predictor: Callable[[Additive], Predict]
+    takes_offset: bool = False
+
+
+def open_model(
+    model: "BaseEstimator | pygam.GAM", options: ImportOptions, *, saved: bytes = b""
+) -> OpenedSource:
+    library, kind = library_of(model), known_kind(model, None)
+    if library is None:
+        raise unsupported(f"a {type(model).__name__}")
+    if library != "xgboost":
+        options.refuse_xgboosts()
+    if kind != "Booster":
+        return _open_pygam(model) if library == "pygam" else _open_estimator(model, library, options)
+    if library == "lightgbm":
+        return open_lightgbm(lightgbm.LightGBMReader(model.model_to_string()), model)
+    reader = xgboost.XGBoostReader(model, options, saved=saved)
+    return OpenedSource(
+        library=library,
+        names=model.feature_names,
+        count=model.num_features(),
+        read=reader.read,
+        predictor=lambda _: reader.predictor(),
+        takes_offset=True,
+    )
+
+
+def open_lightgbm(reader: lightgbm.LightGBMReader, booster: "Booster") -> OpenedSource:
+    def predictor(scores: Additive) -> Predict:
+        def predict(data: object, _: Floats | None) -> Predictions:
+            given = np.asarray(booster.predict(data))
+            two_sigmoids = scores.link == "identity" and scores.classes is not None
+            return Predictions(None, given) if two_sigmoids else Predictions(given)
+
+        return predict
+
+    return OpenedSource(
+        library="lightgbm", names=reader.names, count=reader.count, read=reader.read, predictor=predictor
+    )
+
+
+def _not_fitted(model: object) -> InputError:
+    return InputError("the model", "", f"this {type(model).__name__} is not fitted", "Call fit first")
+
+
+def _open_pygam(model: "pygam.GAM") -> OpenedSource:
+    from proofglass.gam.inputs.sources.splines import pygam_predictor, read_pygam
+
+    if not hasattr(model, "coef_"):
+        raise _not_fitted(model)
+    return OpenedSource(
+        library="pygam",
+        names=None,
+        count=model.statistics_["m_features"],
+        read=lambda columns: read_pygam(model, columns),
+        predictor=lambda _: pygam_predictor(model),
+        takes_offset=known_kind(model, ("PoissonGAM",)) is not None,
+    )
+
+
+def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions) -> OpenedSource:
+    from proofglass.gam.inputs.sources.estimators import read_estimator
+
+    if not hasattr(model, "predict"):
+        raise unsupported(f"a {type(model).__name__}, which makes no predictions,")
+    first = _first_fitted(model)
+    if first is None:
+        raise _not_fitted(model)
+    read: Callable[[Sequence[TracedColumn]], Additive] = partial(read_estimator, model)
+    if library == "xgboost":
+        read = xgboost.XGBoostReader(model, options).read
+        if options.missing is not None:
+            model = copy.copy(model)
+            model.missing = options.missing
+    return OpenedSource(
+        library="scikit-learn" if library == "sklearn" else library,
+        names=own_names(
+            getattr(first, "feature_names_in_", None),
+            r"Column_\d+" if library_of(first) == "lightgbm" else "",
+        ),
+        count=first.n_features_in_,
+        read=read,
+        predictor=lambda scores: estimator_predictor(
+            model, scores.link, scores.classes is not None, "base_margin"
+        ),
+        takes_offset=library == "xgboost",
+    )
+
+
+def _first_fitted(model: "BaseEstimator") -> "BaseEstimator | None":
+    """Return the part of a model that knows its inputs. A pipeline may start with a step that does nothing."""
+    if hasattr(model, "n_features_in_"):
+        return model
+    steps = (step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough"))
+    inner = next(steps, None) or getattr(model, "estimator", None)
+    return None if inner is None else _first_fitted(inner)
+
+
+def estimator_predictor(model: "BaseEstimator", link: str, has_classes: bool, offset_name: str) -> Predict:
+    """Return the predictions of a model with scikit-learn's methods."""
+
+    def predict(data: object, offset: Floats | None) -> Predictions:
+        extra = {} if offset is None else {offset_name: offset}
+        given = np.asarray(model.predict(data, **extra))
+        if not has_classes:
+            return Predictions(given)
+        if link != "identity":
+            return Predictions(model.predict_proba(data, **extra), given)
+        has_scores = library_of(model) == "sklearn" and hasattr(model, "decision_function")
+        return Predictions(model.decision_function(data) if has_scores else None, given)
+
+    return predict

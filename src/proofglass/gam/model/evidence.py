@@ -1,0 +1,105 @@
+"""What the solver finds and the checker confirms. Findings are drawn from these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+import pyarrow as pa
+
+from proofglass.gam.model.arrays import Floats, Ints
+
+TEXTS = pa.list_(pa.string())
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowReasons:
+    """The evidence of `explain`, with an entry for each case."""
+
+    outcomes: Ints
+    totals: Floats
+    reasons: pa.Table
+    """The columns of `ExplainedRow` that a search fills in, and `witnesses` for a model with pairs."""
+    shap: Sequence[pa.ChunkedArray]
+    """For each unit."""
+    base: Floats
+    """The background's mean score."""
+    smallest: int
+    proposed: Sequence[str] | None
+
+
+class Counting(NamedTuple):
+    """What `count` is asked."""
+
+    hold: Sequence[str]
+    probability: float | None
+    shap: bool
+    measure: str
+    precision: float
+    samples: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brackets:
+    """The evidence of `count`. Each bracket is a `low`, a `high` and the `step` that gave them."""
+
+    method: str
+    outcomes: Ints
+    totals: Floats
+    shares: pa.Table
+    """For each case, with what is `held`."""
+    shap: pa.Table | None
+    """For each case and unit."""
+
+
+class RowHead(TypedDict, total=False):
+    row: int
+    id: str
+    prediction: str | float
+    probability: float
+
+
+class StoredWitness(TypedDict):
+    side: int
+    input: list[float]
+
+
+class ExplainedRow(RowHead, total=False):
+    sufficient: list[str]
+    contrastive: list[str]
+    flip_to: list[str | None]
+    status: str
+    sufficient_at_least: int
+    contrastive_at_least: int
+    smallest: list[list[str]]
+    smallest_complete: bool
+    proposed: bool | None
+    counterexample: list[str]
+    counterexample_values: list[str | None]
+    production: float | None
+    witnesses: list[StoredWitness]
+
+
+class CodedRow(RowHead):
+    codes: list[str]
+    texts: list[str]
+    shortfalls: list[float]
+    sufficient: bool | None
+
+
+class OfferedChange(RowHead):
+    option: int
+    status: str
+    features: list[str]
+    before: list[str | None]
+    after: list[str | None]
+    cost: float | None
+    cost_at_least: float
+
+
+class ExaminedFeature(TypedDict, total=False):
+    feature: str
+    question: str
+    holds: bool | None
+    proof: str | None
+    first: list[str | None]
+    second: list[str | None]

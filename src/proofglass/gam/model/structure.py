@@ -1,0 +1,299 @@
+"""An additive model: an intercept plus terms, each of which reads one feature or a few.
+
+Data is held as `columns[feature][row]`, all floats: a number, or the index of a category. NaN is a missing
+value, and `UNSEEN` is a category that the model does not know.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from proofglass.core.names import fold
+from proofglass.gam.model.arrays import Amounts, Columns, Floats, Ints, Mask
+
+Convert = Callable[[Floats], Amounts]
+Matching = Literal["loose", "exact", "strict", "number"]
+
+UNSEEN = float(np.finfo(np.float64).min)
+MOST_FEATURES = 2048
+MOST_NETWORK_INPUTS = 6
+LARGEST_WEIGHT = 1e100
+FLAGS = {"false": 0.0, "true": 1.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain:
+    """The values that a feature may take when it is not held: a list, whole numbers, or an interval.
+
+    Only a scorecard's can have an infinite end, gaps or codes.
+    """
+
+    low: float = 0.0
+    high: float = 0.0
+    integer: bool = False
+    values: tuple[float, ...] | None = None
+    missing: bool = False
+    gaps: tuple[tuple[float, float], ...] = ()
+    """Stretches that the range leaves out: from the first value up to, and not including, the second."""
+    codes: tuple[float, ...] = ()
+    """Special codes. Like a missing value, they are no amounts and have no place in the order."""
+
+    @property
+    def is_open(self) -> bool:
+        return math.isinf(self.low) or math.isinf(self.high)
+
+    @property
+    def extras(self) -> list[float]:
+        """The values beside the list or the range."""
+        return [*self.codes, *[np.nan] * self.missing]
+
+    def contains(self, values: Floats) -> Mask:
+        if self.values is not None:
+            inside = np.isin(values, self.values)
+        else:
+            inside = (values >= self.low) & (values <= self.high)
+            if self.integer:
+                inside &= values == np.floor(values)
+            for start, stop in self.gaps:
+                inside &= (values < start) | (values >= stop)
+        return inside | np.isin(values, self.codes) | (np.isnan(values) & self.missing)
+
+
+def unnamed_code(position: int) -> float:
+    """Return the number that stands for a line of special codes which a scorecard does not list."""
+    return -(position + 2) * LARGEST_WEIGHT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    name: str
+    domain: Domain
+    categories: tuple[str, ...] | None = None
+    matching: Matching = "loose"
+    """How a cell finds its category: whatever its case and spaces, letter for letter, or by its value.
+
+    "strict" is "exact" for a source that takes an unseen category for some other, as XGBoost 3.2 does.
+    """
+    unit: str = ""
+    """The per cent sign or the currency that the training column had."""
+    marker: float | None = None
+    """A number, such as -999, that stands for a missing value."""
+    offset: Literal["plain", "log"] | None = None
+    """For an offset, whether the feature is its column or, as in `log(exposure)`, the logarithm of it."""
+    unnamed: tuple[str, ...] = ()
+    """A scorecard's lines, such as "Special", that do not say which codes they are for."""
+    rounding: float = 0.0
+    """How far a scorecard's cuts may be from those of the library that printed it."""
+
+    @property
+    def column(self) -> str:
+        """The name of the column that it is read from."""
+        return self.name.removeprefix("log(").removesuffix(")") if self.offset == "log" else self.name
+
+    @property
+    def category_numbers(self) -> Floats:
+        """The value of each category, where they are matched by value."""
+        return np.array([float(FLAGS.get(fold(label), label)) for label in self.categories or ()])
+
+    @property
+    def unnamed_codes(self) -> dict[float, str]:
+        return {unnamed_code(position): label for position, label in enumerate(self.unnamed)}
+
+    def show(self, value: float) -> str | None:
+        """Return a value as text that reads back exactly. A missing value is None."""
+        if np.isnan(value):
+            return None
+        if value == UNSEEN:
+            return "(unseen)"
+        if self.categories is not None:
+            return self.categories[int(value)]
+        if value < -LARGEST_WEIGHT and value in (labels := self.unnamed_codes):
+            return labels[value]
+        return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def bin_of(cuts: Floats, values: Floats) -> Ints:
+    """Return 0 for missing, then one bin between each two cuts, then one for unseen. A cut goes up."""
+    bins = np.searchsorted(cuts, values, side="right") + 1
+    bins[np.isnan(values)] = 0
+    bins[values == UNSEEN] = len(cuts) + 2
+    return bins
+
+
+def category_cuts(count: int) -> Floats:
+    """Return the cuts that give each of so many categories its own bin."""
+    return np.arange(1.0, count)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TableTerm:
+    """A score for each bin of one feature, or each pair of bins of two. NaN where the model has none."""
+
+    features: tuple[int, ...]
+    cuts: tuple[Floats, ...]
+    scores: Floats
+    """One axis per feature, then one for the model's outputs."""
+    weights: Floats | None = None
+    """How much of the background data falls in each cell."""
+
+    def bins(self, columns: Columns) -> tuple[Ints, ...]:
+        return tuple(bin_of(cuts, columns[i]) for i, cuts in zip(self.features, self.cuts, strict=True))
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Amounts:
+        return convert(self.scores[self.bins(columns)])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CurveTerm:
+    """A piecewise polynomial of one feature, of degree three at most. A break belongs to the piece above."""
+
+    features: tuple[int]
+    breaks: Floats
+    origins: Floats
+    coefficients: Floats
+    """`[piece, power, output]`, in powers of the value less the piece's origin."""
+    missing: Floats
+    mean: Floats | None = None
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Amounts:
+        values, piece, absent = self._locate(columns)
+        distance = convert(values) - convert(self.origins[piece])
+        total = horner(convert(self.coefficients[piece]), distance)
+        if absent.any():
+            total[absent] = convert(self.missing)
+        return total
+
+    def magnitude(self, columns: Columns) -> Floats:
+        """Return the sum of the sizes of everything that `evaluate` adds, which bounds its rounding."""
+        values, piece, _ = self._locate(columns)
+        sizes = horner(np.abs(self.coefficients[piece]), np.abs(values - self.origins[piece]))
+        return np.fmax(sizes, np.abs(self.missing))
+
+    def _locate(self, columns: Columns) -> tuple[Floats, Ints, Mask]:
+        values = columns[self.features[0]]
+        absent = np.isnan(values) | (values == UNSEEN)
+        piece = np.searchsorted(self.breaks, values, side="right")
+        return np.where(absent, self.origins[piece], values), piece, absent
+
+
+def horner(coefficients: Amounts, distance: Amounts) -> Amounts:
+    total = coefficients[..., -1, :]
+    for power in range(coefficients.shape[-2] - 2, -1, -1):
+        total = total * distance[..., None] + coefficients[..., power, :]
+    return total
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NetworkTerm:
+    """A ReLU network of several features, which reasons hold or free together."""
+
+    features: tuple[int, ...]
+    layers: tuple[tuple[Floats, Floats], ...]
+    """`weight[input, output]` and bias of each layer, with a ReLU between each two."""
+    mean: Floats | None = None
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Amounts:
+        values = np.stack([columns[i] for i in self.features], axis=-1)
+        hidden = convert(np.where(values == UNSEEN, np.nan, values))
+        for depth, (weight, bias) in enumerate(self.layers):
+            hidden = (np.maximum(hidden, 0) if depth else hidden) @ convert(weight) + convert(bias)
+        return hidden
+
+    def magnitude(self, columns: Columns) -> Floats:
+        """Return the sum of the sizes of everything that `evaluate` adds, which bounds its rounding."""
+        return self.evaluate(columns, np.abs)
+
+
+Term = TableTerm | CurveTerm | NetworkTerm
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """An additive model. Get one from `load_model` or `import_model`."""
+
+    kind: str
+    """Where it came from, such as "ebm" or "scorecard"."""
+    features: tuple[Feature, ...]
+    terms: tuple[Term, ...]
+    intercept: Floats
+    """One number, or one per class where there are three or more."""
+    link: str
+    """How scores become probabilities or a prediction: a key of `links.LINKS`."""
+    classes: tuple[str, ...] | None = None
+    target: str = ""
+    decimal: bool = False
+    """Whether scores mean the decimals as typed, so that 0.1 + 0.2 is 0.3, and not the nearest floats."""
+    threshold: float = 0.0
+    """The score above which the model gives the second of two classes."""
+    trials: float = 1.0
+    """What a share is multiplied by, in a model of successes out of so many trials."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercept)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that a table needs."""
+        return tuple(dict.fromkeys(feature.column for feature in self.features))
+
+    @cached_property
+    def pairs(self) -> tuple[TableTerm, ...]:
+        return tuple(term for term in self.terms if isinstance(term, TableTerm) and len(term.features) == 2)
+
+    @cached_property
+    def terms_of(self) -> tuple[tuple[Term, ...], ...]:
+        """The terms that read each feature."""
+        found: list[list[Term]] = [[] for _ in self.features]
+        for term in self.terms:
+            for feature in term.features:
+                found[feature].append(term)
+        return tuple(map(tuple, found))
+
+    @cached_property
+    def groups(self) -> dict[str, tuple[int, ...]]:
+        """What a reason can name: each feature, or the inputs of one network together."""
+        joint = {
+            i: term.features for term in self.terms if isinstance(term, NetworkTerm) for i in term.features
+        }
+        members = (joint.get(i, (i,)) for i in range(len(self.features)))
+        return {" & ".join(self.names[i] for i in group): group for group in members}
+
+    def span(self, i: int) -> tuple[float, float]:
+        """Return the ends of a feature's domain, with the outermost cut in place of an open end."""
+        domain = self.features[i].domain
+        marks = [domain.low, domain.high] if domain.values is None else list(domain.values)
+        if domain.is_open:
+            cuts = np.concatenate([t.cuts[0] for t in self.terms_of[i] if isinstance(t, TableTerm)])
+            of_codes = np.isin(cuts, np.append(domain.codes, np.nextafter(domain.codes, np.inf)))
+            marks += cuts[~of_codes & (cuts > domain.low) & (cuts < domain.high)].tolist()
+        finite = [mark for mark in marks if math.isfinite(mark)] or [0.0]
+        return min(finite), max(finite)
+
+    def exact(self, values: ArrayLike) -> Amounts:
+        """Return floats as the fractions that they stand for."""
+        return np.asarray((_typed if self.decimal else _binary)(np.asarray(values, float)), dtype=object)
+
+    def total(self, columns: Floats) -> Floats:
+        """Return `[row, output]` scores in floating point, added in the order that interpret uses."""
+        total = np.tile(self.intercept, (columns.shape[1], 1))
+        for term in self.terms:
+            total += term.evaluate(columns)
+        return total
+
+    def __repr__(self) -> str:
+        return f"<Model {self.kind}: {len(self.features)} features, {len(self.pairs)} pairs>"
+
+
+_binary = np.frompyfunc(Fraction, 1, 1)
+_typed = np.frompyfunc(lambda value: Fraction(repr(float(value))), 1, 1)

@@ -1,0 +1,132 @@
+"""Report sections on reason codes, recourse and shares, and what all sections on rows have in common."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proofglass.core import blocks
+from proofglass.gam.model.evidence import OfferedChange, RowHead
+
+MOST_CASES = 200
+
+
+def listed(items: Iterable[str]) -> str:
+    *rest, last = list(items) or [""]
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def label(row: RowHead) -> str:
+    prediction = row["prediction"]
+    name = f"Case {row['id']}" if "id" in row else f"Row {row['row']}"
+    return f"{name}: {prediction}" if isinstance(prediction, str) else f"{name}: {prediction:,.6g}"
+
+
+def frequencies(lists: pa.ChunkedArray, rows: int, title: str) -> blocks.Bars:
+    counts = Counter(
+        {item["values"]: item["counts"] for item in pc.value_counts(pc.list_flatten(lists)).to_pylist()}
+    )
+    common = counts.most_common(20)
+    values = [round(100 * count / max(rows, 1), 1) for _, count in common]
+    return blocks.Bars(
+        title=title,
+        labels=[name for name, _ in common],
+        values=values,
+        value_label="% of rows",
+        value_range=(0, 100),
+    )
+
+
+def reasons_section(table: pa.Table) -> blocks.Section:
+    verdicts = {
+        True: "These reasons alone guarantee the outcome, whatever the other features are.",
+        False: "These are the main reasons. Alone they do not guarantee the outcome.",
+        None: "These are the main reasons. Whether they alone guarantee the outcome is not known.",
+    }
+    cases = [
+        blocks.Case(
+            label=label(row),
+            sentences=[verdicts[row["sufficient"]]],
+            table=blocks.Table(
+                columns=("code", "reason", "cost to the score"),
+                rows=list(zip(row["codes"], row["texts"], row["shortfalls"], strict=True)),
+            ),
+        )
+        for row in table.slice(0, MOST_CASES).to_pylist()
+    ]
+    caption = f"The first {len(cases)} cases." if len(cases) < len(table) else ""
+    figures = [
+        blocks.Cases(cases=cases, caption=caption),
+        frequencies(table["texts"], len(table), "How often each reason is given"),
+    ]
+    return blocks.Section(title="Reasons", blocks=[*(figures if cases else ()), blocks.Rows(table="reasons")])
+
+
+def options_section(table: pa.Table) -> blocks.Section:
+    cases = []
+    for _, group in itertools.islice(
+        itertools.groupby(table.slice(0, 20 * MOST_CASES).to_pylist(), lambda row: row["row"]), MOST_CASES
+    ):
+        options = list(group)
+        cases.append(
+            blocks.Case(label=label(options[0]), sentences=[_sentence(option) for option in options])
+        )
+    first = table.filter(table["option"].to_numpy() == 1)
+    caption = f"The first {len(cases)} rows." if len(cases) < len(first) else ""
+    figures = [
+        blocks.Cases(cases=cases, caption=caption),
+        frequencies(first["features"], len(first), "In the cheapest change"),
+    ]
+    return blocks.Section(title="Options", blocks=[*(figures if cases else ()), blocks.Rows(table="options")])
+
+
+def _sentence(option: OfferedChange) -> str:
+    if option["status"] == "none":
+        return "No change that the rules allow is enough. This is proved."
+    if option["cost"] is None:
+        return f"Time ran out. Any further option costs at least {option['cost_at_least']:.4g}."
+    moves = zip(option["features"], option["before"], option["after"], strict=True)
+    text = listed(f"{name} from {before or 'missing'} to {after}" for name, before, after in moves)
+    proof = (
+        "proved cheapest"
+        if option["status"] == "proved"
+        else f"none costs under {option['cost_at_least']:.4g}"
+    )
+    return f"Option {option['option']}: change {text}. Cost {option['cost']:.4g} ({proof})."
+
+
+def share_sections(tables: dict[str, pa.Table], probability: float | None) -> list[blocks.Section]:
+    rows = tables["rows"]
+    counts, edges = np.histogram(rows["low"].to_numpy(), bins=20, range=(0, 1))
+    share = "share of completions that keep the outcome (lower bound)"
+    figures: list[blocks.Block] = [
+        blocks.Histogram(edges=edges, counts=counts, x_label=share, y_label="rows")
+    ]
+    if probability is not None:
+        figures.append(frequencies(rows["held"], len(rows), "In the reason"))
+    sections = [blocks.Section(title="Shares", blocks=[*figures, blocks.Rows(table="rows")])]
+    if "shap" in tables:
+        charts = []
+        shap = tables["shap"].to_pandas()
+        for row, part in list(shap.groupby("row"))[:12]:
+            part = part.loc[part.low.abs().nlargest(15).index]
+            middle, zero = (part.low + part.high) / 2, [blocks.Rule(value=0)]
+            charts.append(
+                blocks.Forest(
+                    title=f"Row {row}",
+                    labels=part.feature,
+                    values=middle,
+                    low=part.low,
+                    high=part.high,
+                    rules=zero,
+                )
+            )
+        caption = "What each feature adds to the chance of the row's own outcome, for the first rows."
+        gallery = blocks.Gallery(charts=charts, caption=caption)
+        sections.append(
+            blocks.Section(title="SHAP of the decision", blocks=[gallery, blocks.Rows(table="shap")])
+        )
+    return sections

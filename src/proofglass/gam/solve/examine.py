@@ -1,0 +1,53 @@
+"""`gam examine`: questions about the model as a whole."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from proofglass.gam.model.decision import Decision, Side
+from proofglass.gam.model.evidence import ExaminedFeature
+from proofglass.gam.model.structure import Model
+from proofglass.gam.solve.monotone import first_fall
+from proofglass.gam.solve.redundancy import WitnessOrProof, decides, moves_the_score
+from proofglass.gam.solve.scores import ScaledScores
+from proofglass.gam.solve.units import build_units
+
+
+class Examiner:
+    def __init__(
+        self, model: Model, decision: Decision | None, rising: Sequence[Side], seconds: float, seed: int
+    ) -> None:
+        self.units, self._decides = build_units(model), decision is not None
+        self._rising, self._seconds, self._seed = rising, seconds, seed
+        decision = decision or Decision(kind="tolerance", labels=(), text="")
+        self._scores = ScaledScores(model, decision, self.units, np.empty((len(model.features), 0)))
+
+    def answer(self, question: str, name: str) -> ExaminedFeature:
+        model = self._scores.model
+        found = self._search(question, list(model.groups).index(name))
+        if found.witness is None:
+            return {
+                "feature": name,
+                "question": question,
+                "holds": True if found.proof else None,
+                "proof": found.proof,
+            }
+        first, second = (
+            [feature.show(value) for feature, value in zip(model.features, point, strict=True)]
+            for point in found.witness.T
+        )
+        return {"feature": name, "question": question, "holds": False, "first": first, "second": second}
+
+    def _search(self, question: str, u: int) -> WitnessOrProof:
+        scores = self._scores
+        if question == "redundant":
+            return (
+                decides(scores, u, self._seconds, self._seed) if self._decides else moves_the_score(scores, u)
+            )
+        if self.units[u].extremes:
+            return WitnessOrProof()
+        for side in self._rising:
+            fall = first_fall(scores, u, side if question == "increasing" else side.opposite())
+            if fall is not None:
+                return WitnessOrProof(fall)
+        return WitnessOrProof(proof="neighbouring values")

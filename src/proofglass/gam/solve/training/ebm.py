@@ -1,0 +1,57 @@
+"""Fitting an Explainable Boosting Machine with interpret."""
+
+import os
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from proofglass.core.executor import workers
+from proofglass.gam.inputs.sources.ebm import from_estimator
+from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Feature, Model
+
+
+def fit_ebm(
+    features: tuple[Feature, ...],
+    columns: Floats,
+    target: Floats,
+    classes: tuple[str, ...] | None,
+    *,
+    interactions: int | None,
+    bags: int,
+    seed: int,
+) -> Model:
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+    from joblib import parallel_config
+
+    frame = pd.DataFrame(
+        {
+            feature.name: values
+            if feature.categories is None
+            else pd.Categorical.from_codes(
+                np.nan_to_num(values, nan=-1).astype(int), feature.categories
+            ).remove_unused_categories()
+            for feature, values in zip(features, columns, strict=True)
+        }
+    )
+    # Starting worker processes takes longer than a small table does.
+    in_processes = workers() > 1 and columns.size > 20_000
+    estimator = (ExplainableBoostingRegressor if classes is None else ExplainableBoostingClassifier)(
+        feature_types=["continuous" if feature.categories is None else "nominal" for feature in features],
+        outer_bags=bags,
+        n_jobs=min(bags, workers() if in_processes else os.cpu_count() or 1),
+        random_state=seed % 2**31,
+        **({} if interactions is None else {"interactions": interactions}),
+    )
+    with warnings.catch_warnings(), parallel_config("loky" if in_processes else "threading"):
+        warnings.simplefilter("ignore")  # They concern interpret's own plots.
+        estimator.fit(frame, target if classes is None else target.astype(int))
+    model = from_estimator(estimator)
+    # The export does not say which features are whole numbers.
+    own = tuple(
+        ours if ours.categories is None else replace(theirs, matching=ours.matching)
+        for ours, theirs in zip(features, model.features, strict=True)
+    )
+    return replace(model, features=own, classes=classes)

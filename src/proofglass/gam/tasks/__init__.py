@@ -1,1 +1,0 @@
-"""One module per command: read and check the input, solve, and store a run."""
