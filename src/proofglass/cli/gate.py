@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from proofglass import registry
 from proofglass.cli.common import arguments, computing
 from proofglass.core.errors import InputError, suggest
 
@@ -39,9 +40,10 @@ def _parse(words: list[str]) -> Any:
     from proofglass.cli import app as root
 
     command: Any = typer.main.get_command(root)
-    words = list(words)
+    words, path = list(words), []
     while hasattr(command, "commands"):
-        command = command.commands[words.pop(0)]
+        path.append(words.pop(0))
+        command = command.commands[path[-1]]
     known = {flag: option for option in command.params for flag in (*option.opts, *option.secondary_opts)}
     for word in words[: words.index("--")]:
         flag = word.partition("=")[0]
@@ -52,7 +54,12 @@ def _parse(words: list[str]) -> Any:
                 "", "", f'there is no option "{flag[2:]}"', suggest(flag[2:], (name[2:] for name in known))
             )
     try:
-        return command.make_context("proofglass", words)
+        context = command.make_context("proofglass", words)
+        declared = registry.commands().get(" ".join(path))
+        for parameter in declared.parameters if declared else ():
+            if parameter.kind in (int, float) and isinstance(text := context.params[parameter.keyword], str):
+                parameter.check(parameter.read([text]))
+        return context
     except Exception as error:  # Typer does not export the base class of its usage errors.
         message = error.format_message() if hasattr(error, "format_message") else str(error)
         raise InputError("", "", message, "See the command's --help") from None
