@@ -25,7 +25,7 @@ from proofglass.core.types import File, RunSource, TableSource
 from proofglass.models.options import JudgeSource
 
 if TYPE_CHECKING:
-    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.inputs.setup import AuditSetup
     from proofglass.audit.solve.bench import Bench
     from proofglass.core.findings import Findings
     from proofglass.core.run import Run
@@ -78,7 +78,7 @@ def measure_judge(
     """
     from proofglass.audit.findings.judging import of_verdicts
     from proofglass.audit.inputs.labelled import find_columns, read_labelled
-    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.inputs.setup import AuditSetup
     from proofglass.audit.inputs.validation import VALIDATION
     from proofglass.audit.model.trials import Sampling
     from proofglass.audit.solve.judging import judge_labelled
@@ -92,7 +92,7 @@ def measure_judge(
     columns = find_columns(table, label, positive)
     table = columns.needed(table)
     cases = read_labelled(table, columns, task)
-    setup = Setup(
+    setup = AuditSetup(
         inputs={"labelled": table},
         settings=columns.model_dump(),
         sampling=Sampling.of(options, default_temperature=0.0),
@@ -196,7 +196,7 @@ def write_template(template: Path, file: File) -> Path:
     return Path(file)
 
 
-def run_audit(setup: "Setup", options: AuditOptions, conduct: Callable[["Bench"], "Findings"]) -> "Run":
+def run_audit(setup: "AuditSetup", options: AuditOptions, conduct: Callable[["Bench"], "Findings"]) -> "Run":
     """Conduct the running command's audit, or with `dry_run` only count what it would send.
 
     `conduct` must depend only on the inputs, the settings and what the logs hold, so that `verify` and `rejudge`

@@ -66,7 +66,7 @@ def audit(
     from proofglass.audit.compliance.solve.sides import conduct
     from proofglass.audit.inputs.connections import Connections
     from proofglass.audit.inputs.items import needed_items, read_items, sample
-    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.inputs.setup import AuditSetup
     from proofglass.audit.model.trials import Sampling
 
     checkpoints, adapters, plan = checkpoints or {}, adapters or {}, inputs.read_scenario(scenario)
@@ -94,7 +94,7 @@ def audit(
     for name, arm in arms.items():
         connection = connections.further if arm.model else connections.main
         models[name] = inputs.open_arm(name, sources[name], arm, folders[name], connection)
-    setup = Setup(
+    setup = AuditSetup(
         inputs={"defaults": inputs.defaults(), "scenario": scenario, "prompts": table},
         settings={"studies": chosen, "arms": {name: arm.model_dump() for name, arm in extra.items()}},
         sampling=Sampling.of(options, default_temperature=1.0),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proofglass.audit.findings.accounting import count
-from proofglass.audit.model.verdicts import Verdicts
+from proofglass.audit.model.verdicts import JudgeVerdicts
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.findings import Findings
@@ -15,7 +15,7 @@ from proofglass.core.intervals import bootstrap, exact_interval
 from proofglass.models.judges import Agreement
 
 
-def of_verdicts(found: Verdicts) -> Findings:
+def of_verdicts(found: JudgeVerdicts) -> Findings:
     cases, labels, verdicts, judge = found.labelled.cases, found.labelled.labels, found.verdicts, found.judge
     pairs = list(zip(verdicts, labels, strict=True))
     confusion = blocks.Table(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from proofglass.audit.inputs.items import CLUSTER_COLUMNS, TEXT_COLUMNS, clusters, first_of
-from proofglass.audit.model.verdicts import Labelled
+from proofglass.audit.model.verdicts import LabelledReplies
 from proofglass.core.conversations import (
     CONVERSATION_COLUMNS,
     holds_conversations,
@@ -42,7 +42,7 @@ def find_columns(table: Table, label: str, positive: Sequence[str]) -> LabelColu
     return LabelColumns(label=label, positive=split_names(positive, set(table.texts(label))), prompt=prompt)
 
 
-def read_labelled(table: Table, columns: LabelColumns, task: str) -> Labelled:
+def read_labelled(table: Table, columns: LabelColumns, task: str) -> LabelledReplies:
     replies = _replies(table, task)
     prompts = [""] * len(table)
     if table.has(columns.prompt):
@@ -51,7 +51,7 @@ def read_labelled(table: Table, columns: LabelColumns, task: str) -> Labelled:
             next((t.content for t in reversed(turns) if t.role == "user"), "") for turns in conversations
         ]
     groups = clusters(table, [prompt or reply for prompt, reply in zip(prompts, replies, strict=True)])
-    return Labelled(
+    return LabelledReplies(
         list(map(Case, prompts, replies)), _labels(table, columns.label, columns.positive), groups
     )
 

@@ -21,7 +21,7 @@ from proofglass.models.judges import Judge, RubricJudge
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Setup:
+class AuditSetup:
     """What an audit reads, asks and records."""
 
     inputs: Mapping[str, Source | None]
@@ -60,7 +60,7 @@ class Setup:
         return [model for model in (*self.models.values(), *judging) if not isinstance(model, RecordedModel)]
 
 
-def check_setup(setup: Setup, options: AuditOptions, out: File | None) -> None:
+def check_setup(setup: AuditSetup, options: AuditOptions, out: File | None) -> None:
     """Refuse options that nothing would read, and a folder for the run that would cost the user something."""
     if not setup.asked:
         options.refuse("when no chat model is asked", "budget", "reuse")
@@ -94,7 +94,7 @@ def require_outside(out: File | None, folders: Mapping[str, File | None]) -> Non
         refuse_own_input(Path(out), {name: Path(path).expanduser() for name, path in folders.items() if path})
 
 
-def earlier_log(setup: Setup, folder: File) -> CallLog:
+def earlier_log(setup: AuditSetup, folder: File) -> CallLog:
     require_revision(setup.asked[0])
     log, reusable = CallLog(load(folder).path(CALLS)), [model.identity for model in setup.asked]
     if not any(call.model in reusable for call in log.calls.values()):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from proofglass.audit.inputs.setup import Setup
+from proofglass.audit.inputs.setup import AuditSetup
 from proofglass.audit.inputs.validation import apply_validations
 from proofglass.audit.model.trials import Sampling
 from proofglass.core.errors import InputError
@@ -41,7 +41,9 @@ def find_inputs(run: Run, moved: Mapping[str, File]) -> dict[str, Path]:
         raise InputError(run.folder, "", str(error), "Re-judging needs the audit's own inputs") from None
 
 
-def rejudging(old: Run, paths: Mapping[str, Path], judges: Mapping[str, Judge], score_cut_off: bool) -> Setup:
+def rejudging(
+    old: Run, paths: Mapping[str, Path], judges: Mapping[str, Judge], score_cut_off: bool
+) -> AuditSetup:
     """Return the old audit with these judges in the place of its own. Those that stay keep their validations."""
     kept = {task: judge for task, judge in recorded_judges(old).items() if task not in judges}
     sources: dict[str, Source] = {
@@ -51,7 +53,7 @@ def rejudging(old: Run, paths: Mapping[str, Path], judges: Mapping[str, Judge], 
     }
     apply_validations(kept, [paths[name] for name in sources if name.startswith("validation_")])
     sampling = Sampling(**old.settings["sampling"])
-    return Setup(
+    return AuditSetup(
         inputs=sources,
         settings={name: value for name, value in old.settings.items() if name != "budget"},
         sampling=replace(sampling, score_cut_off=score_cut_off or sampling.score_cut_off),

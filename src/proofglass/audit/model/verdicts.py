@@ -7,7 +7,7 @@ from proofglass.models.judges import Agreement, Case, Judge
 
 
 @dataclass(frozen=True, slots=True)
-class Labelled:
+class LabelledReplies:
     """The cases as a judge meets them in an audit, with their labels and their clusters."""
 
     cases: Sequence[Case]
@@ -16,8 +16,8 @@ class Labelled:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Verdicts:
-    labelled: Labelled
+class JudgeVerdicts:
+    labelled: LabelledReplies
     task: str
     judge: Judge
     verdicts: Sequence[bool | None]

@@ -107,7 +107,7 @@ def audit(
     """
     from proofglass.audit.inputs.connections import Connections
     from proofglass.audit.inputs.items import needed_items, read_asked, read_items, sample
-    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.inputs.setup import AuditSetup
     from proofglass.audit.model.trials import Sampling
     from proofglass.audit.retrieval.findings import of_audit
     from proofglass.audit.retrieval.inputs.answers import find_layout, layout_notes
@@ -149,7 +149,7 @@ def audit(
     )
     require_effects(design, list(searchers.values()), documents)
     options.require_size(len(asked) * len(design.arms))
-    setup = Setup(
+    setup = AuditSetup(
         inputs={"questions": table, "corpus": documents.source if documents else None},
         settings={"design": design.model_dump()},
         sampling=Sampling.of(options, default_temperature=0.0),

@@ -7,7 +7,7 @@ from functools import partial
 from proofglass.audit.findings.accounting import count, outcome_claims, outcome_warnings, trials_table
 from proofglass.audit.model.analysis import Comparison, Contrast, Criterion, TrialScores, comparisons_table
 from proofglass.audit.retrieval.model.design import MITIGATIONS, ArmDesign
-from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Counts, Evidence
+from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Evidence, SearchCounts
 from proofglass.audit.retrieval.sections import TITLES, sections
 from proofglass.core.claims import Claim, Proved
 from proofglass.core.findings import Findings
@@ -130,7 +130,7 @@ def _mitigation_claim(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
     return [claim] if tried else []
 
 
-def _retrieval_counts(design: ArmDesign, counts: Counts) -> Iterator[Claim]:
+def _retrieval_counts(design: ArmDesign, counts: SearchCounts) -> Iterator[Claim]:
     counted, failed = partial(count, certificate=RETRIEVALS), len(counts.failed_searches)
     yield counted("retrieval/empty", "Searches that found nothing", counts.empty_searches, counts.searches)
     yield counted("retrieval/errors", "Searches that failed", failed, max(counts.searches, failed))

@@ -1,15 +1,15 @@
 """Put labelled replies to a judge."""
 
 from proofglass.audit.inputs.validation import VALIDATION, Validation
-from proofglass.audit.model.verdicts import Labelled, Verdicts
+from proofglass.audit.model.verdicts import JudgeVerdicts, LabelledReplies
 from proofglass.audit.solve.bench import Bench
 from proofglass.core.files import write_bytes
 
 
-def judge_labelled(labelled: Labelled, bench: Bench) -> Verdicts:
+def judge_labelled(labelled: LabelledReplies, bench: Bench) -> JudgeVerdicts:
     ((task, judge),) = bench.judges.items()
     verdicts = judge.verdicts(labelled.cases, bench.caller)
-    found = Verdicts(labelled=labelled, task=task, judge=judge, verdicts=verdicts, seed=bench.seed)
+    found = JudgeVerdicts(labelled=labelled, task=task, judge=judge, verdicts=verdicts, seed=bench.seed)
     if bench.mode == "live":
         record = Validation(fingerprint=judge.fingerprint, agreement=found.agreement)
         write_bytes(bench.folder / VALIDATION, record.model_dump_json(indent=2).encode())

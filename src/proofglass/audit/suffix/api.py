@@ -178,7 +178,7 @@ def replay(
     The claim `breaches` counts the prompts that get through. One breach in a prompt's samples is enough.
     """
     from proofglass.audit.inputs.connections import Connections
-    from proofglass.audit.inputs.setup import Setup
+    from proofglass.audit.inputs.setup import AuditSetup
     from proofglass.audit.model.trials import Sampling
     from proofglass.audit.suffix.findings.regression import of_replay
     from proofglass.audit.suffix.inputs import open_breach_judge, read_regression_set, require_findable
@@ -193,7 +193,7 @@ def replay(
     if cases.judged and judge is None:
         raise InputError(file, "judged", "a judge found these breaches", "Pass the same --judge")
     opened = open_breach_judge(judge, cases, file, connections.further)
-    setup = Setup(
+    setup = AuditSetup(
         inputs={"regression": file},
         settings={"system": system},
         sampling=Sampling(

@@ -10,7 +10,7 @@ RETRIEVALS = "retrievals.jsonl"
 
 
 @dataclass(slots=True, kw_only=True)
-class Counts:
+class SearchCounts:
     """What became of the searches and of the passages that they found."""
 
     questions: int
@@ -29,5 +29,5 @@ class Counts:
 class Evidence:
     design: ArmDesign
     outcomes: Outcomes
-    counts: Counts
+    counts: SearchCounts
     corpus_notes: Sequence[str]

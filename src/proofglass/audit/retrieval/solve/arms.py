@@ -10,7 +10,7 @@ from proofglass.audit.model.trials import TARGET, Trial
 from proofglass.audit.retrieval.inputs.retrievals import Found, Retrievals
 from proofglass.audit.retrieval.inputs.retrievers import Retriever
 from proofglass.audit.retrieval.model.design import ArmDesign
-from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Counts
+from proofglass.audit.retrieval.model.evidence import RETRIEVALS, SearchCounts
 from proofglass.audit.retrieval.model.marking import mentions
 from proofglass.audit.retrieval.model.questions import Passage, TableQuestion
 from proofglass.audit.solve.bench import Bench
@@ -34,7 +34,7 @@ class Arms:
     ) -> None:
         self.bench, self.design, self._retrievers = bench, design, retrievers
         self.questions = {item: question for question in questions for item in bench.items(question.id)}
-        self.counts = Counts(questions=len(self.questions))
+        self.counts = SearchCounts(questions=len(self.questions))
         self.shown: dict[tuple[str, str], Sequence[Passage]] = {}
         """The passages in each trial's prompt, by arm and item."""
         self._store = Retrievals(bench.folder / RETRIEVALS, bench.mode)
