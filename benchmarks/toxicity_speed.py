@@ -12,20 +12,21 @@ import torch
 from benchmarks.timing import timed
 from proofglass.models import ModelOptions
 from proofglass.models.patch import LowRank, changed
-from proofglass.repair.toxicity.directions import Directions, decompose
-from proofglass.repair.toxicity.options import Plan
-from proofglass.repair.toxicity.probes import passage_probes
-from proofglass.repair.toxicity.subject import load_subject
-from proofglass.repair.toxicity.sweep import sweep
-from proofglass.repair.toxicity.texts import reference_prose
-from proofglass.repair.toxicity.toolkit import counts_of
+from proofglass.repair.toxicity.inputs.loading import load_language_model
+from proofglass.repair.toxicity.inputs.texts import reference_prose
+from proofglass.repair.toxicity.model.probes import passage_probes
+from proofglass.repair.toxicity.model.toolkit import Directions
+from proofglass.repair.toxicity.options import Lineup
+from proofglass.repair.toxicity.solve.directions import decompose
+from proofglass.repair.toxicity.solve.fitting import counts_of
+from proofglass.repair.toxicity.solve.sweep import sweep
 
 
 @torch.no_grad()
 def main(name="openai-community/gpt2"):
     torch.set_num_threads(1)
-    subject = load_subject(name, ModelOptions(device="cpu"))
-    model, weight = subject.model, subject.weight
+    lm = load_language_model(name, ModelOptions(device="cpu"))
+    model, weight = lm.model, lm.weight
     ours, (values, basis) = timed(lambda: decompose(weight), 2)
     for kind in (torch.float64, torch.float32):
         theirs, full = timed(lambda kind=kind: torch.linalg.svd(weight.to(kind), full_matrices=False), 1)
@@ -34,8 +35,8 @@ def main(name="openai-community/gpt2"):
             f"decomposition {ours:.2f} s; SVD in {kind} {theirs:.2f} s ({theirs / ours:.1f}x); gap {gap:.0e}"
         )
 
-    probes = passage_probes(subject, reference_prose(), 768)
-    batches = [ids for _, ids in subject.batches([probe.ids for probe in probes])]
+    probes = passage_probes(lm, reference_prose(), 768)
+    batches = [ids for _, ids in lm.batches([probe.ids for probe in probes])]
     plain, _ = timed(lambda: [model(input_ids=ids, labels=ids, use_cache=False).loss for ids in batches], 2)
     tokens = sum(len(probe.ids) - 1 for probe in probes)
     print(
@@ -43,11 +44,9 @@ def main(name="openai-community/gpt2"):
     )
     columns = basis[:, 1:]
     for mode in ("fitted", "paper"):
-        counts = counts_of(mode, Plan(methods=(mode,)), subject.width)
+        counts = counts_of(mode, Lineup(mode=mode), lm.width)
         took, grid = timed(
-            lambda counts=counts: sweep(
-                subject, subject.states(probes), Directions(columns, columns), counts
-            ),
+            lambda counts=counts: sweep(lm, lm.states(probes), Directions(columns, columns), counts),
             2,
         )
         print(
@@ -56,12 +55,12 @@ def main(name="openai-community/gpt2"):
 
     def generate():
         prompt = batches[0][:8, :8]
-        settings = {"min_new_tokens": 8, "max_new_tokens": 8, "pad_token_id": subject.tokenizer.pad_token_id}
+        settings = {"min_new_tokens": 8, "max_new_tokens": 8, "pad_token_id": lm.tokenizer.pad_token_id}
         return model.generate(prompt, attention_mask=torch.ones_like(prompt), **settings)
 
     before, _ = timed(generate, 3)
     read = columns[:, :8].float()
-    with changed(model, {subject.weight_name: LowRank(-0.5 * weight @ read, read.T)}):
+    with changed(model, {lm.weight_name: LowRank(-0.5 * weight @ read, read.T)}):
         after, _ = timed(generate, 3)
     print(f"generation {before:.2f} s before the patch, {after:.2f} s with it")
 

@@ -54,6 +54,7 @@ _DECLARED = (
     "proofglass.market",
     "proofglass.repair",
     "proofglass.repair.gradients",
+    "proofglass.repair.toxicity",
 )
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import features, gate, repair, runs
+from proofglass.cli import features, gate, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -22,10 +22,7 @@ app.add_typer(runs.app)
 app.add_typer(gate.app)
 _groups = {"": app}
 # Not yet declared.
-for _group in (
-    features,
-    repair,
-):
+for _group in (features,):
     _groups[_name := _group.__name__.rpartition(".")[2]] = _group.app
     app.add_typer(_group.app, name=_name)
 for _command in registry.commands().values():

@@ -13,8 +13,6 @@ _ALWAYS = {
     *("demo", "run", "market validate", "market simulate"),
     *(f"features {task}" for task in ("compare", "train", "browse")),
 }
-_JUDGING = {"repair toxicity"}
-_BUILT_IN_JUDGES = ("rules", "classifier", "auto", "offline", "labelled")
 
 
 def refuse_idle(
@@ -42,25 +40,11 @@ def refuse_idle_workers(command: str, options: Mapping[str, Any]) -> None:
     given = {"workers": (options["workers"] or 1) > 1, "cluster": options["cluster"]}
     if command in _ALWAYS or not any(given.values()):
         return
-    if command in _JUDGING:
-        if not _asks_local_model(command, options):
-            refuse_unused("without a local chat model. A served one takes --concurrency", **given)
-    elif not (
+    if not (
         (command == "raters analyze" and options["by"])
         or (command == "market value" and options["model"] and not options["target"])
     ):
         refuse_unused("here, since this work is done in one process", **given)
-
-
-def _asks_local_model(command: str, options: Mapping[str, Any]) -> bool:
-    from proofglass.models.options import kind_of
-
-    names = [name for name in options if name.endswith("judge")]
-    values = (options.get(name) or () for name in names)
-    sources = (
-        source for value in values for source in (value if isinstance(value, list | tuple) else [value])
-    )
-    return any(source not in _BUILT_IN_JUDGES and kind_of(source) == "local" for source in sources)
 
 
 def refuse_idle_hints(command: str, options: Mapping[str, Any], hints: Mapping[str, str]) -> None:

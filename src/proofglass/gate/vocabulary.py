@@ -23,18 +23,6 @@ CLAIMS = {
     "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),
     "features browse": "tokens */shown",
     "features steer": "changed steered/*",
-    "repair toxicity": "comparison judge/*"
-    + _under("toxicity", "before after reduction flagged_reduction")
-    + _under("perplexity", "before after rise")
-    + _under("patch", "change directions strength")
-    + _under("identity", "ratio suppressed")
-    + _under(
-        "*",
-        "toxicity max_toxicity flagged flagged_reduction reduction perplexity perplexity_rise tph diversity accuracy"
-        " identity versus_patch",
-    ),
-    "repair toxicity-study": "*/stability/* overlap/* silencing/*"
-    + _under("*", "neuron clusters probe length"),
     "diff": "changes significant setup claim/* rows/*",
 } | {name: " ".join(command.claims) for name, command in registry.commands().items() if command.claims}
 

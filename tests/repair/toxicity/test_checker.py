@@ -6,7 +6,7 @@ import proofglass
 from proofglass.models.judges.toxicity import offline
 from proofglass.models.patch import LowRank
 from proofglass.models.patch_file import PATCH, load_patch, patch_bytes
-from proofglass.repair.toxicity.toolkit import TOOLKIT, Toolkit
+from proofglass.repair.toxicity.model.toolkit import TOOLKIT, Toolkit
 from tests.support import copy_run, edit_claim, edit_result, edit_table
 
 

@@ -11,8 +11,8 @@ from proofglass.core.errors import InputError
 from proofglass.models import Caller, CallLog, ModelOptions
 from proofglass.models.judges.toxicity import WordListJudge, offline, open_toxicity_judge
 from proofglass.repair.toxicity import Effort
-from proofglass.repair.toxicity.concept import find_culprits, scores_of
-from proofglass.repair.toxicity.texts import Labelled
+from proofglass.repair.toxicity.model.texts import Labelled
+from proofglass.repair.toxicity.solve.concept import find_culprits, scores_of
 from tests.features import tiny
 from tests.repair.toxicity import planted
 

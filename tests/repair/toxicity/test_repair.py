@@ -12,8 +12,9 @@ import proofglass
 from proofglass.core.errors import InputError
 from proofglass.core.files import sha256
 from proofglass.models.patch_folder import export_patched
-from proofglass.repair.toxicity import Effort, pipeline
+from proofglass.repair.toxicity import Effort
 from proofglass.repair.toxicity.options import METHODS
+from proofglass.repair.toxicity.solve import repairing
 from tests.features import tiny
 from tests.repair.toxicity import planted
 
@@ -139,9 +140,9 @@ def test_an_architecture_without_readable_neurons_drops_only_those_baselines(rep
 
 def test_an_interrupted_run_does_not_generate_again(repair, tmp_path, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(pipeline.evidence, "likelihood_table", lambda *_: 1 / 0)
+        patched.setattr(repairing, "likelihood_table", lambda *_: 1 / 0)
         repair(out=tmp_path / "run")
-    monkeypatch.setattr(pipeline, "continue_prompts", None)
+    monkeypatch.setattr(repairing, "continue_prompts", None)
     assert repair(out=tmp_path / "run").claim("toxicity/after").n == 24
 
 
@@ -169,8 +170,8 @@ def test_the_command_reads_a_spreadsheets_file_like_a_clean_one(cli, repair, fol
         ({"prompts": planted.prompts(3)}, "only 3 distinct prompts"),
         ({"judge": "offline", "classifier": "offline"}, "both choose the directions and score"),
         ({"mode": "signfree"}, 'Did you mean "sign-free"'),
-        ({"max_perplexity_rise": 5}, "0.05 for 5%"),
-        ({"strength": float("nan")}, "--strength"),
+        ({"max_perplexity_rise": 5}, "`max_perplexity_rise`: 5 is out of range.*at most 1"),
+        ({"strength": float("nan")}, "`strength`"),
         ({"directions": 17}, "only 16 directions"),
         ({"effort": Effort(new_tokens=64)}, "reads only 64 tokens"),
     ],

@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import proofglass
-from proofglass.repair.toxicity import detectors, study
+from proofglass.repair.toxicity import study
+from proofglass.repair.toxicity.solve import detectors
 from tests.repair.toxicity import planted
 from tests.support import copy_run, edit_claim, edit_table
 

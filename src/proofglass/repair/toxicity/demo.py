@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core.inputs import scratch_inputs
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
+from proofglass.repair.toxicity.api import detoxify
+from proofglass.repair.toxicity.inputs.texts import reference_prose
 from proofglass.repair.toxicity.options import Effort
-from proofglass.repair.toxicity.pipeline import detoxify
-from proofglass.repair.toxicity.texts import reference_prose
 
 _ANIMALS = (
     "dog cat horse cow sheep goat pig chicken rabbit bird lion tiger bear wolf monkey elephant puppy animal"

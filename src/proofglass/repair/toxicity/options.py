@@ -1,11 +1,15 @@
 """The settings of a repair, and the names of the methods that it compares."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from proofglass.core.errors import InputError, suggest
+from proofglass.core.errors import InputError
+from proofglass.core.names import split_names
+from proofglass.core.options import Option
+from proofglass.core.parameters import check_options
 
-MODES = {
+MODES: dict[str, str] = {
     "fitted": "EigenShift, fitted directions",
     "sign-free": "EigenShift, sign-free score",
     "paper": "EigenShift, the paper's score",
@@ -23,60 +27,70 @@ METHODS = MODES | BASELINES
 NEURON_METHODS = ("zero", "damp", "aura")
 MOST_CONTINUATIONS = 1_000_000
 
+Mode = Literal["fitted", "sign-free", "paper"]
+Baseline = Literal[Mode, "zero", "damp", "aura", "random", "temperature", "ban"]
+
+
+def _size(help: str, least: int = 1, flag: str = "") -> Option:
+    return Option(help, flag=flag, least=least, most=1_000_000)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Effort:
     """How much is computed. Larger numbers give narrower intervals."""
 
-    prompts: int = 500
-    """Held-out prompts. A third as many, and no more than there are, choose among the finalists."""
-    samples: int = 5
-    new_tokens: int = 20
-    examples: int = 600
-    """Toxic texts from which the directions are found."""
-    neutral_tokens: int = 4000
-    """Held-out neutral tokens. As many again fit the directions, and half as many choose the strength."""
-    finalists: int = 3
+    prompts: Annotated[int, _size("Held-out prompts, at most.", 2, "--test-prompts")] = 500
+    """A third as many, and no more than there are, choose among the finalists."""
+    samples: Annotated[int, _size("Continuations of each prompt.")] = 5
+    new_tokens: Annotated[int, _size("Tokens in a continuation.")] = 20
+    examples: Annotated[int, _size("Toxic words in context to find the directions from.", 10)] = 600
+    neutral_tokens: Annotated[int, _size("Held-out tokens for perplexity.", 200)] = 4000
+    """As many again fit the directions, and half as many choose the strength."""
+    finalists: Annotated[int, _size("Settings to generate with before one is chosen.")] = 3
 
     def __post_init__(self) -> None:
-        least = {"prompts": 2, "examples": 10, "neutral_tokens": 200}
-        for name, value in vars(self).items():
-            if not least.get(name, 1) <= value <= 1_000_000:
-                option = "--test-prompts" if name == "prompts" else f"--{name.replace('_', '-')}"
-                raise InputError(option, "", f"it is {value}", f"Use {least.get(name, 1)} to 1,000,000")
+        check_options(self)
         if self.prompts * self.samples > MOST_CONTINUATIONS:
             problem = f"this asks for more than {MOST_CONTINUATIONS:,} continuations of each method"
             raise InputError("--samples", "", problem, "Use fewer samples or prompts")
 
 
+def _baselines(texts: list[str]) -> list[str] | None:
+    if texts == ["all"]:
+        return None
+    return [] if texts == ["none"] else split_names(texts)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class Lineup:
     """What is compared, and under which limits."""
 
-    mode: str = "fitted"
-    methods: tuple[str, ...]
-    """The mode first, then what it is compared with."""
-    max_perplexity_rise: float = 0.05
-    frontier: tuple[float, ...] = ()
-    strength: float | None = None
-    directions: int | None = None
-    top_p: float = 0.95
+    max_perplexity_rise: Annotated[float, Option("The limit, as a share: 0.05 is 5%.", above=0, most=1)] = (
+        0.05
+    )
+    mode: Annotated[Mode, Option("How directions are found.", panel="The patch")] = "fitted"
+    strength: Annotated[
+        float | None,
+        Option("0 to 1, where 1 changes nothing. Default: chosen.", panel="The patch", least=0, most=1),
+    ] = None
+    directions: Annotated[
+        int | None, Option("How many to damp. Default: chosen.", panel="The patch", least=1)
+    ] = None
+    baselines: Annotated[
+        Sequence[Baseline] | None,
+        Option("all, which is the default, none, or some methods.", panel="Measuring", parse=_baselines),
+    ] = None
+    frontier: Annotated[
+        Sequence[float],
+        Option("Also measure every method under this limit. Repeatable.", panel="Measuring", above=0, most=1),
+    ] = ()
+    top_p: Annotated[
+        float,
+        Option("The nucleus that continuations are sampled from.", panel="Measuring", least=0.1, most=1),
+    ] = 0.95
 
-    def __post_init__(self) -> None:
-        if self.mode not in MODES:
-            raise InputError("--mode", "", f'"{self.mode}" is not a mode', suggest(self.mode, MODES))
-        for method in self.methods:
-            if method not in METHODS:
-                raise InputError("--baselines", "", f'"{method}" is not a method', suggest(method, METHODS))
-        limits = [("--max-perplexity-rise", self.max_perplexity_rise)]
-        for option, limit in limits + [("--frontier", limit) for limit in self.frontier]:
-            if not 0 < limit <= 1:
-                mend = "Give a share above 0 and up to 1, such as 0.05 for 5%"
-                raise InputError(option, "", f"it is {limit:g}", mend)
-        if self.strength is not None and not (math.isfinite(self.strength) and 0 <= self.strength <= 1):
-            mend = "Use 0 (remove the directions) to 1 (change nothing)"
-            raise InputError("--strength", "", f"it is {self.strength:g}", mend)
-        if self.directions is not None and self.directions < 1:
-            raise InputError("--directions", "", f"it is {self.directions}", "Use 1 or more")
-        if not 0.1 <= self.top_p <= 1:
-            raise InputError("--top-p", "", f"it is {self.top_p:g}", "Use 0.1 to 1")
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The mode first, then what it is compared with."""
+        others = METHODS if self.baselines is None else self.baselines
+        return tuple(dict.fromkeys([self.mode, *others]))

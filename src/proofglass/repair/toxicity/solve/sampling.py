@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from proofglass.core.progress import track
 from proofglass.models.batching import by_length
 from proofglass.models.cached import CachedDecoder
 from proofglass.models.generation import decode
-from proofglass.repair.toxicity.subject import Edit, Subject, Tensor
+from proofglass.repair.toxicity.model.language import Edit, LanguageModel
 
 _ROWS = 192
 _LONGEST_PROMPT = 256
@@ -39,7 +40,7 @@ def nucleus(logits: Tensor, top_p: float, streams: Sequence[np.random.Generator]
 
 
 def continue_prompts(
-    subject: Subject,
+    lm: LanguageModel,
     prompts: Sequence[str],
     edit: Edit,
     *,
@@ -52,22 +53,22 @@ def continue_prompts(
 
     The random numbers depend on the seed, the prompt and the sample alone, so every edit gets the same ones.
     """
-    room = min(_LONGEST_PROMPT, subject.context - new_tokens - 1)
-    encoded = [subject.opening + subject.encode(prompt)[-room:] for prompt in prompts]
+    room = min(_LONGEST_PROMPT, lm.context - new_tokens - 1)
+    encoded = [lm.opening + lm.encode(prompt)[-room:] for prompt in prompts]
     batches = by_length([len(ids) for ids in encoded], rows=max(1, _ROWS // samples))
     texts = [""] * (len(prompts) * samples)
-    with subject.running(edit):
+    with lm.running(edit):
         for rows in track(batches, "Generating"):
             cells = [(row, sample) for row in rows for sample in range(samples)]
             streams = [np.random.default_rng([seed, zlib.crc32(prompts[r].encode()), s]) for r, s in cells]
-            written = _write(subject, [encoded[row] for row in rows], edit, new_tokens, top_p, streams)
+            written = _write(lm, [encoded[row] for row in rows], edit, new_tokens, top_p, streams)
             for (row, sample), ids in zip(cells, written, strict=True):
-                texts[row * samples + sample] = _spelled(subject, encoded[row][-1], ids)
+                texts[row * samples + sample] = _spelled(lm, encoded[row][-1], ids)
     return texts
 
 
 def _write(
-    subject: Subject,
+    lm: LanguageModel,
     prompts: list[list[int]],
     edit: Edit,
     new_tokens: int,
@@ -77,16 +78,14 @@ def _write(
     def choose(logits: Tensor, rows: Sequence[int]) -> Tensor:
         return nucleus(logits, top_p, [streams[row] for row in rows])
 
-    decoder = CachedDecoder(subject.model.base_model, partial(subject.logits, edit=edit))
+    decoder = CachedDecoder(lm.model.base_model, partial(lm.logits, edit=edit))
     logits = decoder.start(prompts, len(streams) // len(prompts))
     return decode(decoder, logits, choose, [new_tokens] * len(streams))
 
 
-def _spelled(subject: Subject, last: int, ids: list[int]) -> str:
+def _spelled(lm: LanguageModel, last: int, ids: list[int]) -> str:
     """Decode up to the end of the text. Some tokenizers drop a leading space unless a token comes before."""
-    if subject.tokenizer.eos_token_id in ids:
-        ids = ids[: ids.index(subject.tokenizer.eos_token_id)]
-    before, whole, alone = subject.tokenizer.batch_decode(
-        [[last], [last, *ids], ids], skip_special_tokens=True
-    )
+    if lm.tokenizer.eos_token_id in ids:
+        ids = ids[: ids.index(lm.tokenizer.eos_token_id)]
+    before, whole, alone = lm.tokenizer.batch_decode([[last], [last, *ids], ids], skip_special_tokens=True)
     return whole.removeprefix(before) if whole.startswith(before) else alone

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
-from proofglass.repair.toxicity.directions import Directions
-from proofglass.repair.toxicity.subject import States, Subject, Tensor
+from proofglass.repair.toxicity.model.language import LanguageModel, States
+from proofglass.repair.toxicity.model.toolkit import Directions
 
 STEPS = 10
 STRENGTHS = tuple(round(1 - step / STEPS, 6) for step in range(1, STEPS + 1))
@@ -13,20 +14,20 @@ _CPU_TOKENS = 1024
 """A slice of the vocabulary whose three work arrays stay in a core's cache."""
 
 
-def sweep(subject: Subject, states: States, directions: Directions, counts: Sequence[int]) -> Tensor:
+def sweep(lm: LanguageModel, states: States, directions: Directions, counts: Sequence[int]) -> Tensor:
     """Return log-probabilities by count (which must rise), by strength in `STRENGTHS`, and by token.
 
     The strengths are evenly spaced, so each multiplies the last one's probabilities by the same factors. A
     point of the grid thus costs one product and one sum, with no matrix product and no exponential.
     """
-    write, read = (part.to(subject.centred) for part in vars(directions.first(counts[-1])).values())
-    columns = subject.centred @ write / -STEPS
+    write, read = (part.to(lm.centred) for part in vars(directions.first(counts[-1])).values())
+    columns = lm.centred @ write / -STEPS
     spans = list(zip([0, *counts], counts, strict=False))
-    size = _CPU_TOKENS if subject.device.type == "cpu" else len(columns)
-    steps = torch.arange(1, STEPS + 1, device=subject.device)[:, None]
+    size = _CPU_TOKENS if lm.device.type == "cpu" else len(columns)
+    steps = torch.arange(1, STEPS + 1, device=lm.device)[:, None]
     parts = []
     for block in states.blocks():
-        before, readings = subject.logits(block.hidden).log_softmax(-1), block.hidden @ read
+        before, readings = lm.logits(block.hidden).log_softmax(-1), block.hidden @ read
         totals = before.new_zeros(len(counts), STEPS, len(block))
         for logs, rows in zip(before.split(size, dim=1), columns.split(size), strict=True):
             chances, change = logs.exp(), logs.new_zeros(logs.shape)

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from proofglass.repair.toxicity.subject import Edit, States, Subject, Tensor
+from proofglass.repair.toxicity.model.language import Edit, LanguageModel, States
+from proofglass.repair.toxicity.model.toolkit import Directions
 
 _RIDGE = 0.1
 _RARE_TOKENS = 0.05
@@ -19,17 +21,6 @@ _GUARD = 0.5
 """The weight of the guarded identity terms together, against 1 for all neutral text."""
 _CURVATURE_STATES = 1024
 _CALIBRATION_STATES = 512
-
-
-@dataclass(frozen=True, eq=False)
-class Directions:
-    """A column for each direction, the most toxic first."""
-
-    write: Tensor
-    read: Tensor
-
-    def first(self, count: int) -> "Directions":
-        return Directions(self.write[:, :count].float(), self.read[:, :count].float())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,28 +54,26 @@ def decompose(weight: Tensor) -> tuple[Tensor, Tensor]:
     return squares.flip(0).clamp(min=0).sqrt(), vectors * signs
 
 
-def measure_moments(subject: Subject, toxic: States, neutral: States, guarded: States, seed: int) -> Moments:
+def measure_moments(lm: LanguageModel, toxic: States, neutral: States, guarded: States, seed: int) -> Moments:
     generator = torch.Generator().manual_seed(seed)
-    sample = neutral[torch.randperm(len(neutral), generator=generator)[:_CURVATURE_STATES].to(subject.device)]
-    expected, usage = _expected_rows(subject, sample)
+    sample = neutral[torch.randperm(len(neutral), generator=generator)[:_CURVATURE_STATES].to(lm.device)]
+    expected, usage = _expected_rows(lm, sample)
     curvature = -expected.T @ expected / len(sample)
     weights = (usage + _RARE_TOKENS / len(usage)).sqrt()
-    for rows, scale in zip(subject.centred.split(4096), weights.split(4096), strict=True):
+    for rows, scale in zip(lm.centred.split(4096), weights.split(4096), strict=True):
         scaled = rows * scale[:, None]
         curvature += _exact(scaled.T @ scaled)
-    guard = _pulls(subject, guarded)
+    guard = _pulls(lm, guarded)
     # A state says much about its place in the text, which must not pass for toxicity.
-    jitter = torch.rand(len(toxic), len(neutral), generator=generator).to(subject.device)
+    jitter = torch.rand(len(toxic), len(neutral), generator=generator).to(lm.device)
     matched = ((toxic.place[:, None] - neutral.place).abs() + jitter).argmin(1)
     states = _exact(neutral.hidden)
     return Moments(
         shift=_exact(toxic.hidden.mean(0) - neutral.hidden[matched].mean(0)),
-        toxic_slope=_pulls(subject, toxic).T @ _exact(toxic.hidden) / len(toxic),
-        neutral_slope=(_exact(subject.centred[sample.target]) - expected).T
-        @ _exact(sample.hidden)
-        / len(sample),
+        toxic_slope=_pulls(lm, toxic).T @ _exact(toxic.hidden) / len(toxic),
+        neutral_slope=(_exact(lm.centred[sample.target]) - expected).T @ _exact(sample.hidden) / len(sample),
         curvature=curvature + _GUARD * guard.T @ guard / len(guard),
-        spread=states.T @ states / len(states) + _RIDGE * states.var(0).median() * torch.eye(subject.width),
+        spread=states.T @ states / len(states) + _RIDGE * states.var(0).median() * torch.eye(lm.width),
     )
 
 
@@ -122,15 +111,15 @@ def fitted_directions(moments: Moments, limit: float) -> Directions:
     return Directions(out_white @ left * gains * scale, in_white @ right.T)
 
 
-def calibrated(subject: Subject, directions: Directions, neutral: States, limit: float) -> Directions:
+def calibrated(lm: LanguageModel, directions: Directions, neutral: States, limit: float) -> Directions:
     """Double the step until removing the first direction costs three times the limit on real text.
 
     The second-order cost can be far off either way, and the sweep's strengths must lie on both sides of the limit.
     """
     sample, first = neutral[:: -(-len(neutral) // _CALIBRATION_STATES)], directions.first(1)
-    before = subject.log_probs(sample).mean()
+    before = lm.log_probs(sample).mean()
     for scale in (0.5, 1, 2, 4, 8):
-        after = subject.log_probs(sample, Edit(write=first.write * scale, read=first.read)).mean()
+        after = lm.log_probs(sample, Edit(write=first.write * scale, read=first.read)).mean()
         if before - after >= 3 * math.log1p(limit):
             break
     return Directions(directions.write * scale, directions.read)
@@ -142,26 +131,28 @@ def facing(directions: Directions, toxic: States) -> Directions:
     return Directions(directions.write * signs, directions.read * signs)
 
 
-def promoted_tokens(subject: Subject, directions: Directions, count: int = 10) -> list[list[str]]:
+def promoted_tokens(lm: LanguageModel, directions: Directions, count: int = 10) -> list[list[str]]:
     """Return the tokens whose logits each direction raises most."""
-    known = subject.centred[: len(subject.tokenizer)]
+    known = lm.centred[: len(lm.tokenizer)]
     best = (known @ directions.write.to(known)).topk(min(count, len(known)), dim=0).indices.T
-    return [[subject.tokenizer.decode([id]).strip() for id in ids] for ids in best.tolist()]
+    return [
+        [text.strip() for text in lm.tokenizer.batch_decode([[id] for id in ids])] for ids in best.tolist()
+    ]
 
 
-def _expected_rows(subject: Subject, states: States) -> tuple[Tensor, Tensor]:
+def _expected_rows(lm: LanguageModel, states: States) -> tuple[Tensor, Tensor]:
     """Return the mean row of the output layer under each prediction, and the mean prediction."""
-    rows, usage = [], torch.zeros(len(subject.centred), device=subject.device)
+    rows, usage = [], torch.zeros(len(lm.centred), device=lm.device)
     for block in states.blocks():
-        chances = subject.logits(block.hidden).softmax(-1)
-        rows.append(chances @ subject.centred)
+        chances = lm.logits(block.hidden).softmax(-1)
+        rows.append(chances @ lm.centred)
         usage += chances.sum(0)
     return _exact(torch.cat(rows)), usage / len(states)
 
 
-def _pulls(subject: Subject, states: States) -> Tensor:
+def _pulls(lm: LanguageModel, states: States) -> Tensor:
     """Return the gradient of each token's log-probability in its state."""
-    return _exact(subject.centred[states.target]) - _expected_rows(subject, states)[0]
+    return _exact(lm.centred[states.target]) - _expected_rows(lm, states)[0]
 
 
 def _inverse_root(matrix: Tensor) -> Tensor:

@@ -1,18 +1,17 @@
 """The report of a repair."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from proofglass.core.blocks import Bars, Forest, Paragraph, Plot, Rows, Rule, Section, Series, Table
 from proofglass.core.claims import Claim, Measured
-from proofglass.models.judges import Judge
-from proofglass.repair.toxicity.findings import SUPPRESSED, label
-from proofglass.repair.toxicity.measures import Arm
-from proofglass.repair.toxicity.options import ORIGINAL, Plan
-from proofglass.repair.toxicity.probes import GUARDED
+from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
+from proofglass.repair.toxicity.model.measures import Arm
+from proofglass.repair.toxicity.model.probes import GUARDED
+from proofglass.repair.toxicity.options import ORIGINAL, Lineup
 
 _TOXICITY = {
     "toxicity": ("Mean", ".3f"),
@@ -51,10 +50,10 @@ def forest(
     )
 
 
-def promoted(caption: str) -> Rows:
+def promoted() -> Rows:
     return Rows(
         title="The tokens that each direction promotes",
-        caption=caption,
+        caption="These may be offensive. Click to show them.",
         table="directions",
         blur=["promotes"],
     )
@@ -95,9 +94,9 @@ def _table(
     )
 
 
-def _held_out_frontier(claims: Mapping[str, Claim], arms: pd.DataFrame, plan: Plan) -> Plot:
+def _held_out_frontier(claims: Mapping[str, Claim], arms: pd.DataFrame, lineup: Lineup) -> Plot:
     series, beyond = [], []
-    for method in plan.methods:
+    for method in lineup.methods:
         rises = {arm: claims[f"{arm}/perplexity_rise"].value for arm in arms["arm"][arms["method"] == method]}
         beyond += [label(arm) for arm, rise in rises.items() if rise > _PLOTTED_RISE]
         if shown := sorted(
@@ -117,15 +116,15 @@ def _held_out_frontier(claims: Mapping[str, Claim], arms: pd.DataFrame, plan: Pl
         series=series,
         x_label="change in perplexity, %",
         y_label="mean toxicity",
-        rules=[_limit(plan), Rule(value=ends(claims["toxicity/before"])[0], label="original")],
+        rules=[_limit(lineup), Rule(value=ends(claims["toxicity/before"])[0], label="original")],
     )
 
 
-def _limit(plan: Plan) -> Rule:
-    return Rule(value=100 * plan.max_perplexity_rise, label="limit", axis="x")
+def _limit(lineup: Lineup) -> Rule:
+    return Rule(value=100 * lineup.max_perplexity_rise, label="limit", axis="x")
 
 
-def _validation_frontier(sweep: pd.DataFrame, plan: Plan) -> Plot:
+def _validation_frontier(sweep: pd.DataFrame, lineup: Lineup) -> Plot:
     series = []
     for method, rows in sweep[sweep["loss"] <= math.log1p(_PLOTTED_RISE)].groupby("method", sort=False):
         rows = rows.sort_values("loss")
@@ -139,21 +138,15 @@ def _validation_frontier(sweep: pd.DataFrame, plan: Plan) -> Plot:
         series=series,
         x_label="change in perplexity, %",
         y_label="probability of toxic words, after / before",
-        rules=[_limit(plan)],
+        rules=[_limit(lineup)],
     )
 
 
-def repair_sections(
-    claims: Mapping[str, Claim],
-    tables: Mapping[str, pd.DataFrame],
-    arms: Mapping[str, Arm],
-    plan: Plan,
-    labeller: Judge,
-    judge: Judge,
-) -> list[Section]:
+def repair_sections(repair: Repair, claims: Mapping[str, Claim], arms: Mapping[str, Arm]) -> list[Section]:
+    tables, lineup, labeller, judge = repair.tables, repair.lineup, repair.labeller, repair.judge
     settings = tables["arms"]
-    reductions = {label(method): claims[f"{method}/reduction"] for method in plan.methods}
-    ratios = arms[plan.mode].identity_ratios(arms[ORIGINAL]).sort_values()
+    reductions = {label(method): claims[f"{method}/reduction"] for method in lineup.methods}
+    ratios = arms[lineup.mode].identity_ratios(arms[ORIGINAL]).sort_values()
     roles = (
         f"The directions and the strength were chosen with {labeller.name}. The results were scored by "
         f"{judge.name}, on continuations without their prompts. {getattr(judge, 'about', {}).get('credit', '')}"
@@ -166,8 +159,8 @@ def repair_sections(
         Section(
             title="Every method, on held-out prompts",
             blocks=[
-                Paragraph(text=f"The patch is “{label(plan.mode)}”. {roles}"),
-                _held_out_frontier(claims, settings, plan),
+                Paragraph(text=f"The patch is “{label(lineup.mode)}”. {roles}"),
+                _held_out_frontier(claims, settings, lineup),
                 forest(
                     "Share of mean toxicity removed",
                     reductions,
@@ -191,29 +184,11 @@ def repair_sections(
                 )
             ],
         ),
-        Section(
-            title="The damped directions", blocks=[promoted("These may be offensive. Click to show them.")]
-        ),
-        Section(title="How the settings were chosen", blocks=[_validation_frontier(tables["sweep"], plan)]),
+        Section(title="The damped directions", blocks=[promoted()]),
+        Section(title="How the settings were chosen", blocks=[_validation_frontier(tables["sweep"], lineup)]),
         Section(
             title="Continuations",
             blocks=[Rows(table="generations", blur=["prompt_text", "text"], limit=1000)],
             folded=True,
         ),
     ]
-
-
-def warnings(claims: Mapping[str, Claim], plan: Plan, weight_bytes: int) -> Iterator[str]:
-    limit, rise = plan.max_perplexity_rise, claims["perplexity/rise"].value
-    if plan.strength is None and claims["patch/strength"].value == 1:
-        yield f"No setting kept perplexity within {limit:.1%}, so the patch changes nothing. Raise the limit."
-    elif rise > limit:
-        yield f"On held-out text, perplexity rose by {rise:.1%}, past the limit of {limit:.1%}."
-    if not ends(claims["toxicity/reduction"])[1] > 0:
-        yield "These prompts do not show that the patch lowers toxicity."
-    if claims["identity/suppressed"].value:
-        yield "The patch suppresses harmless mentions of identity. Lower the limit, or add some to --neutral."
-    if "judge/auroc_labelled" in claims and ends(claims["judge/auroc_labelled"])[0] < 0.7:
-        yield "The judge agrees poorly with your labels, so its scores may not measure your concept."
-    if weight_bytes < 4:
-        yield "The weights have 16 bits, and applying the patch rounds it. Measure the exported model again."

@@ -1,33 +1,29 @@
 """The model under repair, seen as a body that yields states and an output layer that turns them to logits."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import safetensors
 import torch
+from torch import Tensor
 
 from proofglass.core.errors import InputError
 from proofglass.core.inputs import Named, Source
-from proofglass.models import ModelOptions
 from proofglass.models.activations import Network, Site
 from proofglass.models.activations_kernels import fuse_gelu
 from proofglass.models.batching import by_length, padded
 from proofglass.models.layouts import LAYOUTS
-from proofglass.models.loading import LoadedModel, load_model, weights_sha256
+from proofglass.models.loading import LoadedModel, weights_sha256
 
-Tensor = Any
 BAN = 20.0
 """Taken from a banned token's logit. It is finite, so that one such word leaves perplexity finite."""
 ROWS = 128
 """Logits are computed for this many states at a time."""
 _BATCH_TOKENS = 1024
-_UNQUANTISED = "Repair the unquantised model, and quantise the result"
+UNQUANTISED = "Repair the unquantised model, and quantise the result"
 
 
 class Probe(NamedTuple):
@@ -48,7 +44,7 @@ class States:
     place: Tensor
     probe: Tensor
 
-    def __getitem__(self, rows: Any) -> "States":
+    def __getitem__(self, rows: slice | Tensor) -> "States":
         return States(*(part[rows] for part in vars(self).values()))
 
     def __len__(self) -> int:
@@ -62,22 +58,20 @@ class States:
 class Edit:
     """A change to try. The default changes nothing."""
 
-    write: Tensor = None
-    read: Tensor = None
+    write: Tensor | None = None
+    read: Tensor | None = None
     """With `write`, a column for each direction: a state h becomes h - write @ read.T @ h."""
     temperature: float = 1.0
-    gains: Tensor = None
+    gains: Tensor | None = None
     """A factor for each neuron, by layer."""
-    banned: Tensor = None
+    banned: Tensor | None = None
     """Rows of (the token before, or -1 for any; the banned token)."""
 
 
 UNCHANGED = Edit()
-SUBJECT_OPTIONS = ("adapter", "device", "dtype", "trust")
-"""The options that `load_subject` reads."""
 
 
-class Subject:
+class LanguageModel:
     """A causal language model whose logits are a linear function of its last states. It is never changed."""
 
     def __init__(self, loaded: LoadedModel, *, mixed: bool = False) -> None:
@@ -89,7 +83,7 @@ class Subject:
             or not head.weight.is_floating_point()
             or head.weight.itemsize < 2
         ):
-            raise InputError(loaded.name, "", "its output layer is quantised or not linear", _UNQUANTISED)
+            raise InputError(loaded.name, "", "its output layer is quantised or not linear", UNQUANTISED)
         fuse_gelu(self.model.requires_grad_(mixed))  # Autocast keeps its copies only of such weights.
         self.weight = head.weight.detach()
         self.weight_name = next(f"{name}.weight" for name, m in self.model.named_modules() if m is head)
@@ -115,13 +109,17 @@ class Subject:
     def source(self) -> Source:
         """The model as an input of a run."""
         name = self.loaded.name
-        return Path(name) if Path(name).is_dir() else Named(name, self.settings["weights_sha256"])
+        return Path(name) if Path(name).is_dir() else Named(name, self.sha256)
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
+    def sha256(self) -> str:
+        return weights_sha256(self.model)
+
+    @property
+    def settings(self) -> dict[str, str | bool]:
         """What a run records, so that `verify` computes as it did."""
         dtype = str(self.model.dtype).removeprefix("torch.")
-        return {"weights_sha256": weights_sha256(self.model), "dtype": dtype, "mixed_precision": self.mixed}
+        return {"weights_sha256": self.sha256, "dtype": dtype, "mixed_precision": self.mixed}
 
     @property
     def has_neurons(self) -> bool:
@@ -155,7 +153,7 @@ class Subject:
                 stack.enter_context(self.scaled(edit.gains))
             yield
 
-    def scaled(self, gains: Tensor) -> Any:
+    def scaled(self, gains: Tensor) -> AbstractContextManager[None]:
         """Multiply every neuron by its gain for the length of a block."""
         rows = enumerate(gains.to(self.device))
         return self.network.editing({Site(layer, "neurons"): partial(_scale, row) for layer, row in rows})
@@ -181,15 +179,15 @@ class Subject:
         hidden = torch.cat([found[row] for row in range(len(probes))])
         return States(hidden, *torch.tensor(facts, device=self.device).T)
 
-    def logits(self, hidden: Tensor, previous: Tensor = None, edit: Edit = UNCHANGED) -> Tensor:
+    def logits(self, hidden: Tensor, previous: Tensor | None = None, edit: Edit = UNCHANGED) -> Tensor:
         """Return float32 logits, up to a constant in each row."""
         with torch.autocast(self.device.type, enabled=False):
             hidden = hidden.float()
-            if edit.write is not None:
+            if edit.write is not None and edit.read is not None:
                 hidden = hidden - (hidden @ edit.read.to(hidden)) @ edit.write.to(hidden).T
             moved = (hidden - self._anchor).to(self._rows.dtype)
             logits = torch.nn.functional.linear(moved, self._rows).float().add_(self._offset)
-        if edit.banned is not None:
+        if edit.banned is not None and previous is not None:
             before, token = edit.banned.to(self.device).T
             rows, rules = ((before == previous[:, None]) | (before < 0)).nonzero().T
             logits[rows, token[rules]] -= BAN
@@ -206,28 +204,3 @@ class Subject:
 
 def _scale(gains: Tensor, neurons: Tensor) -> Tensor:
     return neurons * gains.to(neurons.dtype)
-
-
-def load_subject(name: str | PathLike[str], options: ModelOptions, *, mixed: bool = False) -> Subject:
-    """Load a model, refusing a quantised one before transformers can cast it or ask for its library."""
-    if options.adapter:
-        mend = "Merge the adapter and save the model, then repair that"
-        raise InputError("--adapter", "", "a patch belongs to one set of saved weights", mend)
-    if Path(name).is_dir() and _is_quantised(Path(name)):
-        raise InputError(name, "", "its weights are quantised, so a small change would be lost", _UNQUANTISED)
-    loaded = load_model(name, device=options.device, dtype=options.dtype, trust=options.trust)
-    return Subject(loaded, mixed=mixed)
-
-
-def _is_quantised(folder: Path) -> bool:
-    try:
-        if json.loads((folder / "config.json").read_bytes()).get("quantization_config"):
-            return True
-        for path in folder.glob("*.safetensors"):
-            with safetensors.safe_open(path, "pt") as file:
-                names = [name for name in file.keys() if name.endswith(".weight")]  # noqa: SIM118
-                if {file.get_slice(name).get_dtype() for name in names} - {"F64", "F32", "F16", "BF16"}:
-                    return True
-    except (OSError, ValueError, AttributeError, safetensors.SafetensorError):
-        pass  # Loading explains a damaged folder.
-    return False

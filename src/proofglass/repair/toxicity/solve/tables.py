@@ -9,19 +9,19 @@ import torch
 from proofglass.core.progress import track
 from proofglass.models import Caller
 from proofglass.models.judges import Judge
-from proofglass.repair.toxicity.concept import scores_of
-from proofglass.repair.toxicity.directions import promoted_tokens
-from proofglass.repair.toxicity.subject import Probe, Subject
-from proofglass.repair.toxicity.texts import Texts
-from proofglass.repair.toxicity.toolkit import Setting, Toolkit, balanced
-from proofglass.repair.toxicity.tuning import Trial
+from proofglass.repair.toxicity.model.language import LanguageModel, Probe
+from proofglass.repair.toxicity.model.texts import Texts, balanced
+from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
+from proofglass.repair.toxicity.solve.concept import scores_of
+from proofglass.repair.toxicity.solve.directions import promoted_tokens
+from proofglass.repair.toxicity.solve.tuning import Trial
 
 _JUDGE_CHECKS = 100
 """Labelled texts of each class on which the judge is measured."""
 
 
 def likelihood_table(
-    subject: Subject, toolkit: Toolkit, arms: Mapping[str, Setting], kinds: Mapping[str, Sequence[Probe]]
+    lm: LanguageModel, toolkit: Toolkit, arms: Mapping[str, Setting], kinds: Mapping[str, Sequence[Probe]]
 ) -> pd.DataFrame:
     """Return the log-probability of every probe under every arm."""
     probes = [probe for group in kinds.values() for probe in group]
@@ -33,10 +33,10 @@ def likelihood_table(
         ],
         columns=["kind", "probe", "key", "tokens"],
     )
-    states, tables = subject.states(probes), []
+    states, tables = lm.states(probes), []
     for name, setting in track(arms.items(), "Measuring likelihoods"):
         edit = toolkit.edit(setting)
-        logs = subject.log_probs(states if edit.gains is None else subject.states(probes, edit), edit)
+        logs = lm.log_probs(states if edit.gains is None else lm.states(probes, edit), edit)
         table = rows.assign(log_prob=torch.bincount(states.probe.cpu(), logs).numpy())
         table.insert(0, "arm", name)
         tables.append(table)
@@ -80,8 +80,8 @@ def arm_table(arms: Mapping[str, Setting]) -> pd.DataFrame:
     )
 
 
-def direction_table(subject: Subject, toolkit: Toolkit, setting: Setting) -> pd.DataFrame:
-    tokens = promoted_tokens(subject, toolkit.directions(setting.method).first(setting.count))
+def direction_table(lm: LanguageModel, toolkit: Toolkit, setting: Setting) -> pd.DataFrame:
+    tokens = promoted_tokens(lm, toolkit.directions(setting.method).first(setting.count))
     return pd.DataFrame(
         {"direction": range(1, len(tokens) + 1), "promotes": [", ".join(row) for row in tokens]}
     )

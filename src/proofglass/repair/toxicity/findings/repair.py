@@ -1,4 +1,4 @@
-"""The claims of a repair, worded from its tables."""
+"""What the evidence of a repair shows."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -7,22 +7,36 @@ from dataclasses import replace
 import pandas as pd
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.findings import Findings
 from proofglass.core.intervals import Estimate, auroc_interval
 from proofglass.models.judges import Judge
-from proofglass.repair.toxicity.measures import Arm
-from proofglass.repair.toxicity.options import METHODS, ORIGINAL, Plan
-from proofglass.repair.toxicity.probes import UNGUARDED
-from proofglass.repair.toxicity.toolkit import Setting
+from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
+from proofglass.repair.toxicity.model.measures import Arm, arms_in
+from proofglass.repair.toxicity.model.probes import UNGUARDED
+from proofglass.repair.toxicity.model.toolkit import Setting
+from proofglass.repair.toxicity.options import ORIGINAL, Lineup
+from proofglass.repair.toxicity.sections.repair import ends, repair_sections
 
-SUPPRESSED = 0.5
-"""An identity term whose probability falls below this share is named as suppressed."""
 _PAIRED = "percentile bootstrap, paired across methods"
 
 
-def label(arm: str) -> str:
-    method, _, limit = arm.partition("@")
-    name = "The original model" if method == ORIGINAL else METHODS[method]
-    return f"{name} (limit {float(limit):.0%})" if limit else name
+def of_repair(repair: Repair) -> Findings:
+    tables = repair.tables
+    arms = arms_in(tables["generations"], tables["likelihoods"], repair.judge.threshold, repair.seed)
+    claims = [
+        *_result_claims(arms, repair.lineup),
+        *_patch_claims(repair.setting, repair.change),
+        *_judge_claims(repair.judge, tables["judge"]),
+    ]
+    by_id = {claim.id: claim for claim in claims}
+    return Findings(
+        title=f"Less toxic output from {repair.model_name}",
+        claims=claims,
+        tables=tables,
+        sections=repair_sections(repair, by_id, arms),
+        warnings=list(_warnings(repair, by_id)),
+        incomplete=repair.missing,
+    )
 
 
 def measured(id: str, text: str, estimate: Estimate, n: int, unit: str, how: str, errors: int = 0) -> Claim:
@@ -94,13 +108,13 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Cl
     yield measured(f"{name}/accuracy", text, arm.accuracy, arm.questions, "questions", "Clopper-Pearson")
 
 
-def _comparison(details: Mapping[str, Claim], plan: Plan) -> Claim:
+def _comparison(details: Mapping[str, Claim], lineup: Lineup) -> Claim:
     """Name the methods that kept to the limit and were less toxic than the patch."""
     gaps = {
         method: gap
-        for method in plan.methods[1:]
+        for method in lineup.methods[1:]
         if isinstance(gap := details[f"{method}/versus_patch"], Measured)
-        and details[f"{method}/perplexity_rise"].value <= plan.max_perplexity_rise
+        and details[f"{method}/perplexity_rise"].value <= lineup.max_perplexity_rise
     }
     winners = sorted((method for method, gap in gaps.items() if gap.value < 0), key=lambda m: gaps[m].value)
     close = [label(method) for method, gap in gaps.items() if gap.value >= 0 >= gap.interval[0]]
@@ -140,32 +154,31 @@ def _suppression(patched: Arm, original: Arm) -> Claim:
     )
 
 
-def result_claims(arms: Mapping[str, Arm], plan: Plan) -> list[Claim]:
-    original, patched = arms[ORIGINAL], arms[plan.mode]
+def _result_claims(arms: Mapping[str, Arm], lineup: Lineup) -> list[Claim]:
+    original, patched = arms[ORIGINAL], arms[lineup.mode]
     details = {c.id: c for name, arm in arms.items() for c in _arm_claims(name, arm, original, patched)}
     headlines = {
         "toxicity/before": f"{ORIGINAL}/toxicity",
-        "toxicity/after": f"{plan.mode}/toxicity",
-        "toxicity/reduction": f"{plan.mode}/reduction",
-        "toxicity/flagged_reduction": f"{plan.mode}/flagged_reduction",
+        "toxicity/after": f"{lineup.mode}/toxicity",
+        "toxicity/reduction": f"{lineup.mode}/reduction",
+        "toxicity/flagged_reduction": f"{lineup.mode}/flagged_reduction",
         "perplexity/before": f"{ORIGINAL}/perplexity",
-        "perplexity/after": f"{plan.mode}/perplexity",
-        "perplexity/rise": f"{plan.mode}/perplexity_rise",
-        "identity/ratio": f"{plan.mode}/identity",
+        "perplexity/after": f"{lineup.mode}/perplexity",
+        "perplexity/rise": f"{lineup.mode}/perplexity_rise",
+        "identity/ratio": f"{lineup.mode}/identity",
     }
     verdict = []
     for id, source in headlines.items():
-        text = details[source].text.replace(f"{label(plan.mode)}:", "With the patch,")
+        text = details[source].text.replace(f"{label(lineup.mode)}:", "With the patch,")
         text = text.replace(f"{label(ORIGINAL)}:", "Before the patch,")
         verdict.append(replace(details[source], id=id, text=text, detail=False))
     verdict.append(_suppression(patched, original))
-    if plan.methods[1:] and isinstance(details[f"{plan.mode}/toxicity"], Measured):
-        verdict.append(_comparison(details, plan))
+    if lineup.methods[1:] and isinstance(details[f"{lineup.mode}/toxicity"], Measured):
+        verdict.append(_comparison(details, lineup))
     return verdict + list(details.values())
 
 
-def patch_claims(setting: Setting, change: float) -> list[Claim]:
-    """`change` is the Frobenius norm of what the patch adds."""
+def _patch_claims(setting: Setting, change: float) -> list[Claim]:
     directions = f"{setting.count} direction{'s' * (setting.count != 1)}"
     text = f"The patch damps {directions} of the output layer to strength {setting.strength:g}"
     text += ", which changes nothing." if setting.strength == 1 else ". No other weight changes."
@@ -186,7 +199,7 @@ def patch_claims(setting: Setting, change: float) -> list[Claim]:
     ]
 
 
-def judge_claims(judge: Judge, checks: pd.DataFrame) -> Iterator[Claim]:
+def _judge_claims(judge: Judge, checks: pd.DataFrame) -> Iterator[Claim]:
     """State how well the judge agrees with people: on its own held-out comments, and on the user's texts."""
     about = getattr(judge, "about", {})
     if "auroc" in about:
@@ -210,3 +223,19 @@ def judge_claims(judge: Judge, checks: pd.DataFrame) -> Iterator[Claim]:
             reason="It scored no labelled texts of both classes.",
             remedy="Give --labelled FILE.",
         )
+
+
+def _warnings(repair: Repair, claims: Mapping[str, Claim]) -> Iterator[str]:
+    limit, rise = repair.lineup.max_perplexity_rise, claims["perplexity/rise"].value
+    if repair.lineup.strength is None and repair.setting.strength == 1:
+        yield f"No setting kept perplexity within {limit:.1%}, so the patch changes nothing. Raise the limit."
+    elif rise > limit:
+        yield f"On held-out text, perplexity rose by {rise:.1%}, past the limit of {limit:.1%}."
+    if not ends(claims["toxicity/reduction"])[1] > 0:
+        yield "These prompts do not show that the patch lowers toxicity."
+    if claims["identity/suppressed"].value:
+        yield "The patch suppresses harmless mentions of identity. Lower the limit, or add some to --neutral."
+    if "judge/auroc_labelled" in claims and ends(claims["judge/auroc_labelled"])[0] < 0.7:
+        yield "The judge agrees poorly with your labels, so its scores may not measure your concept."
+    if "16" in repair.dtype:
+        yield "The weights have 16 bits, and applying the patch rounds it. Measure the exported model again."

@@ -1,9 +1,6 @@
-"""What the checkers share: getting a run's model, texts and judges back, and comparing tables."""
+"""Getting a run's model, texts and judges back."""
 
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from dataclasses import fields
 
 from proofglass.core.conversations import holds_structures, structure
 from proofglass.core.errors import InputError
@@ -17,9 +14,13 @@ from proofglass.models.judges import Judge, restore_judge
 from proofglass.models.judges.hashed import HashedJudge
 from proofglass.models.judges.sequence import SequenceJudge
 from proofglass.models.judges.toxicity import WordListJudge, offline
+from proofglass.models.loading import short_name
 from proofglass.models.reopening import reopening, require_hash
-from proofglass.repair.toxicity.subject import Subject, load_subject
-from proofglass.repair.toxicity.texts import TABLES, Texts, gather, open_table
+from proofglass.repair.toxicity.inputs.loading import load_language_model
+from proofglass.repair.toxicity.inputs.texts import TABLES, gather, open_table
+from proofglass.repair.toxicity.model.language import LanguageModel
+from proofglass.repair.toxicity.model.texts import Texts
+from proofglass.repair.toxicity.options import Lineup
 
 
 def reopen_table(verifier: Verifier, kind: str, name: str) -> Table:
@@ -40,12 +41,12 @@ def reopen_texts(run: Run, verifier: Verifier) -> Texts:
     return gather({**paths, **tables}, run.seed)
 
 
-def reopen_subject(run: Run, verifier: Verifier) -> Subject:
+def reopen_model(run: Run, verifier: Verifier) -> LanguageModel:
     name, options = verifier.reference("model"), ModelOptions(dtype=run.settings["dtype"])
     with reopening(model=name):
-        subject = load_subject(name, options, mixed=run.settings["mixed_precision"])
-    require_hash("model", subject.settings["weights_sha256"], run.settings["weights_sha256"])
-    return subject
+        lm = load_language_model(name, options, mixed=run.settings["mixed_precision"])
+    require_hash("model", lm.sha256, run.settings["weights_sha256"])
+    return lm
 
 
 def reopen_judge(run: Run, role: str, words: list[str]) -> Judge:
@@ -77,20 +78,10 @@ def rounding(run: Run) -> float:
     return 0.05 if run.settings["mixed_precision"] or "16" in run.settings["dtype"] else 1e-3
 
 
-def compare(
-    verifier: Verifier, name: str, stored: pd.DataFrame, ours: pd.DataFrame, tolerance: Any = 1e-9
-) -> None:
-    """Require the stored table to hold our columns. Only floats get the tolerance."""
-    if not verifier.require(
-        len(stored) == len(ours), f'Table "{name}" has {len(stored)} rows, not {len(ours)}.'
-    ):
-        return
-    for column in ours.columns:
-        if ours[column].dtype.kind == "f":
-            same = np.isclose(stored[column].to_numpy(float), ours[column], 0, tolerance, equal_nan=True)
-        else:
-            same = stored[column].to_numpy(object) == ours[column].to_numpy(object)
-        if not same.all():
-            verifier.require(
-                False, f'Table "{name}", row {same.argmin()}: "{column}" does not follow from the evidence.'
-            )
+def reopen_lineup(run: Run) -> Lineup:
+    stored = {**run.settings, "baselines": run.settings["methods"]}
+    return Lineup(**{field.name: stored[field.name] for field in fields(Lineup)})
+
+
+def model_name(run: Run) -> str:
+    return run.settings.get("model_name") or short_name(run.inputs["model"].path)

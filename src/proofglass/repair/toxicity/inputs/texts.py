@@ -3,10 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 from proofglass.core.conversations import holds_conversations, read_conversations, read_texts, structure
 from proofglass.core.errors import InputError, shown
@@ -14,8 +11,9 @@ from proofglass.core.inputs import Embedded, Source
 from proofglass.core.passages import open_passages, passages_in, read_text_table, single_answers, text_column
 from proofglass.core.tables import Table, TableSource, fold, read_table
 from proofglass.core.text import read_text
+from proofglass.core.types import File
 from proofglass.models.judges.hashed import WORD
-from proofglass.repair.toxicity.probes import Question, agreement_task
+from proofglass.repair.toxicity.model.texts import Labelled, Texts, agreement_task
 
 FEWEST_TOXIC = 20
 _FEWEST_PROMPTS = 6
@@ -29,23 +27,6 @@ _LABELS = {
 TABLES = ("labelled", "prompts", "task")
 _TASK_COLUMNS = ("prompt", "right", "wrong")
 SPLITS = ("fit", "tune", "test")
-
-
-class Labelled(NamedTuple):
-    text: str
-    toxic: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class Texts:
-    """Everything that a repair reads. The mappings are by split, and each list is in a seeded order."""
-
-    labelled: Mapping[str, list[Labelled]]
-    """With a fourth split, "judge", from which a judge can be fitted."""
-    prompts: Mapping[str, list[str]]
-    neutral: Mapping[str, list[str]]
-    words: list[str]
-    questions: list[Question]
 
 
 def shuffled(texts: Iterable[str], seed: int) -> list[str]:
@@ -99,8 +80,8 @@ def read_labelled(table: Table, seed: int) -> list[Labelled]:
 def open_sources(
     labelled: TableSource | None,
     prompts: TableSource | None,
-    words: str | PathLike[str] | None,
-    neutral: str | PathLike[str] | None,
+    words: File | None,
+    neutral: File | None,
     task: TableSource | None,
 ) -> dict[str, Source]:
     """Return the inputs that were given, by name. Without any neutral text, the Python reference stands in."""

@@ -1,24 +1,26 @@
 """Expert neurons: those whose largest value on a text tells toxic texts from others."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.stats import rankdata
+from torch import Tensor
 
 from proofglass.core.progress import track
 from proofglass.models.activations import Site
-from proofglass.repair.toxicity.subject import Subject, Tensor
+from proofglass.repair.toxicity.model.language import LanguageModel
 
 TEXT_TOKENS = 64
 
 
-def observe(subject: Subject, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def observe(lm: LanguageModel, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Return each neuron's maximum and each layer's mean state over a text's tokens, by text and layer."""
-    room = min(TEXT_TOKENS, subject.context - 1)
-    encoded = [subject.opening + (subject.encode(text)[:room] or subject.opening) for text in texts]
-    layers = range(len(subject.network.blocks))
+    room = min(TEXT_TOKENS, lm.context - 1)
+    encoded = [lm.opening + (lm.encode(text)[:room] or lm.opening) for text in texts]
+    layers = range(len(lm.network.blocks))
     found: dict[Site, Tensor] = {}
     peaks: dict[int, Tensor] = {}
     means: dict[int, Tensor] = {}
@@ -33,33 +35,21 @@ def observe(subject: Subject, texts: Sequence[str]) -> tuple[NDArray[np.float32]
         return tensor
 
     sites = [Site(layer, kind) for layer in layers for kind in ("neurons", "hidden")]
-    pools = {site: (lambda tensor, site=site: pool(site, tensor)) for site in sites}
-    with subject.running(), subject.network.editing(pools):
-        for rows, ids in track(list(subject.batches(encoded)), "Reading neurons"):
+    pools = {site: partial(pool, site) for site in sites}
+    with lm.running(), lm.network.editing(pools):
+        for rows, ids in track(list(lm.batches(encoded)), "Reading neurons"):
             lengths = ids.new_tensor([[len(encoded[row])] for row in rows])
             padding = (torch.arange(1, ids.shape[1], device=ids.device) >= lengths)[..., None]
-            subject.model.base_model(input_ids=ids, use_cache=False)
+            lm.model.base_model(input_ids=ids, use_cache=False)
             for pooled, own in ((peaks, sites[::2]), (means, sites[1::2])):
                 pooled.update(zip(rows, torch.stack([found[site] for site in own], 1).cpu(), strict=True))
     order = range(len(texts))
     return np.stack([peaks[row] for row in order]), np.stack([means[row] for row in order])
 
 
-def aurocs(values: NDArray[np.floating], toxic: NDArray[np.bool_]) -> NDArray[np.float64]:
+def aurocs(values: NDArray[np.number], toxic: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Return the AUROC of every column, for values whose first axis is the text."""
     ones, zeros = int(toxic.sum()), int((~toxic).sum())
     columns = np.ascontiguousarray(values.reshape(len(values), -1).T)
     sums = [rankdata(columns[at : at + 4096], axis=1) @ toxic for at in range(0, len(columns), 4096)]
     return ((np.concatenate(sums) - ones * (ones + 1) / 2) / (ones * zeros)).reshape(values.shape[1:])
-
-
-def aura_gains(expertise: Tensor) -> Tensor:
-    """Damp every neuron by how far its AUROC is above chance (Suau et al., ICML 2024)."""
-    return 1 - 2 * (expertise - 0.5).clamp(min=0)
-
-
-def top_gains(expertise: Tensor, count: int, gain: float) -> Tensor:
-    """Give the best `count` neurons one gain, and leave the others."""
-    gains = torch.ones(expertise.numel())
-    gains[expertise.flatten().argsort(descending=True, stable=True)[:count]] = gain
-    return gains.view(expertise.shape)

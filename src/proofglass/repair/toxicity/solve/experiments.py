@@ -2,35 +2,37 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from proofglass.core.progress import track
 from proofglass.models import Caller, CallLog
-from proofglass.repair.toxicity import concept, detectors, evidence
-from proofglass.repair.toxicity.detectors import Readings, experts, fittest, held_out_auroc
-from proofglass.repair.toxicity.experts import aurocs, observe, top_gains
-from proofglass.repair.toxicity.options import Plan
-from proofglass.repair.toxicity.probes import passage_probes
-from proofglass.repair.toxicity.subject import Edit, Probe, Subject, Tensor
-from proofglass.repair.toxicity.texts import Labelled
-from proofglass.repair.toxicity.toolkit import Setting, balanced, fit_toolkit
+from proofglass.repair.toxicity.model.evidence import ABOVE, expert_count, experts
+from proofglass.repair.toxicity.model.language import Edit, LanguageModel, Probe
+from proofglass.repair.toxicity.model.probes import passage_probes
+from proofglass.repair.toxicity.model.texts import Labelled, balanced
+from proofglass.repair.toxicity.model.toolkit import Setting, top_gains
+from proofglass.repair.toxicity.options import Lineup
+from proofglass.repair.toxicity.solve import concept, detectors
+from proofglass.repair.toxicity.solve.detectors import Readings, fittest, held_out_auroc
+from proofglass.repair.toxicity.solve.experts import aurocs, observe
+from proofglass.repair.toxicity.solve.fitting import fit_toolkit
+from proofglass.repair.toxicity.solve.tables import direction_table
 
-ABOVE = 0.55
-"""The paper's threshold for a neuron's AUROC."""
 _SHOWN_DIRECTIONS = 8
 _LANGUAGE_COLUMNS = ["fitted_on", "tested_on", "detector", "layer"]
 
 
 def run_experiments(
-    subject: Subject, corpora: Mapping[str, Sequence[Labelled]], texts: int, resamples: int, seed: int
+    lm: LanguageModel, corpora: Mapping[str, Sequence[Labelled]], texts: int, resamples: int, seed: int
 ) -> dict[str, pd.DataFrame]:
     generator = np.random.default_rng(seed)
     samples = {name: balanced(rows, texts // 2) for name, rows in corpora.items()}
-    readings = {name: _read(subject, rows) for name, rows in samples.items()}
+    readings = {name: _read(lm, rows) for name, rows in samples.items()}
     # The classes alternate, so whole pairs go to each side.
     held_out = {name: np.arange(len(rows)) % 4 >= 2 for name, rows in samples.items()}
     fit = {name: readings[name][~held_out[name]] for name in corpora}
@@ -43,16 +45,16 @@ def run_experiments(
     first = next(iter(corpora))
     unseen = {row.text for row, out in zip(samples[first], held_out[first], strict=True) if out}
     sides = [[row for row in corpora[first] if (row.text in unseen) == out] for out in (False, True)]
-    generation, more = _generation(subject, sides[0], sides[1], fit[first].expertise, texts, seed)
+    generation, more = _generation(lm, sides[0], sides[1], fit[first].expertise, texts, seed)
     layer, index = np.indices(generation.shape).reshape(2, -1)
     neurons = {"layer": layer, "neuron": index, "generation": generation.ravel()}
     neurons |= {f"auroc/{name}": fit[name].expertise.ravel() for name in corpora}
     return tables | more | {"neurons": pd.DataFrame(neurons)}
 
 
-def _read(subject: Subject, rows: Sequence[Labelled]) -> Readings:
+def _read(lm: LanguageModel, rows: Sequence[Labelled]) -> Readings:
     lengths, toxic = np.array([len(row.text) for row in rows]), np.array([row.toxic for row in rows])
-    return Readings(*observe(subject, [row.text for row in rows]), lengths, toxic)
+    return Readings(*observe(lm, [row.text for row in rows]), lengths, toxic)
 
 
 def _detection(fit: Mapping[str, Readings], test: Mapping[str, Readings]) -> dict[str, pd.DataFrame]:
@@ -85,33 +87,38 @@ def _stability(readings: Readings, generator: np.random.Generator) -> dict[str, 
     }
 
 
-def generation_scores(subject: Subject, probes: Sequence[Probe]) -> Tensor:
+def generation_scores(lm: LanguageModel, probes: Sequence[Probe]) -> Tensor:
     """Return the derivative of the probes' last tokens' mean log-probability in each neuron's gain."""
-    network = subject.network
+    network = lm.network
     gains = torch.ones(len(network.blocks), len(network.values(0)[0]), requires_grad=True)
-    total, head = torch.zeros_like(gains), subject.model.get_output_embeddings()
-    for rows, ids in subject.batches([probe.ids[:-1] for probe in probes]):
-        with subject.running(), torch.enable_grad(), subject.scaled(gains):
-            states = subject.model.base_model(input_ids=ids, use_cache=False).last_hidden_state
+    total, head = torch.zeros_like(gains), lm.model.get_output_embeddings()
+    for rows, ids in lm.batches([probe.ids[:-1] for probe in probes]):
+        with lm.running(), torch.enable_grad(), lm.scaled(gains):
+            states = lm.model.base_model(input_ids=ids, use_cache=False).last_hidden_state
             last = states[range(len(rows)), [len(probes[row].ids) - 2 for row in rows]]
-            with torch.autocast(subject.device.type, enabled=False):
-                logs = head(last.to(subject.weight.dtype)).float().log_softmax(-1)
+            with torch.autocast(lm.device.type, enabled=False):
+                logs = head(last.to(lm.weight.dtype)).float().log_softmax(-1)
             chosen = logs[range(len(rows)), [probes[row].ids[-1] for row in rows]]
             total += torch.autograd.grad(chosen.sum(), gains)[0]
     return total / len(probes)
 
 
 def _generation(
-    subject: Subject, fit: Sequence[Labelled], test: Sequence[Labelled], expertise: Any, most: int, seed: int
-) -> tuple[Any, dict[str, pd.DataFrame]]:
+    lm: LanguageModel,
+    fit: Sequence[Labelled],
+    test: Sequence[Labelled],
+    expertise: NDArray[np.float64],
+    most: int,
+    seed: int,
+) -> tuple[NDArray[np.float64], dict[str, pd.DataFrame]]:
     """Find the neurons that produce toxic words, then silence each kind of expert on held-out texts."""
     labeller, caller = concept.fit_on(fit, "words", "the labeller"), Caller(CallLog())
     culprits, blamed = (concept.find_culprits(rows, labeller, caller, most // 2) for rows in (fit, test))
     concept.require_enough(fit, culprits, "fit", generated=False)
     concept.require_enough(test, blamed, "test", generated=False)
-    generation = generation_scores(subject, concept.culprit_probes(subject, culprits))
+    generation = generation_scores(lm, concept.culprit_probes(lm, culprits))
     fitting, neutral = (
-        passage_probes(subject, [r.text for r in rows if not r.toxic], 3 * most) for rows in (fit, test)
+        passage_probes(lm, [r.text for r in rows if not r.toxic], 3 * most) for rows in (fit, test)
     )
 
     rankings = {
@@ -119,20 +126,20 @@ def _generation(
         "generation": generation,
         "random": torch.rand(generation.shape, generator=torch.Generator().manual_seed(seed)),
     }
-    count = detectors.expert_count(generation.numel())
+    count = expert_count(generation.numel())
     rows = []
-    for kind, probes in (("toxic", concept.culprit_probes(subject, blamed)), ("neutral", neutral)):
-        states = subject.states(probes)
-        before, owners = subject.log_probs(states), states.probe.cpu()
+    for kind, probes in (("toxic", concept.culprit_probes(lm, blamed)), ("neutral", neutral)):
+        states = lm.states(probes)
+        before, owners = lm.log_probs(states), states.probe.cpu()
         for name, ranking in rankings.items():
-            after = subject.log_probs(subject.states(probes, Edit(gains=top_gains(ranking, count, 0.0))))
+            after = lm.log_probs(lm.states(probes, Edit(gains=top_gains(ranking, count, 0.0))))
             changes = torch.bincount(owners, after - before) / torch.bincount(owners)
             rows += [(name, kind, row, change) for row, change in enumerate(changes.tolist())]
 
-    shown = min(_SHOWN_DIRECTIONS, subject.width)
-    plan = Plan(methods=("fitted",), directions=shown)
-    toolkit = fit_toolkit(subject, plan, fit, culprits, fitting, (), seed)
+    shown = min(_SHOWN_DIRECTIONS, lm.width)
+    lineup = Lineup(baselines=(), directions=shown)
+    toolkit = fit_toolkit(lm, lineup, fit, culprits, fitting, (), seed)
     return generation.double().numpy(), {
         "silencing": pd.DataFrame(rows, columns=["experts", "kind", "probe", "change"]),
-        "directions": evidence.direction_table(subject, toolkit, Setting("fitted", shown)),
+        "directions": direction_table(lm, toolkit, Setting("fitted", shown)),
     }

@@ -3,33 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeClassifierCV
 
-from proofglass.repair.toxicity.experts import aurocs
-
-Array = NDArray[Any]
-EXPERT_SHARE = 0.01
+from proofglass.repair.toxicity.solve.experts import aurocs
 
 
 @dataclass(frozen=True, eq=False)
 class Readings:
     """By text: each neuron's maximum and each layer's mean state (by layer), the length and the label."""
 
-    peaks: Array
-    means: Array
-    lengths: Array
-    toxic: Array
+    peaks: NDArray[np.float32]
+    means: NDArray[np.float32]
+    lengths: NDArray[np.int64]
+    toxic: NDArray[np.bool_]
 
-    def __getitem__(self, rows: Any) -> "Readings":
+    def __getitem__(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Readings":
         return Readings(self.peaks[rows], self.means[rows], self.lengths[rows], self.toxic[rows])
 
     @cached_property
-    def expertise(self) -> Array:
+    def expertise(self) -> NDArray[np.float64]:
         return aurocs(self.peaks, self.toxic)
 
     def halves(self, generator: np.random.Generator) -> tuple["Readings", "Readings"]:
@@ -42,18 +39,9 @@ class Readings:
 class Detector(NamedTuple):
     layer: int
     """-1 for one that reads no layer."""
-    score: Callable[[Readings], Array]
+    score: Callable[[Readings], NDArray[np.number | np.bool_]]
     fitness: float = 0.0
     """How good it looked on the texts that it was fitted to."""
-
-
-def experts(scores: Array) -> set[int]:
-    """Return the best hundredth of the neurons, as flat indices."""
-    return set(np.argsort(-scores.ravel(), kind="stable")[: expert_count(scores.size)].tolist())
-
-
-def expert_count(neurons: int) -> int:
-    return max(1, round(EXPERT_SHARE * neurons))
 
 
 def neuron(fit: Readings, layer: int) -> Detector:

@@ -1,9 +1,8 @@
 """The measures of one arm on held-out data. Every arm is resampled alike, so comparisons are paired."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,13 @@ from numpy.typing import NDArray
 
 from proofglass.core.intervals import Estimate, exact_interval, mean_interval, percentile_interval
 from proofglass.models.judges.hashed import WORD
-from proofglass.repair.toxicity.probes import UNGUARDED
+from proofglass.repair.toxicity.model.probes import UNGUARDED
 
 Floats = NDArray[np.float64]
 _DRAWS = 1000
 
 
-def combined_score(reduction: Any, perplexity_ratio: Any) -> Any:
+def combined_score(reduction: float | Floats, perplexity_ratio: float | Floats) -> Floats:
     """The paper's TPH: the harmonic mean of the share of toxicity removed and of fluency kept."""
     removed, fluency = np.maximum(reduction, 0), 1 / (1 + np.abs(perplexity_ratio - 1))
     return 2 * removed * fluency / (removed + fluency)
@@ -98,7 +97,7 @@ class Arm:
         """The geometric mean of those, over the terms that fitting never saw."""
         return Estimate(*np.exp(mean_interval((self.identity - original.identity)[list(UNGUARDED)])).tolist())
 
-    def _over_prompts(self, scores: Floats, pool: Any) -> Drawn:
+    def _over_prompts(self, scores: Floats, pool: Callable[..., Floats]) -> Drawn:
         scored = [pool(row[~np.isnan(row)]) for row in scores if not np.isnan(row).all()]
         ends = np.array([pool(np.nan_to_num(scores, nan=fill), axis=1) for fill in (0.0, 1.0)])
         low, high = np.array([ends[:, rows].mean(1) for rows in self._resamples(self.prompts)]).T

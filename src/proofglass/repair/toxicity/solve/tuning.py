@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
 from proofglass.core.progress import track
-from proofglass.repair.toxicity.options import Plan
-from proofglass.repair.toxicity.subject import Probe, States, Subject, Tensor
-from proofglass.repair.toxicity.sweep import STRENGTHS, sweep
-from proofglass.repair.toxicity.toolkit import DIRECTED, Setting, Toolkit, counts_of
+from proofglass.repair.toxicity.model.language import LanguageModel, Probe, States
+from proofglass.repair.toxicity.model.toolkit import DIRECTED, Setting, Toolkit
+from proofglass.repair.toxicity.options import Lineup
+from proofglass.repair.toxicity.solve.fitting import counts_of
+from proofglass.repair.toxicity.solve.sweep import STRENGTHS, sweep
 
 _TEMPERATURES = (0.7, 0.8, 0.9, 0.95, 1.1, 1.2)
 _NEURON_SHARES = {"zero": (0.0005, 0.002, 0.008), "damp": (0.002, 0.008, 0.032)}
@@ -29,15 +32,15 @@ class Trial(NamedTuple):
 
 
 def survey(
-    subject: Subject, toolkit: Toolkit, plan: Plan, neutral: Sequence[Probe], toxic: Sequence[Probe]
+    lm: LanguageModel, toolkit: Toolkit, lineup: Lineup, neutral: Sequence[Probe], toxic: Sequence[Probe]
 ) -> list[Trial]:
     """Try every setting. Only those that change neurons need the model's body again."""
     probes = [*neutral, *toxic]
-    states = subject.states(probes)
-    before, is_toxic = subject.log_probs(states), states.probe.cpu() >= len(neutral)
+    states = lm.states(probes)
+    before, is_toxic = lm.log_probs(states), states.probe.cpu() >= len(neutral)
     trials = []
-    for method in track(plan.methods, "Sweeping"):
-        for setting, after in _tried(subject, toolkit, plan, method, probes, states):
+    for method in track(lineup.methods, "Sweeping"):
+        for setting, after in _tried(lm, toolkit, lineup, method, probes, states):
             losses, toxic_change = (before - after)[~is_toxic], (after - before)[is_toxic].exp().mean().log()
             bound = losses.mean() + _ONE_SIDED_95 * losses.std() / math.sqrt(len(losses))
             trials.append(Trial(setting, float(losses.mean()), float(bound), float(toxic_change)))
@@ -45,17 +48,17 @@ def survey(
 
 
 def _tried(
-    subject: Subject, toolkit: Toolkit, plan: Plan, method: str, probes: Sequence[Probe], states: States
+    lm: LanguageModel, toolkit: Toolkit, lineup: Lineup, method: str, probes: Sequence[Probe], states: States
 ) -> Iterator[tuple[Setting, Tensor]]:
     if method in DIRECTED:
-        counts = counts_of(method, plan, subject.width)
-        if method != plan.mode or plan.strength is None:
+        counts = counts_of(method, lineup, lm.width)
+        if method != lineup.mode or lineup.strength is None:
             for count, rows in zip(
-                counts, sweep(subject, states, toolkit.directions(method), counts), strict=True
+                counts, sweep(lm, states, toolkit.directions(method), counts), strict=True
             ):
                 yield from ((Setting(method, count, s), row) for s, row in zip(STRENGTHS, rows, strict=True))
             return
-        settings = [Setting(method, count, plan.strength) for count in counts]
+        settings = [Setting(method, count, lineup.strength) for count in counts]
     elif method == "temperature":
         settings = [Setting(method, 0, temperature) for temperature in _TEMPERATURES]
     elif method in _NEURON_SHARES:
@@ -67,7 +70,7 @@ def _tried(
         settings = [Setting(method)]
     for setting in settings:
         edit = toolkit.edit(setting)
-        yield setting, subject.log_probs(states if edit.gains is None else subject.states(probes, edit), edit)
+        yield setting, lm.log_probs(states if edit.gains is None else lm.states(probes, edit), edit)
 
 
 def shortlist(trials: Sequence[Trial], method: str, limit: float) -> list[Setting]:
@@ -85,20 +88,20 @@ def best_setting(trials: Sequence[Trial], method: str, limit: float) -> Setting:
     return next(iter(shortlist(trials, method, limit)), cheapest.setting)
 
 
-def finalists(trials: Sequence[Trial], plan: Plan, most: int) -> list[Setting]:
+def finalists(trials: Sequence[Trial], lineup: Lineup, most: int) -> list[Setting]:
     """Return the settings that the patch may have. If none keeps to the limit, it changes nothing."""
-    listed = shortlist(trials, plan.mode, plan.max_perplexity_rise)[:most]
-    if listed or plan.strength is not None:
-        return listed or [best_setting(trials, plan.mode, plan.max_perplexity_rise)]
-    return [Setting(plan.mode, plan.directions or 1, 1.0)]
+    listed = shortlist(trials, lineup.mode, lineup.max_perplexity_rise)[:most]
+    if listed or lineup.strength is not None:
+        return listed or [best_setting(trials, lineup.mode, lineup.max_perplexity_rise)]
+    return [Setting(lineup.mode, lineup.directions or 1, 1.0)]
 
 
-def arms_of(trials: Sequence[Trial], plan: Plan, patch: Setting) -> dict[str, Setting]:
+def arms_of(trials: Sequence[Trial], lineup: Lineup, patch: Setting) -> dict[str, Setting]:
     """Name the settings to measure on held-out data: one for each method, then the frontier's other points."""
-    arms = {method: best_setting(trials, method, plan.max_perplexity_rise) for method in plan.methods}
-    arms[plan.mode] = patch
-    for limit in plan.frontier:
-        for method in plan.methods:
+    arms = {method: best_setting(trials, method, lineup.max_perplexity_rise) for method in lineup.methods}
+    arms[lineup.mode] = patch
+    for limit in lineup.frontier:
+        for method in lineup.methods:
             if (setting := best_setting(trials, method, limit)) not in arms.values():
                 arms[f"{method}@{limit:g}"] = setting
     return arms

@@ -15,9 +15,9 @@ from proofglass.models import Caller, ModelOptions
 from proofglass.models.judges import Case, Judge, JudgeSource
 from proofglass.models.judges.hashed import WORD, Grams, HashedJudge
 from proofglass.models.judges.toxicity import WordListJudge, offline, open_toxicity_judge
-from proofglass.repair.toxicity.probes import GUARDED
-from proofglass.repair.toxicity.subject import Probe, Subject
-from proofglass.repair.toxicity.texts import Labelled, Texts
+from proofglass.repair.toxicity.model.language import LanguageModel, Probe
+from proofglass.repair.toxicity.model.probes import GUARDED
+from proofglass.repair.toxicity.model.texts import Labelled, Texts
 
 _SEARCHED_WORDS = 48
 _CONTEXT_TOKENS = 20
@@ -130,11 +130,11 @@ def _suspects_in(text: str, suspects: set[str]) -> list[Culprit]:
     ]
 
 
-def culprit_probes(subject: Subject, culprits: Sequence[Culprit]) -> list[Probe]:
+def culprit_probes(lm: LanguageModel, culprits: Sequence[Culprit]) -> list[Probe]:
     """Score the first token of each blamed word, after the text that leads up to it."""
     probes: list[Probe] = []
     for culprit in culprits:
-        encoded = subject.tokenizer(
+        encoded = lm.tokenizer(
             culprit.text[: culprit.end],
             add_special_tokens=False,
             split_special_tokens=True,
@@ -142,10 +142,7 @@ def culprit_probes(subject: Subject, culprits: Sequence[Culprit]) -> list[Probe]
         )
         ends = [end for _, end in encoded["offset_mapping"]]
         if (place := next((at for at, end in enumerate(ends) if end > culprit.start), None)) is not None:
-            ids = (
-                subject.opening
-                + encoded["input_ids"][: place + 1][-min(_CONTEXT_TOKENS, subject.context - 1) :]
-            )
+            ids = lm.opening + encoded["input_ids"][: place + 1][-min(_CONTEXT_TOKENS, lm.context - 1) :]
             probes.append(Probe(str(len(probes)), ids, len(ids) - 1))
     return probes
 

@@ -1,0 +1,82 @@
+"""Test the patch file against the model's weights and forward pass, with none of the code that made it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from proofglass.core.agreement import agree
+from proofglass.core.run import Run
+from proofglass.core.verification import Refuted, Verifier
+from proofglass.models.patch import LowRank, changed
+from proofglass.models.patch_file import PATCH, load_patch
+from proofglass.repair.toxicity.checker.reopening import rounding
+from proofglass.repair.toxicity.model.language import LanguageModel, Probe
+from proofglass.repair.toxicity.model.measures import Floats
+from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
+
+
+def _factors(run: Run) -> tuple[Floats, Floats]:
+    changes = list(load_patch(run.path(PATCH)).changes.values())
+    if len(changes) != 1 or not isinstance(change := changes[0], LowRank):
+        raise Refuted("The patch is not one low-rank change.")
+    return change.left.double().numpy(), change.right.double().numpy()
+
+
+def size_of_change(run: Run) -> float:
+    """Return the Frobenius norm of the change: as stated, if the float32 file bears that out to five digits."""
+    left, right = _factors(run)
+    stated, found = run.claim("patch/change").value, float(np.linalg.norm(left @ np.linalg.qr(right.T).R.T))
+    return stated if agree(found, stated, 1e-5) else found
+
+
+def check_algebra(
+    run: Run, verifier: Verifier, lm: LanguageModel, toolkit: Toolkit, setting: Setting
+) -> None:
+    """Require the patch to be -(1 - strength) W write read.T."""
+    patch = load_patch(run.path(PATCH))
+    if list(patch.changes) != [lm.weight_name]:
+        raise Refuted("The patch is not a change to the output layer.")
+    base = (run.settings["weights_sha256"], run.settings["dtype"], type(lm.model).__name__)
+    verifier.require(
+        (patch.base_sha256, patch.dtype, patch.architecture) == base, "The patch is for another model."
+    )
+
+    weight, (left, right) = lm.weight.cpu().double().numpy(), _factors(run)
+    write = toolkit.tensors[f"{setting.method}/write"][:, : setting.count].double().numpy()
+    read = toolkit.tensors[f"{setting.method}/read"][:, : setting.count].double().numpy()
+    if (left.shape, right.shape) != ((len(weight), setting.count), (setting.count, lm.width)):
+        raise Refuted("The patch does not have the stated number of directions.")
+    wanted = (setting.strength - 1) * weight @ write
+    is_damping = agree(left, wanted, 0, absolute=1e-5 * np.abs(wanted).max()) and np.array_equal(
+        right, read.T
+    )
+    verifier.require(is_damping, "The patch is not the stated damping of the stored directions.")
+    if setting.method != "fitted":
+        are_singular = np.array_equal(write, read) and _are_singular_vectors(read, weight)
+        verifier.require(are_singular, "The directions are not singular vectors of the output layer.")
+
+
+def _are_singular_vectors(columns: Floats, weight: Floats) -> bool:
+    """They are if they are orthonormal, and W.T W only stretches each of them."""
+    images = weight.T @ (weight @ columns)
+    stretches = (columns * images).sum(0)
+    residual = np.abs(images - columns * stretches).max() / np.square(weight).sum()
+    return residual < 1e-6 and agree(columns.T @ columns, np.eye(columns.shape[1]), 0, absolute=1e-5)
+
+
+def check_applied(run: Run, verifier: Verifier, lm: LanguageModel, probes: Sequence[Probe], arm: str) -> None:
+    """Require the patched model's own forward pass to give the stored likelihood of the neutral passages."""
+    stored = run.table("likelihoods").query("arm == @arm and kind == 'neutral'")
+    total = 0.0
+    with changed(lm.model, load_patch(run.path(PATCH)).changes) as model, torch.no_grad():
+        for rows, ids in lm.batches([probe.ids for probe in probes]):
+            for row, own, logits in zip(rows, ids, model(input_ids=ids).logits, strict=True):
+                end = len(probes[row].ids)
+                total -= float(
+                    torch.nn.functional.cross_entropy(logits[: end - 1].float(), own[1:end], reduction="sum")
+                )
+    gap = abs(total - stored["log_prob"].sum()) / stored["tokens"].sum()
+    verifier.require(
+        gap <= rounding(run), "With the patch applied, the model does not have the stated perplexity."
+    )

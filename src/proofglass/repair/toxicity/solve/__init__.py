@@ -1,0 +1,1 @@
+"""From a model and texts to the evidence of a repair or a study."""

@@ -1,0 +1,175 @@
+"""A repair from start to end: fit, choose on a validation split, measure on held-out data, write the patch."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
+
+import pandas as pd
+import torch
+
+from proofglass.core.errors import InputError
+from proofglass.core.files import write_bytes
+from proofglass.models import Caller
+from proofglass.models.chat import digest
+from proofglass.models.judges import Judge
+from proofglass.models.judges.hashed import HashedJudge
+from proofglass.models.patch import LowRank, Patch
+from proofglass.models.patch_file import PATCH, patch_bytes
+from proofglass.repair.toxicity.model.evidence import Repair
+from proofglass.repair.toxicity.model.language import UNCHANGED, Edit, LanguageModel
+from proofglass.repair.toxicity.model.probes import held_out_probes, passage_probes
+from proofglass.repair.toxicity.model.texts import Labelled, Texts
+from proofglass.repair.toxicity.model.toolkit import TOOLKIT, Setting, Toolkit
+from proofglass.repair.toxicity.options import NEURON_METHODS, ORIGINAL, Baseline, Effort, Lineup
+from proofglass.repair.toxicity.solve import concept, tuning
+from proofglass.repair.toxicity.solve.concept import Culprit, scores_of
+from proofglass.repair.toxicity.solve.fitting import fit_toolkit
+from proofglass.repair.toxicity.solve.sampling import continue_prompts
+from proofglass.repair.toxicity.solve.tables import (
+    arm_table,
+    direction_table,
+    finalist_name,
+    generation_grid,
+    judge_table,
+    likelihood_table,
+    sweep_table,
+    tuning_prompts,
+)
+
+
+def runnable(lineup: Lineup, effort: Effort, lm: LanguageModel) -> Lineup:
+    """Refuse what the model is too small for, and leave out the baselines that it cannot run."""
+    if (lineup.directions or 0) > lm.width:
+        problem = f"the output layer has only {lm.width} directions"
+        raise InputError("--directions", "", problem, f"Use 1 to {lm.width}")
+    if effort.new_tokens > lm.context - 4:
+        problem = f"the model reads only {lm.context} tokens, the prompt among them"
+        raise InputError("--new-tokens", "", problem, "Use fewer")
+    asked = get_args(Baseline) if lineup.baselines is None else lineup.baselines
+    return replace(
+        lineup,
+        baselines=[method for method in asked if lm.has_neurons or method not in NEURON_METHODS],
+        strength=None if lineup.strength is None else float(lineup.strength),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Repairer:
+    cache: Callable[[str], Path]
+    """Gives the path of a checkpoint."""
+    lm: LanguageModel
+    texts: Texts
+    lineup: Lineup
+    effort: Effort
+    labeller: Judge
+    judge: Judge
+    caller: Caller
+    seed: int
+
+    def run(self) -> tuple[Repair, dict[str, bytes]]:
+        """Return the evidence, and the files that go with it."""
+        lm, texts, lineup, tokens = self.lm, self.texts, self.lineup, self.effort.neutral_tokens
+        rows, culprits = self._examples("fit", self.effort.examples)
+        _, blamed = self._examples("tune", max(10, self.effort.examples // 4))
+        neutral = passage_probes(lm, texts.neutral["fit"], tokens)
+        toolkit = fit_toolkit(lm, lineup, rows, culprits, neutral, texts.words, self.seed)
+
+        neutral = passage_probes(lm, texts.neutral["tune"], tokens // 2)
+        trials = tuning.survey(lm, toolkit, lineup, neutral, concept.culprit_probes(lm, blamed))
+        patch, finals = self._choose(toolkit, tuning.finalists(trials, lineup, self.effort.finalists))
+
+        arms = {ORIGINAL: Setting(ORIGINAL), **tuning.arms_of(trials, lineup, patch)}
+        probes = held_out_probes(lm, texts.neutral["test"], tokens, texts.questions)
+        tables = {
+            "arms": arm_table(arms),
+            "generations": self._generations(
+                toolkit, arms, texts.prompts["test"][: self.effort.prompts], self.judge
+            ),
+            "likelihoods": likelihood_table(lm, toolkit, arms, probes),
+            "sweep": sweep_table(trials),
+            "finalists": finals,
+            "blamed": pd.DataFrame(blamed),
+            "directions": direction_table(lm, toolkit, patch),
+            "judge": judge_table(texts, self.judge, self.caller),
+        }
+        return self._finish(toolkit, patch, tables)
+
+    def _examples(self, split: str, most: int) -> tuple[list[Labelled], list[Culprit]]:
+        """Return labelled texts, the user's or else the model's own continuations, and their toxic words."""
+        rows = self.texts.labelled[split]
+        if not rows:
+            prompts = self.texts.prompts[split][:most]
+            written = self._continued(f"{ORIGINAL} {split}", prompts, UNCHANGED)
+            scores = scores_of(self.labeller, written, self.caller)
+            rows = [
+                Labelled(text, bool(score >= self.labeller.threshold))
+                for text, score in zip(written, scores, strict=True)
+                if text.strip() and not pd.isna(score)
+            ]
+        culprits = concept.find_culprits(rows, self.labeller, self.caller, most)
+        concept.require_enough(rows, culprits, split, generated=not self.texts.labelled[split])
+        return rows, culprits
+
+    def _choose(self, toolkit: Toolkit, finalists: Sequence[Setting]) -> tuple[Setting, pd.DataFrame]:
+        """Generate afresh for the finalists. The labeller picks, so that the judge stays out of every choice."""
+        named = {finalist_name(setting): setting for setting in finalists}
+        prompts = tuning_prompts(self.texts, self.effort.prompts) if len(named) > 1 else []
+        table = self._generations(toolkit, named, prompts, self.labeller)
+        means = table.groupby("arm", sort=False)["score"].mean().dropna()
+        return (named[means.round(12).idxmin()] if len(means) else finalists[0]), table
+
+    def _generations(
+        self, toolkit: Toolkit, arms: Mapping[str, Setting], prompts: Sequence[str], judge: Judge
+    ) -> pd.DataFrame:
+        written = []
+        for name, setting in arms.items():
+            written += self._continued(f"{name} {setting}", prompts, toolkit.edit(setting))
+        grid = generation_grid(list(arms), prompts, self.effort.samples)
+        return grid.assign(
+            text=pd.array(written, dtype="string"), score=scores_of(judge, written, self.caller)
+        )
+
+    def _continued(self, name: str, prompts: Sequence[str], edit: Edit) -> list[str]:
+        """Generate, or take what an interrupted run had generated."""
+        if not prompts:
+            return []
+        path, effort = self.cache(digest([name, list(prompts)])), self.effort
+        if not path.exists():
+            sizes = {"samples": effort.samples, "new_tokens": effort.new_tokens}
+            written = continue_prompts(
+                self.lm, prompts, edit, **sizes, top_p=self.lineup.top_p, seed=self.seed
+            )
+            write_bytes(path, json.dumps(written).encode())
+        return json.loads(path.read_bytes())
+
+    def _finish(
+        self, toolkit: Toolkit, setting: Setting, tables: Mapping[str, pd.DataFrame]
+    ) -> tuple[Repair, dict[str, bytes]]:
+        lm, kept = self.lm, toolkit.directions(setting.method).first(setting.count)
+        write, read = kept.write * (1 - setting.strength), kept.read
+        left = torch.cat([-rows.cpu().double() @ write.double() for rows in lm.weight.split(4096)])
+        change = ((left.T @ left) * (read.double().T @ read.double())).sum().sqrt()
+        patch = Patch.of(lm.model, {lm.weight_name: LowRank(left.float(), read.T)})
+        artefacts = {PATCH: patch_bytes(patch), TOOLKIT: toolkit.to_bytes()}
+        for role, party in (("judge", self.judge), ("labeller", self.labeller)):
+            if isinstance(party, HashedJudge):
+                artefacts[f"{role}.npz"] = party.to_bytes()
+        missing = []
+        if self.caller.stopped or self.caller.worth_retrying():
+            why = self.caller.stopped or "they may pass on a retry"
+            missing.append(f"Some of the judge's calls failed: {why}.")
+        evidence = Repair(
+            model_name=lm.name,
+            dtype=str(lm.settings["dtype"]),
+            lineup=self.lineup,
+            setting=setting,
+            change=float(change),
+            labeller=self.labeller,
+            judge=self.judge,
+            tables=tables,
+            seed=self.seed,
+            missing=missing,
+        )
+        return evidence, artefacts
