@@ -76,4 +76,5 @@ def test_a_stored_run_opens_whole_and_verifies(archive, tmp_path, cli, monkeypat
     if run.method == "features":  # The model of these runs is not stored.
         assert "there is no such folder" in found.unchecked[0]
     else:
-        assert found.ok, found
+        assert [why for why in found.unchecked if "has been corrected since" not in why] == []
+        assert found.checked

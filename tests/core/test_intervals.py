@@ -33,3 +33,22 @@ def test_delongs_interval_matches_a_bootstrap_of_scikit_learns_area():
 
 def test_holm_by_hand():
     assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+@pytest.mark.parametrize("hits", [0, 3, 20])
+def test_a_bounded_mean_of_hits_and_misses_has_the_exact_interval(hits):
+    theirs = stats.binomtest(hits, 20).proportion_ci()
+    values = np.arange(20) < hits
+    assert mean_interval(values, within=(0, 1)).interval == pytest.approx(theirs)
+    same = mean_interval(4 * values.repeat(3) - 2, within=(-2, 2), clusters=np.arange(20).repeat(3))
+    assert same.interval == pytest.approx((4 * theirs.low - 2, 4 * theirs.high - 2))
+
+
+def test_a_bounded_mean_is_near_gaffkes_own_bound():
+    generator = np.random.default_rng(0)
+    values, weights = generator.beta(1, 4, 25), generator.dirichlet(np.ones(26), 200_000)
+    low, high = (
+        np.quantile(weights @ np.append(values, 0), 0.025),
+        np.quantile(weights @ np.append(values, 1), 0.975),
+    )
+    assert mean_interval(values, within=(0, 1)).interval == pytest.approx((low, high), abs=0.015)

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 Floats = NDArray[np.float64]
+BOUNDED, SKEWED = "Gaffke's interval for a bounded mean", "Student's interval, widened for skew"
+"""How `mean_interval` came by an interval, for a claim to say."""
+ENOUGH_UNBOUNDED = 30
 
 
 class Estimate(NamedTuple):
@@ -39,22 +42,72 @@ def exact_interval(
     return float(low), float(high)
 
 
-def mean_interval(values: ArrayLike, *, clusters: ArrayLike | None = None, level: float = 0.95) -> Estimate:
-    """Return the mean with Student's interval, cluster-robust if values share `clusters`.
+def mean_interval(
+    values: ArrayLike,
+    *,
+    within: tuple[float, float] | None = None,
+    clusters: ArrayLike | None = None,
+    level: float = 0.95,
+) -> Estimate:
+    """Return the mean with its interval. Values that share `clusters` count as one draw.
 
-    For a paired comparison, pass the differences. One value, or one cluster, gives an unbounded interval.
+    `within` is what a value can be. Between two finite ends the interval holds however rare the outcomes or few the
+    draws (`BOUNDED`). Otherwise it is Student's, widened for skew (`SKEWED`), which needs `ENOUGH_UNBOUNDED` draws
+    of anything with a long tail. For a paired comparison, pass the differences.
     """
     sample = np.asarray(values, dtype=float)
-    mean = float(sample.mean())
-    residuals = sample - mean
-    if clusters is not None:
-        residuals = np.bincount(np.unique(np.asarray(clusters), return_inverse=True)[1], residuals)
+    mean, (least, most) = float(sample.mean()), within or (-math.inf, math.inf)
+    owner = (
+        np.arange(len(sample))
+        if clusters is None
+        else np.unique(np.asarray(clusters), return_inverse=True)[1]
+    )
+    totals, sizes = np.bincount(owner, sample), np.bincount(owner)
+    if least == most:
+        return Estimate(mean, least, most)
+    if math.isfinite(most - least):
+        shares, tail = ((totals / sizes - least) / (most - least)).clip(0, 1), (1 - level) / 2
+        low, high = _least_mean(shares, sizes, tail), 1 - _least_mean(1 - shares, sizes, tail)
+        low, high = least + (most - least) * low, least + (most - least) * high
+    else:
+        below, above = _student((totals - mean * sizes) / sizes.mean(), level, skewed=within is not None)
+        low, high = mean - below, mean + above
+    return Estimate(mean, max(min(low, mean), least), min(max(high, mean), most))
+
+
+def _least_mean(shares: Floats, sizes: NDArray[np.int64], tail: float) -> float:
+    """Return Gaffke's lower bound: a Bayesian bootstrap in which one further draw is zero.
+
+    A beta distribution with its mean and variance stands in for it, so that for hits and misses this is exactly
+    the bound of Clopper and Pearson.
+    """
+    draws = sizes.sum() ** 2 / (sizes @ sizes)  # Clusters of unequal size count as fewer.
+    weights, count = np.append(sizes / sizes.sum() * draws, 1), draws + 1
+    shares = np.append(shares, 0)
+    mean = weights @ shares / count
+    variance = (weights * (shares - mean)) @ (weights * (shares - mean)) / (count * (count + 1))
+    if variance < 1e-300:
+        return 0.0
+    strength = max(mean * (1 - mean) / variance - 1, 1e-9)
+    return float(special.betaincinv(mean * strength, (1 - mean) * strength, tail))
+
+
+def _student(residuals: Floats, level: float, *, skewed: bool) -> tuple[float, float]:
+    """Return how far the interval reaches below and above the mean: the further of Student's and Hall's (1992)."""
     count = len(residuals)
     if count < 2:
-        return Estimate(mean, -math.inf, math.inf)
-    error = math.sqrt(count / (count - 1) * float(residuals @ residuals)) / len(sample)
-    half = float(special.stdtrit(count - 1, (1 + level) / 2)) * error
-    return Estimate(mean, mean - half, mean + half)
+        return math.inf, math.inf
+    spread, reach = (
+        float(residuals.std(ddof=1)),
+        float(special.stdtrit(count - 1, (1 + level) / 2)) / math.sqrt(count),
+    )
+    skew = float(np.mean((residuals / residuals.std()) ** 3)) if spread else 0.0
+    if abs(skew) < 1e-6 or not skewed:
+        return spread * reach, spread * reach
+    below, above = (
+        3 / skew * (np.cbrt(1 + skew * (end - skew / (6 * count))) - 1) for end in (reach, -reach)
+    )
+    return spread * max(reach, below), spread * max(reach, -above)
 
 
 def percentile_interval(draws: ArrayLike, *, level: float = 0.95) -> tuple[float, float]:

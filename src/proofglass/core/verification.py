@@ -30,6 +30,7 @@ from proofglass.core.tables import reading
 
 _MOST_FAILURES = 50
 _MOST_NOTES = 5
+_CORRECTED = "The method has been corrected since this run."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +81,7 @@ class Verifier:
         self._skipped_claims: set[str] = set()
         self._skipped_tables: set[str] = set()
         self._reworded: list[str] = []
+        self._corrected = ""
         self._is_ours = run._record.build == build()
 
     @property
@@ -157,6 +159,7 @@ class Verifier:
         findings: Findings,
         *,
         independent: str = "",
+        corrected: str = "",
         tolerance: float = TOLERANCE,
         rounding: Mapping[str, float] | None = None,
     ) -> None:
@@ -165,11 +168,17 @@ class Verifier:
         Facts must agree. Wording must too, unless another release worded the run. `independent` has the ids, with
         stars and spaces, of the claims whose evidence the checker made or tested without the method's own code.
         `rounding` has, by table, a bound on the absolute error of its numbers, where their scale is the user's.
+
+        `corrected` has the ids, and the columns as TABLE.COLUMN, whose method has been corrected since the first
+        edition. Where an older run differs in those, they are listed as not re-checked. So is a claim that differs
+        only in its interval and in `how` that is made.
         """
+        if self.older:
+            self._skip_corrected(findings, corrected, tolerance)
         for claim in findings.claims:
             if claim.id not in self._skipped_claims and self._claim_agrees(claim, tolerance):
                 self._checked.append(claim.id)
-                if not any(fnmatchcase(claim.id, pattern) for pattern in independent.split()):
+                if not _is_among(claim.id, independent):
                     self._replayed.append(claim.id)
         for name in findings.tables.keys() - self._skipped_tables:
             self._compare_table(name, findings, tolerance, (rounding or {}).get(name))
@@ -178,6 +187,19 @@ class Verifier:
         )
         for difference in self._other_wording(findings, tolerance):
             self._worded_otherwise(difference)
+
+    def _skip_corrected(self, findings: Findings, corrected: str, tolerance: float) -> None:
+        claims, changed = {claim.id: vars(claim) for claim in findings.claims}, []
+        for id in [id for id in claims | self._pending if id not in self._skipped_claims]:
+            ours, theirs = claims.get(id, {}), vars(self._pending[id]) if id in self._pending else {}
+            differing = {key for key in FACTS if not agree(ours.get(key), theirs.get(key), tolerance)}
+            has_new_interval = differing == {"interval"} and ours["how"] != theirs["how"]
+            if has_new_interval or (differing and _is_among(id, corrected)):
+                changed.append(id)
+        self._corrected = corrected
+        self._skipped_claims.update(changed)
+        if stored := [id for id in changed if id in self._pending]:
+            self.skip(_CORRECTED, stored)
 
     def _claim_agrees(self, claim: Claim, tolerance: float) -> bool:
         stored = self._pending.pop(claim.id, None)
@@ -211,9 +233,12 @@ class Verifier:
         for column in expected:
             if not same(ours[column], theirs[column]):
                 said = f'Table "{name}" {_first_difference(column, ours[column], theirs[column], same)}.'
-                (self._worded_otherwise if f"{name}.{column}" in findings.prose else self._failures.append)(
-                    said
-                )
+                if f"{name}.{column}" in findings.prose:
+                    self._worded_otherwise(said)
+                elif _is_among(f"{name}.{column}", self._corrected):
+                    self.skip(f'{_CORRECTED} Not re-checked: the table "{name}".')
+                else:
+                    self._failures.append(said)
 
     def _other_wording(self, findings: Findings, tolerance: float) -> Iterator[str]:
         run = self._run
@@ -288,6 +313,10 @@ def _first_difference(
         if not same(right.as_py(), stored.as_py()):
             return f'has {shown(stored)} in row {row} of "{column}", but the evidence gives {shown(right)}'
     return f"has {len(theirs):,} rows, but the evidence gives {len(ours):,}"
+
+
+def _is_among(name: str, patterns: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns.split())
 
 
 Checker = Callable[[Run, Verifier], None]

@@ -41,12 +41,12 @@ def check(run: Run, verifier: Verifier) -> None:
     with verifier.excusing(why) if verifier.older and _was_corrected(study) else nullcontext():
         task = {"analyze": _analysis, "plan": _plan, "judge": _judge, "steer": _steer}[run.task]
         findings = task(run, verifier, study)
-        if verifier.older:
-            findings = replace(findings, claims=[claim for claim in findings.claims if claim.id != FOUND])
         verifier.require(
             set(run.table_names) <= set(findings.tables), "The run has tables that the ratings do not give."
         )
-        verifier.compare(findings, independent=f"{FOUND} raters group/*/threshold", tolerance=1e-6)
+        verifier.compare(
+            findings, independent=f"{FOUND} raters group/*/threshold", corrected=FOUND, tolerance=1e-6
+        )
 
 
 def _analysis(run: Run, verifier: Verifier, study: Study) -> Findings:
