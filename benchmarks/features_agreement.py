@@ -25,9 +25,9 @@ from sae_bench.evals.scr_and_tpp import main as ablation  # noqa: E402
 from sae_bench.evals.sparse_probing import probe_training  # noqa: E402
 from sae_lens import StandardSAE, StandardSAEConfig  # noqa: E402
 
-from proofglass.features.coders import Dictionary  # noqa: E402
-from proofglass.features.measures import absorption, interpretation, ravel, spurious, topics  # noqa: E402
-from proofglass.features.measures.probes import Code, Vectors, fit_probe  # noqa: E402
+from proofglass.features.model.coders import Dictionary  # noqa: E402
+from proofglass.features.solve.measures import absorption, interpretation, ravel, spurious, topics  # noqa: E402
+from proofglass.features.solve.measures.probes import Code, Vectors, fit_probe  # noqa: E402
 
 WIDTH, FEATURES, TOKENS, EACH, ABLATE = 48, 192, 4, 1500, 10
 torch.manual_seed(0)

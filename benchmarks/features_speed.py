@@ -15,10 +15,11 @@ import numpy as np
 import torch
 
 from benchmarks.timing import timed
-from proofglass.features.coders import decode
-from proofglass.features.corpus import read_passages, sample_corpus
-from proofglass.features.fitting import Trainer
-from proofglass.features.training import batches
+from proofglass.features.inputs.texts import read_passages
+from proofglass.features.model.coders import decode
+from proofglass.features.model.corpus import sample_corpus
+from proofglass.features.solve.fitting import Trainer
+from proofglass.features.solve.training import batches
 from proofglass.models.activations import Network, Site
 from proofglass.models.activations_stream import batches_by_length, cache_activations, read_shard, scan
 from proofglass.models.loading import load_model

@@ -46,6 +46,7 @@ _DECLARED = (
     # The packages whose `api` declares their commands. Each method joins as it moves.
     "proofglass.gam",
     "proofglass.causal",
+    "proofglass.features",
     "proofglass.audit.retrieval",
     "proofglass.audit.compliance",
     "proofglass.audit.suffix",

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from proofglass.features.claims import comparison_claims, difference, score_claim
-from proofglass.features.outcomes import METRICS, Scores
-from proofglass.features.settings import MEMORIES
+from proofglass.features.findings.claims import comparison_claims, difference, score_claim
+from proofglass.features.model.outcomes import METRICS, Scores
+from proofglass.features.options import MEMORIES
 
 ONES = np.ones(200)
 

@@ -4,14 +4,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proofglass.features.cards import promoted_tokens
-from proofglass.features.coders import Dictionary, Memories, decode
-from proofglass.features.corpus import sample_corpus
-from proofglass.features.measures.reconstruction import loss_recovered, reconstruction
-from proofglass.features.overlap import best_matches, overlap_claims, overlap_table
-from proofglass.features.steering import holding
-from proofglass.features.subject import Subject, signals_of, subjects_for
-from proofglass.features.survey import LOWEST, REACH, STEPS, Watch, best_contexts, survey
+from proofglass.features.findings.overlap import overlap_claims
+from proofglass.features.model.coders import Dictionary, Memories, decode
+from proofglass.features.model.corpus import sample_corpus
+from proofglass.features.model.layer import LayerView, signals_of, views_of
+from proofglass.features.solve.cards import promoted_tokens
+from proofglass.features.solve.measures.reconstruction import loss_recovered, reconstruction
+from proofglass.features.solve.overlap import best_matches, overlap_table
+from proofglass.features.solve.steering import holding
+from proofglass.features.solve.survey import LOWEST, REACH, STEPS, Watch, best_contexts, survey
 from proofglass.models.activations import Site
 from proofglass.models.layouts import LAYOUTS
 from tests.features import tiny
@@ -25,17 +26,17 @@ def constant(value):
     return Dictionary(encoder=zeros, encoder_bias=zeros[:, 0], directions=zeros, bias=value, rule="relu")
 
 
-def each_row(subject):
+def each_row(view):
     rows = (torch.tensor(row)[None].long() for row in CORPUS.rows)
-    return [signals_of(subject.network.read(row, subject.sites), (0, slice(1, None))) for row in rows]
+    return [signals_of(view.network.read(row, view.sites), (0, slice(1, None))) for row in rows]
 
 
 @pytest.mark.parametrize("kind", LAYOUTS)
 def test_memories_reconstruct_the_layer_to_rounding_error(kind):
     names = ["ff", "ff-norm", "ff-topk", "random"]
-    for subject in subjects_for(tiny.network(kind), 1, names, {}, top_k=48, seed=0):
-        signals = signals_of(subject.network.read(IDS, subject.sites))
-        for coder in subject.coders.values():
+    for view in views_of(tiny.network(kind), 1, names, {}, top_k=48, seed=0):
+        signals = signals_of(view.network.read(IDS, view.sites))
+        for coder in view.coders.values():
             rebuilt = decode(coder, coder.encode(signals), signals)
             assert (rebuilt - signals["ff_out"]).norm() < 1e-5 * signals["ff_out"].norm()
 
@@ -50,13 +51,13 @@ def test_top_k_goes_by_absolute_value_before_any_scaling():
 def test_the_survey_equals_a_direct_computation(shift):
     network = tiny.network()
     network.blocks[1].mlp.c_proj.bias += shift
-    subject = Subject(network, 1, {"top": Memories.of(network, 1, k=5)})
-    rows = each_row(subject)
+    view = LayerView(network, 1, {"top": Memories.of(network, 1, k=5)})
+    rows = each_row(view)
     outputs = torch.cat([row["ff_out"] for row in rows]).double()
-    coded = torch.cat([subject.coders["top"].encode(row) for row in rows])
-    error = (decode(subject.coders["top"], coded, {}) - outputs).square().sum()
-    subject.coders["mean"] = constant(outputs.mean(0).float())
-    found = {(s.coder, s.metric): s.estimate().value for s in reconstruction(survey(subject, CORPUS))}
+    coded = torch.cat([view.coders["top"].encode(row) for row in rows])
+    error = (decode(view.coders["top"], coded, {}) - outputs).square().sum()
+    view.coders["mean"] = constant(outputs.mean(0).float())
+    found = {(s.coder, s.metric): s.estimate().value for s in reconstruction(survey(view, CORPUS))}
     expected = 1 - error / (outputs - outputs.mean(0)).square().sum()
     assert found["top", "explained_variance"] == pytest.approx(float(expected), abs=1e-4)
     assert found["mean", "explained_variance"] == pytest.approx(0, abs=1e-4)
@@ -66,10 +67,10 @@ def test_the_survey_equals_a_direct_computation(shift):
 
 def test_streamed_contexts_and_histograms_equal_a_full_sort():
     network = tiny.network("llama")
-    subject = Subject(network, 1, {"ff": Memories.of(network, 1)})
+    view = LayerView(network, 1, {"ff": Memories.of(network, 1)})
     watch = Watch(features={"ff": np.array([7])}, contexts={"top": 5, "bottom": 5}, histogram=True)
-    tally = survey(subject, CORPUS, watch).coders["ff"]
-    values = [row["neurons"][:, 7].numpy() for row in each_row(subject)]
+    tally = survey(view, CORPUS, watch).coders["ff"]
+    values = [row["neurons"][:, 7].numpy() for row in each_row(view)]
     for kind, sign in (("top", 1), ("bottom", -1)):
         best = sorted(range(len(values)), key=lambda row: -max(sign * values[row]))[:5]
         kept = tally.contexts[kind]
@@ -96,12 +97,10 @@ def test_loss_recovered_is_one_for_the_layer_itself_and_zero_for_nothing():
     start = torch.zeros(60, 1, dtype=torch.long)
     rows = network.model.generate(start, max_new_tokens=12, do_sample=True, top_k=0, eos_token_id=None)
     corpus = type(CORPUS)(list(rows.numpy()), np.arange(60))
-    subject = Subject(network, 0, {"ff": Memories.of(network, 0), "zero": constant(torch.zeros(16))})
-    assert [s.estimate().value for s in loss_recovered(subject, corpus, 60)] == pytest.approx(
-        [1, 0], abs=1e-4
-    )
+    view = LayerView(network, 0, {"ff": Memories.of(network, 0), "zero": constant(torch.zeros(16))})
+    assert [s.estimate().value for s in loss_recovered(view, corpus, 60)] == pytest.approx([1, 0], abs=1e-4)
     network.blocks[0].mlp.c_proj.weight.zero_(), network.blocks[0].mlp.c_proj.bias.zero_()
-    assert "nothing to recover" in loss_recovered(subject, corpus, 60)[0].reason
+    assert "nothing to recover" in loss_recovered(view, corpus, 60)[0].reason
 
 
 @given(st.integers(0, 1000))
@@ -138,6 +137,6 @@ def test_holding_a_neuron_equals_overwriting_it():
 
     with network.editing({Site(1, "neurons"): overwrite}):
         expected = network.model(IDS).logits
-    with holding(Subject(network, 1, {"ff": Memories.of(network, 1)}), "ff", 7, 3.0):
+    with holding(LayerView(network, 1, {"ff": Memories.of(network, 1)}), "ff", 7, 3.0):
         torch.testing.assert_close(network.model(IDS).logits, expected, atol=1e-4, rtol=1e-4)
     assert not torch.allclose(network.model(IDS).logits, expected, atol=1e-2)

@@ -2,6 +2,7 @@ import codecs
 import csv
 import gzip
 import json
+import shutil
 from functools import partial
 
 import pandas as pd
@@ -11,9 +12,10 @@ from safetensors.numpy import load_file, save_file
 import proofglass
 from proofglass import features
 from proofglass.core.errors import InputError
-from proofglass.features.corpus import read_passages
+from proofglass.features.inputs.texts import read_passages
 from tests.browser import chromium, open_page
 from tests.features import tiny
+from tests.models.servers import completion, serve
 from tests.support import copy_run, edit_claim, edit_json, edit_result, edit_table
 
 LABELLED = pd.DataFrame(
@@ -52,6 +54,28 @@ def test_a_comparison_states_every_measure_of_every_coder_and_verifies(compared)
     assert "worse on" in compared.claim("sae/verdict").text
     assert "passes over" in compared.html()
     assert len(proofglass.verify(compared).checked) == len(compared.claims) and proofglass.verify(compared).ok
+
+
+def test_python_names_a_served_judge_as_the_command_does(world, monkeypatch):
+    compare = partial(
+        features.compare, world.model, world.test, layer=1, examples=100, features=2, tokens=3000
+    )
+    monkeypatch.setenv("JUDGE_KEY", "made-up-for-this-test")
+    with serve(lambda _: completion("1, 2")) as server:
+        run = compare(judge="openai:a", base_url=server.url, key_variable="JUDGE_KEY")
+        with pytest.raises(InputError, match=r"`base_url`.*no effect"):
+            compare(base_url=server.url)
+    assert run.claim("ff/auto_interp").n == 2
+    assert {request.headers["Authorization"] for request in server.seen} == {"Bearer made-up-for-this-test"}
+
+
+def test_convert_returns_the_folder_that_it_wrote(world, tmp_path):
+    assert features.convert(world.sae.folder, str(tmp_path / "new")) == tmp_path / "new"
+    assert json.loads((tmp_path / "new" / "cfg.json").read_text())["d_sae"] == 64
+
+
+def test_a_run_verifies_against_its_model_under_another_name(world, compared, tmp_path):
+    assert proofglass.verify(compared, inputs={"model": shutil.copytree(world.model, tmp_path / "other")}).ok
 
 
 def flip_probes(folder):
@@ -124,7 +148,7 @@ def test_bad_input_is_refused_before_a_folder_is_made(world, cli, tmp_path):
         "holds neither": {"--coder": f"x={world.model}"},
         "only one value": {"--topics": tmp_path / "same.csv"},
         "--entity-prompts": {"--entities": tmp_path / "same.csv"},
-        "--top-k: it is 0": {"--top-k": 0},
+        "--top-k: 0 is out of range": {"--top-k": 0},
     }
     good = {"--model": world.model, "--layer": 1, "--text": world.test, "--coder": f"sae={world.sae.folder}"}
     for message, change in cases.items():

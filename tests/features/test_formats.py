@@ -8,7 +8,7 @@ import torch
 
 from proofglass.core.errors import InputError
 from proofglass.features import load_dictionary, save_dictionary
-from proofglass.features.coders import decode
+from proofglass.features.model.coders import decode
 
 X = torch.randn(64, 16, generator=torch.Generator().manual_seed(0))
 

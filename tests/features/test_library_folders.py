@@ -9,9 +9,9 @@ from safetensors.torch import save_file
 
 from proofglass.core.errors import InputError
 from proofglass.features import load_dictionary, save_dictionary
-from proofglass.features.coders import decode
-from proofglass.features.session import open_session
-from proofglass.features.settings import Settings
+from proofglass.features.inputs.session import open_session
+from proofglass.features.model.coders import decode
+from proofglass.features.model.settings import Settings
 from tests.features import tiny
 
 LINES = (Path(__file__).parent / "cases" / "library_folders.jsonl").read_text().splitlines()

@@ -7,18 +7,23 @@ import numpy as np
 import pytest
 import torch
 
-from proofglass.features.coders import Dictionary
-from proofglass.features.corpus import sample_corpus
-from proofglass.features.measures.absorption import absorbed, fit_absorption, score_absorption
-from proofglass.features.measures.entities import Facts
-from proofglass.features.measures.interpretation import Judge, interpretation, read_answer, watch_for
-from proofglass.features.measures.probes import Code, Vectors
-from proofglass.features.measures.ravel import Ravel
-from proofglass.features.measures.spurious import fit_spurious, score_spurious
-from proofglass.features.measures.topics import fit_topics, score_topics
-from proofglass.features.outcomes import Gap
-from proofglass.features.subject import Subject
-from proofglass.features.survey import survey
+from proofglass.features.model.coders import Dictionary
+from proofglass.features.model.corpus import sample_corpus
+from proofglass.features.model.layer import LayerView
+from proofglass.features.model.outcomes import Gap
+from proofglass.features.solve.measures.absorption import absorbed, fit_absorption, score_absorption
+from proofglass.features.solve.measures.entities import Facts
+from proofglass.features.solve.measures.interpretation import (
+    Interpreter,
+    interpretation,
+    read_answer,
+    watch_for,
+)
+from proofglass.features.solve.measures.probes import Code, Vectors
+from proofglass.features.solve.measures.ravel import Ravel
+from proofglass.features.solve.measures.spurious import fit_spurious, score_spurious
+from proofglass.features.solve.measures.topics import fit_topics, score_topics
+from proofglass.features.solve.survey import survey
 from proofglass.models import Caller, CallLog, open_model
 from tests.features import tiny
 
@@ -138,13 +143,13 @@ def reader(messages):
 def test_a_feature_for_one_word_is_interpreted_by_a_judge_who_reads(judge, expected):
     words = tiny.WORDS[:60]
     network = Planted(words, torch.eye(60))
-    subject = Subject(network, 0, {"words": axes(torch.eye(60))})
+    view = LayerView(network, 0, {"words": axes(torch.eye(60))})
     corpus = sample_corpus(
         network.tokenizer, tiny.passages(200, words=words), tokens=10**5, context=64, seed=0
     )
-    watch, asking = watch_for(subject, 6, 0), Judge(open_model(judge), Caller(CallLog()))
+    watch, asking = watch_for(view, 6, 0), Interpreter(open_model(judge), Caller(CallLog()))
     found = results(
-        interpretation(subject, corpus, survey(subject, corpus, watch), watch, features=6, judge=asking)
+        interpretation(view, corpus, survey(view, corpus, watch), watch, features=6, judge=asking)
     )
     assert found["words", "token_interp"] == 1
     assert found["words", "auto_interp"] == (
@@ -193,8 +198,8 @@ def ravel(count):
     coders = {"separate": axes(torch.eye(10)), "entangled": axes(whole, threshold=1.0)}
     facts = Facts(network.entities, network.values, [(0, "%s land"), (1, "%s tongue")], columns=[])
     measure = Ravel(facts, count, 0)
-    subject = Subject(network, 0, coders)
-    return results(measure.score(subject, measure.fit(subject)))
+    view = LayerView(network, 0, coders)
+    return results(measure.score(view, measure.fit(view)))
 
 
 def test_ravel_edits_one_attribute_only_where_features_separate_them():

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 import proofglass
 from proofglass import features
-from proofglass.features import training
-from proofglass.features.coders import decode, keep_largest
-from proofglass.features.fitting import Trainer, top_k
-from proofglass.features.overlap import best_matches
+from proofglass.features.model.coders import decode, keep_largest
+from proofglass.features.solve import training
+from proofglass.features.solve.fitting import Trainer, top_k
+from proofglass.features.solve.overlap import best_matches
 from tests.support import copy_run, edit_claim, edit_result
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import features, gate, runs
+from proofglass.cli import gate, runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -21,10 +21,6 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(runs.app)
 app.add_typer(gate.app)
 _groups = {"": app}
-# Not yet declared.
-for _group in (features,):
-    _groups[_name := _group.__name__.rpartition(".")[2]] = _group.app
-    app.add_typer(_group.app, name=_name)
 for _command in registry.commands().values():
     _name, _, _last = _command.name.rpartition(" ")
     if _name not in _groups:

@@ -11,7 +11,6 @@ from proofglass.core.errors import no_effect, refuse_unused
 
 _ALWAYS = {
     *("demo", "run", "market validate", "market simulate"),
-    *(f"features {task}" for task in ("compare", "train", "browse")),
 }
 
 

@@ -1,13 +1,13 @@
-"""A layer's own key-value memories beside sparse autoencoders. docs/features.md is the manual."""
+"""Compare sparse autoencoders with the features a model already has."""
 
-from proofglass.core.errors import require_extra
+from typing import TYPE_CHECKING
 
-require_extra("torch", "torch", "transformers", "safetensors")
+from proofglass.core.lazy import lazy_names
+from proofglass.features.api import browse, compare, convert, steer, train
 
-from proofglass.features.browsing import browse  # noqa: E402
-from proofglass.features.comparison import compare  # noqa: E402
-from proofglass.features.formats import load_dictionary, save_dictionary  # noqa: E402
-from proofglass.features.steering import steer  # noqa: E402
-from proofglass.features.training import train  # noqa: E402
+if TYPE_CHECKING:
+    from proofglass.features.inputs.formats import load_dictionary, save_dictionary
+else:
+    __getattr__ = lazy_names(__name__, {"inputs.formats": "load_dictionary save_dictionary"})
 
-__all__ = ["browse", "compare", "load_dictionary", "save_dictionary", "steer", "train"]
+__all__ = ["browse", "compare", "convert", "load_dictionary", "save_dictionary", "steer", "train"]

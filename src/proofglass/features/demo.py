@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core.inputs import scratch_inputs
-from proofglass.core.run import Out, Run
-from proofglass.features import compare, load_dictionary, save_dictionary, train
+from proofglass.core.options import Out
+from proofglass.core.run import Run
+from proofglass.features.api import compare, train
+from proofglass.features.inputs.formats import load_dictionary, save_dictionary
 
 _MODEL, _LAYER = "distilbert/distilgpt2", 2
 _THINGS = {

@@ -7,22 +7,7 @@ from fnmatch import fnmatchcase
 
 from proofglass import registry
 
-
-def _under(prefix: str, names: str, suffixes: tuple[str, ...] = ("",)) -> str:
-    return "".join(f" {prefix}/{name}{suffix}" for name in names.split() for suffix in suffixes)
-
-
-_MEASURES = (
-    "alive_rate explained_variance sparsity loss_recovered absorption full_absorption sparse_probing sparse_probing_2"
-    " sparse_probing_5 tpp scr auto_interp token_interp ravel_causality ravel_isolation"
-)
-
 CLAIMS = {
-    "features compare": "tokens */verdict overlap/* */recovered"
-    + _under("*", _MEASURES, ("", "/difference")),
-    "features train": "tokens" + _under("*", "alive_rate explained_variance sparsity"),
-    "features browse": "tokens */shown",
-    "features steer": "changed steered/*",
     "diff": "changes significant setup claim/* rows/*",
 } | {name: " ".join(command.claims) for name, command in registry.commands().items() if command.claims}
 

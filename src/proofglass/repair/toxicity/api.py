@@ -23,7 +23,7 @@ from proofglass.repair.toxicity.options import Effort, Lineup
 if TYPE_CHECKING:
     from proofglass.core.run import Run
 
-Weights: TypeAlias = Annotated[
+Checkpoint: TypeAlias = Annotated[
     File, Option("A causal language model: Hugging Face name or folder.", "MODEL", place=True)
 ]
 MixedPrecision: TypeAlias = Annotated[
@@ -45,7 +45,7 @@ MixedPrecision: TypeAlias = Annotated[
     workers=lambda options: any_is_local(options["judge"]),
 )
 def detoxify(
-    model: Weights,
+    model: Checkpoint,
     *,
     labelled: Annotated[TableSource | None, Option("Table with text and toxic (1 or 0).", "FILE")] = None,
     prompts: Annotated[
@@ -142,7 +142,7 @@ def _by_language(texts: list[str]) -> dict[str, str]:
     needs=TORCH,
 )
 def study(
-    model: Weights,
+    model: Checkpoint,
     labelled: Annotated[
         Mapping[str, TableSource],
         Option("Table with text and toxic, for each language.", "NAME=FILE", parse=_by_language, place=True),

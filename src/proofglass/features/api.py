@@ -1,0 +1,327 @@
+"""The commands of `features`."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+
+from proofglass.core.commands import TORCH, command, refuse_given, under
+from proofglass.core.errors import InputError
+from proofglass.core.names import split_names
+from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
+from proofglass.core.types import File, TableSource
+from proofglass.features.options import BASELINE, DTYPE, FORMAT, MEMORIES, TOKENS, TOP_K
+from proofglass.models.options import Device, ModelOptions, ModelSource, Trust, suited
+
+if TYPE_CHECKING:
+    from proofglass.core.inputs import Source
+    from proofglass.core.run import Run
+    from proofglass.core.work import Work
+    from proofglass.features.inputs.session import Session
+
+_ROOM_FOR_A_RUN = 50 * 2**20
+_MEASURES = (
+    "alive_rate explained_variance sparsity loss_recovered absorption full_absorption sparse_probing sparse_probing_2"
+    " sparse_probing_5 tpp scr auto_interp token_interp ravel_causality ravel_isolation"
+)
+
+
+def _by_name(texts: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for given in texts:
+        is_named = "=" in given and not Path(given).exists()
+        name, folder = given.split("=", 1) if is_named else (Path(given).resolve().name, given)
+        if name in found:
+            raise InputError("--coder", "", f'two dictionaries are called "{name}"', "Write each as NAME=DIR")
+        found[name] = folder
+    return found
+
+
+def _data(help: str, metavar: str = "FILE") -> Option:
+    return Option(help, metavar, panel="Data for more measures")
+
+
+def _size(help: str, least: int = 1) -> Option:
+    return Option(help, panel="Sizes", least=least)
+
+
+Checkpoint: TypeAlias = Annotated[File, Option("A Hugging Face name or a folder.", "MODEL", place=True)]
+Layer: TypeAlias = Annotated[int, Option("The feed-forward layer, counted from 0.")]
+Text: TypeAlias = Annotated[
+    File | Sequence[File], Option("One passage a line, or a table with a text column. Repeatable.", "FILE")
+]
+Coders: TypeAlias = Annotated[
+    Mapping[str, File] | None,
+    Option(
+        "A SAELens or sparsify folder, or a training run. Repeatable.",
+        "[NAME=]DIR",
+        flag="--coder",
+        parse=_by_name,
+        place=True,
+    ),
+]
+Tokens: TypeAlias = Annotated[int, _size("The most tokens to draw from the text.")]
+TopK: TypeAlias = Annotated[int, _size("Neurons that the top-k memories keep.")]
+Dtype: TypeAlias = Annotated[str, Option("float32, or the faster bfloat16.", "TYPE", panel="Local models")]
+
+
+@contextmanager
+def _begin(session: "Session", model: File, inputs: "Mapping[str, Source | None]") -> "Iterator[Work]":
+    """Begin or resume a run, with the model and dictionaries among its inputs."""
+    from proofglass.core.work import begin
+
+    limits = {"arithmetic": session.arithmetic, "model_name": Path(model).name}
+    with begin({**session.inputs, **inputs}, session.settings.model_dump(), limits=limits) as work:
+        work.notes += session.warnings
+        yield work
+
+
+@command(
+    "features compare",
+    claims="tokens */verdict overlap/* */recovered" + under("*", _MEASURES, ("", "/difference")),
+    needs=TORCH,
+    workers=True,
+)
+def compare(
+    model: Checkpoint,
+    text: Text,
+    *,
+    layer: Layer,
+    coders: Coders = None,
+    topics: Annotated[
+        TableSource | None, _data("Texts with a class each, for probing and perturbation.")
+    ] = None,
+    topic_label: Annotated[str | None, _data("Their label's column. Default: label or topic.", "COL")] = None,
+    crossed: Annotated[
+        TableSource | None, _data("Texts with two labels, for spurious correlation removal.")
+    ] = None,
+    crossed_labels: Annotated[Sequence[str], _data("The columns of those two labels.", "A,B")] = (),
+    entities: Annotated[
+        TableSource | None, _data("Entities with a column for each attribute, for RAVEL.")
+    ] = None,
+    entity_prompts: Annotated[
+        TableSource | None, _data("Their prompts: attribute, and template with %s.")
+    ] = None,
+    judge: Annotated[
+        ModelSource | None, Option("A chat model, for automatic interpretation.", "MODEL", place=True)
+    ] = None,
+    connection: Annotated[
+        ModelOptions, Group(only=("base_url", "key_variable"), stored=False)
+    ] = ModelOptions(),
+    tokens: Tokens = TOKENS,
+    examples: Annotated[
+        int, _size("Labelled texts. Words, entities and passages scale with it.", 100)
+    ] = 2000,
+    features: Annotated[int, _size("Features of each coder to interpret.", 2)] = 50,
+    top_k: TopK = TOP_K,
+    ablate: Annotated[int, _size("Features to remove in the two ablation measures.")] = 20,
+    dtype: Dtype = DTYPE,
+    device: Device = None,
+    trust: Trust = False,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Score dictionaries, the layer's own memories and a random control side by side.
+
+    A measure whose data is not given, or for which the model is too weak, is reported as unknown.
+    """
+    from proofglass.core.inputs import Named
+    from proofglass.features.findings import of_comparison
+    from proofglass.features.inputs.session import open_session
+    from proofglass.features.inputs.texts import TABLES, open_table, open_texts
+    from proofglass.features.model.evidence import CALLS, JUDGE
+    from proofglass.features.model.settings import CompareSettings
+    from proofglass.features.solve.comparing import Comparer, labelled_measures
+    from proofglass.features.solve.measures.interpretation import Interpreter
+    from proofglass.models import Caller, CallLog, open_model
+    from proofglass.models.activations_stream import require_disk
+    from proofglass.models.sharing import share
+
+    if (entities is None) != (entity_prompts is None):
+        raise InputError(
+            "--entities", "", "RAVEL needs entities and their prompts", "Pass --entity-prompts with it"
+        )
+    if topics is None:
+        refuse_given("without --topics", "topic_label")
+    if crossed is None:
+        refuse_given("without --crossed", "crossed_labels")
+    if topics is None and crossed is None:
+        refuse_given("without --topics or --crossed", "ablate")
+    connection = share(
+        replace(connection, device=connection.device or device), None, [judge], also={"device"}
+    )
+    chat = None if judge is None else open_model(judge, suited(connection, judge))
+    sources = zip(TABLES, (topics, crossed, entities, entity_prompts), strict=True)
+    tables = {name: open_table(name, source) for name, source in sources if source is not None}
+    settings = CompareSettings.declared(
+        coders=[*MEMORIES, *(coders or ()), "random"],
+        crossed_labels=split_names(crossed_labels, tables["crossed"].columns) if crossed_labels else (),
+    )
+    texts, labelled = open_texts(text), labelled_measures(tables, settings, seed)
+    require_disk(Path(out or "."), _ROOM_FOR_A_RUN)
+    session = open_session(model, settings, coders or {}, seed=seed, device=device, trust=trust)
+    comparer = Comparer(session, settings, session.corpus(texts, settings.tokens, seed), labelled, seed)
+    inputs = {**texts.files, **labelled.tables, "judge": Named(chat.name) if chat else None}
+    with _begin(session, model, inputs) as work, ExitStack() as stack:
+        work.notes += labelled.notes
+        interpreter = None
+        if chat:
+            stack.callback(chat.close)
+            interpreter = Interpreter(chat, Caller(CallLog(work.artefact(CALLS))))
+        comparison = comparer.evidence(comparer.fit(work.artefact), interpreter)
+        files = {JUDGE: json.dumps({"format": 1, "identity": chat.identity})} if chat else {}
+        return work.store(of_comparison(Path(model).name, comparison), files)
+
+
+@command(
+    "features train",
+    claims="tokens" + under("*", "alive_rate explained_variance sparsity"),
+    needs=TORCH,
+    workers=True,
+)
+def train(
+    model: Checkpoint,
+    text: Text,
+    *,
+    layer: Layer,
+    transcoder: Annotated[bool, Option("Predict the layer's output from its input.")] = False,
+    width: Annotated[
+        int | None, Option("Features. Default: as many as the layer has neurons.", least=1, most=2**21)
+    ] = None,
+    k: Annotated[int, Option("Active features at each token.", least=1)] = 32,
+    tokens: Annotated[int, Option("The most tokens to draw.", panel="Training", least=1000)] = 2_000_000,
+    epochs: Annotated[int, Option("Passes over the activations.", panel="Training", least=1)] = 4,
+    batch_size: Annotated[int, Option("Tokens in a step.", panel="Training", least=16, most=2**15)] = 1024,
+    learning_rate: Annotated[float, Option("Adam's highest rate.", panel="Training", above=0, most=1)] = 3e-3,
+    cache: Annotated[
+        File | None, Option("Keep the activations here, for other runs.", "DIR", panel="Training")
+    ] = None,
+    dtype: Dtype = DTYPE,
+    device: Device = None,
+    trust: Trust = False,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Train a top-k sparse autoencoder or transcoder. Repeat the command to resume."""
+    from proofglass.core.files import sha256
+    from proofglass.features.findings import of_training
+    from proofglass.features.inputs.formats import dictionary_files
+    from proofglass.features.inputs.session import fingerprint, open_session
+    from proofglass.features.inputs.texts import open_texts
+    from proofglass.features.model.coders import Origin
+    from proofglass.features.model.evidence import Training
+    from proofglass.features.model.settings import TrainSettings
+    from proofglass.features.solve.training import held_out_scores, split_corpus, train_dictionary
+    from proofglass.models.activations import Site
+
+    settings, texts = TrainSettings.declared(coders=[BASELINE]), open_texts(text)
+    session = open_session(model, settings, {}, seed=seed, device=device, trust=trust)
+    held_out, corpus = split_corpus(session, texts, settings, seed)
+    network, layout = session.network, session.network.layout
+    width = width or network.width(Site(layer, "neurons"))
+    if k > width:
+        raise InputError("--k", "", f"{k} is more than the {width} features", "Lower it, or raise --width")
+    with _begin(session, model, texts.files) as work:
+        dictionary, progress = train_dictionary(session, settings, corpus, width, seed, work.cache, cache)
+        budget = f"{width:,} features, k = {k}, {epochs} passes over {corpus.tokens:,} tokens"
+        hashes = list(map(sha256, texts.files.values()))
+        origin = Origin(fingerprint=fingerprint(network, layer), texts=hashes, budget=budget)
+        dictionary = replace(dictionary, model=str(model), layer=layer, origin=origin)
+        outcomes = held_out_scores(session, dictionary, held_out)
+        training = Training(
+            settings=settings, outcomes=outcomes, tokens=corpus.tokens, budget=budget, progress=progress
+        )
+        folder = f"dictionary/{layout.blocks}.{layer}.{layout.post_norm or layout.feed_forward}"
+        files = {f"{folder}/{name}": file for name, file in dictionary_files(dictionary, "sparsify").items()}
+        return work.store(of_training(Path(model).name, training), files)
+
+
+@command("features browse", claims="tokens */shown", needs=TORCH, workers=True)
+def browse(
+    model: Checkpoint,
+    text: Text,
+    *,
+    layer: Layer,
+    coders: Coders = None,
+    blind: Annotated[bool, Option("Hide each feature's source, and collect ratings.")] = False,
+    features: Annotated[int | None, _size("Features of each coder. Default: 4096, or 50 if blind.")] = None,
+    tokens: Tokens = TOKENS,
+    top_k: TopK = TOP_K,
+    dtype: Dtype = DTYPE,
+    device: Device = None,
+    trust: Trust = False,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Write browse.html, an offline and searchable page of features."""
+    from proofglass.features.findings import of_catalogue
+    from proofglass.features.inputs.session import open_session
+    from proofglass.features.inputs.texts import open_texts
+    from proofglass.features.model.settings import BrowseSettings
+    from proofglass.features.solve.browsing import catalogue
+
+    if not blind:
+        refuse_given("without --blind", "top_k")
+    coders = coders or {}
+    names = [BASELINE, "ff-topk", *coders, "random"] if blind else [BASELINE, *coders]
+    settings = BrowseSettings.declared(coders=names, features=features or (50 if blind else 4096))
+    texts = open_texts(text)
+    session = open_session(model, settings, coders, seed=seed, device=device, trust=trust)
+    corpus = session.corpus(texts, settings.tokens, seed)
+    with _begin(session, model, texts.files) as work:
+        return work.store(of_catalogue(Path(model).name, catalogue(session, settings, corpus, seed)))
+
+
+@command("features steer", claims="changed steered/*", needs=TORCH)
+def steer(
+    model: Checkpoint,
+    prompts: Annotated[str | Sequence[str], Option("A text to continue. Repeatable.", flag="--prompt")],
+    *,
+    layer: Layer,
+    feature: Annotated[int, Option("The feature's number, as in browse.html.", least=0)],
+    strength: Annotated[float, Option("The activation to hold it at; 0 turns it off.")],
+    coder: Annotated[File | None, Option("Its dictionary. Default: the layer's own neurons.", "DIR")] = None,
+    max_tokens: Annotated[int, Option("Tokens to generate.", least=1)] = 40,
+    dtype: Dtype = DTYPE,
+    device: Device = None,
+    trust: Trust = False,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Continue each prompt greedily, as the model is and with one feature turned up or off."""
+    from proofglass.features.findings import of_steering
+    from proofglass.features.inputs.session import open_session
+    from proofglass.features.model.evidence import PROMOTED
+    from proofglass.features.model.settings import SteerSettings
+    from proofglass.features.solve.steering import require_steerable, steered
+
+    folders = {"dictionary": coder} if coder else {}
+    settings = SteerSettings.declared(
+        coders=list(folders) or [BASELINE], prompts=[prompts] if isinstance(prompts, str) else prompts
+    )
+    session = open_session(model, settings, folders, seed=seed, device=device, trust=trust)
+    (view,) = session.views
+    require_steerable(view, settings)
+    with _begin(session, model, {}) as work:
+        steering = steered(view, settings)
+        return work.store(of_steering(steering), {PROMOTED: json.dumps(steering.promoted)})
+
+
+@command("features convert", needs=TORCH)
+def convert(
+    source: Annotated[File, Argument("A SAELens or sparsify folder, or a training run.")],
+    target: Annotated[File, Argument("A new folder.")],
+    *,
+    format: Annotated[Literal["saelens", "sparsify"], Option("The library to write for.")] = FORMAT,
+) -> Path:
+    """Save a dictionary in the format of SAELens or of sparsify."""
+    from proofglass.features.inputs.formats import load_dictionary, save_dictionary
+
+    save_dictionary(load_dictionary(source), target, format=format)
+    return Path(target).expanduser()

@@ -1,0 +1,174 @@
+"""Re-check a run by running the model again on the held-out data.
+
+Nothing is searched for: stored dictionaries, probes, chosen features, masks and the judge's replies are
+applied as they are, and must give the stored tables, from which every claim is then recomputed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from proofglass.core.agreement import agree
+from proofglass.core.blocks import Plot
+from proofglass.core.conversations import holds_structures
+from proofglass.core.passages import JSON_AS_TEXT, is_named_as_table, open_passages, text_column
+from proofglass.core.run import Run
+from proofglass.core.tables import Table
+from proofglass.core.text import read_json
+from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.features.findings import of_catalogue, of_comparison, of_steering, of_training
+from proofglass.features.inputs.formats import load_dictionary
+from proofglass.features.inputs.session import Session, open_session
+from proofglass.features.inputs.texts import TABLES, Texts, open_table, read_passages
+from proofglass.features.model.evidence import CALLS, JUDGE, PAGE, PROMOTED, Training
+from proofglass.features.model.outcomes import Gap, Outcome, outcomes_table, scores_in
+from proofglass.features.model.settings import (
+    BrowseSettings,
+    CompareSettings,
+    Settings,
+    SteerSettings,
+    TrainSettings,
+)
+from proofglass.features.solve.browsing import catalogue
+from proofglass.features.solve.comparing import Comparer, labelled_measures
+from proofglass.features.solve.measures.interpretation import Interpreter
+from proofglass.features.solve.steering import steered
+from proofglass.features.solve.training import held_out_scores, split_corpus
+from proofglass.models import Caller, CallLog
+from proofglass.models.caller import RecordedModel
+from proofglass.models.reopening import reopening, require_hash
+
+Chosen = TypeVar("Chosen", bound=Settings)
+_ROUNDING = 1e-4
+
+
+class Replay:
+    """A stored run with its model open again."""
+
+    session: Session
+
+    def __init__(self, run: Run, verifier: Verifier) -> None:
+        self.run, self.verifier = run, verifier
+        self.model_name = run.settings.get("model_name", Path(run.inputs["model"].path).name)
+        files = {name: verifier.input(name) for name in run.inputs if name.startswith("text")}
+        if verifier.older and any(map(_was_misread, files.values())):
+            raise Unavailable(JSON_AS_TEXT)
+        self.texts = Texts(files, read_passages(list(files.values())))
+
+    def open(self, kind: type[Chosen]) -> Chosen:
+        run, settings = self.run, kind.model_validate(self.run.settings)
+        folders = {
+            name.removeprefix("coder."): self.verifier.input(name)
+            for name in run.inputs
+            if name.startswith("coder.")
+        }
+        model = self.verifier.reference("model")
+        with reopening(model=model):
+            self.session = open_session(model, settings, folders, seed=run.seed, device=None, trust=False)
+        require_hash("model", self.session.weights, run.inputs["model"].sha256)
+        return settings
+
+    def agrees(self, same: bool, what: str) -> None:
+        """Fail on a difference, unless other hardware could have caused it by rounding."""
+        then, now = self.run.settings["arithmetic"], self.session.arithmetic
+        is_foreign = any(not each.origin.get("fingerprint") for each in self.session.dictionaries.values())
+        if not same and self.verifier.older and is_foreign:
+            raise Unavailable(
+                f"{what} differs from a replay: an earlier release ignored some of a dictionary's settings."
+            )
+        if same or then == now:
+            self.verifier.require(same, f"{what} is not what the model gives.")
+        else:
+            self.verifier.skip(
+                f"{what} differs from a replay, perhaps by rounding: made with {then}, checked with {now}."
+            )
+
+    def table(self, name: str, ours: pa.Table) -> pa.Table:
+        """Compare a stored table with its replay, and return the stored one."""
+        stored = self.run.arrow(name)
+        alike = stored.shape == ours.shape and stored.column_names == ours.column_names
+        self.agrees(alike and all(map(_reproduces, ours.columns, stored.columns)), f'The table "{name}"')
+        return stored
+
+    def outcomes(self, ours: Sequence[Outcome]) -> list[Outcome]:
+        stored = scores_in(self.table("outcomes", outcomes_table(ours)))
+        return [*(outcome for outcome in ours if isinstance(outcome, Gap)), *stored]
+
+
+def _was_misread(path: Path) -> bool:
+    """Whether an earlier release took a file's syntax for part of its text."""
+    found = open_passages(path)
+    return isinstance(found, Table) and (
+        not is_named_as_table(path) or holds_structures(found, text_column(found))
+    )
+
+
+def _reproduces(ours: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
+    return agree(ours, stored, _ROUNDING, absolute=1e-7)
+
+
+def _compare(replay: Replay) -> None:
+    run, verifier, settings = replay.run, replay.verifier, replay.open(CompareSettings)
+    tables = {name: open_table(name, verifier.input(name)) for name in TABLES if name in run.inputs}
+    labelled = labelled_measures(tables, settings, run.seed)
+    if verifier.older and any(
+        holds_structures(table, column) for table in labelled.tables.values() for column in table.columns
+    ):
+        raise Unavailable(JSON_AS_TEXT)
+    corpus = replay.session.corpus(replay.texts, settings.tokens, run.seed)
+    comparer, judge = Comparer(replay.session, settings, corpus, labelled, run.seed), None
+    if "judge" in run.inputs:
+        log = CallLog(run.path(CALLS) if CALLS in run.files else None)
+        judge = Interpreter(RecordedModel(read_json(run.path(JUDGE))["identity"]), Caller(log))
+    try:
+        ours = comparer.evidence({name: load_file(run.path(name)) for name, _, _ in comparer.steps()}, judge)
+    except (SafetensorError, RuntimeError) as error:
+        raise Refuted(f"The stored probes and masks do not fit the model ({error}).") from None
+    overlap = ours.overlap and replay.table("overlap", ours.overlap)
+    stored = replace(ours, outcomes=replay.outcomes(ours.outcomes), overlap=overlap, missing=run.incomplete)
+    verifier.compare(of_comparison(replay.model_name, stored))
+
+
+def _train(replay: Replay) -> None:
+    run, settings = replay.run, replay.open(TrainSettings)
+    held_out, corpus = split_corpus(replay.session, replay.texts, settings, run.seed)
+    dictionary = load_dictionary(run.folder / "dictionary")
+    replay.verifier.require(dictionary.layer == settings.layer, "The dictionary names another layer.")
+    # The training is not repeated, and its only log is the curve in the report.
+    (plot,) = (block for section in run.sections for block in section.blocks if isinstance(block, Plot))
+    stored = Training(
+        settings=settings,
+        outcomes=replay.outcomes(held_out_scores(replay.session, dictionary, held_out)),
+        tokens=corpus.tokens,
+        budget=dictionary.origin["budget"],
+        progress=plot.series[0],
+    )
+    replay.verifier.compare(of_training(replay.model_name, stored))
+
+
+def _browse(replay: Replay) -> None:
+    run, settings = replay.run, replay.open(BrowseSettings)
+    corpus = replay.session.corpus(replay.texts, settings.tokens, run.seed)
+    ours = catalogue(replay.session, settings, corpus, run.seed)
+    page = run.path(PAGE).read_text(encoding="utf-8")
+    data = page.partition('<script id="data" type="application/json">')[2].partition("</script>")[0]
+    replay.agrees(ours.data == data, PAGE)
+    stored = replace(ours, features=replay.table("features", ours.features), data=data)
+    replay.verifier.compare(of_catalogue(replay.model_name, stored))
+
+
+def _steer(replay: Replay) -> None:
+    run, settings = replay.run, replay.open(SteerSettings)
+    ours = steered(replay.session.views[0], settings)
+    promoted = read_json(run.path(PROMOTED)) if PROMOTED in run.files else ours.promoted
+    replay.agrees(promoted == ours.promoted, PROMOTED)
+    stored = replace(ours, generations=replay.table("generations", ours.generations), promoted=promoted)
+    replay.verifier.compare(of_steering(stored))
+
+
+CHECKS = {"compare": _compare, "train": _train, "browse": _browse, "steer": _steer}

@@ -1,0 +1,100 @@
+"""What the evidence of each command shows."""
+
+from collections import Counter
+from functools import partial
+
+from proofglass.core.blocks import Block, Paragraph, Plot, Rows, Section, Transcript, Transcripts, Turn
+from proofglass.core.claims import Proved
+from proofglass.core.errors import shown
+from proofglass.core.findings import Findings
+from proofglass.features.findings.claims import comparison_claims, score_claim, tokens_claim
+from proofglass.features.findings.overlap import overlap_claims
+from proofglass.features.model.evidence import PAGE, Catalogue, Comparison, Steering, Training
+from proofglass.features.model.outcomes import outcomes_table
+from proofglass.features.sections.comparison import comparison_sections
+from proofglass.features.sections.page import feature_page
+
+
+def of_comparison(model_name: str, comparison: Comparison) -> Findings:
+    claims = comparison_claims(comparison.outcomes, comparison.settings.coders)
+    tables = {"outcomes": outcomes_table(comparison.outcomes)}
+    if comparison.overlap:
+        claims += overlap_claims(comparison.overlap, comparison.dictionaries)
+        tables["overlap"] = comparison.overlap
+    claims.append(tokens_claim(comparison.tokens, "The coders were compared", detail=True))
+    return Findings(
+        title=f"Features of layer {comparison.settings.layer} of {model_name}",
+        claims=claims,
+        tables=tables,
+        sections=comparison_sections(comparison, claims),
+        incomplete=comparison.missing,
+    )
+
+
+def of_training(model_name: str, training: Training) -> Findings:
+    kind = "transcoder" if training.settings.transcoder else "sparse autoencoder"
+    scores = [score_claim(outcome, detail=False) for outcome in training.outcomes]
+    caption = "On the training batches, as logged. Far above the held-out score, it means too little text."
+    plot = Plot(
+        series=[training.progress], x_label="tokens seen", y_label="explained variance", caption=caption
+    )
+    budget = Paragraph(text=f"The budget was {training.budget}.")
+    return Findings(
+        title=f"A {kind} for layer {training.settings.layer} of {model_name}",
+        claims=[*scores, tokens_claim(training.tokens, "It was trained")],
+        tables={"outcomes": outcomes_table(training.outcomes)},
+        sections=[Section(title="Training", blocks=[budget, plot])],
+    )
+
+
+def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
+    title, blind = f"Features of layer {catalogue.settings.layer} of {model_name}", catalogue.settings.blind
+    counts = Counter(catalogue.features["coder"].to_pylist())
+    claims = [
+        Proved(
+            id=f"{name}/shown",
+            text=f"{PAGE} shows {counts[name]:,} live features of {name}.",
+            value=counts[name],
+            certificate="tables/features.parquet",
+        )
+        for name in catalogue.settings.coders
+    ]
+    advice = "Give raters that file alone: the table below is the key." if blind else "It needs no network."
+    blocks: list[Block] = [
+        Paragraph(text=f"Open {PAGE} in this run's folder. {advice}", tone="note"),
+        Rows(table="features"),
+    ]
+    return Findings(
+        title=title,
+        claims=[*claims, tokens_claim(catalogue.tokens, "They were observed")],
+        tables={"features": catalogue.features},
+        sections=[Section(title="The key" if blind else "The features", blocks=blocks, folded=blind)],
+        documents={PAGE: feature_page(title, catalogue)},
+    )
+
+
+def of_steering(steering: Steering) -> Findings:
+    rows, settings = steering.generations.to_pylist(), steering.settings
+    proved = partial(Proved, certificate="tables/generations.parquet", assumptions=("greedy decoding",))
+    changed = sum(row["plain"] != row["steered"] for row in rows)
+    claims = [
+        proved(id="changed", text=f"Steering changed {changed} of {len(rows)} continuations.", value=changed)
+    ]
+    blocks: list[Block] = [
+        Paragraph(text=f"The feature promotes {', '.join(map(shown, steering.promoted))}.")
+    ]
+    for row in rows:
+        text = f"Steered, {shown(row['prompt'])} goes on: {' '.join(row['steered'].split())}"
+        claims.append(proved(id=f"steered/{row['row']}", text=text, detail=row["row"] > 2))
+        prompt = Turn(role="prompt", text=row["prompt"])
+        arms = [
+            Transcript(label=arm, turns=[prompt, Turn(role="model", text=row[arm], sensitive=True)])
+            for arm in ("plain", "steered")
+        ]
+        blocks.append(Transcripts(transcripts=arms))
+    return Findings(
+        title=f"Feature {settings.feature} of layer {settings.layer}, held at {settings.strength:g}",
+        claims=claims,
+        tables={"generations": steering.generations},
+        sections=[Section(title="Continuations", blocks=blocks)],
+    )

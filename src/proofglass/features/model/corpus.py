@@ -1,0 +1,83 @@
+"""Passages of text as token sequences of bounded length."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from transformers import PreTrainedTokenizerBase
+
+Row = NDArray[np.int32]
+
+CONTEXT = 128
+"""Tokens in a sequence, with the start token."""
+_PASSAGES_AT_ONCE = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Corpus:
+    """Sequences in a seeded random order. Each begins with a start token that no measure counts."""
+
+    rows: list[Row]
+    passages: NDArray[np.int64]
+    """Which passage each sequence was cut from. Passages are the independent units of an interval."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(len, self.rows)) - len(self.rows)
+
+    def split(self, tokens: int) -> tuple["Corpus", "Corpus"]:
+        """Return the first whole passages that reach so many tokens, and the rest."""
+        last = int(np.searchsorted(np.cumsum([len(row) - 1 for row in self.rows]), tokens))
+        cut = int(np.searchsorted(self.passages, self.passages[min(last, len(self.rows) - 1)], "right"))
+        return Corpus(self.rows[:cut], self.passages[:cut]), Corpus(self.rows[cut:], self.passages[cut:])
+
+
+def start_token(tokenizer: PreTrainedTokenizerBase) -> int:
+    known = (tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
+    return int(next(token for token in known if token is not None))
+
+
+def encode(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> list[list[int]]:
+    """Tokenise without special tokens, even where a text spells one out."""
+    return tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False)[
+        "input_ids"
+    ]
+
+
+def first_rows(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], context: int) -> list[Row]:
+    """Return one sequence for each text, cut to fit."""
+    start = start_token(tokenizer)
+    return [np.array([start, *ids[: context - 1]], np.int32) for ids in encode(tokenizer, texts)]
+
+
+def sample_corpus(
+    tokenizer: PreTrainedTokenizerBase, passages: Sequence[str], *, tokens: int, context: int, seed: int
+) -> Corpus:
+    """Tokenise passages in a random order until there are `tokens` tokens or no more passages."""
+    order = np.random.default_rng(seed).permutation(len(passages))
+    start, rows, origins = start_token(tokenizer), [], []
+    for first in range(0, len(order), _PASSAGES_AT_ONCE):
+        texts = [passages[index] for index in order[first : first + _PASSAGES_AT_ONCE]]
+        for passage, ids in enumerate(encode(tokenizer, texts), first):
+            ids = ids[:tokens]
+            tokens -= len(ids)
+            for offset in range(0, len(ids), context - 1):
+                rows.append(np.array([start, *ids[offset : offset + context - 1]], np.int32))
+                origins.append(passage)
+        if not tokens:
+            break
+    return Corpus(rows, np.array(origins, np.int64))
+
+
+def token_texts(tokenizer: PreTrainedTokenizerBase, ids: Iterable[int | np.integer]) -> list[str]:
+    """Return each token's text with its leading space, which SentencePiece drops from a token on its own."""
+    numbers = [int(token) for token in ids]
+    pieces = zip(
+        tokenizer.convert_ids_to_tokens(numbers),
+        tokenizer.batch_decode([[token] for token in numbers]),
+        strict=False,
+    )
+    return [
+        f" {text}" if (piece or "").startswith("▁") and text[:1] != " " else text for piece, text in pieces
+    ]

@@ -1,0 +1,49 @@
+"""The evidence of each command, and the names of the files that hold it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from proofglass.core.blocks import Series
+from proofglass.features.model.coders import Dictionary
+from proofglass.features.model.outcomes import Outcome
+from proofglass.features.model.settings import BrowseSettings, CompareSettings, SteerSettings, TrainSettings
+
+CALLS, JUDGE, PAGE, PROMOTED = "calls.jsonl", "judge.json", "browse.html", "promoted.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    settings: CompareSettings
+    dictionaries: Mapping[str, Dictionary]
+    outcomes: Sequence[Outcome]
+    overlap: pa.Table | None
+    tokens: int
+    missing: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    settings: TrainSettings
+    outcomes: Sequence[Outcome]
+    tokens: int
+    budget: str
+    progress: Series
+    """The explained variance of the training batches, by tokens seen."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    settings: BrowseSettings
+    features: pa.Table
+    data: str
+    """The cards and the texts that they quote, as the JSON that the page holds."""
+    tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Steering:
+    settings: SteerSettings
+    generations: pa.Table
+    promoted: Sequence[str]

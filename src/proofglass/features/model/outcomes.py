@@ -1,0 +1,119 @@
+"""Every measure is a ratio of two sums over independent units, so all share one kind of interval."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from proofglass.core.intervals import Estimate, mean_interval
+
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
+Flags = NDArray[np.bool_]
+
+
+class Metric(NamedTuple):
+    label: str
+    unit: str
+    nothing: float
+    """The score of doing nothing."""
+    idle: str
+    """What doing nothing means here."""
+    better: Literal[1, -1] = 1
+    share: bool = True
+    """Whether it lies between 0 and 1."""
+    decisive: bool = True
+    """Whether it counts in the verdict. The others are variants of one that does, or stand in for one."""
+
+
+_SILENT, _GUESS, _INTACT = "A coder that never fires", "Always answering no", "Changing no feature"
+METRICS = {
+    "alive_rate": Metric("alive rate", "features", 0, _SILENT),
+    "explained_variance": Metric("explained variance", "passages", 0, "Predicting the mean", share=False),
+    "sparsity": Metric("active features per token", "passages", 0, _SILENT, -1, share=False),
+    "loss_recovered": Metric("loss recovered", "passages", 0, "Zeroing the layer", share=False),
+    "absorption": Metric("absorption", "words", 0, _SILENT, -1),
+    "full_absorption": Metric("full absorption", "words", 0, _SILENT, -1, decisive=False),
+    "sparse_probing": Metric("sparse probing", "texts", 0.5, _GUESS),
+    "sparse_probing_2": Metric("sparse probing with 2 features", "texts", 0.5, _GUESS, decisive=False),
+    "sparse_probing_5": Metric("sparse probing with 5 features", "texts", 0.5, _GUESS, decisive=False),
+    "auto_interp": Metric("automatic interpretation", "features", 0.5, _GUESS),
+    "token_interp": Metric("interpretation by token list", "features", 0.5, _GUESS, decisive=False),
+    "scr": Metric("spurious correlation removal", "texts", 0, _INTACT, share=False),
+    "tpp": Metric("targeted probe perturbation", "texts", 0, _INTACT, share=False),
+    "ravel_isolation": Metric("RAVEL isolation", "entities", 1, _INTACT),
+    "ravel_causality": Metric("RAVEL causality", "entities", 0, _INTACT),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A coder's result is `score.sum() / weight.sum()`. NaN marks a unit that could not be scored."""
+
+    metric: str
+    coder: str
+    score: Floats
+    weight: Floats
+
+    @property
+    def errors(self) -> int:
+        return int(np.isnan(self.score).sum())
+
+    def linearised(self) -> Floats:
+        """Return a value for each scored unit, whose mean and variance are those of the ratio."""
+        score, weight = (np.asarray(part, float)[~np.isnan(self.score)] for part in (self.score, self.weight))
+        ratio = score.sum() / weight.sum()
+        return ratio + (score - ratio * weight) / weight.mean()
+
+    def estimate(self) -> Estimate:
+        return mean_interval(self.linearised())
+
+
+class Gap(NamedTuple):
+    """Why a coder has no score on a measure."""
+
+    metric: str
+    coder: str
+    reason: str
+    remedy: str
+
+
+Outcome = Scores | Gap
+
+
+def gaps(metrics: Iterable[str], coders: Iterable[str], reason: str, remedy: str) -> list[Outcome]:
+    return [Gap(metric, coder, reason, remedy) for metric in metrics for coder in coders]
+
+
+def outcomes_table(outcomes: Iterable[Outcome]) -> pa.Table:
+    """Return a row for each unit of each score."""
+    parts = [
+        pa.table(
+            {
+                "metric": [scores.metric] * len(scores.score),
+                "coder": [scores.coder] * len(scores.score),
+                "unit": np.arange(len(scores.score)),
+                "score": np.asarray(scores.score, float),
+                "weight": np.asarray(scores.weight, float),
+            }
+        )
+        for scores in outcomes
+        if isinstance(scores, Scores)
+    ]
+    return pa.concat_tables(parts)
+
+
+def scores_in(table: pa.Table) -> list[Scores]:
+    """Read back what `outcomes_table` wrote."""
+    groups = table.to_pandas().groupby(["metric", "coder"], sort=False)
+    return [
+        Scores(metric, coder, rows["score"].to_numpy(), rows["weight"].to_numpy())
+        for (metric, coder), rows in groups
+    ]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 3) + 0.0:.3f}"

@@ -1,0 +1,1 @@
+"""The reports' sections, and the page of features."""

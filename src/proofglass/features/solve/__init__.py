@@ -1,0 +1,1 @@
+"""From a model, dictionaries and texts to evidence."""
