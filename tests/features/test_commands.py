@@ -7,12 +7,15 @@ from functools import partial
 
 import pandas as pd
 import pytest
+import torch
+import transformers
 from safetensors.numpy import load_file, save_file
 
 import proofglass
 from proofglass import features
 from proofglass.core.errors import InputError
 from proofglass.features.inputs.texts import read_passages
+from proofglass.models.activations import Site
 from tests.browser import chromium, open_page
 from tests.features import tiny
 from tests.models.servers import completion, serve
@@ -183,6 +186,47 @@ def test_steering_changes_the_text_and_verifies(world, tmp_path):
     assert proofglass.verify(folder).failures
     with pytest.raises(InputError, match="Use 0 to 63"):
         steer(feature=64, strength=1)
+
+
+@pytest.mark.parametrize("kind", tiny.SETTINGS)
+def test_steering_is_greedy_whatever_the_checkpoint_asks_for(kind, tmp_path):
+    network = tiny.network(kind)
+    network.model.generation_config.repetition_penalty = 5.0
+    model = tiny.save(network, tmp_path / "model")
+    run = features.steer(model, "aan bel", layer=1, feature=3, strength=2, max_tokens=30)
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    prompt = [0, *tokenizer.encode("aan bel", add_special_tokens=False)]
+
+    def greedy():
+        new = []
+        while len(new) < 30 and 0 not in new:
+            new.append(int(network.model(torch.tensor([prompt + new])).logits[0, -1].argmax()))
+        return tokenizer.decode(new, skip_special_tokens=True)
+
+    def overwrite(neurons):
+        neurons[:, 1:, 3] = 2.0
+        return neurons
+
+    (row,) = run.arrow("generations").to_pylist()
+    assert row["plain"] == greedy()
+    if not network.layout.post_norm:
+        with network.editing({Site(1, "neurons"): overwrite}):
+            assert row["steered"] == greedy()
+
+
+@pytest.mark.parametrize("penalty", [1.0, 5.0])
+def test_an_older_run_is_excused_only_if_its_checkpoint_has_a_penalty(penalty, tmp_path):
+    network = tiny.network()
+    network.model.generation_config.repetition_penalty = penalty
+    run = features.steer(tiny.save(network, tmp_path / "model"), "aan", layer=1, feature=3, strength=2)
+    folder = copy_run(run, tmp_path / "copy")
+    edit_table(folder, "generations", lambda rows: rows[0].update(plain="other words"))
+    assert proofglass.verify(folder).failures
+    edit_result(folder, lambda result: result.update(edition=1))
+    found = proofglass.verify(folder)
+    assert bool(found.failures) == (penalty == 1)
+    assert ("repetition_penalty" in " ".join(found.unchecked)) == (penalty > 1)
 
 
 @pytest.fixture(scope="module")

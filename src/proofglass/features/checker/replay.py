@@ -45,6 +45,17 @@ from proofglass.models.reopening import reopening, require_hash
 
 Chosen = TypeVar("Chosen", bound=Settings)
 _ROUNDING = 1e-4
+_NEUTRAL_DECODING: dict[str, object] = {
+    "repetition_penalty": 1,
+    "no_repeat_ngram_size": 0,
+    "num_beams": 1,
+    "min_length": 0,
+    "min_new_tokens": 0,
+    "suppress_tokens": [],
+    "begin_suppress_tokens": [],
+    "bad_words_ids": [],
+}
+"""A checkpoint's settings that an earlier release applied when steering, with the values that change nothing."""
 
 
 class Replay:
@@ -164,6 +175,10 @@ def _browse(replay: Replay) -> None:
 
 def _steer(replay: Replay) -> None:
     run, settings = replay.run, replay.open(SteerSettings)
+    decoding = replay.session.network.model.generation_config
+    for name, neutral in _NEUTRAL_DECODING.items():
+        if replay.verifier.older and getattr(decoding, name) not in (None, neutral):
+            raise Unavailable(f"An earlier release applied the checkpoint's {name}, and so was not greedy.")
     ours = steered(replay.session.views[0], settings)
     promoted = read_json(run.path(PROMOTED)) if PROMOTED in run.files else ours.promoted
     replay.agrees(promoted == ours.promoted, PROMOTED)

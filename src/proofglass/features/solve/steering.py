@@ -8,7 +8,6 @@ from functools import partial
 import pyarrow as pa
 import torch
 from torch import Tensor
-from transformers import GenerationConfig
 
 from proofglass.core.errors import InputError, shown
 from proofglass.features.model.corpus import encode, start_token, token_texts
@@ -16,7 +15,9 @@ from proofglass.features.model.evidence import Steering
 from proofglass.features.model.layer import LayerView, signals_of
 from proofglass.features.model.settings import SteerSettings
 from proofglass.features.solve.cards import promoted_tokens
-from proofglass.models.activations import Site
+from proofglass.models.activations import Network, Site
+from proofglass.models.cached import CachedDecoder
+from proofglass.models.generation import decode
 
 
 def require_steerable(view: LayerView, settings: SteerSettings) -> None:
@@ -59,20 +60,26 @@ def holding(view: LayerView, name: str, feature: int, strength: float) -> Iterat
 
 def steered(view: LayerView, settings: SteerSettings) -> Steering:
     network, rows = view.network, []
-    stop, pad = network.model.generation_config.eos_token_id, network.tokenizer.pad_token_id
-    greedy = GenerationConfig(
-        max_new_tokens=settings.max_tokens, do_sample=False, eos_token_id=stop, pad_token_id=pad
-    )
 
-    def continuation(ids: Tensor) -> str:
-        written = network.model.generate(ids, attention_mask=torch.ones_like(ids), generation_config=greedy)
-        return str(network.tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True))
+    def continuation(ids: list[int]) -> str:
+        return str(
+            network.tokenizer.decode(_greedy(network, ids, settings.max_tokens), skip_special_tokens=True)
+        )
 
     for number, tokens in enumerate(encode(network.tokenizer, settings.prompts)):
-        ids = torch.tensor([[start_token(network.tokenizer), *tokens]], device=network.device)
+        ids = [start_token(network.tokenizer), *tokens]
         row = {"row": number, "prompt": settings.prompts[number], "plain": continuation(ids)}
         with holding(view, settings.coders[0], settings.feature, settings.strength):
             rows.append(row | {"steered": continuation(ids)})
     direction = view.coders[settings.coders[0]].directions[settings.feature, None]
     promoted = token_texts(network.tokenizer, promoted_tokens(network, direction)[0])
     return Steering(settings=settings, generations=pa.Table.from_pylist(rows), promoted=promoted)
+
+
+@torch.no_grad()
+def _greedy(network: Network, ids: list[int], most: int) -> list[int]:
+    """Take the likeliest token each time. Of the checkpoint's own settings, only its stop tokens count."""
+    stop, head = network.model.generation_config.eos_token_id, network.model.get_output_embeddings()
+    stops = [stop] if isinstance(stop, int) else stop or []
+    decoder = CachedDecoder(network.model.base_model, lambda states, _: head(states))
+    return decode(decoder, decoder.start([ids], 1), lambda logits, _: logits.argmax(-1), [most], stops)[0]
