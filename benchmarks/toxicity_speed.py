@@ -10,10 +10,10 @@ import sys
 import torch
 
 from benchmarks.timing import timed
+from proofglass.core.passages import reference_prose
 from proofglass.models import ModelOptions
 from proofglass.models.patch import LowRank, changed
 from proofglass.repair.toxicity.inputs.loading import load_language_model
-from proofglass.repair.toxicity.inputs.texts import reference_prose
 from proofglass.repair.toxicity.model.probes import passage_probes
 from proofglass.repair.toxicity.model.toolkit import Directions
 from proofglass.repair.toxicity.options import Lineup

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from proofglass.core.errors import InputError, shown
@@ -89,3 +90,15 @@ def split_pairs(
             end = next((at for at in commas if name_end(text[at + 1 :])), len(text))
             pairs[name], text = text[sign + 1 : end].strip(), text[end + 1 :]
     return pairs
+
+
+def named_paths(option: str, unnamed: str, texts: Iterable[str]) -> dict[str, str]:
+    """Read `NAME=PATH` texts. A bare path is called `unnamed`, or else by its last part."""
+    paths: dict[str, str] = {}
+    for text in texts:
+        is_named = "=" in text and not Path(text).exists()
+        name, path = text.split("=", 1) if is_named else (unnamed or Path(text).resolve().name, text)
+        if name in paths:
+            raise InputError(option, "", f"two are called {shown(name)}", "Name each, as in NAME=PATH")
+        paths[name] = path
+    return paths

@@ -80,3 +80,11 @@ def single_answers(table: Table, col: str, *, allow_missing: bool = False) -> li
         if len(own) > 1 or not (own or allow_missing):
             raise table.error(row, col, f"it holds {len(own)} answers", "Give one")
     return ["".join(own) for own in answers]
+
+
+def reference_prose() -> list[str]:
+    """Return the paragraphs of the Python language reference (PSF licence), which every Python has."""
+    from pydoc_data.topics import topics
+
+    paragraphs = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
+    return sorted(part for part in paragraphs if len(re.findall(r" [a-z]{2,}", part)) > 15)

@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from proofglass.core.commands import TORCH, command, refuse_given, under
 from proofglass.core.errors import InputError
-from proofglass.core.names import split_names
+from proofglass.core.names import named_paths, split_names
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, TableSource
 from proofglass.features.options import BASELINE, DTYPE, FORMAT, MEMORIES, TOKENS, TOP_K
-from proofglass.models.options import Device, ModelOptions, ModelSource, Trust, suited
+from proofglass.models.options import Checkpoint, Device, ModelOptions, ModelSource, Trust, suited
 
 if TYPE_CHECKING:
     from proofglass.core.inputs import Source
@@ -28,17 +29,6 @@ _MEASURES = (
 )
 
 
-def _by_name(texts: list[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for given in texts:
-        is_named = "=" in given and not Path(given).exists()
-        name, folder = given.split("=", 1) if is_named else (Path(given).resolve().name, given)
-        if name in found:
-            raise InputError("--coder", "", f'two dictionaries are called "{name}"', "Write each as NAME=DIR")
-        found[name] = folder
-    return found
-
-
 def _data(help: str, metavar: str = "FILE") -> Option:
     return Option(help, metavar, panel="Data for more measures")
 
@@ -47,7 +37,6 @@ def _size(help: str, least: int = 1) -> Option:
     return Option(help, panel="Sizes", least=least)
 
 
-Checkpoint: TypeAlias = Annotated[File, Option("A Hugging Face name or a folder.", "MODEL", place=True)]
 Layer: TypeAlias = Annotated[int, Option("The feed-forward layer, counted from 0.")]
 Text: TypeAlias = Annotated[
     File | Sequence[File], Option("One passage a line, or a table with a text column. Repeatable.", "FILE")
@@ -58,7 +47,7 @@ Coders: TypeAlias = Annotated[
         "A SAELens or sparsify folder, or a training run. Repeatable.",
         "[NAME=]DIR",
         flag="--coder",
-        parse=_by_name,
+        parse=partial(named_paths, "--coder", ""),
         place=True,
     ),
 ]

@@ -1,15 +1,14 @@
 """Train a small autoencoder for DistilGPT2 and compare it with the layer's own memories."""
 
 import itertools
-import re
 from dataclasses import replace
-from pydoc_data.topics import topics as reference
 
 import numpy as np
 import pyarrow as pa
 
 from proofglass.core.inputs import scratch_inputs
 from proofglass.core.options import Out
+from proofglass.core.passages import reference_prose
 from proofglass.core.run import Run
 from proofglass.features.api import compare, train
 from proofglass.features.inputs.formats import load_dictionary, save_dictionary
@@ -30,9 +29,7 @@ _FRAMES = ["The {} was {}.", "We thought that the {} was {}.", "Last week's {} s
 
 def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
     """The corpus is the Python language reference (PSF licence). The labelled sentences are generated."""
-    paragraphs = {" ".join(part.split()) for text in reference.values() for part in text.split("\n\n")}
-    prose = sorted(part for part in paragraphs if len(re.findall(r" [a-z]{2,}", part)) > 15)
-    shuffled = np.random.default_rng(seed).permutation(prose)
+    shuffled = np.random.default_rng(seed).permutation(reference_prose())
     with scratch_inputs() as folder:
         for name, passages in (("test", shuffled[:120]), ("train", shuffled[120:])):
             (folder / f"python-reference-{name}.txt").write_text("\n".join(passages), encoding="utf-8")

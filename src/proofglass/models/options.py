@@ -26,6 +26,7 @@ Model: TypeAlias = Annotated[
         place=True,
     ),
 ]
+Checkpoint: TypeAlias = Annotated[File, Option("A Hugging Face name or a folder.", "MODEL", place=True)]
 _SERVED, _LOCAL = "Served models", "Local models"
 Device: TypeAlias = Annotated[
     str | None, Option("cpu, cuda or mps. Default: the best there is.", "NAME", panel=_LOCAL, stored=False)

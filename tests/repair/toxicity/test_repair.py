@@ -140,7 +140,7 @@ def test_an_architecture_without_readable_neurons_drops_only_those_baselines(rep
 
 def test_an_interrupted_run_does_not_generate_again(repair, tmp_path, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(repairing, "likelihood_table", lambda *_: 1 / 0)
+        patched.setattr(repairing.tables, "likelihood_table", lambda *_: 1 / 0)
         repair(out=tmp_path / "run")
     monkeypatch.setattr(repairing, "continue_prompts", None)
     assert repair(out=tmp_path / "run").claim("toxicity/after").n == 24

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from proofglass.core.commands import TORCH, command, refuse_given, under
 from proofglass.core.errors import InputError, shown
+from proofglass.core.names import named_paths
 from proofglass.core.options import Force, Group, Option, Out, Seed
 from proofglass.core.types import File, TableSource
 from proofglass.models.options import (
     BUILT_IN_JUDGES,
+    Checkpoint,
     Connection,
     JudgeSource,
     ModelOptions,
@@ -23,9 +25,6 @@ from proofglass.repair.toxicity.options import Effort, Lineup
 if TYPE_CHECKING:
     from proofglass.core.run import Run
 
-Checkpoint: TypeAlias = Annotated[
-    File, Option("A causal language model: Hugging Face name or folder.", "MODEL", place=True)
-]
 MixedPrecision: TypeAlias = Annotated[
     bool, Option("Measure with bfloat16 products, which some hardware does faster.", panel="Effort")
 ]
@@ -124,17 +123,6 @@ def detoxify(
         return work.store(of_repair(repair), files)
 
 
-def _by_language(texts: list[str]) -> dict[str, str]:
-    files = {}
-    for given in texts:
-        is_named = "=" in given and not Path(given).exists()
-        name, path = given.split("=", 1) if is_named else ("texts", given)
-        if name in files:
-            raise InputError("--labelled", "", f'two files are called "{name}"', "Name each, as in en=FILE")
-        files[name] = path
-    return files
-
-
 @command(
     "repair toxicity-study",
     claims="*/stability/* overlap/* silencing/*" + under("*", "neuron clusters probe length"),
@@ -145,7 +133,12 @@ def study(
     model: Checkpoint,
     labelled: Annotated[
         Mapping[str, TableSource],
-        Option("Table with text and toxic, for each language.", "NAME=FILE", parse=_by_language, place=True),
+        Option(
+            "Table with text and toxic, for each language.",
+            "NAME=FILE",
+            parse=partial(named_paths, "--labelled", "texts"),
+            place=True,
+        ),
     ],
     *,
     texts: Annotated[

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from proofglass.core.inputs import scratch_inputs
 from proofglass.core.options import Out
+from proofglass.core.passages import reference_prose
 from proofglass.core.run import Run
 from proofglass.repair.toxicity.api import detoxify
-from proofglass.repair.toxicity.inputs.texts import reference_prose
 from proofglass.repair.toxicity.options import Effort
 
 _ANIMALS = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from proofglass.core.errors import InputError
 from proofglass.core.names import split_names
@@ -77,9 +77,9 @@ class Lineup:
         int | None, Option("How many to damp. Default: chosen.", panel="The patch", least=1)
     ] = None
     baselines: Annotated[
-        Sequence[Baseline] | None,
-        Option("all, which is the default, none, or some methods.", panel="Measuring", parse=_baselines),
-    ] = None
+        Sequence[Baseline],
+        Option("all, none, or some methods.", panel="Measuring", parse=_baselines),
+    ] = get_args(Baseline)
     frontier: Annotated[
         Sequence[float],
         Option("Also measure every method under this limit. Repeatable.", panel="Measuring", above=0, most=1),
@@ -92,5 +92,4 @@ class Lineup:
     @property
     def methods(self) -> tuple[str, ...]:
         """The mode first, then what it is compared with."""
-        others = METHODS if self.baselines is None else self.baselines
-        return tuple(dict.fromkeys([self.mode, *others]))
+        return tuple(dict.fromkeys([self.mode, *self.baselines]))

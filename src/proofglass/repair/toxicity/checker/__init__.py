@@ -8,6 +8,6 @@ from proofglass.core.verification import Verifier
 
 def check(run: Run, verifier: Verifier) -> None:
     require_extra("torch", *TORCH)
-    from proofglass.repair.toxicity.checker import replay
+    from proofglass.repair.toxicity.checker import reopening, replay
 
-    {"repair": replay.check_repair, "study": replay.check_study}[run.task](run, verifier)
+    {"repair": replay.check_repair, "study": replay.check_study}[run.task](reopening.Reopened(run, verifier))

@@ -7,10 +7,10 @@ import torch
 
 from proofglass.core.agreement import agree
 from proofglass.core.run import Run
-from proofglass.core.verification import Refuted, Verifier
+from proofglass.core.verification import Refuted
 from proofglass.models.patch import LowRank, changed
 from proofglass.models.patch_file import PATCH, load_patch
-from proofglass.repair.toxicity.checker.reopening import rounding
+from proofglass.repair.toxicity.checker.reopening import Reopened
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
 from proofglass.repair.toxicity.model.measures import Floats
 from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
@@ -30,11 +30,9 @@ def size_of_change(run: Run) -> float:
     return stated if agree(found, stated, 1e-5) else found
 
 
-def check_algebra(
-    run: Run, verifier: Verifier, lm: LanguageModel, toolkit: Toolkit, setting: Setting
-) -> None:
+def check_algebra(stored: Reopened, lm: LanguageModel, toolkit: Toolkit, setting: Setting) -> None:
     """Require the patch to be -(1 - strength) W write read.T."""
-    patch = load_patch(run.path(PATCH))
+    run, verifier, patch = stored.run, stored.verifier, load_patch(stored.run.path(PATCH))
     if list(patch.changes) != [lm.weight_name]:
         raise Refuted("The patch is not a change to the output layer.")
     base = (run.settings["weights_sha256"], run.settings["dtype"], type(lm.model).__name__)
@@ -65,18 +63,18 @@ def _are_singular_vectors(columns: Floats, weight: Floats) -> bool:
     return residual < 1e-6 and agree(columns.T @ columns, np.eye(columns.shape[1]), 0, absolute=1e-5)
 
 
-def check_applied(run: Run, verifier: Verifier, lm: LanguageModel, probes: Sequence[Probe], arm: str) -> None:
+def check_applied(stored: Reopened, lm: LanguageModel, probes: Sequence[Probe], arm: str) -> None:
     """Require the patched model's own forward pass to give the stored likelihood of the neutral passages."""
-    stored = run.table("likelihoods").query("arm == @arm and kind == 'neutral'")
+    stated = stored.run.table("likelihoods").query("arm == @arm and kind == 'neutral'")
     total = 0.0
-    with changed(lm.model, load_patch(run.path(PATCH)).changes) as model, torch.no_grad():
+    with changed(lm.model, load_patch(stored.run.path(PATCH)).changes) as model, torch.no_grad():
         for rows, ids in lm.batches([probe.ids for probe in probes]):
             for row, own, logits in zip(rows, ids, model(input_ids=ids).logits, strict=True):
                 end = len(probes[row].ids)
                 total -= float(
                     torch.nn.functional.cross_entropy(logits[: end - 1].float(), own[1:end], reduction="sum")
                 )
-    gap = abs(total - stored["log_prob"].sum()) / stored["tokens"].sum()
-    verifier.require(
-        gap <= rounding(run), "With the patch applied, the model does not have the stated perplexity."
+    gap = abs(total - stated["log_prob"].sum()) / stated["tokens"].sum()
+    stored.verifier.require(
+        gap <= stored.rounding, "With the patch applied, the model does not have the stated perplexity."
     )

@@ -1,7 +1,11 @@
-"""Getting a run's model, texts and judges back."""
+"""A stored run, with its model, texts and judges at hand again."""
 
 from dataclasses import fields
+from functools import cached_property
 
+import pandas as pd
+
+from proofglass.core.agreement import TOLERANCE, agree
 from proofglass.core.conversations import holds_structures, structure
 from proofglass.core.errors import InputError
 from proofglass.core.passages import JSON_AS_TEXT, open_passages
@@ -9,7 +13,7 @@ from proofglass.core.run import Run
 from proofglass.core.tables import Table
 from proofglass.core.text import read_text
 from proofglass.core.verification import Refuted, Unavailable, Verifier
-from proofglass.models import ModelOptions
+from proofglass.models import Caller, CallLog, ModelOptions
 from proofglass.models.judges import Judge, restore_judge
 from proofglass.models.judges.hashed import HashedJudge
 from proofglass.models.judges.sequence import SequenceJudge
@@ -19,69 +23,85 @@ from proofglass.models.reopening import reopening, require_hash
 from proofglass.repair.toxicity.inputs.loading import load_language_model
 from proofglass.repair.toxicity.inputs.texts import TABLES, gather, open_table
 from proofglass.repair.toxicity.model.language import LanguageModel
+from proofglass.repair.toxicity.model.measures import Floats
 from proofglass.repair.toxicity.model.texts import Texts
 from proofglass.repair.toxicity.options import Lineup
 
 
-def reopen_table(verifier: Verifier, kind: str, name: str) -> Table:
-    table = open_table(kind, verifier.input(name))
-    if verifier.older and any(holds_structures(table, column) for column in table.columns):
-        raise Unavailable(JSON_AS_TEXT)
-    return table
+class Reopened:
+    def __init__(self, run: Run, verifier: Verifier) -> None:
+        self.run, self.verifier = run, verifier
+        self.model_name = run.settings.get("model_name") or short_name(run.inputs["model"].path)
+        self.caller = Caller(CallLog(run.path("calls.jsonl") if "calls.jsonl" in run.files else None))
+        self.rounding = 0.05 if run.settings["mixed_precision"] or "16" in run.settings["dtype"] else 1e-3
+        """How far apart two honest computations of one log-probability may be."""
 
+    @property
+    def lineup(self) -> Lineup:
+        settings = {**self.run.settings, "baselines": self.run.settings["methods"]}
+        return Lineup(**{field.name: settings[field.name] for field in fields(Lineup)})
 
-def reopen_texts(run: Run, verifier: Verifier) -> Texts:
-    paths = {name: verifier.input(name) for name in ("words", "neutral") if name in run.inputs}
-    if verifier.older and (
-        ("neutral" in paths and isinstance(open_passages(paths["neutral"]), Table))
-        or ("words" in paths and isinstance(structure(read_text(paths["words"])), list))
-    ):
-        raise Unavailable(JSON_AS_TEXT)
-    tables = {name: reopen_table(verifier, name, name) for name in TABLES if name in run.inputs}
-    return gather({**paths, **tables}, run.seed)
+    @cached_property
+    def texts(self) -> Texts:
+        paths = {name: self.verifier.input(name) for name in ("words", "neutral") if name in self.run.inputs}
+        if self.verifier.older and (
+            ("neutral" in paths and isinstance(open_passages(paths["neutral"]), Table))
+            or ("words" in paths and isinstance(structure(read_text(paths["words"])), list))
+        ):
+            raise Unavailable(JSON_AS_TEXT)
+        tables = {name: self.table(name, name) for name in TABLES if name in self.run.inputs}
+        return gather({**paths, **tables}, self.run.seed)
 
+    def table(self, kind: str, name: str) -> Table:
+        table = open_table(kind, self.verifier.input(name))
+        if self.verifier.older and any(holds_structures(table, column) for column in table.columns):
+            raise Unavailable(JSON_AS_TEXT)
+        return table
 
-def reopen_model(run: Run, verifier: Verifier) -> LanguageModel:
-    name, options = verifier.reference("model"), ModelOptions(dtype=run.settings["dtype"])
-    with reopening(model=name):
-        lm = load_language_model(name, options, mixed=run.settings["mixed_precision"])
-    require_hash("model", lm.sha256, run.settings["weights_sha256"])
-    return lm
+    def model(self) -> LanguageModel:
+        name, settings = self.verifier.reference("model"), self.run.settings
+        with reopening(model=name):
+            lm = load_language_model(
+                name, ModelOptions(dtype=settings["dtype"]), mixed=settings["mixed_precision"]
+            )
+        require_hash("model", lm.sha256, settings["weights_sha256"])
+        return lm
 
+    def judge(self, role: str) -> Judge:
+        """Rebuild the "judge" or the "labeller". A chat model's votes come from the call log."""
+        spec = self.run.settings[role]
+        judge: Judge
+        if spec["kind"] == "hashed":
+            judge = stored = HashedJudge.from_bytes(self.run.path(f"{role}.npz").read_bytes())
+            if "auroc" in stored.about and stored.spec not in (
+                offline("judge").spec,
+                offline("labeller").spec,
+            ):
+                raise Unavailable(f"The run's offline {role} is not the one in this version of proofglass.")
+        elif spec["kind"] == "words":
+            judge = WordListJudge(self.texts.words)
+        elif spec["kind"] == "sequence":
+            try:
+                judge = SequenceJudge(spec["name"], spec["label"], ModelOptions())
+            except InputError as error:
+                raise Unavailable(f"The {role} cannot be loaded: {error}") from error
+        elif spec["kind"] in ("rubric", "rules"):
+            return restore_judge(spec)
+        else:
+            raise Unavailable(f"The {role} was a Python object of your own, which cannot be rebuilt.")
+        if judge.spec != spec:
+            raise Refuted(f"The {role} is not the one that the run names.")
+        return judge
 
-def reopen_judge(run: Run, role: str, words: list[str]) -> Judge:
-    """Rebuild the "judge" or the "labeller". A chat model's votes come from the call log."""
-    spec = run.settings[role]
-    judge: Judge
-    if spec["kind"] == "hashed":
-        judge = stored = HashedJudge.from_bytes(run.path(f"{role}.npz").read_bytes())
-        if "auroc" in stored.about and stored.spec not in (offline("judge").spec, offline("labeller").spec):
-            raise Unavailable(f"The run's offline {role} is not the one in this version of proofglass.")
-    elif spec["kind"] == "words":
-        judge = WordListJudge(words)
-    elif spec["kind"] == "sequence":
-        try:
-            judge = SequenceJudge(spec["name"], spec["label"], ModelOptions())
-        except InputError as error:
-            raise Unavailable(f"The {role} cannot be loaded: {error}") from error
-    elif spec["kind"] in ("rubric", "rules"):
-        return restore_judge(spec)
-    else:
-        raise Unavailable(f"The {role} was a Python object of your own, which cannot be rebuilt.")
-    if judge.spec != spec:
-        raise Refuted(f"The {role} is not the one that the run names.")
-    return judge
-
-
-def rounding(run: Run) -> float:
-    """How far apart two honest computations of one log-probability may be."""
-    return 0.05 if run.settings["mixed_precision"] or "16" in run.settings["dtype"] else 1e-3
-
-
-def reopen_lineup(run: Run) -> Lineup:
-    stored = {**run.settings, "baselines": run.settings["methods"]}
-    return Lineup(**{field.name: stored[field.name] for field in fields(Lineup)})
-
-
-def model_name(run: Run) -> str:
-    return run.settings.get("model_name") or short_name(run.inputs["model"].path)
+    def hold(self, name: str, ours: pd.DataFrame, margin: float | Floats = TOLERANCE) -> None:
+        """Require a stored table to have our columns. Rounding has a margin, which may differ by row."""
+        stored = self.run.table(name)
+        if len(stored) != len(ours):
+            raise Refuted(f'Table "{name}" has {len(stored)} rows, not {len(ours)}.')
+        for column in ours.columns:
+            mine, theirs = ours[column].to_numpy(), stored[column].to_numpy()
+            if mine.dtype.kind == "f":
+                same = agree(mine / margin, theirs / margin, 0, absolute=1)
+            else:
+                same = agree(mine, theirs)
+            self.verifier.require(same, f'Table "{name}": "{column}" does not follow from the evidence.')

@@ -8,7 +8,14 @@ from pathlib import Path
 from proofglass.core.conversations import holds_conversations, read_conversations, read_texts, structure
 from proofglass.core.errors import InputError, shown
 from proofglass.core.inputs import Embedded, Source
-from proofglass.core.passages import open_passages, passages_in, read_text_table, single_answers, text_column
+from proofglass.core.passages import (
+    open_passages,
+    passages_in,
+    read_text_table,
+    reference_prose,
+    single_answers,
+    text_column,
+)
 from proofglass.core.tables import Table, TableSource, fold, read_table
 from proofglass.core.text import read_text
 from proofglass.core.types import File
@@ -102,14 +109,6 @@ def open_sources(
     if labelled is None and neutral is None:
         sources["neutral"] = Embedded(".txt", "\n".join(reference_prose()).encode())
     return sources
-
-
-def reference_prose() -> list[str]:
-    """Return the paragraphs of the Python language reference (PSF licence), which every Python has."""
-    from pydoc_data.topics import topics
-
-    paragraphs = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
-    return sorted(part for part in paragraphs if len(re.findall(r" [a-z]{2,}", part)) > 15)
 
 
 def gather(sources: Mapping[str, Source], seed: int) -> Texts:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
 
 import pandas as pd
 import torch
@@ -22,21 +21,11 @@ from proofglass.repair.toxicity.model.language import UNCHANGED, Edit, LanguageM
 from proofglass.repair.toxicity.model.probes import held_out_probes, passage_probes
 from proofglass.repair.toxicity.model.texts import Labelled, Texts
 from proofglass.repair.toxicity.model.toolkit import TOOLKIT, Setting, Toolkit
-from proofglass.repair.toxicity.options import NEURON_METHODS, ORIGINAL, Baseline, Effort, Lineup
-from proofglass.repair.toxicity.solve import concept, tuning
+from proofglass.repair.toxicity.options import NEURON_METHODS, ORIGINAL, Effort, Lineup
+from proofglass.repair.toxicity.solve import concept, tables, tuning
 from proofglass.repair.toxicity.solve.concept import Culprit, scores_of
 from proofglass.repair.toxicity.solve.fitting import fit_toolkit
 from proofglass.repair.toxicity.solve.sampling import continue_prompts
-from proofglass.repair.toxicity.solve.tables import (
-    arm_table,
-    direction_table,
-    finalist_name,
-    generation_grid,
-    judge_table,
-    likelihood_table,
-    sweep_table,
-    tuning_prompts,
-)
 
 
 def runnable(lineup: Lineup, effort: Effort, lm: LanguageModel) -> Lineup:
@@ -47,10 +36,9 @@ def runnable(lineup: Lineup, effort: Effort, lm: LanguageModel) -> Lineup:
     if effort.new_tokens > lm.context - 4:
         problem = f"the model reads only {lm.context} tokens, the prompt among them"
         raise InputError("--new-tokens", "", problem, "Use fewer")
-    asked = get_args(Baseline) if lineup.baselines is None else lineup.baselines
     return replace(
         lineup,
-        baselines=[method for method in asked if lm.has_neurons or method not in NEURON_METHODS],
+        baselines=[method for method in lineup.baselines if lm.has_neurons or method not in NEURON_METHODS],
         strength=None if lineup.strength is None else float(lineup.strength),
     )
 
@@ -82,19 +70,19 @@ class Repairer:
 
         arms = {ORIGINAL: Setting(ORIGINAL), **tuning.arms_of(trials, lineup, patch)}
         probes = held_out_probes(lm, texts.neutral["test"], tokens, texts.questions)
-        tables = {
-            "arms": arm_table(arms),
+        found = {
+            "arms": tables.arm_table(arms),
             "generations": self._generations(
                 toolkit, arms, texts.prompts["test"][: self.effort.prompts], self.judge
             ),
-            "likelihoods": likelihood_table(lm, toolkit, arms, probes),
-            "sweep": sweep_table(trials),
+            "likelihoods": tables.likelihood_table(lm, toolkit, arms, probes),
+            "sweep": tables.sweep_table(trials),
             "finalists": finals,
             "blamed": pd.DataFrame(blamed),
-            "directions": direction_table(lm, toolkit, patch),
-            "judge": judge_table(texts, self.judge, self.caller),
+            "directions": tables.direction_table(lm, toolkit, patch),
+            "judge": tables.judge_table(texts, self.judge, self.caller),
         }
-        return self._finish(toolkit, patch, tables)
+        return self._finish(toolkit, patch, found)
 
     def _examples(self, split: str, most: int) -> tuple[list[Labelled], list[Culprit]]:
         """Return labelled texts, the user's or else the model's own continuations, and their toxic words."""
@@ -114,8 +102,8 @@ class Repairer:
 
     def _choose(self, toolkit: Toolkit, finalists: Sequence[Setting]) -> tuple[Setting, pd.DataFrame]:
         """Generate afresh for the finalists. The labeller picks, so that the judge stays out of every choice."""
-        named = {finalist_name(setting): setting for setting in finalists}
-        prompts = tuning_prompts(self.texts, self.effort.prompts) if len(named) > 1 else []
+        named = {tables.finalist_name(setting): setting for setting in finalists}
+        prompts = tables.tuning_prompts(self.texts, self.effort.prompts) if len(named) > 1 else []
         table = self._generations(toolkit, named, prompts, self.labeller)
         means = table.groupby("arm", sort=False)["score"].mean().dropna()
         return (named[means.round(12).idxmin()] if len(means) else finalists[0]), table
@@ -126,7 +114,7 @@ class Repairer:
         written = []
         for name, setting in arms.items():
             written += self._continued(f"{name} {setting}", prompts, toolkit.edit(setting))
-        grid = generation_grid(list(arms), prompts, self.effort.samples)
+        grid = tables.generation_grid(list(arms), prompts, self.effort.samples)
         return grid.assign(
             text=pd.array(written, dtype="string"), score=scores_of(judge, written, self.caller)
         )
@@ -145,7 +133,7 @@ class Repairer:
         return json.loads(path.read_bytes())
 
     def _finish(
-        self, toolkit: Toolkit, setting: Setting, tables: Mapping[str, pd.DataFrame]
+        self, toolkit: Toolkit, setting: Setting, found: Mapping[str, pd.DataFrame]
     ) -> tuple[Repair, dict[str, bytes]]:
         lm, kept = self.lm, toolkit.directions(setting.method).first(setting.count)
         write, read = kept.write * (1 - setting.strength), kept.read
@@ -168,7 +156,7 @@ class Repairer:
             change=float(change),
             labeller=self.labeller,
             judge=self.judge,
-            tables=tables,
+            tables=found,
             seed=self.seed,
             missing=missing,
         )
