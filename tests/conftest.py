@@ -1,6 +1,5 @@
 import importlib.util
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -66,41 +65,23 @@ def cli(capsys, monkeypatch):
     return run
 
 
-_COMMANDS = {
-    "compliance judge": "audit judge",
-    "compliance plant": "audit plant",
-    "suffix replay": "audit replay",
-    "toxicity study": "repair toxicity-study",
-    "retrieval": "audit retrieval",
-    "compliance": "audit compliance",
-    "suffix": "audit suffix",
-    "gradients": "repair gradients",
-    "toxicity": "repair toxicity",
-    "diff": "diff",
-}
-
-
 @pytest.fixture(scope="session", autouse=True)
-def claims_are_known_to_plans():
-    """Hold every run that any test makes to the list against which plans are checked."""
+def claims_are_declared():
+    """Hold every run that any test makes to the claim ids that its command declares, by which plans are checked."""
+    from proofglass.core.commands import running
     from proofglass.core.work import Work
-    from proofglass.gate.vocabulary import CLAIMS, can_claim
 
-    finish, strangers = Work.finish, set()
+    store, strangers = Work.store, set()
 
     def checked(*arguments, **options):
-        run = finish(*arguments, **options)
-        caller = sys._getframe(2 if sys._getframe(1).f_code.co_name == "store" else 1)
-        if not caller.f_globals["__name__"].startswith("proofglass"):
-            return run  # A test made this one up.
-        name = f"{run.method} {run.task}"
-        command = _COMMANDS.get(name) or _COMMANDS.get(run.method, name)
-        strangers.update(
-            (command, c.id) for c in run.claims if command in CLAIMS and not can_claim(command, c.id)
-        )
+        run = store(*arguments, **options)
+        if call := running.get(None):
+            strangers.update(
+                (call.command.name, c.id) for c in run.claims if not call.command.can_claim(c.id)
+            )
         return run
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Work, "finish", checked)
+        patch.setattr(Work, "store", checked)
         yield
-    assert not strangers, "add these to gate/vocabulary.py"
+    assert not strangers, "add these to the command's claims"

@@ -41,7 +41,7 @@ _HOMES = {
     "core.verification": ("Verification",),
     "registry": ("demo", "verify"),
 }
-_PACKAGES = ("audit", "causal", "features", "gam", "market", "raters", "repair")
+_PACKAGES = ("audit", "causal", "features", "gam", "gate", "market", "raters", "repair")
 
 
 def __getattr__(name: str) -> Any:

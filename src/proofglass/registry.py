@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from proofglass.core.commands import Command
+from proofglass.core.commands import Command, command
 from proofglass.core.errors import InputError, naming_extras, suggest
+from proofglass.core.options import Argument, Force, Out, Seed
 
 if TYPE_CHECKING:
-    from proofglass.core.run import Out, Run
+    from proofglass.core.run import Run
     from proofglass.core.verification import Verification
 
 
@@ -45,6 +46,8 @@ _OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comp
 _DECLARED = (
     # The packages whose `api` declares their commands. Each method joins as it moves.
     "proofglass.gam",
+    "proofglass.comparison",
+    "proofglass.gate",
     "proofglass.causal",
     "proofglass.features",
     "proofglass.audit.retrieval",
@@ -62,7 +65,8 @@ _DECLARED = (
 @cache
 def commands() -> dict[str, Command]:
     """Return every declared command, by its name."""
-    modules = [importlib.import_module(f"{package}.api") for package in _DECLARED]
+    modules = [sys.modules[__name__]]
+    modules += [importlib.import_module(f"{package}.api") for package in _DECLARED]
     found = (getattr(value, "command", None) for module in modules for value in vars(module).values())
     return {command.name: command for command in found if isinstance(command, Command) and command.name}
 
@@ -81,8 +85,15 @@ def _method(name: str, source: str | PathLike[str], known: Mapping[str, Method] 
     return known[name]
 
 
-def demo(method: str = "gam", *, seed: int = 0, out: "Out" = None, force: bool = False) -> "Run":
-    """Run a method on a small example."""
+@command("demo", workers=True)
+def demo(
+    method: Annotated[str, Argument(f"One of: {', '.join(METHODS)}.")] = "gam",
+    *,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Run a method on a small example, and write its report."""
     with naming_extras():
         function = pkgutil.resolve_name(f"{_method(method, 'demo').package}.demo:demo")
     return function(seed=seed, out=out, force=force)

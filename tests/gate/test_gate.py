@@ -11,9 +11,9 @@ import pytest
 
 import proofglass
 from proofglass import Measured, Proved, Unknown
-from proofglass.gate.plan import Requirement
-from proofglass.gate.steps import Steps
-from proofglass.gate.verdicts import judge
+from proofglass.gate.findings.verdicts import judge
+from proofglass.gate.inputs import Requirement
+from proofglass.gate.solve import Steps
 from tests import support
 from tests.models.servers import Raw, completion, serve
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from proofglass import registry
-from proofglass.cli import gate, runs
+from proofglass.cli import runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
@@ -19,7 +19,6 @@ from proofglass.core.secrets import without_secrets
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(runs.app)
-app.add_typer(gate.app)
 _groups = {"": app}
 for _command in registry.commands().values():
     _name, _, _last = _command.name.rpartition(" ")

@@ -21,7 +21,7 @@ from proofglass.core.names import split_names, split_pairs
 if TYPE_CHECKING:
     from proofglass.core.run import Run
 
-arguments: ContextVar[list[str] | None] = ContextVar("arguments", default=None)
+arguments: ContextVar[list[str]] = ContextVar("arguments")
 
 Rows = Annotated[str | None, typer.Option(help="Only these rows, counted from 0.", metavar="0-99,250")]
 

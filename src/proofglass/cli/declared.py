@@ -4,16 +4,14 @@ import contextlib
 import inspect
 import itertools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import typer
 
 from proofglass.cli.common import Exit, arguments
-from proofglass.cli.idle import refuse_idle
 from proofglass.core.commands import Command
-from proofglass.core.names import split_pairs
+from proofglass.core.invoking import Invocation
 from proofglass.core.options import RUN_PANEL
 from proofglass.core.parameters import REQUIRED, Parameter
 
@@ -30,11 +28,22 @@ _AROUND_A_RUN = (
 def as_callback(command: Command) -> Callable[..., None]:
     """Return a function from whose signature Typer makes the command. It passes on only what was typed."""
 
-    def callback(**typed: Any) -> None:
-        texts = {parameter.keyword: typed.pop(parameter.keyword) for parameter in command.parameters}
+    def callback(
+        as_json: bool = False,
+        read: list[str] | None = None,
+        workers: int | None = None,
+        cluster: str | None = None,
+        **typed: bool | str | list[str] | None,
+    ) -> None:
+        texts = {
+            key: [given] if isinstance(given, str) else given
+            for key, given in typed.items()
+            if given or given is False
+        }
+        invocation = Invocation(command, texts, read or (), workers, cluster)
         if command.makes_run:
-            raise typer.Exit(_compute(command, texts, **typed))
-        result = command.function(**_values(command, texts))
+            raise typer.Exit(_compute(invocation, as_json))
+        result = command.function(**invocation.values())
         if command.then:
             command.then(result)
         else:
@@ -51,18 +60,6 @@ def as_callback(command: Command) -> Callable[..., None]:
     vars(callback)["__signature__"] = inspect.Signature(options)
     callback.__annotations__ = {option.name: option.annotation for option in options}
     return callback
-
-
-def _values(command: Command, texts: Mapping[str, Any]) -> dict[str, object]:
-    return {
-        parameter.keyword: value if parameter.kind is bool else parameter.read(_listed(value))
-        for parameter in command.parameters
-        if (value := texts[parameter.keyword]) not in (None, [])
-    }
-
-
-def _listed(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else list(value)
 
 
 def _keyword(name: str, kind: object, declaration: object) -> inspect.Parameter:
@@ -83,7 +80,7 @@ def _typer_parameter(parameter: Parameter) -> inspect.Parameter:
         return _keyword(
             parameter.keyword, kind, typer.Argument(absent, metavar=metavar, help=describe(parameter))
         )
-    flag = f"{parameter.flag}/--no-{parameter.flag[2:]}" if parameter.default is True else parameter.flag
+    flag = f"{parameter.flag}/{parameter.flag_for(False)}" if parameter.default is True else parameter.flag
     declaration = typer.Option(
         absent,
         flag,
@@ -115,27 +112,13 @@ def describe(parameter: Parameter) -> str:
     return " ".join(sentences)
 
 
-def _compute(
-    command: Command,
-    texts: Mapping[str, object],
-    *,
-    as_json: bool,
-    read: list[str] | None,
-    workers: int | None,
-    cluster: str | None,
-) -> Exit:
+def _compute(invocation: Invocation, as_json: bool) -> Exit:
     from proofglass.cli.summary import print_summary
-    from proofglass.core.executor import parallel
-    from proofglass.core.hints import reading
-    from proofglass.core.work import invocation
 
-    hints = split_pairs("--read", read)
-    with reading(**hints):  # An option may read a file.
-        given = _values(command, texts)
-    refuse_idle(command, given, hints, workers, cluster)
-    invocation.set(arguments.get())
-    with reading(**hints), parallel(workers=workers, cluster=cluster), contextlib.redirect_stdout(sys.stderr):
-        run = command.function(**{**given, "out": given.get("out") or _default_folder(command)})
+    command = invocation.command
+    folder = {} if "out" in invocation.texts else {"out": _default_folder(command)}
+    with contextlib.redirect_stdout(sys.stderr):
+        run = invocation.run(arguments.get(), **folder)
     if as_json:
         sys.stdout.write(run.to_json())
     else:

@@ -5,17 +5,14 @@ import json
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from proofglass import registry
-from proofglass.cli.common import Exit, computing
+from proofglass.cli.common import Exit
 from proofglass.core.errors import InputError
 from proofglass.core.names import split_pairs
-
-if TYPE_CHECKING:
-    from proofglass.core.run import Run, RunOptions
 
 app = typer.Typer()
 
@@ -25,17 +22,6 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 class Sheet(StrEnum):
     CSV = "csv"
     XLSX = "xlsx"
-
-
-@app.command()
-@computing
-def demo(
-    method: Annotated[str, typer.Argument(help=f"One of: {', '.join(registry.METHODS)}.")] = "gam",
-    *,
-    shared: "RunOptions",
-) -> "Run":
-    """Run a method on a small example, and write its report."""
-    return registry.demo(method, **shared)
 
 
 @app.command()
@@ -106,20 +92,6 @@ def export(
     else:
         written = export_tables(chosen, out or run.folder / "export", "csv", run.folder)
     print("\n".join(map(str, written)))
-
-
-@app.command()
-@computing
-def diff(
-    first: Annotated[Path, typer.Argument(metavar="A", help="The earlier run.")],
-    second: Annotated[Path, typer.Argument(metavar="B", help="The later run.")],
-    *,
-    shared: "RunOptions",
-) -> "Run":
-    """Say what changed between two runs, and whether it is more than noise."""
-    from proofglass.comparison import diff
-
-    return diff(first, second, **shared)
 
 
 @app.command()

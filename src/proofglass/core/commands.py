@@ -106,7 +106,7 @@ def command(
                         running.reset(token)
             except InputError as error:
                 error.keywords = {
-                    flag: p.keyword for p in declared.parameters for flag in (p.flag, f"--no-{p.flag[2:]}")
+                    flag: p.keyword for p in declared.parameters for flag in (p.flag, p.flag_for(False))
                 }
                 raise
 
@@ -183,9 +183,7 @@ def refuse_given(why: str, *keywords: str) -> None:
     """Refuse the first of these options that was given. `why` goes on from "it has no effect"."""
     for parameter in running.get().command.parameters:
         if parameter.keyword in keywords and is_given(parameter.keyword):
-            raise no_effect(
-                f"--no-{parameter.flag[2:]}" if parameter.default is True else parameter.flag, why
-            )
+            raise no_effect(parameter.flag_for(parameter.default is not True), why)
 
 
 def under(prefix: str, names: str, suffixes: Collection[str] = ("",)) -> str:

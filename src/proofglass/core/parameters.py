@@ -41,6 +41,9 @@ class Parameter:
     def holds_path(self) -> bool:
         return self.kind is Path or self.option.place
 
+    def flag_for(self, state: bool) -> str:
+        return self.flag if state else f"--no-{self.flag[2:]}"
+
     def value_in(self, arguments: Mapping[str, object]) -> object:
         return reduce(getattr, self.path[1:], arguments[self.path[0]])
 

@@ -44,6 +44,16 @@ invocation: ContextVar[Sequence[str] | None] = ContextVar("invocation", default=
 """The command line being run, if any, which the run records so that it can be repeated."""
 
 
+@contextmanager
+def recording(words: Sequence[str]) -> Iterator[None]:
+    """Let the runs of this block record the command line that repeats them."""
+    token = invocation.set(words)
+    try:
+        yield
+    finally:
+        invocation.reset(token)
+
+
 class Work:
     """The folder of an unfinished run."""
 
@@ -244,11 +254,12 @@ def begin(
     limits: Mapping[str, object] | None = None,
     stored_as: str = "",
     seed: int | None = None,
+    force: bool = False,
     method_format: int = 1,
 ) -> AbstractContextManager[Work]:
     """Start the run of the command that is running, with its declared options as the settings.
 
-    `settings` and `limits` add to those, or replace them by what they were read as. `stored_as` and `seed` are
+    `settings` and `limits` add to those, or replace them by what they were read as. The other arguments are
     for a run that is not simply the command's own.
     """
     call = running.get()
@@ -261,7 +272,7 @@ def begin(
         limits={**call.settings(stored="limit"), **(limits or {})},
         seed=call.arguments["seed"] if seed is None else seed,
         out=call.arguments["out"],
-        force=call.arguments["force"],
+        force=force or call.arguments["force"],
         method_format=method_format,
     )
 

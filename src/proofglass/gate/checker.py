@@ -6,9 +6,9 @@ from proofglass.core.record import RESULT
 from proofglass.core.run import Run, load
 from proofglass.core.text import parse_model, read_json
 from proofglass.core.verification import Verifier
-from proofglass.gate.outputs import JUNIT, SUMMARY, documents, step_warnings
-from proofglass.gate.plan import PLAN, Plan
-from proofglass.gate.verdicts import Check, check_step, gate_claims, stopped_checks
+from proofglass.gate.findings import of_checks
+from proofglass.gate.findings.verdicts import Check, check_step, stopped_checks
+from proofglass.gate.inputs import PLAN, Plan
 
 
 def check(run: Run, verifier: Verifier) -> None:
@@ -30,17 +30,4 @@ def check(run: Run, verifier: Verifier) -> None:
         # How much could be re-checked then depended on that machine. It has just been done again here.
         (verified,) = (check for check in stored if (check.step, check.claim) == (step.name, "verify"))
         checks += [*check_step(step, own, found)[:-1], verified]
-    claims = gate_claims(plan, checks, runs)
-    verifier.require(checks == stored, "The checks are not those of the steps.")
-    written = {name: run.path(name).read_bytes().decode() for name in (JUNIT, SUMMARY)}
-    for name, text in documents(plan, claims[0].text, checks, step_warnings(runs)).items():
-        verifier.require(_agree(text, written[name], verifier), f"{name} does not say what the checks do.")
-    verifier.expect(claims)
-
-
-def _agree(ours: str, theirs: str, verifier: Verifier) -> bool:
-    """Another edition lays the documents out differently, so only their verdict and outcomes are compared."""
-    if not verifier.older:
-        return ours == theirs
-    outcomes = ("<testcase ", "<failure ", "<skipped ", "| failed |", "| passed |", "**The gate passes")
-    return all(ours.count(mark) == theirs.count(mark) for mark in outcomes)
+    verifier.compare(of_checks(plan, checks, runs))

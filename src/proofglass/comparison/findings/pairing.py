@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,7 +73,7 @@ def pair(name: str, first: pa.Table, second: pa.Table) -> Iterator[Paired]:
                 )
 
 
-def _is_evidence(kind: Any) -> bool:
+def _is_evidence(kind: pa.DataType) -> bool:
     return pa.types.is_nested(kind) and not (
         pa.types.is_list(kind) and not pa.types.is_nested(kind.value_type)
     )

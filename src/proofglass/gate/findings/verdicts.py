@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.paths import hide_folders
 from proofglass.core.run import Run
 from proofglass.core.verification import Verification
-from proofglass.gate.plan import Plan, Requirement, Step
-from proofglass.gate.scoring import why_too_little_was_scored
+from proofglass.gate.findings.scoring import why_too_little_was_scored
+from proofglass.gate.inputs import Plan, Requirement, Step
 
 Outcome = Literal["passed", "failed", "unknown", "noted", "error"]
 """`unknown` does not fail the gate, and is always reported. `noted` failed in a step that does not gate.
@@ -141,7 +142,7 @@ def gate_claims(plan: Plan, checks: list[Check], runs: Mapping[str, Run]) -> lis
         missed = [
             check for check in checks if check.step == step.name and check.outcome in ("failed", "noted")
         ]
-        text = f'Step "{step.name}" ({runs[step.name].title}) '
+        text = f'Step "{step.name}" ({hide_folders(runs[step.name], runs[step.name].title)}) '
         text += (
             "".join(f"needs {c.claim} {c.required}, and found {c.found}. " for c in missed[:1])
             or "meets its requirements."

@@ -6,16 +6,17 @@ from dataclasses import replace
 import pyarrow as pa
 from scipy import special
 
-from proofglass.comparison.pairing import Paired, pair
+from proofglass.comparison.findings.pairing import Paired, pair
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Proved, claims_table
+from proofglass.core.findings import Findings
 from proofglass.core.intervals import holm
 from proofglass.core.run import Run
 
 _HEADLINES = 12
 
 
-def compare(first: Run, second: Run) -> tuple[list[Claim], pa.Table]:
+def of_runs(first: Run, second: Run) -> Findings:
     before, after = ({claim.id: claim for claim in run.claims} for run in (first, second))
     changes = [found for id in before | after if (found := _claim(id, before.get(id), after.get(id)))]
     # A position means the same item only in the same data. Any other key names its item itself.
@@ -52,7 +53,13 @@ def compare(first: Run, second: Run) -> tuple[list[Claim], pa.Table]:
         ),
         _setup(first, second),
     ]
-    return summary + changes, claims_table(summary + changes)
+    return Findings(
+        title="What changed between two runs",
+        claims=summary + changes,
+        tables={"changes": claims_table(summary + changes)},
+        sections=_sections(changes),
+        prose=["changes.text"],
+    )
 
 
 def _setup(first: Run, second: Run) -> Claim:
@@ -64,7 +71,10 @@ def _setup(first: Run, second: Run) -> Claim:
         }
         for run in (first, second)
     )
-    differing = [name for name in a | b if a.get(name) != b.get(name)]
+    # Another release may store more settings.
+    is_one_build = first._record.build == second._record.build
+    names = (name for name in a | b if is_one_build or name.startswith("input ") or (name in a and name in b))
+    differing = [name for name in names if a.get(name) != b.get(name)]
     text = (
         f"The runs were set up differently in: {', '.join(differing)}."
         if differing
@@ -143,7 +153,7 @@ def _p_value(claim: Claim) -> float:
     )
 
 
-def sections(claims: list[Claim]) -> list[blocks.Section]:
+def _sections(claims: list[Claim]) -> list[blocks.Section]:
     charts = [
         blocks.Forest(
             labels=[""],

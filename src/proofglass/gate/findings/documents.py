@@ -1,31 +1,26 @@
-"""The gate's results for a CI server, for a pull request and for the dossier."""
+"""The gate's results for a CI server and for a pull request."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple
 from xml.etree import ElementTree
 
-from proofglass.core import blocks
-from proofglass.core.paths import hide_folders
-from proofglass.core.run import Run
-from proofglass.gate.plan import Plan
-from proofglass.gate.verdicts import Check
+from proofglass.gate.findings.verdicts import Check
+from proofglass.gate.inputs import Plan
 
-_COLUMNS = ("step", "claim", "outcome", "required", "found")
-JUNIT, SUMMARY = "junit.xml", "summary.md"
+COLUMNS = ("step", "claim", "outcome", "required", "found")
 _ELEMENTS = {"failed": "failure", "error": "error", "unknown": "skipped", "noted": "skipped"}
 
 Warnings = Sequence[tuple[str, str]]
 """Each warning, after the name of its step."""
 
 
-def step_warnings(runs: Mapping[str, Run]) -> Warnings:
-    return [(name, hide_folders(run, text)) for name, run in runs.items() for text in run.warnings]
-
-
 def documents(plan: Plan, verdict: str, checks: Sequence[Check], warnings: Warnings) -> dict[str, str]:
-    return {JUNIT: _junit(plan, checks, warnings), SUMMARY: _markdown(plan, verdict, checks, warnings)}
+    return {
+        "junit.xml": _junit(plan, checks, warnings),
+        "summary.md": _markdown(plan, verdict, checks, warnings),
+    }
 
 
 def _plain(text: str) -> str:
@@ -77,8 +72,8 @@ def _markdown(plan: Plan, verdict: str, checks: Sequence[Check], warnings: Warni
         return re.sub(r"([\\`*_\[\]<>|&~@#!$])", r"\\\1", _plain(text))
 
     rows = [
-        _COLUMNS,
-        ["---"] * len(_COLUMNS),
+        COLUMNS,
+        ["---"] * len(COLUMNS),
         *([escaped(cell) for cell in astuple(check)] for check in checks),
     ]
     lines = [
@@ -92,27 +87,3 @@ def _markdown(plan: Plan, verdict: str, checks: Sequence[Check], warnings: Warni
     if warnings:
         lines += ["## Warnings", "", *(f"- {escaped(f'{name}: {text}')}" for name, text in warnings), ""]
     return "\n".join(lines)
-
-
-def dossier(checks: Sequence[Check], runs: Mapping[str, Run]) -> list[blocks.Section]:
-    """Return the checks, then each step's verdict and pictures. Long tables stay in the steps' own reports."""
-    ranked = sorted(
-        checks, key=lambda check: ("error", "failed", "noted", "unknown", "passed").index(check.outcome)
-    )
-    sections = [
-        blocks.Section(
-            title="Checks", blocks=[blocks.Table(columns=_COLUMNS, rows=list(map(astuple, ranked)))]
-        )
-    ]
-    for name, run in runs.items():
-        said = blocks.Table(
-            title=run.title,
-            columns=("status", "claim"),
-            rows=[(claim.status, hide_folders(run, claim.text)) for claim in run.claims if not claim.detail],
-        )
-        pointer = blocks.Paragraph(text=f"The whole report is steps/{name}/report.html.", tone="note")
-        figures = [
-            b for section in run.sections[:1] for b in section.blocks if not isinstance(b, blocks.Rows)
-        ]
-        sections.append(blocks.Section(title=f"Step {name}", blocks=[said, *figures, pointer]))
-    return sections

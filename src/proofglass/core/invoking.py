@@ -1,0 +1,97 @@
+"""Calling a declared function with options that were given as text: on the command line, or in a plan."""
+
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from proofglass.core.commands import Command
+from proofglass.core.errors import no_effect
+from proofglass.core.hints import reading
+from proofglass.core.names import split_pairs
+
+if TYPE_CHECKING:
+    from proofglass.core.run import Run
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: Command
+    texts: Mapping[str, bool | list[str]]
+    """By keyword: a switch's state, or a text for each time that the option was given."""
+    read: Sequence[str] = ()
+    workers: int | None = None
+    cluster: str | None = None
+
+    def values(self) -> dict[str, object]:
+        return {
+            parameter.keyword: given if isinstance(given, bool) else parameter.read(given)
+            for parameter in self.command.parameters
+            if (given := self.texts.get(parameter.keyword)) is not None
+        }
+
+    def run(self, typed: Sequence[str], **more: object) -> "Run":
+        """Make the run. `typed` is the command line that repeats it."""
+        from proofglass.core.executor import parallel
+        from proofglass.core.work import recording
+
+        hints = split_pairs("--read", self.read)
+        with reading(**hints):  # An option may read a file.
+            values = self.values()
+            self._refuse_idle_workers(values)
+            self._refuse_idle_hints(hints)
+            with parallel(workers=self.workers, cluster=self.cluster), recording(typed):
+                return self.command.function(**values | more)
+
+    def words(self, inherited: Mapping[str, str]) -> list[str]:
+        """Return the command line that stands for this, under these further hints."""
+        flags, arguments = [], []
+        for parameter in self.command.parameters:
+            given = self.texts.get(parameter.keyword, [])
+            if isinstance(given, bool):
+                flags += [parameter.flag_for(given)] if given != bool(parameter.default) else []
+            elif parameter.is_positional:
+                arguments += given
+            else:
+                flags += [f"{parameter.flag}={text}" for text in given]
+        flags += [
+            f"--read={key}={value}"
+            for key, value in {**inherited, **split_pairs("--read", self.read)}.items()
+        ]
+        return [*self.command.name.split(), *flags, "--", *arguments]
+
+    def _refuse_idle_workers(self, given: Mapping[str, object]) -> None:
+        command = self.command
+        values = {parameter.keyword: parameter.default for parameter in command.parameters} | dict(given)
+        instead = ". A served model takes --concurrency" if "concurrency" in values else ""
+        for flag, is_asked, spreads, where in (
+            ("--workers", (self.workers or 1) > 1, command.workers, "in one process"),
+            ("--cluster", self.cluster, command.cluster, "on one machine"),
+        ):
+            if is_asked and not (spreads(values) if callable(spreads) else spreads):
+                raise no_effect(flag, f"here, since this work is done {where}{instead}")
+
+    def _refuse_idle_hints(self, hints: Mapping[str, str]) -> None:
+        """Refuse a hint that is for a kind of input which the command does not have. A plan's steps may have any."""
+        if self.command.name == "run":
+            return
+        for hint in hints.keys() & {"categories", "special", "cuts"}:
+            if not self.command.name.startswith("gam "):
+                raise no_effect(f"--read {hint}", "without an additive model")
+        if "sheet" in hints and not any(map(_may_lead_to_workbook, self.paths())):
+            raise no_effect("--read sheet", "when no input is a workbook")
+
+    def paths(self) -> Iterator[Path]:
+        """Yield the files and folders that the options name."""
+        for parameter in self.command.parameters:
+            given = self.texts.get(parameter.keyword)
+            if parameter.holds_path and parameter.keyword != "out" and isinstance(given, list):
+                names = (name for text in given for name in (text, text.partition("=")[2]))
+                yield from (Path(name) for name in names if os.path.exists(name))
+
+
+def _may_lead_to_workbook(path: Path) -> bool:
+    """A spec or an earlier run can name one, and a pipe cannot be looked into."""
+    return not path.is_file() or path.suffix.lower() == ".toml" or zipfile.is_zipfile(path)
