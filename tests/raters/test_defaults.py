@@ -140,7 +140,9 @@ def test_a_persona_is_described_in_the_users_words(frames):
 )
 def test_an_option_that_could_do_nothing_is_refused(command, given, design, options, refused, frames):
     inputs = {name: frames[name] for name in given.split()}
-    argument = refused.removeprefix("--").removeprefix("no-").replace("-", "_")
+    argument = (
+        "personas=False" if refused == "--no-personas" else refused.removeprefix("--").replace("-", "_")
+    )
     with pytest.raises(InputError, match=f"^`{argument}`: "):
         getattr(raters, command)(frames["ratings"], **inputs, design=Design(**design), **options)
 

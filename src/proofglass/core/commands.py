@@ -105,9 +105,7 @@ def command(
                     finally:
                         running.reset(token)
             except InputError as error:
-                error.keywords = {
-                    flag: p.keyword for p in declared.parameters for flag in (p.flag, p.flag_for(False))
-                }
+                error.keywords = _keywords(declared.parameters)
                 raise
 
         declared = Command(
@@ -126,6 +124,13 @@ def command(
         return checked
 
     return decorate
+
+
+def _keywords(parameters: Iterable[Parameter]) -> dict[str, str]:
+    found = {}
+    for parameter in parameters:
+        found |= {parameter.flag: parameter.keyword, parameter.flag_for(False): f"{parameter.keyword}=False"}
+    return found
 
 
 def _with_members(signature: inspect.Signature, parameters: Iterable[Parameter]) -> inspect.Signature:

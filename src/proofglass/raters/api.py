@@ -15,7 +15,7 @@ from proofglass.raters.options import Design, RatingsSource
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run
-    from proofglass.raters.collecting.server import Collection
+    from proofglass.raters.inputs.collecting.server import Collection
 
 Ratings: TypeAlias = Annotated[
     RatingsSource, Argument("Tables, a platform's exports, each rater's own file, or a collection.")
@@ -141,7 +141,7 @@ def collect(
 
     In Python this returns the server: call its `serve_forever`.
     """
-    from proofglass.raters.collecting.server import open_collection
+    from proofglass.raters.inputs.collecting.server import open_collection
 
     return open_collection(
         items,

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from proofglass.causal.api import GraphSource
+from proofglass.causal.api.commands import GraphSource
 from proofglass.causal.inputs.concepts import discover, nodes_of, read_setting, refuse_setting_ids
 from proofglass.causal.inputs.formats import read_graph
 from proofglass.causal.inputs.images import Pictures, look
