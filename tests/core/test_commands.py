@@ -62,7 +62,8 @@ def test_the_settings_are_the_declared_options_without_files_and_keys():
         "names": [],
         "shares": None,
         "loud": True,
-        "effort": {"rounds": 5, "spending": {"calls": 7}},
+        "effort": {"rounds": 5},
+        "max_calls": 7,
     }
 
 

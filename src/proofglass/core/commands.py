@@ -51,16 +51,24 @@ class Call:
     command: Command
     arguments: Mapping[str, Any]
 
-    def settings(self, stored: bool | str) -> dict[str, Any]:
-        """Return the options that are declared with this `stored`. Those of a group go under its name."""
+    def settings(self) -> dict[str, Any]:
+        """Return the options that a run stores. Those of a group go under its name."""
         found: dict[str, Any] = {}
         for parameter in self.command.parameters:
-            if parameter.option.stored == stored and not parameter.holds_path:
+            if parameter.option.stored is True and not parameter.holds_path:
                 level = found
                 for name in parameter.path[:-1]:
                     level = level.setdefault(name, {})
                 level[parameter.path[-1]] = parameter.value_in(self.arguments)
         return found
+
+    def limits(self) -> dict[str, object]:
+        """Return the options that may change when a run resumes."""
+        return {
+            p.keyword: p.value_in(self.arguments)
+            for p in self.command.parameters
+            if p.option.stored == "limit"
+        }
 
 
 running: ContextVar[Call] = ContextVar("running")
