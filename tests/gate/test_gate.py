@@ -84,7 +84,7 @@ def test_a_plan_passes_fails_and_reuses_only_what_is_unchanged(plan, tmp_path, c
     support.edit_claim(out / "steps/reasons", "sufficient", value=0)
     failures = " ".join(proofglass.verify(out).failures)
     assert 'Step "reasons": Claim "sufficient"' in failures
-    assert "The checks are not those of the steps" in failures
+    assert 'Table "checks"' in failures
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def test_a_plan_passes_fails_and_reuses_only_what_is_unchanged(plan, tmp_path, c
         ("min =", "mim =", '"min"'),
         ('"gam explain"', '"gam explian"', 'Did you mean "gam explain"'),
         ('["{model}"', '["{modle}"', 'no earlier step is called "modle"'),
-        ("interactions = 10", 'interactions = "many"', "--interactions"),
-        ('target = "status", ', "", "--target"),
+        ("interactions = 10", 'interactions = "many"', 'interactions: "many" is not'),
+        ('target = "status", ', "", 'option "target" is missing'),
         ('name = "reasons"', 'name = "../reasons"', "name"),
     ],
 )
@@ -199,7 +199,7 @@ def test_a_steps_export_goes_with_the_dossier_and_a_dropped_step_is_named(passed
     edit(plan, 'name = "t"', 'name = "u"')
     assert cli("run", plan, "--out", out).status == 0
     assert not (out / "sheets").exists()
-    assert "steps/t is left from an earlier plan" in proofglass.load(out).warnings[-1]
+    assert "steps/t is left from an earlier plan" in proofglass.load(out).warnings[0]
 
 
 def test_a_dry_run_passes_no_gate(tmp_path, cli):
