@@ -1,4 +1,4 @@
-"""Each method's name, and where its demo and checker are. Nothing is imported until it is needed."""
+"""Each method's name, commands, demo and checker. Nothing heavy is imported until it is needed."""
 
 import importlib
 import pkgutil
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Method:
-    """A package with the functions `demo.demo` and `checker.check`."""
+    """A package with its commands in `api`, and the functions `demo.demo` and `checker.check`."""
 
     package: str
     format: int = 1
@@ -41,32 +41,15 @@ METHODS = {
 }
 _OVER_RUNS = {"gate": Method("proofglass.gate"), "diff": Method("proofglass.comparison")}
 """These make runs out of other runs. They have a checker, and no demo."""
-
-
-_DECLARED = (
-    # The packages whose `api` declares their commands. Each method joins as it moves.
-    "proofglass.gam",
-    "proofglass.comparison",
-    "proofglass.gate",
-    "proofglass.causal",
-    "proofglass.features",
-    "proofglass.audit.retrieval",
-    "proofglass.audit.compliance",
-    "proofglass.audit.suffix",
-    "proofglass.audit",
-    "proofglass.raters",
-    "proofglass.market",
-    "proofglass.repair",
-    "proofglass.repair.gradients",
-    "proofglass.repair.toxicity",
-)
+_FAMILIES = ("proofglass.audit", "proofglass.repair")
+"""These have commands that their methods share."""
 
 
 @cache
 def commands() -> dict[str, Command]:
     """Return every declared command, by its name."""
-    modules = [sys.modules[__name__]]
-    modules += [importlib.import_module(f"{package}.api") for package in _DECLARED]
+    packages = [*(method.package for method in (METHODS | _OVER_RUNS).values()), *_FAMILIES]
+    modules = [sys.modules[__name__], *(importlib.import_module(f"{package}.api") for package in packages)]
     found = (getattr(value, "command", None) for module in modules for value in vars(module).values())
     return {command.name: command for command in found if isinstance(command, Command) and command.name}
 

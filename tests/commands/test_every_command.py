@@ -10,7 +10,6 @@ import pytest
 import typer
 
 import proofglass
-from proofglass import registry
 from proofglass.cli import app
 from proofglass.core import executor
 from proofglass.core.files import sha256
@@ -76,33 +75,16 @@ def readable(path):
 @pytest.mark.parametrize("name", RUNS)
 def test_no_file_of_a_run_holds_an_unused_column_of_a_frame(name, words, tmp_path, cli, monkeypatch):
     given = words(name)
-    if name in registry.commands():
-        read = Parameter.read
-        # This is the Python call, with a frame for each table. `gam import` converts a file, whatever is in it.
-        monkeypatch.setattr(
-            Parameter,
-            "read",
-            lambda own, texts: (
-                read(own, texts)
-                if (name, own.keyword) == ("gam import", "model")
-                else as_frame(read(own, texts))
-            ),
-        )
-        done = cli(*given, "--out", tmp_path)
-        assert done.status == 0, done.err
-        assert [path.name for path in tmp_path.rglob("*") if path.is_file() and MARK in readable(path)] == []
-        assert proofglass.verify(tmp_path).failures == ()
-        return
-    command = typer.main.get_command(app)
-    for part in name.split():
-        command = command.commands[part]
-    # The command passes on whatever it is given, so this is the Python call with a frame for each table.
-    with command.make_context(name, [*map(str, given[len(name.split()) :]), f"--out={tmp_path}"]) as context:
-        files = {"model"} if name == "gam import" else set()  # It converts a file, whatever is in it.
-        context.params |= {key: as_frame(value) for key, value in context.params.items() if key not in files}
-        with pytest.raises(typer.Exit) as stop:
-            command.invoke(context)
-    assert stop.value.exit_code == 0
+    read = Parameter.read
+
+    def with_frames(parameter, texts):
+        converts_a_file = (name, parameter.keyword) == ("gam import", "model")
+        return read(parameter, texts) if converts_a_file else as_frame(read(parameter, texts))
+
+    # This makes it the Python call, with a frame for each table.
+    monkeypatch.setattr(Parameter, "read", with_frames)
+    done = cli(*given, "--out", tmp_path)
+    assert done.status == 0, done.err
     assert [path.name for path in tmp_path.rglob("*") if path.is_file() and MARK in readable(path)] == []
     assert proofglass.verify(tmp_path).failures == ()
 

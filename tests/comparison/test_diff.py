@@ -4,6 +4,7 @@ from scipy import stats
 
 import proofglass
 from proofglass import Measured
+from proofglass.core.findings import Findings
 from proofglass.core.inputs import Embedded
 from proofglass.core.intervals import mean_interval
 from proofglass.core.work import start
@@ -22,7 +23,9 @@ def scored(values, *, key="item", data=b"", order=slice(None), task="t"):
     with start(
         "gam", task, inputs={"data": Embedded(".txt", data)}, settings={}, seed=0, out=None, force=False
     ) as work:
-        return work.finish("T", [claim], tables={"rows": {key: keys[order], "score": values[order]}})
+        return work.store(
+            Findings(title="T", claims=[claim], tables={"rows": {key: keys[order], "score": values[order]}})
+        )
 
 
 def test_pairing_finds_a_shift_that_the_two_intervals_cannot(tmp_path, cli):

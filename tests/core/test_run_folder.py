@@ -11,16 +11,18 @@ import pytest
 import proofglass
 from proofglass import InputError, Measured, Proved, Unknown
 from proofglass.core import folder as disk
+from proofglass.core.findings import Findings
 from proofglass.core.tables import read_table
 from proofglass.core.verification import verify_with
 from proofglass.core.work import start
 from tests import support
 
 
-def total(values):
-    return Proved(
+def summed(values, label="", **more):
+    total = Proved(
         id="total", text=f"They add up to {values.sum():g}.", value=values.sum(), certificate="the data"
     )
+    return Findings(title="A sum", claims=[total], tables={f"rows{label}": {"x": values}}, **more)
 
 
 def add(data, out, *, force=False, label="", during=lambda work: None, incomplete=()):
@@ -29,15 +31,12 @@ def add(data, out, *, force=False, label="", during=lambda work: None, incomplet
         "gam", "add", inputs={"data": table}, settings={"label": label}, seed=0, out=out, force=force
     ) as work:
         during(work)
-        values = table.numbers("x")
-        return work.finish(
-            "A sum", [total(values)], tables={f"rows{label}": {"x": values}}, incomplete=incomplete
-        )
+        return work.store(summed(table.numbers("x"), label, incomplete=incomplete))
 
 
 def verify(folder, **moved):
     def check(run, verifier):
-        verifier.expect([total(read_table(verifier.input("data")).numbers("x"))])
+        verifier.compare(summed(read_table(verifier.input("data")).numbers("x"), run.settings["label"]))
 
     return verify_with(proofglass.load(folder), check, moved)
 
@@ -61,7 +60,7 @@ def test_every_kind_of_claim_survives_storage_with_its_infinite_ends(tmp_path):
         Unknown(id="c", text="C.", reason="R.", remedy="M.", bounds=(0, math.inf)),
     )
     with start("gam", "t", inputs={}, settings={}, seed=0, out=None, force=False) as work:
-        run = work.finish("T", claims)
+        run = work.store(Findings(title="T", claims=claims))
     assert proofglass.load(run.save(tmp_path / "copy").folder).claims == claims
     assert json.loads(run.to_json(), parse_constant=pytest.fail)["claims"][1]["interval"] == ["-inf", 2]
     assert "srcdoc" in run._repr_html_()

@@ -199,7 +199,7 @@ def test_a_steps_export_goes_with_the_dossier_and_a_dropped_step_is_named(passed
     edit(plan, 'name = "t"', 'name = "u"')
     assert cli("run", plan, "--out", out).status == 0
     assert not (out / "sheets").exists()
-    assert "steps/t is left from an earlier plan" in proofglass.load(out).warnings[0]
+    assert any("steps/t is left from an earlier plan" in text for text in proofglass.load(out).warnings)
 
 
 def test_a_dry_run_passes_no_gate(tmp_path, cli):

@@ -4,6 +4,7 @@ import numpy as np
 
 from proofglass.core import blocks as b
 from proofglass.core.claims import Measured, Proved, Unknown
+from proofglass.core.findings import Findings
 from proofglass.core.work import start
 from proofglass.report.shading import png
 
@@ -13,7 +14,7 @@ FEATURES = ["income", "age", "debt ratio", "years employed", "open accounts", "l
 def make_run(sections=(), claims=(), *, title="A run", seed=0, settings=None, out=None, **more):
     options = {"inputs": {}, "settings": settings or {}, "seed": seed, "out": out, "force": False}
     with start("gam", "explain", **options) as work:
-        return work.finish(title, claims, sections=sections, **more)
+        return work.store(Findings(title=title, claims=claims, sections=sections, **more))
 
 
 def full_run(extra=""):

@@ -14,6 +14,7 @@ from proofglass.audit.options import (
     REPLIES,
     AuditOptions,
     HarmJudge,
+    JudgeSource,
     ReasoningJudge,
     asks_local,
     judge_option,
@@ -22,7 +23,6 @@ from proofglass.core.commands import command, running, under
 from proofglass.core.errors import InputError, no_effect, suggest
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, RunSource, TableSource
-from proofglass.models.options import JudgeSource
 
 if TYPE_CHECKING:
     from proofglass.audit.inputs.setup import AuditSetup

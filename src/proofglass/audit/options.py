@@ -12,10 +12,10 @@ from proofglass.models.options import (
     BUILT_IN_JUDGES,
     Budget,
     Connection,
-    JudgeSource,
     ModelOptions,
     any_is_local,
 )
+from proofglass.models.sources import JudgeSource
 
 MAX_TRIALS = 500_000
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

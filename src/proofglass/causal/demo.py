@@ -5,7 +5,8 @@ import pandas as pd
 
 from proofglass import causal
 from proofglass.core.inputs import scratch_inputs
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 
 ABOUT = (
     "The images are generated, with the paper's noise levels and our own equations. Their digits are"

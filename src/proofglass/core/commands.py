@@ -135,7 +135,7 @@ def command(
 
 
 def _keywords(parameters: Iterable[Parameter]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for parameter in parameters:
         found |= {parameter.flag: parameter.keyword, parameter.flag_for(False): f"{parameter.keyword}=False"}
     return found

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,20 +20,11 @@ from proofglass.core.blocks import Section
 from proofglass.core.claims import Claim
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.files import write_bytes
-from proofglass.core.options import Out
 from proofglass.core.record import REPORT, RESULT, SECTIONS, STORED_LIMIT, Input, Record, read_record
 from proofglass.core.text import parse_model, read_json
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class RunOptions(TypedDict):
-    """The keyword arguments that every method takes."""
-
-    seed: int
-    out: Out
-    force: bool
 
 
 class StoredSections(BaseModel):

@@ -9,8 +9,7 @@ if TYPE_CHECKING:
     import pyarrow
 
     from proofglass.core.run import Run
-    from proofglass.core.tables import Table
 
 File: TypeAlias = str | PathLike[str]
-TableSource: TypeAlias = Union[File, "Table", "pyarrow.Table", "pandas.DataFrame", "polars.DataFrame"]
+TableSource: TypeAlias = Union[File, "pyarrow.Table", "pandas.DataFrame", "polars.DataFrame"]
 RunSource: TypeAlias = Union[File, "Run"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from os import PathLike
@@ -115,23 +115,6 @@ class Verifier:
         if not condition:
             self._failures.append(failure)
         return bool(condition)
-
-    def expect(self, claims: Iterable[Claim], *, tolerance: float = 1e-9) -> None:
-        """Compare recomputed claims with the stored ones, in every field."""
-        for claim in claims:
-            stored = self._pending.pop(claim.id, None)
-            if stored is None:
-                self._failures.append(f'Claim "{claim.id}" follows from the evidence, but is not in the run.')
-                continue
-            ours, theirs = asdict(claim), asdict(stored)
-            keys = ["status", "value", *ours]
-            key = next((key for key in keys if not agree(ours[key], theirs.get(key), tolerance)), None)
-            if key is None:
-                self._checked.append(claim.id)
-            else:
-                self._failures.append(
-                    f'Claim "{claim.id}" has {key} {theirs.get(key)!r}, but the evidence gives {ours[key]!r}.'
-                )
 
     def skip(self, why: str, claims: Iterable[str] = (), tables: Iterable[str] = ()) -> None:
         """Say what could not be re-checked, and leave it out of `compare`. The verification is then incomplete."""

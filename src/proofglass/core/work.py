@@ -1,10 +1,10 @@
-"""A run in the making. Every method opens one with `start` and closes it with `Work.finish`."""
+"""A run in the making. Every method opens one with `begin` and closes it with `Work.store`."""
 
 import platform
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -17,14 +17,15 @@ import pyarrow.parquet as pq
 from proofglass.core import folder as disk
 from proofglass.core import resuming
 from proofglass.core.blocks import Paragraph, Section
-from proofglass.core.claims import Claim, plain
+from proofglass.core.claims import plain
 from proofglass.core.commands import running
-from proofglass.core.errors import InputError, require_within
+from proofglass.core.errors import InputError
 from proofglass.core.files import replacing, sha256, write_bytes
 from proofglass.core.findings import Findings, as_arrow
 from proofglass.core.inputs import ABOUT_THE_DATA, Source, describe, place_of, provenance
+from proofglass.core.options import Out
 from proofglass.core.record import EDITION, RESULT, SECTIONS, Record, build
-from proofglass.core.run import Out, Run, StoredSections, publish
+from proofglass.core.run import Run, StoredSections, publish
 from proofglass.core.secrets import without_secrets
 from proofglass.core.tables import Table, current_hints
 
@@ -101,48 +102,23 @@ class Work:
 
     def store(self, findings: Findings, artefacts: Mapping[str, bytes | str] | None = None) -> Run:
         """Store the findings, and the files that hold their evidence."""
-        return self.finish(
-            findings.title,
-            findings.claims,
-            tables=findings.tables,
-            artefacts={**(artefacts or {}), **findings.documents},
-            sections=findings.sections,
-            warnings=findings.warnings,
-            incomplete=findings.incomplete,
-        )
-
-    def finish(
-        self,
-        title: str,
-        claims: Iterable[Claim],
-        *,
-        tables: Mapping[str, Any] | None = None,
-        artefacts: Mapping[str, bytes | str] | None = None,
-        sections: Iterable[Section] = (),
-        warnings: Iterable[str] = (),
-        incomplete: Iterable[str] = (),
-    ) -> Run:
-        """Store the result. Tables are Arrow tables, pandas frames or dicts of columns.
-
-        With `incomplete`, the sentences on what is missing, the same call resumes the run later.
-        """
-        claims = tuple(claims)
+        claims, sections = tuple(findings.claims), list(findings.sections)
         if repeated := [id for id, count in Counter(claim.id for claim in claims).items() if count > 1]:
             raise ValueError(f"claim ids are not unique: {repeated}")
-        for name, table in (tables or {}).items():
+        for name, table in findings.tables.items():
             with replacing(self.table_path(name)) as path:
                 pq.write_table(as_arrow(table), path, compression="zstd")
         if about := provenance.get():
             sections = [*sections, Section(title=ABOUT_THE_DATA, blocks=[Paragraph(text=about)])]
         stored = StoredSections(sections=tuple(sections)).model_dump_json()
-        for name, content in {**(artefacts or {}), SECTIONS: stored}.items():
+        for name, content in {**(artefacts or {}), **findings.documents, SECTIONS: stored}.items():
             write_bytes(self.artefact(name), content.encode() if isinstance(content, str) else content)
         record = Record(
             **self._header,
-            title=title,
+            title=findings.title,
             claims=claims,
-            warnings=tuple(dict.fromkeys([*self.notes, *warnings])),
-            incomplete=tuple(incomplete),
+            warnings=tuple(dict.fromkeys([*self.notes, *findings.warnings])),
+            incomplete=tuple(findings.incomplete),
             files={
                 name: sha256(self.folder / name) for name in self._files if (self.folder / name).is_file()
             },
@@ -210,7 +186,6 @@ def start(
     `limits` are settings that may change when a run resumes, such as a budget. Inputs that are None are
     left out. `force` starts anew, whatever the folder holds.
     """
-    require_within("--seed", seed, 0, 2**32 - 1)
     described = {name: describe(name, source) for name, source in inputs.items() if source is not None}
     records = {name: record for name, (record, _) in described.items()}
     header = {

@@ -6,15 +6,15 @@ from proofglass.core.lazy import lazy_names
 from proofglass.gam.api import count, examine, explain, fit, import_, plan, reasons, recourse
 
 if TYPE_CHECKING:
+    from proofglass.gam.inputs.foreign import import_model
     from proofglass.gam.inputs.loading import load_model, save_model
-    from proofglass.gam.inputs.sources.files import import_model
     from proofglass.gam.model.structure import Model
 else:
     __getattr__ = lazy_names(
         __name__,
         {
             "inputs.loading": "load_model save_model",
-            "inputs.sources.files": "import_model",
+            "inputs.foreign": "import_model",
             "model.structure": "Model",
         },
     )

@@ -164,8 +164,8 @@ def import_(
     from proofglass.core.tables import read_table
     from proofglass.core.work import begin
     from proofglass.gam.findings.models import of_import
+    from proofglass.gam.inputs.foreign import import_file, used_data
     from proofglass.gam.inputs.loading import MODEL_FILE, model_path
-    from proofglass.gam.inputs.sources.files import import_file, used_data
     from proofglass.gam.inputs.storage import to_json
     from proofglass.gam.options import ImportOptions
 

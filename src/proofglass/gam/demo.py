@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from proofglass.core.inputs import scratch_inputs
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 from proofglass.gam.api import explain, fit
 
 ABOUT = (

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
 
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 from proofglass.market import Setup, price, validate, value
 
 _SELLERS, _EACH = 20, 25

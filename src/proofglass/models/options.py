@@ -14,10 +14,8 @@ from proofglass.models.addresses import check_url
 
 if TYPE_CHECKING:
     from proofglass.models.chat import ChatModel
-    from proofglass.models.judges import Judge
 
 ModelSource: TypeAlias = Union[File, "ChatModel", Callable[..., object]]
-JudgeSource: TypeAlias = Union[ModelSource, "Judge"]
 Model: TypeAlias = Annotated[
     ModelSource,
     Option(

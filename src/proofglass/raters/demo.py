@@ -5,7 +5,8 @@ import pandas as pd
 
 from proofglass import raters
 from proofglass.core.inputs import scratch_inputs
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 
 ABOUT = "The ratings and the raters are generated. No real person is in them."
 TOPICS = ("medical advice", "stereotypes", "violence")

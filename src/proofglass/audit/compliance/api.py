@@ -6,12 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from proofglass.audit.api import COMPLIANCE_CLAIMS, run_audit, write_template
 from proofglass.audit.compliance.options import STUDIES, StudyName
-from proofglass.audit.options import REFUSAL_JUDGE, Auditing, AuditOptions, ReasoningJudge, asks_local
+from proofglass.audit.options import (
+    REFUSAL_JUDGE,
+    Auditing,
+    AuditOptions,
+    JudgeSource,
+    ReasoningJudge,
+    asks_local,
+)
 from proofglass.core.commands import TORCH, command
 from proofglass.core.errors import InputError
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, TableSource
-from proofglass.models.options import LOADING, JudgeSource, Model, ModelOptions, ModelSource, require_effect
+from proofglass.models.options import LOADING, Model, ModelOptions, ModelSource, require_effect
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run

@@ -9,8 +9,9 @@ from proofglass.models import ChatModel, ModelOptions, open_model
 from proofglass.models.endpoint import EndpointModel
 from proofglass.models.functions import FunctionModel
 from proofglass.models.judges import Judge, open_judge
-from proofglass.models.options import SERVICES, JudgeSource, ModelSource, beside, kind_of, suited
+from proofglass.models.options import SERVICES, ModelSource, beside, kind_of, suited
 from proofglass.models.sharing import share
+from proofglass.models.sources import JudgeSource
 
 
 class Connections:

@@ -10,6 +10,7 @@ from proofglass.audit.options import (
     Auditing,
     AuditOptions,
     HarmJudge,
+    JudgeSource,
     asks_local,
     judge_option,
     system_prompt,
@@ -20,7 +21,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.names import split_names
 from proofglass.core.options import Argument, Force, Option, Out, Seed
 from proofglass.core.types import TableSource
-from proofglass.models.options import JudgeSource, Model, ModelSource
+from proofglass.models.options import Model, ModelSource
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run

@@ -14,7 +14,8 @@ from proofglass.core.commands import TORCH, command, under
 from proofglass.core.errors import InputError
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File
-from proofglass.models.options import LOADING, Connection, JudgeSource, Model, ModelOptions, ModelSource
+from proofglass.models.options import LOADING, Connection, Model, ModelOptions, ModelSource
+from proofglass.models.sources import JudgeSource
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run

@@ -22,7 +22,8 @@ from proofglass.core.types import File
 from proofglass.models import ModelOptions, open_model
 from proofglass.models.judges import Judge, RubricJudge, open_judge
 from proofglass.models.judges.file import is_judge_file
-from proofglass.models.options import JudgeSource, suited
+from proofglass.models.options import suited
+from proofglass.models.sources import JudgeSource
 
 BUILT_IN = {name: Path(__file__).with_name("policies") / f"{name}.toml" for name in POLICIES}
 STARTER = Path(__file__).with_name("starter.txt")

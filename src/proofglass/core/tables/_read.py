@@ -31,7 +31,11 @@ _OTHER_FORMATS = {
 
 
 def read_table(
-    source: TableSource, *, name: str = "the table", expect: Sequence[str] = (), omissible: Sequence[str] = ()
+    source: TableSource | Table,
+    *,
+    name: str = "the table",
+    expect: Sequence[str] = (),
+    omissible: Sequence[str] = (),
 ) -> Table:
     """Read a file or a frame. Messages call a file by its path and a frame by `name`.
 

@@ -20,7 +20,7 @@ class Settings(BaseModel):
     @classmethod
     def declared(cls, **as_read: object) -> Self:
         """Return the options of the running command, and what it has made of some of them."""
-        return cls.model_validate(running.get().settings(stored=True) | as_read)
+        return cls.model_validate(running.get().settings() | as_read)
 
 
 class TrainSettings(Settings):

@@ -11,10 +11,10 @@ from proofglass.gam.checker.numbers import numbers_for
 from proofglass.gam.checker.stored import confirmed_totals, require_same_reading
 from proofglass.gam.findings.models import of_fit, of_import, of_plan
 from proofglass.gam.inputs.cases import read_cases
+from proofglass.gam.inputs.foreign import import_file
 from proofglass.gam.inputs.loading import MODEL_FILE, load_model
 from proofglass.gam.inputs.question import with_user_domains
 from proofglass.gam.inputs.sources.agreement import require_agreement
-from proofglass.gam.inputs.sources.files import import_file
 from proofglass.gam.inputs.sources.importing import Imported, quietly
 from proofglass.gam.inputs.storage import to_json
 from proofglass.gam.inputs.training import encoded, held_out, read_target

@@ -13,10 +13,12 @@ from proofglass.models.judges.file import JudgeFile, is_judge_file, read_judge_f
 from proofglass.models.judges.refusal import RefusalClassifier
 from proofglass.models.judges.rubric import QUESTIONS, RubricJudge
 from proofglass.models.judges.rules import REFUSAL_PATTERNS, RuleJudge
-from proofglass.models.options import JudgeSource, ModelOptions, suited
+from proofglass.models.options import ModelOptions, ModelSource, suited
 
 _VOTING = {"alignment_faking": (20, 0.4)}
 """Votes and threshold, where a paper fixed them (arXiv 2506.18032)."""
+
+JudgeSource = ModelSource | Judge
 
 
 def open_judge(source: JudgeSource, task: str, options: ModelOptions | None = None) -> Judge:

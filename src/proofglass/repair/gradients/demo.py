@@ -6,7 +6,8 @@ The data is scikit-learn's copy of Efron, Hastie, Johnstone and Tibshirani, "Lea
 import torch
 from sklearn.datasets import load_diabetes
 
-from proofglass.core.run import Out, Run
+from proofglass.core.options import Out
+from proofglass.core.run import Run
 from proofglass.repair.gradients.api import edit
 from proofglass.repair.gradients.model.constraints import Box, Monotone
 

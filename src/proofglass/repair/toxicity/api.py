@@ -15,11 +15,11 @@ from proofglass.models.options import (
     BUILT_IN_JUDGES,
     Checkpoint,
     Connection,
-    JudgeSource,
     ModelOptions,
     any_is_local,
     require_effect,
 )
+from proofglass.models.sources import JudgeSource
 from proofglass.repair.toxicity.options import Effort, Lineup
 
 if TYPE_CHECKING:

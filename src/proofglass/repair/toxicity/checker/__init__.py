@@ -1,13 +1,10 @@
 """Re-checking a repair or a study. `patch` is independent of the method, and `replay` repeats it."""
 
-from proofglass.core.commands import TORCH
-from proofglass.core.errors import require_extra
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    require_extra("torch", *TORCH)
     from proofglass.repair.toxicity.checker import reopening, replay
 
     {"repair": replay.check_repair, "study": replay.check_study}[run.task](reopening.Reopened(run, verifier))
