@@ -23,10 +23,10 @@ from proofglass.gam.inputs.decision import decide
 from proofglass.gam.inputs.sources.networks import to_curve
 from proofglass.gam.model.sampling import InputSampler
 from proofglass.gam.model.structure import Domain, Feature, Model, TableTerm
+from proofglass.gam.options import DecisionOptions
 from proofglass.gam.solve.counting import Convolver
 from proofglass.gam.solve.reasons import Reasoner
 from proofglass.gam.solve.scores import ScaledScores
-from proofglass.gam.solve.units import build_units
 
 FROZEN = ["race", "sex", "native_country", "age", "fnlwgt"]
 
@@ -95,7 +95,7 @@ def counting(cache):
     _, model = adult_ebm(False, cache)
     columns = read_cases(model, read_table(adult("test")[0])).columns
     scores, nothing = (
-        ScaledScores(model, decide(model), build_units(model), columns),
+        ScaledScores(model, decide(model, DecisionOptions()), columns),
         np.zeros(len(model.names), dtype=bool),
     )
     for name, background in (("uniform", None), ("data", columns)):
@@ -134,7 +134,7 @@ def layers(rng, inputs, hidden):
 
 
 def reasons(model, columns):
-    return Reasoner(ScaledScores(model, decide(model), build_units(model), columns), 10).reasons(columns)
+    return Reasoner(ScaledScores(model, decide(model, DecisionOptions()), columns), 10).reasons(columns)
 
 
 def network_check(network, limit):
@@ -162,7 +162,7 @@ def scaling(_):
     rng, points, gave_up = np.random.default_rng(0), [], False
     for count in (10, 20, 50, 100, 300, 1000):
         model, row = boosted(count, rng), rng.integers(16, size=(count, 1)).astype(float)
-        scores = ScaledScores(model, decide(model), build_units(model), row)
+        scores = ScaledScores(model, decide(model, DecisionOptions()), row)
         networks = [layers(rng, 1, 4) for _ in range(count)]
 
         def nam(model=model, networks=networks, row=row):

@@ -21,13 +21,13 @@ from proofglass.gam.inputs.question import pose
 from proofglass.gam.options import DecisionOptions
 from proofglass.gam.solve.explain import ShardExplainer
 from proofglass.gam.solve.landscape import CellGrid
-from proofglass.gam.solve.shards import scores_for
+from proofglass.gam.solve.scores import ScaledScores
 
 
 def solve(model, frame):
     """From the data frame to both reasons, flip values and SHAP values as Arrow columns."""
-    question = pose(model, frame, DecisionOptions(None, None, None, None, "below"))
-    explainer, columns = ShardExplainer(scores_for(question), 2.0, 1, None), question.cases.columns
+    question = pose(model, frame, DecisionOptions())
+    explainer, columns = ShardExplainer(question, 2.0, 1, None), question.cases.columns
     return [explainer((None, columns[:, k : k + 8192])) for k in range(0, len(frame), 8192)]
 
 
@@ -127,8 +127,8 @@ def pairs(cache):
     ours, run = wall_timed(lambda: gam.explain(model, frame))
     checking, found = wall_timed(lambda: proofglass.verify(run))
     rows = run.table("rows")
-    question = pose(model, frame[:20], DecisionOptions(None, None, None, None, "below"))
-    grid = CellGrid(scores_for(question))
+    question = pose(model, frame[:20], DecisionOptions())
+    grid = CellGrid(ScaledScores(model, question.decision, question.cases.columns))
     milp, sizes = wall_timed(lambda: [milp_search(grid, point) for point in question.cases.columns.T])
     smallest = rows.sufficient[:20].map(len)
     assert found.ok and (smallest <= sizes).all()

@@ -18,6 +18,7 @@ from proofglass.core.tables import read_table
 from proofglass.gam.inputs.cases import read_cases
 from proofglass.gam.inputs.decision import decide
 from proofglass.gam.model.links import gives_probabilities, responses
+from proofglass.gam.options import DecisionOptions
 
 NUMBERS = ["net income", "sign", "count", "debt"]
 REGIONS = ["west", "East", "east", "north pole", "south"]
@@ -97,7 +98,7 @@ def ours(model, frame):
     scores = model.total(read_cases(model, read_table(frame)).columns)
     if model.classes is None:
         return None, None, responses(model, scores)
-    decision = decide(model)
+    decision = decide(model, DecisionOptions())
     lead = np.diff(np.sort(scores))[:, -1] if model.outputs > 1 else np.abs(scores[:, 0] - decision.bar)
     labels = np.array(model.classes)[decision.outcomes(scores, decision.bar)]
     return labels, lead, responses(model, scores) if gives_probabilities(model) else None

@@ -10,9 +10,9 @@ import pytest
 import proofglass
 from proofglass import gam
 from proofglass.gam.inputs.decision import decide
+from proofglass.gam.options import DecisionOptions
 from proofglass.gam.solve.reasons import Reasoner
 from proofglass.gam.solve.scores import ScaledScores
-from proofglass.gam.solve.units import build_units
 from tests.gam.oracle import Oracle, frame, indices, random_model
 
 SHAPES = {
@@ -46,7 +46,7 @@ def verified(run):
 def test_both_reasons_are_minimum_on_hundreds_of_models(shape):
     for oracle, points, _, rule in problems(shape, 250, rows=2):
         model, columns = oracle.model, np.array(points, dtype=float).T
-        found = Reasoner(ScaledScores(model, decide(model, **rule), build_units(model), columns), 60).reasons(
+        found = Reasoner(ScaledScores(model, decide(model, DecisionOptions(**rule)), columns), 60).reasons(
             columns
         )
         for k, point in enumerate(points):

@@ -8,19 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from proofglass.core.commands import command, under
-from proofglass.core.errors import InputError, refuse_unused
+from proofglass.core.commands import command, refuse_given, under
+from proofglass.core.errors import InputError
 from proofglass.core.names import split_names
-from proofglass.core.options import Argument, Force, Option, Out, Rows, Seed
+from proofglass.core.options import Argument, Force, Group, Option, Out, Rows, Seed
 from proofglass.core.types import File, TableSource
 from proofglass.gam.options import (
     SCORE_TOLERANCE,
     TIES,
-    Codes,
     DecisionOptions,
+    ImportOptions,
     ModelSource,
     Specification,
-    Trees,
 )
 
 if TYPE_CHECKING:
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
 _decision = partial(Option, panel="The decision")
 _cases = partial(Option, panel="The cases and the search")
 _columns = partial(Option, panel="The columns")
-_unkept = partial(Option, stored=False)
-_xgboost = partial(_unkept, panel="What XGBoost does not keep")
 
 AnyModel: TypeAlias = Annotated[
     ModelSource, Argument("A model.json or its run, an EBM's to_json file, or a scorecard.")
@@ -61,7 +58,6 @@ TimeLimit: TypeAlias = Annotated[
     float, _cases("Seconds for each search. Past them, bounds are given.", least=0, most=math.inf)
 ]
 
-_BAGS = 4
 _ON_ROWS = "decision domain outcomes unseen_categories text_in_numbers "
 _PLANNED = "check sufficient contrastive smallest shap share decision_shap redundant monotone recourse"
 
@@ -89,7 +85,7 @@ def fit(
         Sequence[str], _columns("Columns that are features, though they look like ids.", "A,B")
     ] = (),
     holdout: Annotated[float, Option("Share of rows kept for measuring.", least=0.01, most=0.5)] = 0.2,
-    bags: Annotated[int | None, Option(f"EBMs to average. Default: {_BAGS}.", least=1, most=100)] = None,
+    bags: Annotated[int, Option("EBMs to average.", least=1, most=100)] = 4,
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
@@ -98,37 +94,36 @@ def fit(
 
     The run can be passed wherever a model is wanted.
     """
+    from proofglass.core.progress import progress
     from proofglass.core.work import begin
     from proofglass.gam.findings.models import of_fit
+    from proofglass.gam.inputs import training
     from proofglass.gam.inputs.loading import MODEL_FILE
     from proofglass.gam.inputs.storage import to_json
-    from proofglass.gam.inputs.training import discover, encoded, held_out, read_target, read_training
     from proofglass.gam.model.validation import validate
-    from proofglass.gam.solve.training.kinds import train
+    from proofglass.gam.solve.training import ebm, nam, spline
 
     if kind != "ebm":
-        refuse_unused("unless the kind is ebm", interactions=interactions is not None, bags=bags)
-    table, bags = read_training(data, target), bags or _BAGS
-    truth, classes = read_target(table, target, task)
-    drop, categorical, keep = (
-        [table.find(name) for name in split_names(given, table.columns)]
-        for given in (drop, categorical, keep)
-    )
-    features, notes = discover(
-        table, left_out=[table.find(target), *drop], categorical=categorical, keep=keep
-    )
-    held = held_out(truth, classes is not None, holdout, seed)
-    columns, used = (
-        encoded(features, table, ~held),
-        table.keeping([target, *(each.name for each in features)]),
-    )
-    with begin(
-        {"data": used}, {"drop": drop, "categorical": categorical, "keep": keep, "bags": bags}
-    ) as work:
+        refuse_given("unless the kind is ebm", "interactions", "bags")
+    table = training.read_training(data, target)
+    truth, classes = training.read_target(table, target, task)
+    named = {"drop": drop, "categorical": categorical, "keep": keep}
+    named = {
+        option: list(map(table.find, split_names(names, table.columns))) for option, names in named.items()
+    }
+    features, notes = training.discover(table, table.find(target), **named)
+    held = training.held_out(truth, classes is not None, holdout, seed)
+    seen = training.TrainingRows(features, training.encoded(features, table, ~held), truth[~held], classes)
+    used = table.keeping([target, *(each.name for each in features)])
+    with begin({"data": used}, named) as work:
         work.notes += notes
-        model = train(kind, features, columns, truth[~held], classes, interactions, bags, seed)
+        with progress("Fitting"):
+            if kind == "ebm":
+                model = ebm.fit_ebm(seen, interactions, bags, seed)
+            else:
+                model = (spline.fit_spline if kind == "spline" else nam.fit_nam)(seen, seed)
         model = validate(replace(model, target=table.find(target)), table.name, "Rescale the data")
-        scores = model.total(encoded(model.features, table, held))
+        scores = model.total(training.encoded(model.features, table, held))
         return work.store(of_fit(model, scores, truth, held, seed), {MODEL_FILE: to_json(model)})
 
 
@@ -137,22 +132,7 @@ def import_(
     model: Annotated[File, Argument("A file of XGBoost, LightGBM or an EBM, or a scorecard.")],
     data: Annotated[TableSource | None, Option("The training table, for the domain and background.")] = None,
     *,
-    features: Annotated[
-        Sequence[str] | None,
-        _unkept("The columns of a model that keeps no names, in the order of fitting.", "A,B"),
-    ] = None,
-    classes: Annotated[
-        Sequence[object] | None, _unkept("Names for its classes, in its order.", "A,B")
-    ] = None,
-    offset: Annotated[str | None, _unkept("Column that is added to the score.", "COL")] = None,
-    exposure: Annotated[str | None, _unkept("Column that multiplies the prediction.", "COL")] = None,
-    missing: Annotated[
-        float | None, _xgboost("What marks a missing value: a number, nan, or 0 for a sparse matrix.")
-    ] = None,
-    trees: Annotated[Trees | None, _xgboost("Which rounds of an early-stopped booster count.")] = None,
-    codes: Annotated[
-        Codes | None, _xgboost("How categories were numbered, if their names are not kept.")
-    ] = None,
+    options: Annotated[ImportOptions, Group(stored=False)] = ImportOptions(),
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
@@ -167,11 +147,9 @@ def import_(
     from proofglass.gam.inputs.foreign import import_file, used_data
     from proofglass.gam.inputs.loading import MODEL_FILE, model_path
     from proofglass.gam.inputs.storage import to_json
-    from proofglass.gam.options import ImportOptions
 
     if data is not None and not isinstance(data, str | PathLike):
         data = read_table(data, name="the data")  # The checker has the run's copy, and not the frame's types.
-    options = ImportOptions(features, classes, offset, exposure, missing, trees, codes)
     imported = import_file(Path(model), data, options, seed)
     with begin({"model": model_path(model), "data": used_data(imported)}, options.given()) as work:
         return work.store(of_import(imported), {MODEL_FILE: to_json(imported.model)})
@@ -232,19 +210,17 @@ def explain(
     from proofglass.gam.inputs.loading import model_path
     from proofglass.gam.inputs.question import pose, unit_names
     from proofglass.gam.solve.explain import ShardExplainer
-    from proofglass.gam.solve.shards import scores_for
     from proofglass.gam.solve.units import components
 
     rule = DecisionOptions(cutoff, threshold, tolerance, adverse, ties)
     question = pose(model, data, rule, domain, rows, id, scores, score_tolerance)
     proposed = None if check is None else unit_names(question.model, check, "--check")
     question = question.against(background, model_path(model))
-    solver = ShardExplainer(scores_for(question), time_limit, smallest, proposed)
+    solver = ShardExplainer(question, time_limit, smallest, proposed)
     as_read = {**question.as_read, "check": proposed, "scores": scores and question.table.find(scores)}
     with begin(question.inputs, as_read) as work:
-        return work.store(
-            of_explain(question, solver.solve(question, work.cache), seed), components(solver.units)
-        )
+        found = solver.solve(question.cases, work.cache)
+        return work.store(of_explain(question, found, seed), components(solver.scores.units))
 
 
 @command("gam reasons", claims=_ON_ROWS + "disagreements codes sufficient", workers=True)
@@ -278,14 +254,15 @@ def reasons(
     from proofglass.gam.inputs.question import pose
     from proofglass.gam.solve.ranking import CodeRanker
     from proofglass.gam.solve.reasons import Reasoner
-    from proofglass.gam.solve.shards import scores_for
+    from proofglass.gam.solve.scores import ScaledScores
     from proofglass.gam.solve.units import components
 
     if adverse is None:
         raise InputError("--adverse", "", "reason codes are for the adverse outcome", "Name it")
     rule = DecisionOptions(cutoff, threshold, None, adverse, ties)
     question = pose(model, data, rule, domain, rows, id, scores, score_tolerance)
-    words, scaled, columns = read_wording(wording), scores_for(question), question.cases.columns
+    words, columns = read_wording(wording), question.cases.columns
+    scaled = ScaledScores(question.model, question.decision, columns)
     solver = CodeRanker(Reasoner(scaled, time_limit), read_codes(question.model, words), top)
     outcomes, totals = scaled.outcomes(columns), question.model.total(columns)
     cases = adverse_cases(question, outcomes, totals)
@@ -327,22 +304,17 @@ def recourse(
     from proofglass.gam.inputs.question import pose
     from proofglass.gam.inputs.rules import read_rules
     from proofglass.gam.solve.advice import Adviser
-    from proofglass.gam.solve.shards import scores_for
+    from proofglass.gam.solve.scores import ScaledScores
 
-    question = pose(
-        model, data, DecisionOptions(cutoff, threshold, tolerance, adverse, ties), domain, rows, id
-    )
+    rule = DecisionOptions(cutoff, threshold, tolerance, adverse, ties)
+    question = pose(model, data, rule, domain, rows, id)
     ours, decision, columns = question.model, question.decision, question.cases.columns
     typed, source = read_specification(rules, "the rules")
     menus, wanted = build_menus(ours, read_rules(ours, typed, source)), read_target_outcome(decision, target)
-    solver = Adviser(scores_for(question), menus, wanted, options, time_limit)
+    solver = Adviser(ScaledScores(ours, decision, columns), menus, wanted, options, time_limit)
     outcomes = solver.scores.outcomes(columns)
-    as_read = {
-        **question.as_read,
-        "rules": typed,
-        "target": None if wanted is None else decision.labels[wanted],
-    }
-    with begin(question.inputs, as_read) as work:
+    label = None if wanted is None else decision.labels[wanted]
+    with begin(question.inputs, {**question.as_read, "rules": typed, "target": label}) as work:
         cases, found = solver.solve(decision.wanting(outcomes, wanted), columns, work.cache)
         return work.store(of_recourse(question, outcomes, ours.total(columns), cases, found))
 
@@ -383,9 +355,8 @@ def count(
     if probability is not None and (hold or not 0 < probability < 1):
         problem = "it chooses what to hold, and lies between 0 and 1"
         raise InputError("--probability", "", problem, "Leave out --hold; for certainty, use gam explain")
-    question = pose(
-        model, data, DecisionOptions(cutoff, threshold, tolerance, adverse, ties), domain, rows, id
-    )
+    rule = DecisionOptions(cutoff, threshold, tolerance, adverse, ties)
+    question = pose(model, data, rule, domain, rows, id)
     if measure == "data":
         question = question.with_all_rows()
     held = unit_names(question.model, hold, "--hold")
@@ -426,21 +397,20 @@ def examine(
     from proofglass.gam.solve.units import components
 
     opened, rule = with_user_domains(model, domain), DecisionOptions(cutoff, threshold, None, adverse, ties)
-    ours, decision, asks_order = (
-        opened.model,
-        decide_if_given(opened.model, rule),
-        bool(increasing or decreasing),
-    )
+    ours = opened.model
+    decision = decide_if_given(opened.model, rule)
+    asks_order = bool(increasing or decreasing)
     asked = {
         "redundant": unit_names(ours, features if features or asks_order else ours.names, "--feature"),
         "increasing": ordered_units(ours, increasing, "--increasing"),
         "decreasing": ordered_units(ours, decreasing, "--decreasing"),
     }
     refuse_idle_decision(rule, decision, is_asked=bool(asked["redundant"]))
-    refuse_unused("without --increasing or --decreasing", for_class=for_class is not None and not asks_order)
+    if not asks_order:
+        refuse_given("without --increasing or --decreasing", "for_class")
     solver = Examiner(ours, decision, rising_sides(ours, for_class) if asks_order else (), time_limit, seed)
     labels = {"adverse": label_or_none(adverse), "for_class": label_or_none(for_class)}
     with begin(opened.inputs, {**asked, **labels, "domain": opened.domain, "tolerance": None}) as work:
         questions = [(kind, name) for kind, names in asked.items() for name in names]
         answers = [solver.answer(kind, name) for kind, name in track(questions, "Examining")]
-        return work.store(of_examine(ours, decision, answers), components(solver.units))
+        return work.store(of_examine(ours, decision, answers), components(solver.scores.units))

@@ -1,10 +1,22 @@
 """What callers may pass for a model, a decision or an import. Importing this loads no numerical library."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, Union, get_args, runtime_checkable
+from dataclasses import dataclass
+from functools import partial
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    Union,
+    runtime_checkable,
+)
 
-from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.errors import InputError
+from proofglass.core.options import Option
+from proofglass.core.parameters import check_options
 from proofglass.core.types import File, TableSource
 
 if TYPE_CHECKING:
@@ -34,37 +46,38 @@ Trees: TypeAlias = Literal["best", "all"]
 Codes: TypeAlias = Literal["sorted", "values"]
 TIES: Literal["below"] = "below"
 SCORE_TOLERANCE = 1e-4
+_xgboost = partial(Option, panel="What XGBoost does not keep")
 
 
 class DecisionOptions(NamedTuple):
-    cutoff: float | None
-    threshold: float | None
-    tolerance: float | None
-    adverse: object
-    ties: str
-
-
-_CHOICES = {"trees": get_args(Trees), "codes": get_args(Codes)}
+    cutoff: float | None = None
+    threshold: float | None = None
+    tolerance: float | None = None
+    adverse: object = None
+    ties: str = TIES
 
 
 @dataclass(frozen=True)
 class ImportOptions:
     """What the user tells an import that the model does not keep."""
 
-    features: Sequence[str] | None = None
-    classes: Sequence[object] | None = None
-    offset: str | None = None
-    exposure: str | None = None
-    missing: float | None = None
-    trees: str | None = None
-    codes: str | None = None
+    features: Annotated[
+        Sequence[str] | None,
+        Option("The columns of a model that keeps no names, in the order of fitting.", "A,B"),
+    ] = None
+    classes: Annotated[Sequence[object] | None, Option("Names for its classes, in its order.", "A,B")] = None
+    offset: Annotated[str | None, Option("Column that is added to the score.", "COL")] = None
+    exposure: Annotated[str | None, Option("Column that multiplies the prediction.", "COL")] = None
+    missing: Annotated[
+        float | None, _xgboost("What marks a missing value: a number, nan, or 0 for a sparse matrix.")
+    ] = None
+    trees: Annotated[Trees | None, _xgboost("Which rounds of an early-stopped booster count.")] = None
+    codes: Annotated[Codes | None, _xgboost("How categories were numbered, if their names are not kept.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise InputError(
-                    f"--{name}", "", f"{shown(value)} is not known", suggest(str(value), choices)
-                )
+        check_options(self)
         if self.offset is not None and self.exposure is not None:
             raise InputError("--offset and --exposure", "", "a model has one offset", "Give one of them")
         if self.missing is not None and abs(self.missing) > 1e30:
@@ -78,8 +91,7 @@ class ImportOptions:
 
     def given(self) -> dict[str, object]:
         """Return the options that are set, in a form that JSON holds."""
-        found = {field.name: getattr(self, field.name) for field in fields(self)}
-        found["classes"] = self.classes and list(map(str, self.classes))
+        found = vars(self) | {"classes": self.classes and list(map(str, self.classes))}
         found["missing"] = None if self.missing is None else str(self.missing)
         return {name: value for name, value in found.items() if value is not None}
 

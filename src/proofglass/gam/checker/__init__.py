@@ -6,22 +6,16 @@ its own code.
 """
 
 from proofglass.core.run import Run
-from proofglass.core.verification import Refuted, Verifier
+from proofglass.core.verification import Verifier
 from proofglass.gam.checker import count, examine, explain, models, reasons, recourse
-
-_CHECKERS = {
-    "fit": models.check_fit,
-    "import": models.check_import,
-    "plan": models.check_plan,
-    "explain": explain.check,
-    "reasons": reasons.check,
-    "recourse": recourse.check,
-    "count": count.check,
-    "examine": examine.check,
-}
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    if run.task not in _CHECKERS:
-        raise Refuted(f'gam has no task "{run.task}".')
-    _CHECKERS[run.task](run, verifier)
+    of_models = {"fit": models.check_fit, "import": models.check_import, "plan": models.check_plan}
+    of_rows = {
+        "explain": explain.check,
+        "reasons": reasons.check,
+        "recourse": recourse.check,
+        "count": count.check,
+    }
+    {**of_models, **of_rows, "examine": examine.check}[run.task](run, verifier)

@@ -6,8 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats, Mask
-from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Model, TableTerm
+from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Floats, Mask, Model, TableTerm
 
 _ROOT_BITS = 2400
 """Enough to place a root between two floats, even beside zero where they are densest."""
@@ -72,9 +71,8 @@ def _beside_roots(curve: CurveTerm, low: float, high: float) -> list[float]:
         return []
     found, ends = [], [-math.inf, *curve.breaks.tolist(), math.inf]
     for piece, origin in enumerate(map(Fraction, curve.origins.tolist())):
-        cubics = [
-            [*map(Fraction, output), Fraction(0)][:4] for output in curve.coefficients[piece].T.tolist()
-        ]
+        outputs = curve.coefficients[piece].T.tolist()
+        cubics = [[*map(Fraction, output), Fraction(0)][:4] for output in outputs]
         if len(cubics) == 1:
             cubics.append([Fraction(0)] * 4)
         for first, second in itertools.combinations(cubics, 2):

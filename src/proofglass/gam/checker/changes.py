@@ -9,8 +9,8 @@ import numpy as np
 from proofglass.gam.checker.minimum import always_holds
 from proofglass.gam.checker.numbers import TooClose
 from proofglass.gam.checker.space import Space
-from proofglass.gam.model.arrays import Floats, Ints
 from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import Floats, Ints
 
 _RATES = np.append(0, 3.0 ** np.arange(-3, 4))
 

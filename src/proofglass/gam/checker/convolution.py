@@ -14,8 +14,8 @@ from scipy import signal
 from proofglass.core.verification import Refuted
 from proofglass.gam.checker.measure import stretches
 from proofglass.gam.checker.space import Space
-from proofglass.gam.model.arrays import Amounts, Floats, Ints, Mask
 from proofglass.gam.model.decision import Decision
+from proofglass.gam.model.structure import Amounts, Floats, Ints, Mask
 
 _ERROR = 1e-10
 """Above the rounding of these convolutions and sums."""

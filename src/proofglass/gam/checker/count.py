@@ -12,16 +12,21 @@ from proofglass.core.progress import track
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Verifier
 from proofglass.gam.checker.convolution import Convolution
-from proofglass.gam.checker.lists import members
 from proofglass.gam.checker.measure import stretches
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import confirmed_totals, reopen, require_rows, stored_columns
+from proofglass.gam.checker.stored import (
+    members,
+    reopen,
+    require_rows,
+    rescore,
+    stored_columns,
+)
 from proofglass.gam.findings.count import of_count
 from proofglass.gam.inputs.question import RowQuestion, unit_mask
-from proofglass.gam.model.arrays import Floats, Ints, Mask, differs
 from proofglass.gam.model.decision import Decision
 from proofglass.gam.model.evidence import Brackets, Counting
 from proofglass.gam.model.sampling import InputSampler
+from proofglass.gam.model.structure import Floats, Ints, Mask, differs
 
 _REFINEMENTS = 4
 
@@ -37,9 +42,8 @@ def check(run: Run, verifier: Verifier) -> None:
         is_as_asked = (held == unit_mask(model, asked.hold, "hold")).all(axis=1)
         require_rows(verifier, is_as_asked, rows, "other features are held")
     elif method != "sampling":
-        require_rows(
-            verifier, brackets[:, 0] >= asked.probability, rows, "its reason falls short of the probability"
-        )
+        is_likely = brackets[:, 0] >= asked.probability
+        require_rows(verifier, is_likely, rows, "its reason falls short of the probability")
 
     # Rows that hold the same units at the same step share one convolution.
     kinds = np.unique(np.column_stack([held, steps]), axis=0, return_inverse=True)[1].ravel()
@@ -53,12 +57,10 @@ def check(run: Run, verifier: Verifier) -> None:
         for k, of_row in enumerate(track(_brackets(shap).reshape(-1, units, 2), "Checking")):
             is_right = recount.confirms_shap(k, of_row, shap["step"][k * units].as_py())
             verifier.require(is_right, f"Row {rows[k]}: a SHAP value does not lie in the stated bracket.")
-    totals = confirmed_totals(recount.numbers, question.cases.columns)
-    found = Brackets(method=method, outcomes=recount.outcomes, totals=totals, shares=shares, shap=shap)
+    found = Brackets(method, recount.outcomes, recount.totals, shares, shap)
     independent = "outcomes" if method == "sampling" else "outcomes share decision_shap"
-    verifier.compare(
-        of_count(question, asked, found), independent=independent, rounding={"rows": recount.numbers.error}
-    )
+    findings = of_count(question, asked, found)
+    verifier.compare(findings, independent=independent, rounding={"rows": recount.error})
 
 
 class _Recount:
@@ -68,8 +70,8 @@ class _Recount:
         model, decision, method = question.model, question.decision, run.settings["method"]
         self._rows, self._columns = question.cases.rows, question.cases.columns
         background = question.all_columns() if asked.measure == "data" else None
-        space = Space(run, model, decision.bar, self._columns if background is None else background)
-        self.numbers, self.outcomes = space.numbers, space.numbers.outcomes(decision, self._columns)
+        space, self.outcomes, self.totals = rescore(run, question, background)
+        self.error = space.numbers.error
         self._convolution = Convolution(space, decision, background) if method == "convolution" else None
         self._sampler = (
             InputSampler(model, background, asked.samples, run.seed) if method == "sampling" else None
@@ -80,19 +82,14 @@ class _Recount:
     def confirms_shares(self, cases: Ints, held: Mask, stored: Floats, step: float) -> Mask:
         columns = self._columns[:, cases]
         if self._convolution:
-            return _inside(
-                partial(self._convolution.share, columns, self.outcomes[cases], held), stored, step
-            )
+            bracket = partial(self._convolution.share, columns, self.outcomes[cases], held)
+            return _inside(bracket, stored, step)
         if self._sampler:
-            drawn = [
-                self._sampler.share(self._keeps, self._columns[:, k], held, self._rows[k]) for k in cases
-            ]
-            return np.array(
-                [agree(np.array(ours), theirs) for ours, theirs in zip(drawn, stored, strict=True)]
-            )
-        return _contains(
-            stored, np.array([self._worths(point)[tuple(held.astype(int))] for point in columns.T])
-        )
+            share = partial(self._sampler.share, self._keeps)
+            drawn = np.array([share(self._columns[:, k], held, self._rows[k]) for k in cases])
+            return np.array(list(map(agree, drawn, stored)))
+        shares = [self._worths(point)[tuple(held.astype(int))] for point in columns.T]
+        return _contains(stored, np.array(shares))
 
     def confirms_shap(self, case: int, stored: Floats, step: float) -> bool:
         point = self._columns[:, case]

@@ -16,9 +16,9 @@ from proofglass.gam.checker.stored import read_value, require_same_card, stored_
 from proofglass.gam.findings.examine import of_examine
 from proofglass.gam.inputs.decision import decide_if_given, rising_sides
 from proofglass.gam.inputs.question import with_user_domains
-from proofglass.gam.model.arrays import Floats, differs
 from proofglass.gam.model.decision import Decision, Side
 from proofglass.gam.model.evidence import ExaminedFeature
+from proofglass.gam.model.structure import Floats, differs
 
 _QUESTIONS = ("redundant", "increasing", "decreasing")
 
@@ -38,10 +38,8 @@ def check(run: Run, verifier: Verifier) -> None:
     space = Space(run, model, decision.bar if decision else 0, np.empty((len(model.features), 0)))
     for (question, name), answer in zip(asked, answers, strict=True):
         space.begin()
-        verifier.require(
-            _is_right(space, decision, answer),
-            f'The evidence on whether "{name}" is {question} does not hold.',
-        )
+        is_right = _is_right(space, decision, answer)
+        verifier.require(is_right, f'The evidence on whether "{name}" is {question} does not hold.')
     verifier.compare(of_examine(model, decision, answers), independent="*/*")
 
 
@@ -86,13 +84,13 @@ def _never_falls(space: Space, u: int, sides: list[Side], *, with_missing: bool 
     """Between neighbouring values the change is a sum with one part for each partner, so its least is too."""
     if u in space.networks:
         return False
-    (i,), (values,) = space.groups[u], space.points[u]
+    (i,), (values,), exact = space.groups[u], space.points[u], space.numbers.exact
     if not with_missing:
         values = values[~np.isnan(values) & ~np.isin(values, space.model.features[i].domain.codes)]
     if len(values) < 2:
         return True
     for side in sides:
-        least_rise = np.diff(space.main(space.numbers.exact, u, values[None], side))
+        least_rise = np.diff(space.main(exact, u, values[None], side))
         for v, (j, *_) in enumerate(space.groups):
             pairs = [pair for pair in space.model.pairs if set(pair.features) == {i, j}]
             if not pairs:
@@ -101,12 +99,8 @@ def _never_falls(space: Space, u: int, sides: list[Side], *, with_missing: bool 
             cells = [bins(pair.cuts[pair.features.index(i)], values) for pair in pairs]
             steps = np.flatnonzero(np.diff(cells).any(axis=0))
             theirs = space.worst(space.numbers, side)[0][v]
-            before = sum(
-                space.numbers.exact.term(pair, {i: values[steps, None], j: theirs}) for pair in pairs
-            )
-            after = sum(
-                space.numbers.exact.term(pair, {i: values[steps + 1, None], j: theirs}) for pair in pairs
-            )
+            before = sum(exact.term(pair, {i: values[steps, None], j: theirs}) for pair in pairs)
+            after = sum(exact.term(pair, {i: values[steps + 1, None], j: theirs}) for pair in pairs)
             least_rise[steps] += np.dot(after - before, side.weights).min(axis=1)
         if (least_rise < 0).any():
             return False
@@ -126,9 +120,8 @@ def _is_redundant(space: Space, decision: Decision | None, u: int, proof: str | 
     if proof == "constant outcome":
         return _has_one_outcome(space, decision)
     if proof == "reachable sums":
-        return not (space.networks or model.pairs or model.outputs > 1) and _no_sum_in_reach(
-            space, decision, u
-        )
+        is_one_sum = not (space.networks or model.pairs or model.outputs > 1)
+        return is_one_sum and _no_sum_in_reach(space, decision, u)
     return proof == "enumeration" and not space.networks and _decides_no_input(space, decision, u)
 
 
@@ -160,11 +153,8 @@ def _no_sum_in_reach(space: Space, decision: Decision, u: int) -> bool:
     for k in range(len(covers) + 1):
         # Keep the sums from which the units still to come can lead to both outcomes.
         down, up = least + sum(low for low, _ in hulls[k:]), most + sum(high for _, high in hulls[k:])
-        sums = [
-            (low, high)
-            for low, high in sums
-            if exact.fails(low + down, upper) and exact.holds(high + up, upper)
-        ]
+        sums = [(low, high) for low, high in sums if exact.fails(low + down, upper)]
+        sums = [(low, high) for low, high in sums if exact.holds(high + up, upper)]
         if k < len(covers):
             space.tick()
             sums = _merged([(a + c, b + d) for a, b in sums for c, d in covers[k]], most - least)

@@ -11,24 +11,25 @@ from proofglass.core.progress import track
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.verification import Refuted, Verifier
-from proofglass.gam.checker.lists import changed, members
 from proofglass.gam.checker.numbers import Arithmetic, bins
 from proofglass.gam.checker.proofs import RowProofs, Witness
 from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import (
-    confirmed_totals,
+    changed,
+    members,
     reopen,
     require_rows,
     require_same_reading,
+    rescore,
     stored_columns,
 )
 from proofglass.gam.findings.explain import of_explain
+from proofglass.gam.inputs.cases import CaseRows
 from proofglass.gam.inputs.production import read_production
 from proofglass.gam.inputs.question import RowQuestion, unit_mask
-from proofglass.gam.model.arrays import Floats, Ints, Mask
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import ExplainedRow, RowReasons
-from proofglass.gam.model.structure import TableTerm
+from proofglass.gam.model.structure import Floats, Ints, Mask, TableTerm
 
 _BATCH = 50_000
 _MOST_FAULTS = 20
@@ -40,9 +41,8 @@ def check(run: Run, verifier: Verifier) -> None:
     if verifier.older and background is not None:
         require_same_reading(question.model, read_table(background, expect=question.model.columns))
     question = question.against(background, None)
-    model, decision, columns = question.model, question.decision, question.cases.columns
-    space = Space(run, model, decision.bar, columns)
-    outcomes, totals = space.numbers.outcomes(decision, columns), confirmed_totals(space.numbers, columns)
+    decision, columns = question.decision, question.cases.columns
+    space, outcomes, totals = rescore(run, question)
 
     production = read_production(question, outcomes, totals)
     explained = np.ones(len(outcomes), dtype=bool) if production is None else ~production.disagrees
@@ -51,25 +51,11 @@ def check(run: Run, verifier: Verifier) -> None:
         group = np.flatnonzero(explained & (outcomes == outcome))
         for start in range(0, len(group), _BATCH):
             part = group[start : start + _BATCH]
-            batch = _Batch(
-                space,
-                decision.sides(outcome),
-                question.cases.rows[part],
-                columns[:, part],
-                reasons.take(part),
-            )
-            batch.check(verifier)
+            _Batch(space, decision.sides(outcome), question.cases, reasons, part).check(verifier)
 
     values, base = _shap(space.numbers, columns, outcomes)
-    found = RowReasons(
-        outcomes=outcomes,
-        totals=totals,
-        reasons=reasons,
-        shap=[pa.chunked_array([column]) for column in values],
-        base=base,
-        smallest=smallest,
-        proposed=proposed,
-    )
+    shap = [pa.chunked_array([column]) for column in values]
+    found = RowReasons(outcomes, totals, reasons, shap, base, smallest, proposed)
     independent = "outcomes sufficient contrastive smallest proposed shap"
     rounding = {"rows": space.numbers.error, "shap": 16 * space.numbers.error}
     verifier.compare(of_explain(question, found, run.seed), independent=independent, rounding=rounding)
@@ -88,18 +74,18 @@ def _stored_reasons(run: Run, verifier: Verifier, question: RowQuestion, explain
             require_rows(verifier, is_given | ~explained, question.cases.rows, f'"{name}" is not given')
     if not question.model.pairs:
         return reasons
-    return reasons.append_column(
-        "witnesses", stored_columns(run, "witnesses", ["witnesses"], len(explained))[0]
-    )
+    witnesses = stored_columns(run, "witnesses", ["witnesses"], len(explained))
+    return reasons.append_column("witnesses", witnesses["witnesses"])
 
 
 class _Batch:
     """Rows with the same outcome, and what the run states of them."""
 
     def __init__(
-        self, space: Space, sides: tuple[Side, ...], rows: Ints, columns: Floats, table: pa.Table
+        self, space: Space, sides: tuple[Side, ...], cases: CaseRows, reasons: pa.Table, part: Ints
     ) -> None:
-        self._space, self._sides, self._rows, self._columns, self._table = space, sides, rows, columns, table
+        self._space, self._sides, table = space, sides, reasons.take(part)
+        self._rows, self._columns, self._table = cases.rows[part], cases.columns[:, part], table
         self._held = members(space.model, table["sufficient"])
         self._least_held = table["sufficient_at_least"].to_numpy()
         self._flipped = members(space.model, table["contrastive"]).sum(axis=1)
@@ -114,9 +100,8 @@ class _Batch:
         self._check_examples(verifier, "contrastive", "flip_to", self._flipped > 0)
         accepted = np.zeros(len(table), dtype=bool)
         if "proposed" in table.column_names:
-            accepted, refuted = (
-                pc.equal(table["proposed"], verdict).fill_null(False).to_numpy() for verdict in (True, False)
-            )
+            accepted = table["proposed"].fill_null(False).to_numpy()
+            refuted = pc.invert(table["proposed"]).fill_null(False).to_numpy()
             self._check_examples(verifier, "counterexample", "counterexample_values", refuted)
             moves_held = (members(space.model, table["counterexample"]) & ~self._freed).any(axis=1)
             require_rows(verifier, ~moves_held, self._rows, "its counterexample changes a held feature")
@@ -136,9 +121,8 @@ class _Batch:
         for least, most in ((self._least_held, held), (self._least_flipped, most_flipped)):
             if not ((least >= 0) & (least <= most)).all():
                 raise Refuted("A lower bound on the size of a reason is out of range.")
-        status = np.where(
-            (self._least_held == held) & (self._least_flipped == self._flipped), "proved", "unknown"
-        )
+        is_proved = (self._least_held == held) & (self._least_flipped == self._flipped)
+        status = np.where(is_proved, "proved", "unknown")
         require_rows(verifier, self._table["status"].to_numpy() == status, self._rows, "its status is wrong")
 
     def _check_examples(self, verifier: Verifier, names: str, values: str, should_flip: Mask) -> None:
@@ -179,9 +163,8 @@ class _Batch:
         space, point, units = self._space, self._columns[:, k], len(self._freed)
         row: ExplainedRow = self._table.slice(k, 1).to_pylist()[0]
         proofs = RowProofs(space, numbers, point, self._sides)
-        witnesses = [
-            (each["side"], np.array(each["input"], dtype=float)) for each in row.get("witnesses") or ()
-        ]
+        stored = row.get("witnesses") or ()
+        witnesses = [(each["side"], np.array(each["input"], dtype=float)) for each in stored]
         if (
             witnesses
             and not space.allows(np.column_stack([bad for _, bad in witnesses]), point[:, None]).all()

@@ -13,7 +13,7 @@ from proofglass.gam.checker.candidates import (
     last_values,
 )
 from proofglass.gam.checker.space import Space
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 
 
 class Stretches(NamedTuple):

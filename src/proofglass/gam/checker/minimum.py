@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from proofglass.gam.checker.numbers import Arithmetic, Margins, TooClose
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import Floats
 
 
 def always_holds(numbers: Arithmetic, side: Side, margins: Margins, tick: Callable[[], None]) -> bool:
@@ -33,18 +33,16 @@ def always_holds(numbers: Arithmetic, side: Side, margins: Margins, tick: Callab
 
         # A choice that by itself lifts the floor onto the side is part of no counterexample.
         lifts = [table - table.min() for table in singles]
-        margins = margins.only(
-            [(lift == 0) | np.logical_not(numbers.holds(floor + lift, side)) for lift in lifts]
-        )
+        doubtful = [(lift == 0) | np.logical_not(numbers.holds(floor + lift, side)) for lift in lifts]
+        margins = margins.only(doubtful)
         entanglement = _entanglement(margins)
         if not entanglement.any():
             return True  # The joint tables are constants now, so the choice tried above was the worst.
         if previous_floor is not None and 10 * (floor - previous_floor) <= numbers.error - floor:
             break  # The floor rises too slowly.
         previous_floor = floor
-    return all(
-        always_holds(numbers, side, half, tick) for half in _halves(margins, int(entanglement.argmax()))
-    )
+    halves = _halves(margins, int(entanglement.argmax()))
+    return all(always_holds(numbers, side, half, tick) for half in halves)
 
 
 def _balanced(margins: Margins) -> Margins:

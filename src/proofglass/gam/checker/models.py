@@ -52,13 +52,12 @@ def check_import(run: Run, verifier: Verifier) -> None:
         error = _probed_error(run, verifier, stored, imported)
         verifier.compare(of_import(replace(imported, model=stored, error=error)))
         return
-    if verifier.older and stored.kind == "scorecard" and to_json(imported.model) != to_json(stored):
+    is_same = to_json(imported.model) == to_json(stored)
+    if verifier.older and stored.kind == "scorecard" and not is_same:
         raise Unavailable("An earlier release read this scorecard differently.")
     if verifier.older and imported.table is not None:
         require_same_reading(stored, imported.table)
-    verifier.require(
-        to_json(imported.model) == to_json(stored), f"{MODEL_FILE} is not what the source converts to."
-    )
+    verifier.require(is_same, f"{MODEL_FILE} is not what the source converts to.")
     verifier.compare(of_import(imported))
 
 
@@ -67,24 +66,18 @@ def _probed_error(run: Run, verifier: Verifier, stored: Model, imported: Importe
 
     assert imported.source is not None and imported.table is not None
     today, table = imported.model, imported.table
-
-    def outline(model: Model) -> object:
-        return (
-            model.link,
-            model.classes,
-            [(table.find(f.name), f.categories, f.domain) for f in model.features],
-        )
-
-    if outline(stored) != outline(today):
+    then, now = (
+        [(table.find(f.name), f.categories, f.domain) for f in each.features] for each in (stored, today)
+    )
+    if (stored.link, stored.classes, then) != (today.link, today.classes, now):
         raise Unavailable("An earlier release read this model's link, categories or domain differently.")
     columns = read_cases(today, table).columns
     with quietly():
         source = replace(imported.source, rounding=10 * imported.source.rounding)
         require_agreement(replace(stored, features=today.features), source, columns, run.seed)
     error, largest = run.claim("import_error").value, np.abs(stored.total(columns)).max()
-    verifier.require(
-        0 <= error <= 1e-4 * (1 + largest), "The stored difference from the source is not one of rounding."
-    )
+    is_small = 0 <= error <= 1e-4 * (1 + largest)
+    verifier.require(is_small, "The stored difference from the source is not one of rounding.")
     return error
 
 

@@ -6,8 +6,7 @@ The solver carries planes forward through the layers. This substitutes one plane
 import numpy as np
 
 from proofglass.core.verification import Unavailable
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import NetworkTerm
+from proofglass.gam.model.structure import Floats, NetworkTerm
 
 _MOST_BOXES = 20_000_000
 
@@ -34,9 +33,8 @@ def never_below(
         widest = np.eye(len(extent), dtype=bool)[((highs - lows) / extent).argmax(axis=1)]
         lows = np.vstack([lows, np.where(widest, middles, lows)])
         highs = np.vstack([np.where(widest, middles, highs), highs])
-        stack += [
-            (lows[first : first + 512], highs[first : first + 512]) for first in range(0, len(lows), 512)
-        ]
+        for first in range(0, len(lows), 512):
+            stack.append((lows[first : first + 512], highs[first : first + 512]))
     return True
 
 

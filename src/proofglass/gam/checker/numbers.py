@@ -7,9 +7,20 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from proofglass.gam.model.arrays import Amount, Amounts, Columns, Floats, Ints, Mask
 from proofglass.gam.model.decision import Decision, Side
-from proofglass.gam.model.structure import UNSEEN, CurveTerm, Model, TableTerm, Term
+from proofglass.gam.model.structure import (
+    UNSEEN,
+    Amount,
+    Amounts,
+    Columns,
+    CurveTerm,
+    Floats,
+    Ints,
+    Mask,
+    Model,
+    TableTerm,
+    Term,
+)
 
 T = TypeVar("T")
 
@@ -154,9 +165,8 @@ class Arithmetic:
 
 
 def bins(cuts: Floats, values: Floats) -> Ints:
-    return np.where(
-        np.isnan(values), 0, np.where(values == UNSEEN, len(cuts) + 2, np.digitize(values, cuts) + 1)
-    )
+    if_present = np.where(values == UNSEEN, len(cuts) + 2, np.digitize(values, cuts) + 1)
+    return np.where(np.isnan(values), 0, if_present)
 
 
 def numbers_for(model: Model, bar: float, *samples: Columns) -> Arithmetic:

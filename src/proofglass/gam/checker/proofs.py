@@ -8,8 +8,8 @@ from proofglass.gam.checker.minimum import always_holds
 from proofglass.gam.checker.numbers import Arithmetic, Margins, TooClose
 from proofglass.gam.checker.sets import SetFunction, allowed_sets
 from proofglass.gam.checker.space import Space
-from proofglass.gam.model.arrays import Amount, Floats, Mask
 from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import Amount, Amounts, Floats, Mask
 
 Witness = tuple[int, Floats]
 """The number of a side, and an input that is bad for it."""
@@ -20,12 +20,12 @@ class RowProofs:
 
     def __init__(self, space: Space, numbers: Arithmetic, point: Floats, sides: Sequence[Side]) -> None:
         self._space, self._numbers, self._point, self._sides = space, numbers, point, sides
-        worst = [space.worst(numbers, side) for side in sides]
-        self._gaps = [gaps for _, gaps in worst]
-        self.margins = [
-            numbers.tabulate(side, point, space.groups, points)
-            for side, (points, _) in zip(sides, worst, strict=True)
-        ]
+        self.margins: list[Margins] = []
+        self._gaps: list[Amounts] = []
+        for side in sides:
+            points, gaps = space.worst(numbers, side)
+            self.margins.append(numbers.tabulate(side, point, space.groups, points))
+            self._gaps.append(gaps)
 
     def safe(self, free: Mask) -> bool:
         """The outcome stands for every value of the free units."""
@@ -76,9 +76,8 @@ class RowProofs:
         if size > 1:
             # What a choice adds beyond its unit's least is shared among the unit's partners in the set.
             excess = [(table - table.min()) / (size - 1) for table in singles]
-            harm = {
-                (g, h): -(table + excess[g][:, None] + excess[h]).min() for (g, h), table in joint.items()
-            }
+            for (g, h), table in joint.items():
+                harm[g, h] = -(table + excess[g][:, None] + excess[h]).min()
         zero_is_safe = not (self._numbers.error or self._sides[s].strict)
         return SetFunction.of(self._numbers.error - start, self._gaps[s] - least, harm, strict=zero_is_safe)
 

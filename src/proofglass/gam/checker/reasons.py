@@ -11,21 +11,20 @@ from proofglass.core.verification import Verifier
 from proofglass.gam.checker.numbers import Arithmetic
 from proofglass.gam.checker.proofs import RowProofs
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import confirmed_totals, reopen, stored_columns
+from proofglass.gam.checker.stored import reopen, rescore, stored_columns
 from proofglass.gam.findings.adverse import of_reasons
 from proofglass.gam.inputs.codes import ReasonCodes, read_codes, read_wording
 from proofglass.gam.inputs.production import adverse_cases
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import CodedRow
+from proofglass.gam.model.structure import Floats
 
 
 def check(run: Run, verifier: Verifier) -> None:
     question = reopen(run, verifier)
     model, decision, columns = question.model, question.decision, question.cases.columns
     codes = read_codes(model, read_wording(verifier.input("wording") if "wording" in run.inputs else None))
-    space = Space(run, model, decision.bar, columns)
-    outcomes, totals = space.numbers.outcomes(decision, columns), confirmed_totals(space.numbers, columns)
+    space, outcomes, totals = rescore(run, question)
     cases = adverse_cases(question, outcomes, totals)
     table = stored_columns(run, "reasons", ["codes", "texts", "shortfalls", "sufficient"], len(cases))
     for k, row in zip(track(cases, "Checking"), table.to_pylist(), strict=True):
@@ -47,16 +46,12 @@ def _fault(
     row: CodedRow,
     numbers: Arithmetic,
 ) -> str | None:
-    proofs, error, top = (
-        RowProofs(space, numbers, point, sides),
-        16 * space.numbers.error,
-        space.settings["top"],
-    )
+    proofs = RowProofs(space, numbers, point, sides)
+    error = 16 * space.numbers.error
+    top = space.settings["top"]
     by_side = [[-float(table.min()) for table in margins.singles] for margins in proofs.margins]
-    shortfalls, listed = (
-        codes.covers @ np.max(by_side, axis=0),
-        [codes.codes.index(code) for code in row["codes"]],
-    )
+    shortfalls = codes.covers @ np.max(by_side, axis=0)
+    listed = [codes.codes.index(code) for code in row["codes"]]
     if row["texts"] != [codes.texts[c] for c in listed] or len(set(listed)) != len(listed):
         return "its codes and texts are not those of the wording"
     if not agree(shortfalls[listed], np.array(row["shortfalls"], dtype=float), 0, absolute=error):

@@ -10,28 +10,26 @@ from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Verifier
 from proofglass.gam.checker.changes import Actions, ChangeProof
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import confirmed_totals, read_value, reopen, stored_columns
+from proofglass.gam.checker.stored import read_value, reopen, rescore, stored_columns
 from proofglass.gam.findings.adverse import of_recourse
 from proofglass.gam.inputs.actions import Menu, build_menus
 from proofglass.gam.inputs.rules import read_rules
-from proofglass.gam.model.arrays import Floats, differs
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import OfferedChange
+from proofglass.gam.model.structure import Floats, differs
 
 
 def check(run: Run, verifier: Verifier) -> None:
     question, settings = reopen(run, verifier), run.settings
     model, decision, columns = question.model, question.decision, question.cases.columns
     menus = build_menus(model, read_rules(model, settings["rules"], "the rules"))
-    space = Space(run, model, decision.bar, columns)
     target = None if settings["target"] is None else decision.labels.index(settings["target"])
-    outcomes, totals = space.numbers.outcomes(decision, columns), confirmed_totals(space.numbers, columns)
+    space, outcomes, totals = rescore(run, question)
     wanting = decision.wanting(outcomes, target)
     names = ["row", "option", "status", "features", "before", "after", "cost", "cost_at_least"]
     table = stored_columns(run, "options", names, None)
-    by_row = [
-        list(options) for _, options in itertools.groupby(table.to_pylist(), lambda option: option["row"])
-    ]
+    grouped = itertools.groupby(table.to_pylist(), lambda option: option["row"])
+    by_row = [list(options) for _, options in grouped]
     if len(by_row) != len(wanting):
         raise Refuted("The table does not have the rows that want another outcome.")
     for k, options in zip(track(wanting, "Checking"), by_row, strict=True):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Amount, Amounts, Ints, Mask
+from proofglass.gam.model.structure import Amount, Amounts, Ints, Mask
 
 
 class SetFunction(NamedTuple):
@@ -65,9 +65,8 @@ def allowed_sets(functions: Sequence[SetFunction], size: int, tick: Callable[[],
         members, values, gains = stack.pop()
         decided, undecided = members.shape[1], gains.shape[2]
         wanted = size - members.sum(axis=1)
-        best = values + _most_gain(
-            gains, None if pairwise is None else pairwise[:, decided:, decided:], wanted
-        )
+        among_undecided = None if pairwise is None else pairwise[:, decided:, decided:]
+        best = values + _most_gain(gains, among_undecided, wanted)
         alive = (wanted <= undecided) & np.where(strict, best > 0, best >= 0).all(axis=1)
         whole, growing = alive & (wanted == 0), alive & (wanted > 0)
         if whole.any():

@@ -10,9 +10,8 @@ from proofglass.core.verification import Refuted, Unavailable
 from proofglass.gam.checker.candidates import candidates
 from proofglass.gam.checker.networks import never_below
 from proofglass.gam.checker.numbers import Arithmetic, bins, numbers_for
-from proofglass.gam.model.arrays import Amounts, Floats, Mask, differs
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.structure import Model, NetworkTerm, Term
+from proofglass.gam.model.structure import Amounts, Floats, Mask, Model, NetworkTerm, Term, differs
 
 
 class Space:

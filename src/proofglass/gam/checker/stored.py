@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from proofglass.core.agreement import agree
@@ -12,11 +13,11 @@ from proofglass.core.run import Run
 from proofglass.core.tables import Table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.gam.checker.numbers import Arithmetic
+from proofglass.gam.checker.space import Space
 from proofglass.gam.inputs.cells import encode
 from proofglass.gam.inputs.question import RowQuestion, pose
-from proofglass.gam.model.arrays import Floats, Ints
 from proofglass.gam.model.domains import describe
-from proofglass.gam.model.structure import Feature, Model
+from proofglass.gam.model.structure import Feature, Floats, Ints, Mask, Model
 from proofglass.gam.options import DecisionOptions
 
 
@@ -27,9 +28,8 @@ def stored_rule(run: Run) -> DecisionOptions:
 def reopen(run: Run, verifier: Verifier) -> RowQuestion:
     names = run.settings.keys() & {"domain", "rows", "id", "scores", "score_tolerance"}
     given = {name: run.settings[name] for name in names}
-    question = pose(
-        verifier.input("model"), verifier.input("data"), stored_rule(run), **given, is_stored=True
-    )
+    model, data = verifier.input("model"), verifier.input("data")
+    question = pose(model, data, stored_rule(run), **given, is_stored=True)
     if verifier.older:
         require_same_card(run, question.model)
         if any(claim.id == "text_in_numbers" and claim.value for claim in run.claims):
@@ -52,6 +52,13 @@ def confirmed_totals(numbers: Arithmetic, columns: Floats) -> Floats:
     if not agree(totals, numbers.total(columns), absolute=numbers.error):
         raise Refuted("The model's scores are not those that the checker adds up.")
     return totals
+
+
+def rescore(run: Run, question: RowQuestion, background: Floats | None = None) -> tuple[Space, Ints, Floats]:
+    """Return the checker's view of the model, and each case's exact outcome and its scores."""
+    decision, columns = question.decision, question.cases.columns
+    space = Space(run, question.model, decision.bar, columns if background is None else background)
+    return space, space.numbers.outcomes(decision, columns), confirmed_totals(space.numbers, columns)
 
 
 def require_rows(verifier: Verifier, good: ArrayLike, rows: Ints, problem: str) -> None:
@@ -84,3 +91,37 @@ def require_same_reading(model: Model, table: Table, rows: Ints | slice = slice(
         loose = encode(replace(feature, matching="loose"), table, rows)
         if not np.array_equal(loose, encode(feature, table, rows), equal_nan=True):
             raise Unavailable(f'An earlier release matched the categories of "{feature.name}" differently.')
+
+
+def _entries(model: Model, lists: pa.ChunkedArray) -> tuple[Ints, Ints]:
+    """Return the row and the unit of every entry."""
+    whole = lists.combine_chunks()
+    units = pc.index_in(pc.list_flatten(whole), pa.array(list(model.groups)))
+    if units.null_count:
+        raise Refuted("A reason names something that is not a feature of the model.")
+    return pc.list_parent_indices(whole).to_numpy(), units.to_numpy()
+
+
+def members(model: Model, lists: pa.ChunkedArray) -> Mask:
+    """Return `[row, unit]`: which units each list names."""
+    rows, units = _entries(model, lists)
+    mask = np.zeros((len(lists), len(model.groups)), dtype=bool)
+    mask[rows, units] = True
+    if mask.sum() != len(rows):
+        raise Refuted("A reason names a feature twice.")
+    return mask
+
+
+def changed(model: Model, columns: Floats, names: pa.ChunkedArray, values: pa.ChunkedArray) -> Floats:
+    """Return the columns with the named units set to the values, read from the text that the user sees."""
+    if not pc.list_value_length(names).equals(pc.list_value_length(values)):
+        raise Refuted("A list of values does not match its list of features.")
+    (rows, units), result = _entries(model, names), columns.copy()
+    texts = pc.list_flatten(values.combine_chunks())
+    for u, group in enumerate(model.groups.values()):
+        encoded = pc.dictionary_encode(texts.filter(units == u), null_encoding="encode")
+        parts = [text.split(" & ") if len(group) > 1 else [text] for text in encoded.dictionary.to_pylist()]
+        for k, i in enumerate(group):
+            numbers = np.array([read_value(model.features[i], part[k]) for part in parts])
+            result[i, rows[units == u]] = numbers[encoded.indices.to_numpy()]
+    return result

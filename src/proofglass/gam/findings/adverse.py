@@ -6,34 +6,25 @@ import pyarrow.compute as pc
 
 from proofglass.core.claims import Claim, Proved
 from proofglass.core.findings import Findings
-from proofglass.gam.findings.rows import (
-    about_rows,
-    beside,
-    compared,
-    head,
-    proved_in_domain,
-    row_warnings,
-    unless_open,
-)
+from proofglass.gam.findings.rows import about_rows, beside, head, row_warnings, unless_open
 from proofglass.gam.inputs.production import adverse_cases, read_production
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.structure import Floats, Ints
 from proofglass.gam.sections.model import model_sections
 from proofglass.gam.sections.rows import options_section, reasons_section
 
 
 def of_reasons(question: RowQuestion, outcomes: Ints, totals: Floats, codes: pa.Table, top: int) -> Findings:
     production = read_production(question, outcomes, totals)
-    tables = {
-        "reasons": beside(head(question, outcomes, totals, adverse_cases(question, outcomes, totals)), codes)
-    }
+    cases = adverse_cases(question, outcomes, totals)
+    tables = {"reasons": beside(head(question, outcomes, totals, cases), codes)}
     if production is not None:
         flagged = np.flatnonzero(production.disagrees)
         start = head(question, outcomes, totals, flagged)
         tables["disagreements"] = start.append_column("production", pa.array(production.values[flagged]))
     return Findings(
         title="Reasons for each adverse decision",
-        claims=[*about_rows(question, outcomes), *compared(production), *_coded(codes, top)],
+        claims=[*about_rows(question, outcomes, production), *_coded(codes, top)],
         tables=tables,
         sections=[reasons_section(tables["reasons"]), *model_sections(question.model)],
         warnings=row_warnings(question, production),
@@ -63,7 +54,7 @@ def _coded(reasons: pa.Table, top: int) -> list[Claim]:
     text = f"For {verdicts.count(True):,} cases the listed codes alone guarantee the outcome."
     text += f" For {verdicts.count(False):,} they are the main reasons, but not sufficient."
     return [
-        proved_in_domain("codes", ranked, len(reasons), certificate=certificate),
+        unless_open("codes", ranked, len(reasons), 0, certificate),
         unless_open("sufficient", text, verdicts.count(True), verdicts.count(None), certificate),
     ]
 
@@ -76,16 +67,8 @@ def _offered(options: pa.Table) -> list[Claim]:
     open_ = len(pc.unique(options.filter(pc.equal(options["status"], "unknown"))["row"]))
     actions = "Costs are least over the actions that the rules allow, to one part in a billion."
     certificate, none = "tables/options.parquet", statuses.count("none")
+    stuck = f"For {none:,} rows no allowed change is enough."
     return [
-        unless_open("recourse", text, len(costs), open_, certificate)
-        if open_
-        else Proved(
-            id="recourse", text=text, value=len(costs), certificate=certificate, assumptions=(actions,)
-        ),
-        Proved(
-            id="no_recourse",
-            text=f"For {none:,} rows no allowed change is enough.",
-            value=none,
-            certificate=certificate,
-        ),
+        unless_open("recourse", text, len(costs), open_, certificate, actions),
+        Proved(id="no_recourse", text=stuck, value=none, certificate=certificate),
     ]

@@ -7,9 +7,8 @@ from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
 from proofglass.gam.findings.rows import ROWS, about_rows, beside, head, lengths
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.evidence import Brackets, Counting
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Floats, Model
 from proofglass.gam.sections.model import model_sections
 from proofglass.gam.sections.rows import share_sections
 

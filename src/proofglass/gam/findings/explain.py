@@ -10,20 +10,19 @@ from proofglass.gam.findings.rows import (
     MORE_TIME,
     about_rows,
     beside,
-    compared,
     head,
     lengths,
-    proved_in_domain,
     row_warnings,
     unless_open,
 )
 from proofglass.gam.inputs.production import Production, read_production
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Ints
 from proofglass.gam.model.evidence import RowReasons
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Floats, Ints, Model
 from proofglass.gam.sections.explain import explanation_sections
 from proofglass.gam.sections.model import model_sections
+
+_SHAP = "tables/shap.parquet"
 
 
 def of_explain(question: RowQuestion, found: RowReasons, seed: int) -> Findings:
@@ -34,7 +33,7 @@ def of_explain(question: RowQuestion, found: RowReasons, seed: int) -> Findings:
     explained = tables["rows"] if production is None else tables["rows"].filter(~production.disagrees)
     return Findings(
         title="Why the model decided as it did",
-        claims=[*about_rows(question, found.outcomes), *compared(production), *_explained(explained, found)],
+        claims=[*about_rows(question, found.outcomes, production), *_explained(explained, found)],
         tables=tables,
         sections=[cases, features, shapes, every_row, domains],
         warnings=[
@@ -88,9 +87,8 @@ def _explained(rows: pa.Table, found: RowReasons) -> list[Claim]:
     claims = [_sufficient(rows, units), _contrastive(rows, units)] if len(rows) else []
     if found.smallest > 1:
         text = f"Up to {found.smallest} smallest sufficient reasons are listed for each row."
-        claims.append(
-            unless_open("smallest", text, len(rows), rows["smallest_complete"].to_pylist().count(False))
-        )
+        open_ = rows["smallest_complete"].to_pylist().count(False)
+        claims.append(unless_open("smallest", text, len(rows), open_))
     if found.proposed is not None:
         verdicts = rows["proposed"].to_pylist()
         held = ", ".join(found.proposed) or "nothing"
@@ -100,12 +98,7 @@ def _explained(rows: pa.Table, found: RowReasons) -> list[Claim]:
     mean = ", ".join(f"{round(value, 4) + 0.0:.6g}" for value in base)
     text = f"Each row's SHAP values are exact, and lead from the background's mean score ({mean}) to its own."
     assumption = "Interventional values on the scale of the score, to floating-point rounding."
-    return [
-        *claims,
-        Proved(
-            id="shap", text=text, value=base, certificate="tables/shap.parquet", assumptions=(assumption,)
-        ),
-    ]
+    return [*claims, Proved(id="shap", text=text, value=base, certificate=_SHAP, assumptions=(assumption,))]
 
 
 def _sufficient(rows: pa.Table, units: int) -> Claim:
@@ -114,10 +107,9 @@ def _sufficient(rows: pa.Table, units: int) -> Claim:
     text += f" {sizes.mean():.1f} of {units} on average."
     if open_ := int((least < sizes).sum()):
         reason = f"For {open_:,} rows the search ended before proving that no smaller set does."
-        return Unknown(
-            id="sufficient", text=text, reason=reason, remedy=MORE_TIME, bounds=(least.mean(), sizes.mean())
-        )
-    return proved_in_domain("sufficient", f"{text} No smaller set does.", sizes.mean())
+        bounds = (least.mean(), sizes.mean())
+        return Unknown(id="sufficient", text=text, reason=reason, remedy=MORE_TIME, bounds=bounds)
+    return unless_open("sufficient", f"{text} No smaller set does.", sizes.mean(), open_)
 
 
 def _contrastive(rows: pa.Table, units: int) -> Claim:
@@ -128,8 +120,6 @@ def _contrastive(rows: pa.Table, units: int) -> Claim:
     text += f" Nothing in the domain flips {fixed:,} rows." if fixed else ""
     if open_ := int((least != sizes).sum()):
         reason = f"For {open_:,} rows the search ended before proving that no fewer will do."
-        most = np.where((sizes == 0) & (least > 0), units, sizes)
-        return Unknown(
-            id="contrastive", text=text, reason=reason, remedy=MORE_TIME, bounds=(least.mean(), most.mean())
-        )
-    return proved_in_domain("contrastive", f"{text} No fewer will do." if flips else text, sizes.mean())
+        bounds = (least.mean(), np.where((sizes == 0) & (least > 0), units, sizes).mean())
+        return Unknown(id="contrastive", text=text, reason=reason, remedy=MORE_TIME, bounds=bounds)
+    return unless_open("contrastive", f"{text} No fewer will do." if flips else text, sizes.mean(), open_)

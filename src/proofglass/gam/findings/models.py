@@ -1,7 +1,8 @@
 """The findings of `gam fit`, `gam import` and `gam plan`."""
 
 import math
-from dataclasses import asdict, astuple
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,8 @@ from proofglass.core.findings import Findings
 from proofglass.core.intervals import Estimate, auroc_interval, bootstrap, exact_interval, mean_interval
 from proofglass.gam.inputs.loading import MODEL_FILE
 from proofglass.gam.inputs.sources.importing import Imported
-from proofglass.gam.model.arrays import Floats, Mask
 from proofglass.gam.model.complexity import Forecast, cells, steps
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Floats, Mask, Model
 from proofglass.gam.sections.model import model_sections
 
 
@@ -26,71 +26,55 @@ def of_fit(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) 
     holdout = {"row": np.flatnonzero(held), "truth": truth, **dict(zip(names, scores.T, strict=True))}
     return Findings(
         title=f'An additive model of "{model.target}"',
-        claims=_quality(model, scores, target, held, seed),
+        claims=list(_quality(model, scores, target, held, seed)),
         tables={"holdout": holdout},
         sections=model_sections(model),
     )
 
 
-def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) -> list[Claim]:
-    """Return the claims for the held-out rows' scores, each beside what ignoring the features would get."""
+def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) -> Iterator[Claim]:
+    """Yield the claims for the held-out rows' scores, each beside what ignoring the features would get."""
     truth, training, n = target[held], target[~held], int(held.sum())
+    on_rows = partial(Measured, n=n, unit="rows")
 
     def measured(id: str, text: str, estimate: Estimate, how: str, detail: bool = False) -> Claim:
         text = text.format(estimate.value)
-        return Measured(
-            id=id,
-            text=text,
-            value=estimate.value,
-            interval=estimate.interval,
-            n=n,
-            unit="rows",
-            how=how,
-            detail=detail,
+        return on_rows(
+            id=id, text=text, value=estimate.value, interval=estimate.interval, how=how, detail=detail
         )
 
-    size = f"The model has {len(model.features)} features and {len(model.pairs)} pairs."
-    size += f" It was fitted on {len(training):,} rows, and {n:,} were held out."
-    claims: list[Claim] = [
-        Proved(id="training_rows", text=size, value=len(training), certificate="model.json")
-    ]
+    text = f"The model has {len(model.features)} features and {len(model.pairs)} pairs."
+    text += f" It was fitted on {len(training):,} rows, and {n:,} were held out."
+    yield Proved(id="training_rows", text=text, value=len(training), certificate="model.json")
     if model.classes is None:
         errors, naive = np.square(scores[:, 0] - truth), np.square(training.mean() - truth)
         rmse = bootstrap(lambda rows: np.sqrt(errors[rows].mean()), n, seed=seed)
         text = "On held-out rows the root mean squared error is {:,.5g},"
         text += f" against {np.sqrt(naive.mean()):,.5g} for always giving the mean."
-        claims.append(measured("rmse", text, rmse, "percentile bootstrap"))
+        yield measured("rmse", text, rmse, "percentile bootstrap")
         if np.ptp(truth) == 0:
             reason = "The held-out targets are all the same."
-            return [
-                *claims,
-                Unknown(id="r2", text="R² is not defined.", reason=reason, remedy="Hold out more rows."),
-            ]
-        r2 = bootstrap(lambda rows: 1 - errors[rows].mean() / (truth[rows].var() or np.nan), n, seed=seed)
-        return [
-            *claims,
-            measured("r2", "It explains {:.1%} of the held-out variance.", r2, "percentile bootstrap"),
-        ]
+            yield Unknown(id="r2", text="R² is not defined.", reason=reason, remedy="Hold out more rows.")
+        else:
+            r2 = bootstrap(lambda rows: 1 - errors[rows].mean() / (truth[rows].var() or np.nan), n, seed=seed)
+            yield measured("r2", "It explains {:.1%} of the held-out variance.", r2, "percentile bootstrap")
+        return
     logits = scores if model.outputs > 1 else np.column_stack([np.zeros(n), scores])
     hits = int((logits.argmax(axis=1) == truth).sum())
     commonest = (truth == np.bincount(training.astype(int)).argmax()).mean()
     text = f"It is right on {{:.1%}} of held-out rows, against {commonest:.1%} for always giving the commonest class."
-    claims.append(measured("accuracy", text, Estimate(hits / n, *exact_interval(hits, n)), "Clopper-Pearson"))
+    yield measured("accuracy", text, Estimate(hits / n, *exact_interval(hits, n)), "Clopper-Pearson")
     if model.outputs == 1:
-        claims.append(
-            measured("auroc", "Its held-out AUROC is {:.3f}.", auroc_interval(scores[:, 0], truth), "DeLong")
-        )
+        auroc = auroc_interval(scores[:, 0], truth)
+        yield measured("auroc", "Its held-out AUROC is {:.3f}.", auroc, "DeLong")
     losses = -special.log_softmax(logits, axis=1)[np.arange(n), truth.astype(int)]
-    return [
-        *claims,
-        measured("log_loss", "Its held-out log loss is {:.4f}.", mean_interval(losses), "Student", True),
-    ]
+    yield measured("log_loss", "Its held-out log loss is {:.4f}.", mean_interval(losses), "Student", True)
 
 
 def of_plan(model: Model, two_sided: bool) -> Findings:
     plan = steps(model, two_sided)
-    table = pa.Table.from_pylist([asdict(step) for step in plan])
-    shown = blocks.Table(columns=table.column_names, rows=[astuple(step) for step in plan])
+    table = pa.Table.from_pylist([step._asdict() for step in plan])
+    shown = blocks.Table(columns=table.column_names, rows=plan)
     return Findings(
         title="What each question will take",
         claims=_planned(model, plan),
@@ -105,27 +89,18 @@ def _planned(model: Model, plan: list[Forecast]) -> list[Claim]:
     text = f"The model has {len(sizes)} features and {len(model.pairs)} pairs, with {sum(sizes):,} values,"
     text += f" bins or pieces that combine in about 10^{round(sum(map(math.log10, sizes)))} ways."
     caveat = "The class is for the worst model of this shape. The time is an estimate, and is not part of the proof."
-    return [
-        Proved(id="cells", text=text, value=sum(sizes), certificate="the model"),
-        *(
-            Proved(
-                id=f"complexity/{step.question}",
-                text=f"{step.question} ({step.command}): {step.complexity}; {step.algorithm}; roughly {step.cost}.",
-                value=step.complexity,
-                certificate="tables/plan.parquet",
-                assumptions=(caveat,),
-            )
-            for step in plan
-        ),
-    ]
+    claims: list[Claim] = [Proved(id="cells", text=text, value=sum(sizes), certificate="the model")]
+    foreseen = partial(Proved, certificate="tables/plan.parquet", assumptions=(caveat,))
+    for question, command, complexity, algorithm, _, cost in plan:
+        text = f"{question} ({command}): {complexity}; {algorithm}; roughly {cost}."
+        claims.append(foreseen(id=f"complexity/{question}", text=text, value=complexity))
+    return claims
 
 
 def of_import(imported: Imported) -> Findings:
     model = imported.model
     text = f"The model is additive, with {len(model.features)} features and {len(model.pairs)} pairs."
-    claims: list[Claim] = [
-        Proved(id="features", text=text, value=len(model.features), certificate=MODEL_FILE)
-    ]
+    claims = [Proved(id="features", text=text, value=len(model.features), certificate=MODEL_FILE)]
     if imported.source is not None:
         text = (
             "On every row of the data, at every threshold and for every category, its predictions differ from"

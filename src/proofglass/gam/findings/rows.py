@@ -1,5 +1,8 @@
 """What the findings on rows have in common: the first columns, the decision, and production's scores."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,11 +10,10 @@ import pyarrow.compute as pc
 from proofglass.core.claims import Claim, Proved, Unknown
 from proofglass.gam.inputs.production import Production
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Ints
 from proofglass.gam.model.decision import Decision
 from proofglass.gam.model.domains import describe
 from proofglass.gam.model.links import responses
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import UNSEEN, Floats, Ints, Model
 
 ROWS = "tables/rows.parquet"
 MORE_TIME = "Raise --time-limit, or narrow the domain."
@@ -22,19 +24,13 @@ def lengths(table: pa.Table, column: str) -> Ints:
     return pc.list_value_length(table[column]).fill_null(0).to_numpy()
 
 
-def proved_in_domain(id: str, text: str, value: float, *, certificate: str = ROWS) -> Proved:
-    return Proved(id=id, text=text, value=value, certificate=certificate, assumptions=(DOMAIN,))
-
-
-def setting(model: Model, decision: Decision | None) -> list[Claim]:
+def setting(model: Model, decision: Decision | None) -> list[Proved]:
     """Return what the proofs are about."""
     domains = {feature.name: describe(feature) for feature in model.features}
     text = (
         f"The proofs cover every combination of the {len(domains)} features' values, as listed under Domain."
     )
-    claims: list[Claim] = [
-        Proved(id="domain", text=text, value=domains, certificate="the model", detail=True)
-    ]
+    claims = [Proved(id="domain", text=text, value=domains, certificate="the model", detail=True)]
     if decision is not None:
         value = {
             "kind": decision.kind,
@@ -46,51 +42,35 @@ def setting(model: Model, decision: Decision | None) -> list[Claim]:
     return claims
 
 
-def about_rows(question: RowQuestion, outcomes: Ints) -> list[Claim]:
-    decision, cases = question.decision, question.cases
-    counts = dict(
-        zip(decision.labels, np.bincount(outcomes, minlength=len(decision.labels)).tolist(), strict=True)
-    )
+def about_rows(
+    question: RowQuestion, outcomes: Ints, production: Production | None = None
+) -> Iterator[Claim]:
+    decision, counted = question.decision, partial(Proved, certificate="the data")
+    yield from setting(question.model, decision)
+    counts = {label: int((outcomes == k).sum()) for k, label in enumerate(decision.labels)}
     shares = ", ".join(f'{count:,} are "{label}"' for label, count in counts.items())
-    strange = {"unseen_categories": ("hold a category that the model lacks", cases.unseen)}
-    strange["text_in_numbers"] = ("hold text where the model expects a number", 0)  # Any would be an error.
-    return [
-        *setting(question.model, decision),
-        Proved(
-            id="outcomes",
-            text=f"Of {len(outcomes):,} rows, {shares}.",
-            value=counts,
-            certificate="the data",
-            detail=decision.kind == "tolerance",
-        ),
-        *(
-            Proved(
-                id=id, text=f"{count:,} cells {what}.", value=count, certificate="the data", detail=not count
-            )
-            for id, (what, count) in strange.items()
-        ),
-    ]
+    text = f"Of {len(outcomes):,} rows, {shares}."
+    yield counted(id="outcomes", text=text, value=counts, detail=decision.kind == "tolerance")
+    count = int((question.cases.columns == UNSEEN).sum())
+    text = f"{count:,} cells hold a category that the model lacks."
+    yield counted(id="unseen_categories", text=text, value=count, detail=not count)
+    # Reading would have stopped at the first such cell.
+    text = "0 cells hold text where the model expects a number."
+    yield counted(id="text_in_numbers", text=text, value=0, detail=True)
+    if production is not None:
+        count = int(production.disagrees.sum())
+        some = f"disagree with the model on {count:,} rows, which get no reason"
+        text = f"Production scores, read as {production.meaning}, {some if count else 'all agree with the model'}."
+        yield counted(id="disagreements", text=text, value=count)
 
 
-def compared(production: Production | None) -> list[Claim]:
-    if production is None:
-        return []
-    count = int(production.disagrees.sum())
-    text = f"Production scores, read as {production.meaning}, "
-    text += (
-        f"disagree with the model on {count:,} rows, which get no reason."
-        if count
-        else "all agree with the model."
-    )
-    return [Proved(id="disagreements", text=text, value=count, certificate="the data")]
-
-
-def unless_open(id: str, text: str, value: int, open_: int, certificate: str = ROWS) -> Claim:
+def unless_open(
+    id: str, text: str, value: float, open_: int, certificate: str = ROWS, assuming: str = DOMAIN
+) -> Claim:
     if not open_:
-        return proved_in_domain(id, text, value, certificate=certificate)
-    return Unknown(
-        id=id, text=text, reason=f"The search did not finish for {open_:,} rows.", remedy=MORE_TIME
-    )
+        return Proved(id=id, text=text, value=value, certificate=certificate, assumptions=(assuming,))
+    reason = f"The search did not finish for {open_:,} rows."
+    return Unknown(id=id, text=text, reason=reason, remedy=MORE_TIME)
 
 
 def head(
@@ -101,11 +81,9 @@ def head(
     columns: dict[str, np.ndarray | pa.Array] = {"row": question.cases.rows[chosen]}
     if question.ids is not None:
         columns["id"] = question.ids.take(np.arange(len(question.ids))[chosen])
-    labels, linked, each = (
-        pa.array(decision.labels).take(outcomes),
-        responses(model, totals),
-        np.arange(len(totals)),
-    )
+    labels = pa.array(decision.labels).take(outcomes)
+    linked = responses(model, totals)
+    each = np.arange(len(totals))
     by_label = model.classes is not None and decision.kind != "tolerance"
     columns["prediction"] = labels if by_label else linked[:, -1]
     columns["score"] = totals[each, outcomes if model.outputs > 1 else 0]
@@ -126,7 +104,5 @@ def row_warnings(question: RowQuestion, production: Production | None) -> list[s
     if production is None or not production.disagrees.any():
         return list(question.cases.warnings)
     count, rows = production.disagrees.sum(), len(production.disagrees)
-    return [
-        *question.cases.warnings,
-        f"{count:,} of {rows:,} rows disagree with their production scores, and get no reason.",
-    ]
+    text = f"{count:,} of {rows:,} rows disagree with their production scores, and get no reason."
+    return [*question.cases.warnings, text]

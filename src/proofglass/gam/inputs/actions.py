@@ -15,9 +15,8 @@ from scipy.cluster.hierarchy import DisjointSet
 from proofglass.core.errors import InputError
 from proofglass.gam.inputs.domains import code_of
 from proofglass.gam.inputs.rules import ChangeLimits, ChangeRules
-from proofglass.gam.model.arrays import Floats, differs
 from proofglass.gam.model.segments import segments
-from proofglass.gam.model.structure import UNSEEN, Model, TableTerm, Term
+from proofglass.gam.model.structure import UNSEEN, Floats, Model, TableTerm, Term, differs
 
 MOST_ACTIONS = 20_000
 _STEPS = 200
@@ -78,11 +77,9 @@ class Menu:
             costs += np.column_stack([np.zeros(len(paid)), paid])[:, chosen]
         costs[:, 0] = np.inf
         for derived, *parts in self._ratios:
-            rows, limits, before = (
-                [place[i] for i in parts],
-                self._rules.limits[derived],
-                own[place[derived], :, None],
-            )
+            rows = [place[i] for i in parts]
+            limits = self._rules.limits[derived]
+            before = own[place[derived], :, None]
             follows = differs(values[rows], own[rows, :, None]).any(axis=0)
             with np.errstate(all="ignore"):
                 ratio = values[rows[0]] / values[rows[1]]

@@ -10,10 +10,19 @@ from proofglass.core.tables import Table
 from proofglass.gam.inputs.cells import cell_at, read_column, require_unit
 from proofglass.gam.inputs.domains import find_name
 from proofglass.gam.inputs.scorecard.doubts import settle
-from proofglass.gam.model.arrays import Floats, Ints, Mask
 from proofglass.gam.model.decision import Decision
 from proofglass.gam.model.domains import describe
-from proofglass.gam.model.structure import LARGEST_WEIGHT, UNSEEN, Feature, Model, NetworkTerm, TableTerm
+from proofglass.gam.model.structure import (
+    LARGEST_WEIGHT,
+    UNSEEN,
+    Feature,
+    Floats,
+    Ints,
+    Model,
+    NetworkTerm,
+    TableTerm,
+    differs,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +33,6 @@ class CaseRows:
     rows: Ints
     """Their positions in the table, from 0."""
     warnings: tuple[str, ...]
-    unseen: int
-    """Cells with a category that the model does not know."""
 
 
 def read_cases(
@@ -48,7 +55,7 @@ def read_cases(
         columns[i] = read.exact
         if read.loose is not read.exact:
             # A cell that the source would refuse has only the tolerant reading.
-            refused, hopeless = _unscored(model, i, read.exact), _unscored(model, i, read.loose)
+            refused, hopeless = np.isnan(model.alone(i, read.exact)), np.isnan(model.alone(i, read.loose))
             if feature.matching == "strict" and (misread := refused & ~hopeless).any():
                 case = int(misread.argmax())
                 readings = (read.exact[case], read.loose[case])
@@ -71,14 +78,10 @@ def read_cases(
     _require_scores(model, table, columns, positions)
     if tolerant:
         _require_one_decision(model, decision, table, positions, columns, tolerant)
-    warnings = (
-        warning
-        for feature, values in zip(model.features, columns, strict=True)
-        for warning in _warnings(feature, values, table, positions)
-    )
-    return CaseRows(
-        columns=columns, rows=positions, warnings=tuple(warnings), unseen=int((columns == UNSEEN).sum())
-    )
+    warnings = []
+    for feature, values in zip(model.features, columns, strict=True):
+        warnings += _warnings(feature, values, table, positions)
+    return CaseRows(columns=columns, rows=positions, warnings=tuple(warnings))
 
 
 def _warnings(feature: Feature, values: Floats, table: Table, positions: Ints) -> list[str]:
@@ -109,12 +112,6 @@ def _positions(table: Table, rows: Sequence[int] | None) -> Ints:
     return np.unique(np.asarray(rows, dtype=np.int64))
 
 
-def _unscored(model: Model, i: int, values: Floats) -> Mask:
-    """Mark the values of one feature for which its own terms have no score."""
-    scores = (term.evaluate({i: values})[:, 0] for term in model.terms_of[i] if len(term.features) == 1)
-    return np.isnan(sum(scores, np.zeros(len(values))))
-
-
 def _require_scores(model: Model, table: Table, columns: Floats, positions: Ints) -> None:
     """Refuse a value that the model cannot score, such as a missing one for most splines."""
     for term in model.terms:
@@ -141,22 +138,20 @@ def _require_one_decision(
     exact: Floats,
     tolerant: dict[int, Floats],
 ) -> None:
-    moved = {
-        i: (values != exact[i]) & ~(np.isnan(values) & np.isnan(exact[i])) for i, values in tolerant.items()
-    }
+    moved = {i: differs(values, exact[i]) for i, values in tolerant.items()}
     cases = np.flatnonzero(np.any(list(moved.values()), axis=0))
     loose = np.stack([tolerant.get(i, values)[cases] for i, values in enumerate(exact)])
     first, second = model.total(exact[:, cases]), model.total(loose)
     if decision is None or decision.kind == "tolerance":
-        differs = np.abs(first - second).max(axis=1) > (decision.bar if decision else 0)
+        at_odds = np.abs(first - second).max(axis=1) > (decision.bar if decision else 0)
     else:
-        differs = decision.outcomes(first, decision.bar) != decision.outcomes(second, decision.bar)
-    if not differs.any():
+        at_odds = decision.outcomes(first, decision.bar) != decision.outcomes(second, decision.bar)
+    if not at_odds.any():
         return
-    case = cases[differs.argmax()]
+    case = cases[at_odds.argmax()]
     i = next(i for i in moved if moved[i][case])
     verb = "decide" if decision else "score"
-    effect = f"The two readings {verb} {differs.sum():,} of {len(positions):,} rows differently"
+    effect = f"The two readings {verb} {at_odds.sum():,} of {len(positions):,} rows differently"
     raise _two_readings(
         model.features[i], table, int(positions[case]), (exact[i, case], tolerant[i][case]), effect
     )

@@ -9,8 +9,7 @@ import numpy as np
 
 from proofglass.core.errors import InputError, shown
 from proofglass.core.tables import Table, common_unit, current_hints, fold
-from proofglass.gam.model.arrays import Floats, Ints, Mask
-from proofglass.gam.model.structure import FLAGS, UNSEEN, Feature, Matching
+from proofglass.gam.model.structure import FLAGS, UNSEEN, Feature, Floats, Ints, Mask, Matching
 
 GAP_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "None"})
 """What pandas takes for a missing value in a file, before any model sees it."""

@@ -6,8 +6,7 @@ import numpy as np
 
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.tables import Table, TableSource, fold, read_table
-from proofglass.gam.model.arrays import Mask
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Mask, Model
 
 COLUMNS = ("feature", "code", "text")
 

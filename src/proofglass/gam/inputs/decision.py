@@ -12,16 +12,9 @@ from proofglass.gam.model.structure import Model
 from proofglass.gam.options import TIES, DecisionOptions
 
 
-def decide(
-    model: Model,
-    *,
-    cutoff: float | None = None,
-    threshold: float | None = None,
-    tolerance: float | None = None,
-    adverse: object = None,
-    ties: str = TIES,
-) -> Decision:
+def decide(model: Model, rule: DecisionOptions) -> Decision:
     """Return the decision that the user's options describe."""
+    cutoff, threshold, tolerance, adverse, ties = rule
     given = {"--cutoff": cutoff, "--threshold": threshold, "--tolerance": tolerance}
     chosen = {option: value for option, value in given.items() if value is not None}
     if len(chosen) > 1:
@@ -53,13 +46,13 @@ def decide_if_given(model: Model, rule: DecisionOptions) -> Decision | None:
     gives_a_number = model.outputs == 1 and not gives_probabilities(model)
     if gives_a_number and (rule.cutoff, rule.threshold, rule.tolerance) == (None, None, None):
         return None
-    return decide(model, **rule._asdict())
+    return decide(model, rule)
 
 
 def rising_sides(model: Model, for_class: object) -> tuple[Side, ...]:
     """Return the weightings of the outputs that all must rise for the score to count as rising."""
     if for_class is not None and model.classes is not None:
-        decision = decide(model)
+        decision = decide(model, DecisionOptions())
         return decision.sides(find_outcome(for_class, decision.labels, "--for-class"))
     if for_class is not None or model.outputs > 1:
         problem = "it says whose score is meant where there are classes"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, RootModel
+from pydantic import BaseModel, RootModel
 
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.names import fold, matches
@@ -15,9 +15,7 @@ from proofglass.gam.model.validation import validate
 from proofglass.gam.options import Specification
 
 
-class _DomainEntry(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class _DomainEntry(BaseModel, extra="forbid", allow_inf_nan=False):
     min: float | None = None
     max: float | None = None
     integer: bool | None = None

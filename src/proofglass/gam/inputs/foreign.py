@@ -13,14 +13,14 @@ from proofglass.core.errors import InputError, require_extra
 from proofglass.core.tables import Table, read_table
 from proofglass.core.text import decode, read_bytes
 from proofglass.gam.inputs.loading import MODEL_LIMIT, library_of_file, load_model, model_path
-from proofglass.gam.inputs.scorecard.libraries import is_card
+from proofglass.gam.inputs.scorecard.reading import is_card
 from proofglass.gam.inputs.sources import lightgbm
 from proofglass.gam.inputs.sources.additions import with_offset
 from proofglass.gam.inputs.sources.adopting import adopt, convert_ebm
 from proofglass.gam.inputs.sources.importing import Imported, convert, quietly
 from proofglass.gam.inputs.sources.libraries import OpenedSource, open_lightgbm, open_model
 from proofglass.gam.inputs.sources.networks import TorchNetworks, are_networks, from_torch
-from proofglass.gam.inputs.sources.xgboost_files import loadable
+from proofglass.gam.inputs.sources.xgboost_json import loadable
 from proofglass.gam.model.structure import Model
 from proofglass.gam.options import Codes, Ebm, ImportOptions, ModelSource, Trees
 

@@ -10,8 +10,7 @@ from proofglass.core.record import RESULT
 from proofglass.core.run import Run
 from proofglass.core.text import decode, parse_json, read_bytes
 from proofglass.gam.inputs import storage
-from proofglass.gam.inputs.scorecard.libraries import is_card
-from proofglass.gam.inputs.scorecard.reading import read_scorecard
+from proofglass.gam.inputs.scorecard.reading import is_card, read_scorecard
 from proofglass.gam.inputs.sources import ebm
 from proofglass.gam.inputs.sources.adopting import convert_ebm
 from proofglass.gam.model.structure import Model

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Ints, Mask
 from proofglass.gam.model.links import gives_probabilities, responses, score_for
+from proofglass.gam.model.structure import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,9 @@ from proofglass.gam.inputs.domains import find_name, read_specification, with_do
 from proofglass.gam.inputs.loading import load_model, model_path
 from proofglass.gam.inputs.sources.arrays import ASK_FOR_ORDER, are_made_up, array_frame, is_array
 from proofglass.gam.inputs.storage import to_json
-from proofglass.gam.model.arrays import Floats, Ints, Mask
 from proofglass.gam.model.background import has_background, with_background
 from proofglass.gam.model.decision import Decision
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Floats, Ints, Mask, Model
 from proofglass.gam.options import SCORE_TOLERANCE, DecisionOptions, ModelSource, Specification
 
 
@@ -41,8 +40,6 @@ class RowQuestion(OpenedModel):
     table: Table
     cases: CaseRows
     ids: pa.Array | None
-    rows: list[int] | None
-    """Those that were asked about, if not all."""
     scores: str | None
     """The column of production scores."""
     score_tolerance: float
@@ -58,27 +55,26 @@ class RowQuestion(OpenedModel):
 
     def all_columns(self) -> Floats:
         """Return every row of the table, whichever were asked about."""
-        return self.cases.columns if self.rows is None else read_cases(self.model, self.table).columns
+        has_all = len(self.cases.rows) == len(self.table)
+        return (self.cases if has_all else read_cases(self.model, self.table)).columns
 
     def against(self, background: TableSource | None, origin: Path | None) -> "RowQuestion":
         """Take as the background this table, else the training data that the model remembers, else all rows.
 
         Rows of a frame that are only the background are not stored: the model's summary of them is.
         """
-        if background is None and has_background(self.model):
-            return self
-        table, columns = self.table, None
         if background is not None:
             table = read_table(background, name="the background", expect=self.model.columns)
-            columns = read_cases(self.model, table).columns
-        model, inputs = (
-            with_background(self.model, self.all_columns() if columns is None else columns),
-            self.inputs,
-        )
+            model = with_background(self.model, read_cases(self.model, table).columns)
+        elif has_background(self.model):
+            return self
+        else:
+            table, model = self.table, with_background(self.model, self.all_columns())
+        inputs = dict(self.inputs)
         if background is not None and table.path is not None:
-            inputs = {**inputs, "background": table.keeping(model.columns)}
-        elif table.path is None and (background is not None or self.rows is not None):
-            inputs = {**inputs, "model": embedded(model, origin)}
+            inputs["background"] = table.keeping(model.columns)
+        elif table.path is None and (background is not None or self.as_read["rows"] is not None):
+            inputs["model"] = embedded(model, origin)
         return replace(self, model=model, inputs=inputs)
 
 
@@ -113,7 +109,7 @@ def pose(
 ) -> RowQuestion:
     """Read a question. Options without effect are refused, unless they are those of a stored run."""
     opened = with_user_domains(source, domain)
-    model, decision = opened.model, decide(opened.model, **rule._asdict())
+    model, decision = opened.model, decide(opened.model, rule)
     if not is_stored:
         refuse_idle_decision(rule, decision)
         refuse_unused("without --scores", score_tolerance=not scores and score_tolerance != SCORE_TOLERANCE)
@@ -129,7 +125,6 @@ def pose(
         table=table,
         cases=cases,
         ids=None if id is None else _ids(table, id, cases.rows),
-        rows=listed,
         scores=scores or None,
         score_tolerance=score_tolerance,
         as_read={

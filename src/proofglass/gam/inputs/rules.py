@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from proofglass.core.errors import InputError
 from proofglass.core.text import parse_model
@@ -15,11 +15,7 @@ from proofglass.gam.model.structure import Model
 Positive = Annotated[float, Field(gt=0, lt=1e100)]
 
 
-class _RulesPart(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class _FeatureRules(_RulesPart):
+class _FeatureRules(BaseModel, extra="forbid", allow_inf_nan=False):
     frozen: bool = False
     cost: Positive | None = None
     direction: Literal["up", "down"] | None = None
@@ -29,13 +25,13 @@ class _FeatureRules(_RulesPart):
     never: list[float | str] = []
 
 
-class _Ratio(_RulesPart):
+class _Ratio(BaseModel, extra="forbid", allow_inf_nan=False):
     feature: str
     numerator: str
     denominator: str
 
 
-class _RulesFile(_RulesPart):
+class _RulesFile(BaseModel, extra="forbid", allow_inf_nan=False):
     frozen: list[str] = []
     one_hot: list[Annotated[list[str], Field(min_length=2)]] = []
     ratios: list[_Ratio] = []
@@ -92,18 +88,11 @@ def read_rules(model: Model, settings: Mapping[str, object], source: str) -> Cha
         if i in frozen or (i in entries and entries[i].frozen):
             mend = "Freeze its numerator and denominator instead"
             raise InputError(source, model.names[i], "it is frozen, but follows from a ratio", mend)
-    limits = (
+    limits = []
+    for i, feature in enumerate(model.features):
         # An offset is given with the case, so it stays unless the rules say how it may move.
-        _limits(
-            model,
-            i,
-            entries.get(i, _FeatureRules(frozen=bool(feature.offset))),
-            i in frozen,
-            i in hot,
-            source,
-        )
-        for i, feature in enumerate(model.features)
-    )
+        entry = entries.get(i, _FeatureRules(frozen=bool(feature.offset)))
+        limits.append(_limits(model, i, entry, i in frozen, i in hot, source))
     return ChangeRules(tuple(limits), one_hot, ratios, source)
 
 

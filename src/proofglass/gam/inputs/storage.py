@@ -7,17 +7,17 @@ from os import PathLike
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.text import parse_model
 from proofglass.gam.inputs.cells import matching_of
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.domains import scored_domain
 from proofglass.gam.model.structure import (
     CurveTerm,
     Domain,
     Feature,
+    Floats,
     Matching,
     Model,
     NetworkTerm,
@@ -35,30 +35,14 @@ _OPEN = {"low": -np.inf, "high": np.inf}
 """JSON has no infinity, so an open end is null."""
 
 
-class _StoredPart(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+def _with_open_ends(feature: object) -> object:
+    if isinstance(feature, dict) and isinstance(domain := feature.get("domain"), dict):
+        ends = {key: end for key, end in _OPEN.items() if domain.get(key, 0) is None}
+        return feature | {"domain": domain | ends}
+    return feature
 
 
-class _StoredFeature(_StoredPart):
-    name: str
-    categories: tuple[str, ...] | None = None
-    domain: Domain
-    matching: Matching = "loose"
-    unit: str = ""
-    marker: float | None = None
-    offset: Literal["plain", "log"] | None = None
-    unnamed: tuple[str, ...] = ()
-    rounding: float = 0.0
-
-    @field_validator("domain", mode="before")
-    @classmethod
-    def _with_open_ends(cls, domain: object) -> object:
-        if not isinstance(domain, dict):
-            return domain
-        return domain | {key: end for key, end in _OPEN.items() if domain.get(key, 0) is None}
-
-
-class _StoredTable(_StoredPart):
+class _StoredTable(BaseModel, extra="forbid"):
     kind: Literal["table"]
     features: list[str]
     cuts: list[list[float] | None]
@@ -66,7 +50,7 @@ class _StoredTable(_StoredPart):
     weights: list[object] | None = None
 
 
-class _StoredCurve(_StoredPart):
+class _StoredCurve(BaseModel, extra="forbid"):
     kind: Literal["curve"]
     features: tuple[str]
     breaks: list[float]
@@ -76,14 +60,14 @@ class _StoredCurve(_StoredPart):
     mean: list[float] | None = None
 
 
-class _StoredNetwork(_StoredPart):
+class _StoredNetwork(BaseModel, extra="forbid"):
     kind: Literal["network"]
     features: list[str]
     layers: list[tuple[list[object], list[float]]]
     mean: list[float] | None = None
 
 
-class _StoredModel(_StoredPart):
+class _StoredModel(BaseModel, extra="forbid"):
     type: Literal["proofglass.gam"]
     format: Literal[1, 2]
     kind: str
@@ -94,7 +78,7 @@ class _StoredModel(_StoredPart):
     threshold: float = 0.0
     trials: float = 1.0
     intercept: list[float]
-    features: list[_StoredFeature]
+    features: list[Annotated[Feature, BeforeValidator(_with_open_ends)]]
     terms: list[Annotated[_StoredTable | _StoredCurve | _StoredNetwork, Field(discriminator="kind")]]
 
 
@@ -147,7 +131,7 @@ def from_json(data: Mapping[str, object], source: str | PathLike[str]) -> Model:
     if isinstance(version := data.get("format"), int) and version > FORMAT:
         raise InputError(source, "format", "a newer proofglass wrote this model", "Upgrade proofglass")
     stored = parse_model(_StoredModel, data, source)
-    features = tuple(Feature(**dict(feature)) for feature in stored.features)
+    features = tuple(stored.features)
     if stored.format == 1 and stored.kind in _LIBRARIES and not stored.target:
         # Format 1 does not say how categories are matched. A model without a target was imported.
         text: Matching = "strict" if stored.kind == "xgboost" else "exact"
@@ -177,9 +161,8 @@ def _reopened(card: Model) -> Model:
     for i, (feature, terms) in enumerate(zip(card.features, card.terms_of, strict=True)):
         match terms:
             case [TableTerm(cuts=[cuts], scores=scores)] if feature.domain.values is None:
-                features[i] = replace(
-                    feature, domain=scored_domain(cuts, scores, integer=feature.domain.integer)
-                )
+                domain = scored_domain(cuts, scores, integer=feature.domain.integer)
+                features[i] = replace(feature, domain=domain)
     return replace(card, features=tuple(features))
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from proofglass.core.errors import InputError, shown
 from proofglass.core.tables import Table, TableSource, fold, is_identifier, read_table
 from proofglass.gam.inputs.cells import encode
-from proofglass.gam.model.arrays import Floats, Mask
 from proofglass.gam.model.domains import observed
-from proofglass.gam.model.structure import MOST_FEATURES, Feature
+from proofglass.gam.model.structure import MOST_FEATURES, Feature, Floats, Mask
 
 _MOST_CATEGORIES = 1000
 _MOST_GRADES = 20
@@ -19,9 +19,10 @@ MOST_CLASSES = 20
 
 
 def discover(
-    table: Table, *, left_out: Collection[str], categorical: Collection[str], keep: Collection[str]
+    table: Table, target: str, drop: Collection[str], categorical: Collection[str], keep: Collection[str]
 ) -> tuple[tuple[Feature, ...], list[str]]:
     """Return the features, with the domains that the table spans, and a warning for each id left out."""
+    left_out = [target, *drop]
     for option, chosen in (("--categorical", categorical), ("--keep", keep)):
         for name in set(chosen) & set(left_out):
             raise InputError(option, "", f"{shown(name)} is the target or is dropped", "Name it only once")
@@ -33,16 +34,12 @@ def discover(
     if len(ids) == len(names):
         mend = "Add the features, or name one with --keep"
         raise InputError(table.name, "", "every column is an id or the target", mend)
-    features = (
-        _categories(table, name)
-        if name in categorical or not _holds_numbers(table, name)
-        else _number(table, name)
-        for name in names
-        if name not in ids
-    )
-    return tuple(features), [
-        f'"{name}" is a row number or an id, and was left out. --keep makes it a feature.' for name in ids
-    ]
+    features = []
+    for name in (name for name in names if name not in ids):
+        is_number = name not in categorical and _holds_numbers(table, name)
+        features.append(_number(table, name) if is_number else _categories(table, name))
+    note = "is a row number or an id, and was left out. --keep makes it a feature."
+    return tuple(features), [f'"{name}" {note}' for name in ids]
 
 
 def _holds_numbers(table: Table, name: str) -> bool:
@@ -117,6 +114,13 @@ def read_training(data: TableSource, target: str) -> Table:
             table.name, "", f"{len(table)} rows are too few to fit", f"Give {_FEWEST_ROWS} or more"
         )
     return table
+
+
+class TrainingRows(NamedTuple):
+    features: tuple[Feature, ...]
+    columns: Floats
+    target: Floats
+    classes: tuple[str, ...] | None
 
 
 def encoded(features: Sequence[Feature], table: Table, rows: Mask) -> Floats:

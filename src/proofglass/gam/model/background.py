@@ -1,11 +1,10 @@
-"""The background data that SHAP values are measured from, kept as a summary in each term."""
+"""Exact interventional SHAP values of the score, and their background, which each term keeps as a summary."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import Model, TableTerm, Term
+from proofglass.gam.model.structure import Floats, Model, TableTerm, Term
 
 
 def has_background(model: Model) -> bool:
@@ -25,3 +24,30 @@ def _summarised(term: Term, columns: Floats) -> Term:
     weights = np.zeros(term.scores.shape[:-1])
     np.add.at(weights, term.bins(columns), 1)
     return replace(term, weights=weights)
+
+
+def shap_values(model: Model, columns: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the values as `[unit, row, output]`, the mean score that they start from, and the scores."""
+    unit_of = {i: u for u, features in enumerate(model.groups.values()) for i in features}
+    values = np.zeros((len(model.groups), columns.shape[1], model.outputs))
+    base, total = model.intercept.copy(), np.tile(model.intercept, (columns.shape[1], 1))
+    for term in model.terms:
+        first = unit_of[term.features[0]]
+        if not isinstance(term, TableTerm):
+            own, mean = term.evaluate(columns), np.asarray(term.mean)
+        else:
+            weights, scores = np.asarray(term.weights), np.nan_to_num(term.scores)
+            weights = weights / weights.sum()
+            bins = term.bins(columns)
+            own, mean = scores[bins], np.tensordot(weights, scores, weights.ndim)
+        total += own
+        base += mean
+        if isinstance(term, TableTerm) and len(bins) == 2:
+            # A pair is a game of two players: each gets half the whole, tilted by what it achieves alone.
+            alone = np.einsum("abk,b->ak", scores, weights.sum(axis=0))[bins[0]]
+            other = np.einsum("abk,a->bk", scores, weights.sum(axis=1))[bins[1]]
+            values[first] += (own - mean + alone - other) / 2
+            values[unit_of[term.features[1]]] += (own - mean - alone + other) / 2
+        else:
+            values[first] += own - mean
+    return values, base, total

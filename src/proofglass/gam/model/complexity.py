@@ -1,14 +1,13 @@
 """How hard each question is for a given model, read from its structure alone."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from proofglass.gam.model.segments import segments
 from proofglass.gam.model.structure import CurveTerm, Model, NetworkTerm, TableTerm
 
 
-@dataclass(frozen=True)
-class Forecast:
+class Forecast(NamedTuple):
     question: str
     command: str
     complexity: str
@@ -42,99 +41,70 @@ def steps(model: Model, two_sided: bool) -> list[Forecast]:
     listed = all(model.features[i].domain.values is not None for term in smooth for i in term.features)
     sorting = f"{_about(1e-7 * units * sides)} per row"
     search = f"{_about(1e-4 * (units + pairs) * sides)} per row if bounds prune well; up to the time limit"
-    bounded, once = (
-        "proved, or bounds at the time limit",
-        "; box splitting for each network, once" * bool(networks),
-    )
-    if pairs:
-        reasons = [
-            ("coNP-complete", "branch and bound on dual bounds", bounded, search),
-            ("in Σ₂P", "witnesses that refute sets, then branch and bound", bounded, search),
-            ("NP-complete", "bounded listing of sets, then branch and bound", bounded, search),
-        ]
-    else:
-        classes = (
-            ("coNP-complete", "in Δ₂P", "NP-complete")
-            if networks
-            else ("P", "P" if sides == 1 else "NP-hard", "P")
-        )
-        algorithms = ("sum of worst cases", "sort" if sides == 1 else "sort, then branch and bound", "sort")
-        reasons = [
-            (
-                kind,
-                algorithm + once,
-                "proved" if kind == "P" else bounded,
-                search if kind == "NP-hard" else sorting,
-            )
-            for kind, algorithm in zip(classes, algorithms, strict=True)
-        ]
+    bounded = "proved, or bounds at the time limit"
     easy = not pairs and model.outputs == 1 and not networks
-    if easy:
-        counting = ("convolution of rounded scores", "proved bounds", f"{_about(5e-3 * units)} per held set")
-        shap = (
-            "convolution under Gauss-Legendre quadrature",
-            "proved bounds",
-            f"{_about(2e-4 * units**3)} per row",
-        )
-    elif listed and not networks and math.prod(size + 1 for size in sizes) <= 100_000:
-        counting = shap = (
-            "enumeration",
-            "proved bounds",
-            f"{_about(1e-7 * units * math.prod(sizes))} per row",
-        )
-    else:
-        counting = ("sampling", "measured", f"{_about(5e-4 * (units + pairs))} per row")
-        shap = ("sampling of orders", "measured", f"{_about(5e-4 * units * (units + pairs))} per row")
-    continuous = len(smooth) == units and not any(f.domain.integer or f.domain.values for f in model.features)
-    redundancy = "reachable sums as intervals" if easy else "enumeration, or a walk to the boundary"
-    knapsack = "fronts of cost and gain" if easy else "branch and bound over actions"
-    return [
-        Forecast("check", "gam explain --check", *reasons[0]),
-        Forecast("sufficient", "gam explain", *reasons[1]),
-        Forecast("contrastive", "gam explain", *reasons[2]),
-        Forecast(
-            "smallest",
-            "gam explain --smallest",
-            "in Σ₂P" if pairs else "NP-hard" if sides > 1 or networks else "P for fixed k",
-            "listing of sets by size",
+    plan = []
+
+    def add(question: str, command: str, complexity: str, algorithm: str, answer: str, cost: str) -> None:
+        plan.append(Forecast(question, f"gam {command}", complexity, algorithm, answer, cost))
+
+    def add_sum(question: str, command: str, complexity: str, algorithm: str) -> None:
+        algorithm += "; box splitting for each network, once" if networks else ""
+        answer = "proved" if complexity == "P" else bounded
+        cost = search if complexity == "NP-hard" else sorting
+        add(question, command, complexity, algorithm, answer, cost)
+
+    if pairs:
+        add("check", "explain --check", "coNP-complete", "branch and bound on dual bounds", bounded, search)
+        add(
+            "sufficient",
+            "explain",
+            "in Σ₂P",
+            "witnesses that refute sets, then branch and bound",
             bounded,
             search,
-        ),
-        Forecast(
-            "shap",
-            "gam explain",
-            "P",
-            "closed form against the background",
-            "proved",
-            f"{_about(5e-8 * (units + 3 * pairs))} per row",
-        ),
-        Forecast("share", "gam count", "#P-complete", *counting),
-        Forecast("decision_shap", "gam count --shap", "#P-complete", *shap),
-        Forecast(
-            "redundant",
-            "gam examine",
-            "P" if easy and continuous else "coNP-complete",
-            redundancy,
-            "proved, or unknown",
-            f"{_about(2e-5 * sum(sizes))} per feature; up to the time limit",
-        ),
-        Forecast(
-            "monotone",
-            "gam examine --increasing",
-            "P",
-            "neighbouring values, worst partners",
-            "proved, but unknown for a network's inputs" if networks else "proved",
-            f"{_about(0.01 + 0.1 * pairs / units)} per feature",
-        ),
-        Forecast(
-            "recourse",
-            "gam recourse",
-            "NP-hard",
-            knapsack,
+        )
+        add(
+            "contrastive",
+            "explain",
+            "NP-complete",
+            "bounded listing of sets, then branch and bound",
             bounded,
-            f"{_about(1e-7 * sum(sizes))} per row" if easy else search,
-        ),
-    ]
+            search,
+        )
+    else:
+        complexity, algorithm = ("P", "sort") if sides == 1 else ("NP-hard", "sort, then branch and bound")
+        add_sum("check", "explain --check", "coNP-complete" if networks else "P", "sum of worst cases")
+        add_sum("sufficient", "explain", "in Δ₂P" if networks else complexity, algorithm)
+        add_sum("contrastive", "explain", "NP-complete" if networks else "P", "sort")
+    complexity = "in Σ₂P" if pairs else "NP-hard" if sides > 1 or networks else "P for fixed k"
+    add("smallest", "explain --smallest", complexity, "listing of sets by size", bounded, search)
+    cost = f"{_about(5e-8 * (units + 3 * pairs))} per row"
+    add("shap", "explain", "P", "closed form against the background", "proved", cost)
+
+    if easy:
+        share = ("convolution of rounded scores", "proved bounds", f"{_about(5e-3 * units)} per held set")
+        shap = ("convolution under Gauss-Legendre quadrature", share[1], f"{_about(2e-4 * units**3)} per row")
+    elif listed and not networks and math.prod(size + 1 for size in sizes) <= 100_000:
+        share = shap = ("enumeration", "proved bounds", f"{_about(1e-7 * units * math.prod(sizes))} per row")
+    else:
+        share = ("sampling", "measured", f"{_about(5e-4 * (units + pairs))} per row")
+        shap = ("sampling of orders", "measured", f"{_about(5e-4 * units * (units + pairs))} per row")
+    add("share", "count", "#P-complete", *share)
+    add("decision_shap", "count --shap", "#P-complete", *shap)
+
+    continuous = len(smooth) == units and not any(f.domain.integer or f.domain.values for f in model.features)
+    algorithm = "reachable sums as intervals" if easy else "enumeration, or a walk to the boundary"
+    complexity = "P" if easy and continuous else "coNP-complete"
+    cost = f"{_about(2e-5 * sum(sizes))} per feature; up to the time limit"
+    add("redundant", "examine", complexity, algorithm, "proved, or unknown", cost)
+    answer = "proved, but unknown for a network's inputs" if networks else "proved"
+    cost = f"{_about(0.01 + 0.1 * pairs / units)} per feature"
+    add("monotone", "examine --increasing", "P", "neighbouring values, worst partners", answer, cost)
+    algorithm = "fronts of cost and gain" if easy else "branch and bound over actions"
+    cost = f"{_about(1e-7 * sum(sizes))} per row" if easy else search
+    add("recourse", "recourse", "NP-hard", algorithm, bounded, cost)
+    return plan
 
 
 def _about(seconds: float) -> str:

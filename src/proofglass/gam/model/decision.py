@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Amount, Amounts, Ints
+from proofglass.gam.model.structure import Amount, Amounts, Ints
 
 
 @dataclass(frozen=True)

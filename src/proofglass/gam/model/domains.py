@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import UNSEEN, Domain, Feature
+from proofglass.gam.model.structure import UNSEEN, Domain, Feature, Floats
 
 
 def observed(values: Floats, *, listed: bool = False, continuous: bool = False) -> Domain:

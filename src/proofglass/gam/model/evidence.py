@@ -1,18 +1,16 @@
 """What the solver finds and the checker confirms. Findings are drawn from these."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
 import pyarrow as pa
 
-from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.structure import Floats, Ints
 
 TEXTS = pa.list_(pa.string())
 
 
-@dataclass(frozen=True, kw_only=True)
-class RowReasons:
+class RowReasons(NamedTuple):
     """The evidence of `explain`, with an entry for each case."""
 
     outcomes: Ints
@@ -38,8 +36,7 @@ class Counting(NamedTuple):
     samples: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Brackets:
+class Brackets(NamedTuple):
     """The evidence of `count`. Each bracket is a `low`, a `high` and the `step` that gave them."""
 
     method: str

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Floats, Model
 
 MANY = "three or more"
 

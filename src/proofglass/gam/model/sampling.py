@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from proofglass.core.intervals import exact_interval
-from proofglass.gam.model.arrays import Floats, Mask
 from proofglass.gam.model.segments import bands, segments
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Floats, Mask, Model
 
 Keeps = Callable[[Floats, Floats], Mask]
 """Says which of some columns have the outcome of one row."""

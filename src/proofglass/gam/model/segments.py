@@ -12,8 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Domain, Model, TableTerm
+from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Domain, Floats, Model, TableTerm
 
 
 def segments(model: Model, feature: int, without: Sequence[float] = ()) -> Floats:
@@ -33,8 +32,7 @@ def segments(model: Model, feature: int, without: Sequence[float] = ()) -> Float
 def bands(model: Model, feature: int) -> Floats:
     """Return a value in each stretch of a scorecard's open range over which the points stay the same."""
     values = roundest(segments(model, feature))
-    points = sum(term.evaluate({feature: values})[:, 0] for term in model.terms_of[feature])
-    runs = np.split(values, np.flatnonzero(np.diff(points)) + 1)
+    runs = np.split(values, np.flatnonzero(np.diff(model.alone(feature, values))) + 1)
     # Codes lie far out, so the part of a band that is nearest to the others reads best.
     return np.array([runs[0][-1], *(run[0] for run in runs[1:])])
 

@@ -5,18 +5,25 @@ value, and `UNSEEN` is a category that the model does not know.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from proofglass.core.names import fold
-from proofglass.gam.model.arrays import Amounts, Columns, Floats, Ints, Mask
 
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer]
+Mask: TypeAlias = NDArray[np.bool_]
+Amounts: TypeAlias = np.ndarray
+"""Scores as floats, as scaled integers or as fractions. The same code runs on all three."""
+Amount: TypeAlias = float | Fraction
+Columns: TypeAlias = Floats | Mapping[int, Floats]
+"""The values of each feature, by its index. They broadcast together."""
 Convert = Callable[[Floats], Amounts]
 Matching = Literal["loose", "exact", "strict", "number"]
 
@@ -280,6 +287,11 @@ class Model:
         finite = [mark for mark in marks if math.isfinite(mark)] or [0.0]
         return min(finite), max(finite)
 
+    def alone(self, i: int, values: Floats) -> Floats:
+        """Return the first score of the terms that read only this feature, and NaN where they have none."""
+        scores = (term.evaluate({i: values})[:, 0] for term in self.terms_of[i] if len(term.features) == 1)
+        return sum(scores, np.zeros(len(values)))
+
     def exact(self, values: ArrayLike) -> Amounts:
         """Return floats as the fractions that they stand for."""
         return np.asarray((_typed if self.decimal else _binary)(np.asarray(values, float)), dtype=object)
@@ -297,3 +309,7 @@ class Model:
 
 _binary = np.frompyfunc(Fraction, 1, 1)
 _typed = np.frompyfunc(lambda value: Fraction(repr(float(value))), 1, 1)
+
+
+def differs(values: Floats, others: Floats) -> Mask:
+    return (values != others) & ~(np.isnan(values) & np.isnan(others))

@@ -7,7 +7,6 @@ from os import PathLike
 import numpy as np
 
 from proofglass.core.errors import InputError
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.links import LINKS, MANY
 from proofglass.gam.model.structure import (
     LARGEST_WEIGHT,
@@ -16,6 +15,7 @@ from proofglass.gam.model.structure import (
     UNSEEN,
     CurveTerm,
     Feature,
+    Floats,
     Model,
     NetworkTerm,
     TableTerm,

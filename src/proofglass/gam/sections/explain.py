@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from proofglass.core import blocks
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.background import shap_values
 from proofglass.gam.model.evidence import ExplainedRow
-from proofglass.gam.model.shapley import shap_values
+from proofglass.gam.model.structure import Floats, Ints
 from proofglass.gam.sections.model import scale_of, short
 from proofglass.gam.sections.rows import MOST_CASES, frequencies, label, listed
 
@@ -17,10 +17,8 @@ _MOST_STEPS = 16
 
 
 def changes(names: Sequence[str], values: Sequence[str | None]) -> str:
-    return listed(
-        f"{name} were {'missing' if value is None else value}"
-        for name, value in zip(names, values, strict=True)
-    )
+    texts = ("missing" if value is None else value for value in values)
+    return listed(f"{name} were {text}" for name, text in zip(names, texts, strict=True))
 
 
 def explanation_sections(
@@ -58,16 +56,12 @@ def _sentences(row: ExplainedRow, held: dict[str, str]) -> list[str]:
     if row["status"] == "disagrees":
         return [f"Production gave {row['production']}, which this model does not. No reason is given for it."]
     sufficient, contrastive = row["sufficient"], row["contrastive"]
-    sentences = (
-        [f"The model gives this outcome a probability of {row['probability']:.1%}."]
-        if "probability" in row
-        else []
-    )
+    sentences = []
+    if "probability" in row:
+        sentences.append(f"The model gives this outcome a probability of {row['probability']:.1%}.")
     if not sufficient:
-        return [
-            *sentences,
-            "Every input in the domain gets this outcome, so no feature is needed to explain it.",
-        ]
+        text = "Every input in the domain gets this outcome, so no feature is needed to explain it."
+        return [*sentences, text]
     sentences.append(
         f"Why: {listed(held[name] for name in sufficient)}. With these, the outcome is the same whatever the rest are. "
         + _minimal(len(sufficient), row["sufficient_at_least"], "No shorter list guarantees it.")
@@ -89,11 +83,8 @@ def _sentences(row: ExplainedRow, held: dict[str, str]) -> list[str]:
 
 
 def _minimal(size: int, least: int, proved: str) -> str:
-    return (
-        proved
-        if least == size
-        else f"The search did not finish: the shortest has between {least} and {size}."
-    )
+    open_ = f"The search did not finish: the shortest has between {least} and {size}."
+    return proved if least == size else open_
 
 
 def _margin(
@@ -111,10 +102,8 @@ def _margin(
     elif decision.kind == "largest":
         first, second = np.argsort(-scores, kind="stable")[:2]
         steps, start = values[:, first] - values[:, second], base[first] - base[second]
-        scale, lines = (
-            f'lead of "{decision.labels[first]}" over "{decision.labels[second]}"',
-            [blocks.Rule(value=0, label="tie")],
-        )
+        scale = f'lead of "{decision.labels[first]}" over "{decision.labels[second]}"'
+        lines = [blocks.Rule(value=0, label="tie")]
     names, order = list(held), np.argsort(-np.abs(steps), kind="stable")
     drawn = [
         blocks.Step(label=held[names[u]], change=steps[u], emphasis=names[u] in row["sufficient"])

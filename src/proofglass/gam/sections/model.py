@@ -6,12 +6,11 @@ from typing import Literal
 import numpy as np
 
 from proofglass.core import blocks
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.domains import describe
 from proofglass.gam.model.evidence import ExaminedFeature
 from proofglass.gam.model.links import LINKS
 from proofglass.gam.model.segments import segments
-from proofglass.gam.model.structure import CurveTerm, Feature, Model, NetworkTerm, TableTerm, Term
+from proofglass.gam.model.structure import CurveTerm, Feature, Floats, Model, NetworkTerm, TableTerm, Term
 
 _MOST_SHAPES = 100
 _MOST_PAIRS = 6
@@ -39,10 +38,7 @@ def model_sections(model: Model) -> list[blocks.Section]:
         figures.append(blocks.Gallery(title="Pairs", charts=maps, caption=caption))
     rows = [(feature.name, describe(feature)) for feature in model.features]
     text = "A feature that is not held may take any of these values, or keep the row's own."
-    domain: list[blocks.Block] = [
-        blocks.Paragraph(text=text),
-        blocks.Table(columns=("feature", "values"), rows=rows),
-    ]
+    domain = (blocks.Paragraph(text=text), blocks.Table(columns=("feature", "values"), rows=rows))
     return [
         blocks.Section(title="The model", blocks=figures),
         blocks.Section(title="Domain", blocks=domain, folded=True),

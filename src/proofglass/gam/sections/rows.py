@@ -26,10 +26,8 @@ def label(row: RowHead) -> str:
 
 
 def frequencies(lists: pa.ChunkedArray, rows: int, title: str) -> blocks.Bars:
-    counts = Counter(
-        {item["values"]: item["counts"] for item in pc.value_counts(pc.list_flatten(lists)).to_pylist()}
-    )
-    common = counts.most_common(20)
+    counts = pc.value_counts(pc.list_flatten(lists)).to_pylist()
+    common = Counter({item["values"]: item["counts"] for item in counts}).most_common(20)
     values = [round(100 * count / max(rows, 1), 1) for _, count in common]
     return blocks.Bars(
         title=title,
@@ -58,43 +56,31 @@ def reasons_section(table: pa.Table) -> blocks.Section:
         for row in table.slice(0, MOST_CASES).to_pylist()
     ]
     caption = f"The first {len(cases)} cases." if len(cases) < len(table) else ""
-    figures = [
-        blocks.Cases(cases=cases, caption=caption),
-        frequencies(table["texts"], len(table), "How often each reason is given"),
-    ]
-    return blocks.Section(title="Reasons", blocks=[*(figures if cases else ()), blocks.Rows(table="reasons")])
+    chart = frequencies(table["texts"], len(table), "How often each reason is given")
+    figures = (blocks.Cases(cases=cases, caption=caption), chart) if cases else ()
+    return blocks.Section(title="Reasons", blocks=[*figures, blocks.Rows(table="reasons")])
 
 
 def options_section(table: pa.Table) -> blocks.Section:
-    cases = []
-    for _, group in itertools.islice(
-        itertools.groupby(table.slice(0, 20 * MOST_CASES).to_pylist(), lambda row: row["row"]), MOST_CASES
-    ):
-        options = list(group)
-        cases.append(
-            blocks.Case(label=label(options[0]), sentences=[_sentence(option) for option in options])
-        )
+    grouped = itertools.groupby(table.slice(0, 20 * MOST_CASES).to_pylist(), lambda option: option["row"])
+    by_row = [list(options) for _, options in itertools.islice(grouped, MOST_CASES)]
+    cases = [blocks.Case(label=label(each[0]), sentences=list(map(_sentence, each))) for each in by_row]
     first = table.filter(table["option"].to_numpy() == 1)
     caption = f"The first {len(cases)} rows." if len(cases) < len(first) else ""
-    figures = [
-        blocks.Cases(cases=cases, caption=caption),
-        frequencies(first["features"], len(first), "In the cheapest change"),
-    ]
-    return blocks.Section(title="Options", blocks=[*(figures if cases else ()), blocks.Rows(table="options")])
+    chart = frequencies(first["features"], len(first), "In the cheapest change")
+    figures = (blocks.Cases(cases=cases, caption=caption), chart) if cases else ()
+    return blocks.Section(title="Options", blocks=[*figures, blocks.Rows(table="options")])
 
 
 def _sentence(option: OfferedChange) -> str:
     if option["status"] == "none":
         return "No change that the rules allow is enough. This is proved."
+    least = f"{option['cost_at_least']:.4g}"
     if option["cost"] is None:
-        return f"Time ran out. Any further option costs at least {option['cost_at_least']:.4g}."
+        return f"Time ran out. Any further option costs at least {least}."
     moves = zip(option["features"], option["before"], option["after"], strict=True)
     text = listed(f"{name} from {before or 'missing'} to {after}" for name, before, after in moves)
-    proof = (
-        "proved cheapest"
-        if option["status"] == "proved"
-        else f"none costs under {option['cost_at_least']:.4g}"
-    )
+    proof = "proved cheapest" if option["status"] == "proved" else f"none costs under {least}"
     return f"Option {option['option']}: change {text}. Cost {option['cost']:.4g} ({proof})."
 
 

@@ -1,15 +1,18 @@
 """`gam recourse`: the cheapest allowed changes for many rows."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from proofglass.gam.inputs.actions import Menu
-from proofglass.gam.model.arrays import Floats, Ints, differs
+from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import TEXTS
+from proofglass.gam.model.structure import Floats, Ints, differs
+from proofglass.gam.solve.energy import OutOfTime
 from proofglass.gam.solve.knapsack import cheapest
-from proofglass.gam.solve.recourse import BestChange, best_option
+from proofglass.gam.solve.recourse import BestChange, ChangeSearch
 from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.shards import Cache, Shard, in_shards
 
@@ -42,15 +45,12 @@ class Adviser:
         model = self.scores.model
         return bool(self.menus) and not model.pairs and (self.target is None or model.outputs == 1)
 
-    @property
-    def shard_size(self) -> int:
-        if not self._is_knapsack or self.options > 1:
-            return 50
-        return int(np.clip(2_000_000 // max(menu.size for menu in self.menus), 50, 2000))
-
     def solve(self, cases: Ints, columns: Floats, cache: Cache) -> tuple[Ints, pa.Table]:
         """Return the case that each option is for, and the options."""
-        found = in_shards(cache, self, cases, columns[:, cases], self.shard_size, "Searching")
+        size = 50
+        if self._is_knapsack and self.options == 1:
+            size = int(np.clip(2_000_000 // max(menu.size for menu in self.menus), 50, 2000))
+        found = in_shards(cache, self, cases, columns[:, cases], size, "Searching")
         return found["case"].to_numpy(), found.drop_columns("case")
 
     def __call__(self, shard: Shard) -> pa.Table:
@@ -61,20 +61,38 @@ class Adviser:
             goals = self.scores.decision.goals(int(outcomes[k]), self.target)
             barred: list[frozenset[int]] = []
             for number in range(1, self.options + 1):
-                found = known.pop(k, None) or best_option(
-                    self.scores, self.menus, point, goals, barred, self.seconds
-                )
+                found = known.pop(k, None) or self._by_search(point, goals, barred)
                 if number == 1 or found.least < np.inf:
                     lines.append((case, number, *self._describe(point, found)))
                 if found.point is None or number == self.options:
                     break
                 moved = differs(found.point, point)
-                barred.append(
-                    frozenset(m for m, menu in enumerate(self.menus) if moved[list(menu.features)].any())
-                )
-        return pa.table(
-            [list(column) for column in zip(*lines, strict=True)] or [[]] * len(_SCHEMA), schema=_SCHEMA
-        )
+                used = (m for m, menu in enumerate(self.menus) if moved[list(menu.features)].any())
+                barred.append(frozenset(used))
+        by_column = list(map(list, zip(*lines, strict=True))) or [[]] * len(_SCHEMA)
+        return pa.table(by_column, schema=_SCHEMA)
+
+    def _by_search(
+        self, point: Floats, goals: list[tuple[Side, ...]], barred: list[frozenset[int]]
+    ) -> BestChange:
+        """Return the cheapest change that reaches a goal without using all the menus of any barred set."""
+        best, deadline = BestChange(), time.monotonic() + self.seconds
+        try:
+            searches = [
+                ChangeSearch(self.scores, self.menus, point, goal, barred, best, deadline) for goal in goals
+            ]
+            searches = [search for search in searches if best.point is not None or search.possible()]
+            ceiling = min(best.cost, max((search.dearest for search in searches), default=0.0))
+            # Small budgets are searched fast, find good changes early, and leave a bound if time runs out.
+            for budget in (*(ceiling / 2.0 ** np.arange(4, 0, -1)), np.inf):
+                for search in searches:
+                    search.within(budget)
+                best.least = min(budget, best.cost)
+                if best.least == best.cost:
+                    break
+        except OutOfTime:
+            pass
+        return best
 
     def _by_knapsack(self, columns: Floats, outcomes: Ints) -> dict[int, BestChange]:
         known = {}
@@ -85,18 +103,15 @@ class Adviser:
             best = np.argmin([costs for costs, _, _ in tries], axis=0)
             for k in np.flatnonzero(~np.any([doubt for _, _, doubt in tries], axis=0)).tolist():
                 costs, changed, _ = tries[best[k]]
-                known[int(group[k])] = BestChange(
-                    costs[k], changed[:, k] if costs[k] < np.inf else None, costs[k]
-                )
+                point = changed[:, k] if costs[k] < np.inf else None
+                known[int(group[k])] = BestChange(costs[k], point, costs[k])
         return known
 
     def _describe(self, point: Floats, found: BestChange) -> tuple[object, ...]:
+        if found.least == np.inf:
+            return "none", [], [], [], None, None
         if found.point is None:
-            return (
-                ("none", [], [], [], None, None)
-                if found.least == np.inf
-                else ("unknown", [], [], [], None, found.least)
-            )
+            return "unknown", [], [], [], None, found.least
         moved = np.flatnonzero(differs(found.point, point)).tolist()
         features = self.scores.model.features
         before, after = ([features[i].show(values[i]) for i in moved] for values in (point, found.point))

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import NetworkTerm
+from proofglass.gam.model.structure import Floats, NetworkTerm
 
 _BOXES = 200_000
 _BATCH = 512

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import fft
 
-from proofglass.gam.model.arrays import Floats, Ints, Mask
+from proofglass.gam.model.structure import Floats, Ints, Mask
 from proofglass.gam.solve.marginals import marginal
 from proofglass.gam.solve.scores import ScaledScores
 
@@ -85,12 +85,7 @@ class Convolver:
     def _ends(self, u: int, step: float) -> tuple[Ints, Ints, Floats]:
         unit = self._scores.units[u]
         spread = marginal(self._scores, unit, self._background, step)
-        first, last = (
-            self._scores.main(unit.terms, dict(zip(unit.features, values, strict=True)), values.shape[1])[
-                :, 0
-            ]
-            for values in (spread.first, spread.last)
-        )
+        first, last = (self._scores.alone(unit, values)[:, 0] for values in (spread.first, spread.last))
         return np.minimum(first, last), np.maximum(first, last), spread.weights
 
     def _histograms(self, shift: int) -> list[list[tuple[int, Floats]]]:

@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Amount, Amounts, Ints
+from proofglass.gam.model.structure import Amount, Amounts, Ints
 from proofglass.gam.solve.scores import Bar, NearTie
 
 _SWEEPS = 30

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats, Mask
+from proofglass.gam.model.structure import Floats, Mask
 from proofglass.gam.solve.marginals import marginal
 from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import Unit

@@ -6,45 +6,37 @@ import numpy as np
 
 from proofglass.gam.model.decision import Decision, Side
 from proofglass.gam.model.evidence import ExaminedFeature
-from proofglass.gam.model.structure import Model
+from proofglass.gam.model.structure import Feature, Model
 from proofglass.gam.solve.monotone import first_fall
 from proofglass.gam.solve.redundancy import WitnessOrProof, decides, moves_the_score
 from proofglass.gam.solve.scores import ScaledScores
-from proofglass.gam.solve.units import build_units
 
 
 class Examiner:
     def __init__(
         self, model: Model, decision: Decision | None, rising: Sequence[Side], seconds: float, seed: int
     ) -> None:
-        self.units, self._decides = build_units(model), decision is not None
+        self._decides = decision is not None
         self._rising, self._seconds, self._seed = rising, seconds, seed
         decision = decision or Decision(kind="tolerance", labels=(), text="")
-        self._scores = ScaledScores(model, decision, self.units, np.empty((len(model.features), 0)))
+        self.scores = ScaledScores(model, decision, np.empty((len(model.features), 0)))
 
     def answer(self, question: str, name: str) -> ExaminedFeature:
-        model = self._scores.model
+        model = self.scores.model
         found = self._search(question, list(model.groups).index(name))
+        asked: ExaminedFeature = {"feature": name, "question": question, "proof": found.proof}
         if found.witness is None:
-            return {
-                "feature": name,
-                "question": question,
-                "holds": True if found.proof else None,
-                "proof": found.proof,
-            }
-        first, second = (
-            [feature.show(value) for feature, value in zip(model.features, point, strict=True)]
-            for point in found.witness.T
-        )
-        return {"feature": name, "question": question, "holds": False, "first": first, "second": second}
+            return {**asked, "holds": True if found.proof else None}
+        first, second = (list(map(Feature.show, model.features, point)) for point in found.witness.T)
+        return {**asked, "holds": False, "first": first, "second": second}
 
     def _search(self, question: str, u: int) -> WitnessOrProof:
-        scores = self._scores
+        scores = self.scores
         if question == "redundant":
             return (
                 decides(scores, u, self._seconds, self._seed) if self._decides else moves_the_score(scores, u)
             )
-        if self.units[u].extremes:
+        if scores.units[u].extremes:
             return WitnessOrProof()
         for side in self._rising:
             fall = first_fall(scores, u, side if question == "increasing" else side.opposite())

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from proofglass.gam.inputs.actions import Menu
-from proofglass.gam.model.arrays import Amounts, Floats, Ints, Mask
 from proofglass.gam.model.decision import Side
+from proofglass.gam.model.structure import Amounts, Floats, Ints, Mask
 from proofglass.gam.solve.scores import ScaledScores
 
 _MOST_STATES = 8_000_000
@@ -90,10 +90,8 @@ def _front(scores: ScaledScores, menu: Menu, columns: Floats, side: Side) -> _Fr
         np.arange(lengths.max()), lengths[:, None] - 1
     )
     chosen, like = order[useful][picks], like.ravel()
-    costs, values = (
-        np.take_along_axis(costs, chosen, axis=1),
-        np.take_along_axis(values, chosen[None], axis=2),
-    )
+    costs = np.take_along_axis(costs, chosen, axis=1)
+    values = np.take_along_axis(values, chosen[None], axis=2)
     return _Front(features, costs[like], records[useful][picks][like], values, like)
 
 

@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from proofglass.core.errors import InputError
-from proofglass.gam.model.arrays import Amount, Amounts, Floats, Ints, Mask
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.structure import UNSEEN, bin_of
+from proofglass.gam.model.structure import UNSEEN, Amount, Amounts, Floats, Ints, Mask, bin_of
 from proofglass.gam.solve.energy import find_loss
 from proofglass.gam.solve.scores import HUGE, ScaledScores
 from proofglass.gam.solve.subsets import Quadratic
@@ -59,7 +58,7 @@ class Landscape:
         scores, count = grid.scores, len(grid.owner)
         self.single, self.point = scores.zeros(count) + HUGE, np.full(count, -1)
         for u, unit in enumerate(scores.units):
-            values = side.weigh(scores.main(unit.terms, unit.columns, unit.size))
+            values = side.weigh(scores.alone(unit))
             order = np.argsort(values, kind="stable")
             cells, first = np.unique(grid.cells_of(u, unit.points[0])[order], return_index=True)
             self.single[cells], self.point[cells] = values[order[first]], order[first]
@@ -98,9 +97,8 @@ class RowView:
 
     def costs(self, choice: Ints) -> Amounts:
         """Return a score for each cell, with the other units at `choice`, up to a constant per unit."""
-        return (
-            self._single if self.land.double is None else self._single + self.land.double[choice].sum(axis=0)
-        )
+        double = self.land.double
+        return self._single if double is None else self._single + double[choice].sum(axis=0)
 
     def descend(self, choice: Ints, free: Mask) -> Ints:
         """Return a local minimum over the free units, with the others at the row's own cells."""
@@ -146,9 +144,8 @@ class RowView:
             double = grid.scores.zeros(len(least), len(least))
             for i, j in grid.edges:
                 table = self._between(i, j, grid.blocks[i], grid.blocks[j])
-                double[i, j] = double[j, i] = -(
-                    table + excess[grid.blocks[i], None] + excess[grid.blocks[j]]
-                ).min()
+                table = table + excess[grid.blocks[i], None] + excess[grid.blocks[j]]
+                double[i, j] = double[j, i] = -table.min()
         strict = not (self.bar.strict or self.bar.slack or self.land.gaps.any())
         return Quadratic(self.bar.slack - self.margin, self.land.gaps - least, double, strict)
 

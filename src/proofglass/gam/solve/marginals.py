@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import Unit
 
@@ -41,14 +41,10 @@ def marginal(scores: ScaledScores, unit: Unit, background: Floats | None, step: 
 def _divided(scores: ScaledScores, unit: Unit, step: float, integer: bool) -> tuple[Floats, Floats]:
     assert unit.spans is not None
     spans = unit.spans[::2]
-    ends = scores.main(unit.terms, unit.columns, unit.size)[: 2 * len(spans), 0].reshape(-1, 2)
+    ends = scores.alone(unit)[: 2 * len(spans), 0].reshape(-1, 2)
     parts = np.abs(np.diff(ends)[:, 0]) // step + 1
-    starts = np.concatenate(
-        [
-            np.linspace(low, high, int(count), endpoint=False)
-            for (low, high), count in zip(spans, parts, strict=True)
-        ]
-    )
+    pieces = [np.linspace(a, b, int(n), endpoint=False) for (a, b), n in zip(spans, parts, strict=True)]
+    starts = np.concatenate(pieces)
     starts = np.unique(np.floor(starts) if integer else starts)
     ends = starts[1:] - 1 if integer else np.nextafter(starts[1:], -np.inf)
     return starts, np.append(ends, spans[-1, 1])

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Floats, Ints
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.structure import TableTerm
+from proofglass.gam.model.structure import Floats, Ints, TableTerm
 from proofglass.gam.solve.scores import ScaledScores
 
 

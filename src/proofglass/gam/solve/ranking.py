@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.gam.inputs.codes import ReasonCodes
-from proofglass.gam.model.arrays import Floats, Ints
+from proofglass.gam.model.structure import Floats, Ints
 from proofglass.gam.solve.reasons import Reasoner
 from proofglass.gam.solve.shards import Cache, Shard, in_shards, ragged, shard_size
 

@@ -7,9 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Amounts, Floats, Ints, Mask
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.structure import MOST_FEATURES
+from proofglass.gam.model.structure import MOST_FEATURES, Amounts, Floats, Ints, Mask
 from proofglass.gam.solve.energy import OutOfTime
 from proofglass.gam.solve.landscape import CellGrid, RowView
 from proofglass.gam.solve.scores import Bar, NearTie, ScaledScores
@@ -152,16 +151,10 @@ class Reasoner:
                 yield row, ask(self._search(self._exact_grid, exact, 0, own))
 
     def _search(self, grid: CellGrid, rows: _Rows, row: int, own: Ints) -> ReasonSearch:
-        views = [
-            RowView(
-                grid,
-                side,
-                own,
-                side.weigh(rows.mains[:, row]),
-                rows.scores.margin(side, rows.totals[[row]])[0],
-            )
-            for side in self.scores.decision.sides(int(rows.outcomes[row]))
-        ]
+        views = []
+        for side in self.scores.decision.sides(int(rows.outcomes[row])):
+            margin = rows.scores.margin(side, rows.totals[[row]])[0]
+            views.append(RowView(grid, side, own, side.weigh(rows.mains[:, row]), margin))
         return ReasonSearch(views, self._seconds)
 
     def _store(self, found: Reasons, row: int, search: ReasonSearch, values: Floats, smallest: int) -> None:

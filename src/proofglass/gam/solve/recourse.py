@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from proofglass.gam.inputs.actions import Menu
-from proofglass.gam.model.arrays import Amounts, Floats, Ints
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.structure import TableTerm
+from proofglass.gam.model.structure import Amounts, Floats, Ints, TableTerm
 from proofglass.gam.solve.energy import OutOfTime, find_loss
 from proofglass.gam.solve.scores import Bar, NearTie, ScaledScores
 
@@ -30,33 +29,7 @@ class BestChange:
     least: float = 0.0
 
 
-def best_option(
-    scores: ScaledScores,
-    menus: list[Menu],
-    point: Floats,
-    goals: list[tuple[Side, ...]],
-    barred: list[frozenset[int]],
-    seconds: float,
-) -> BestChange:
-    """Return the cheapest change that reaches a goal without using all the menus of any barred set."""
-    best, deadline = BestChange(), time.monotonic() + seconds
-    try:
-        searches = [_ChangeSearch(scores, menus, point, goal, barred, best, deadline) for goal in goals]
-        searches = [search for search in searches if best.point is not None or search.possible()]
-        ceiling = min(best.cost, max((search.dearest for search in searches), default=0.0))
-        # Small budgets are searched fast, find good changes early, and leave a bound if time runs out.
-        for budget in (*(ceiling / 2.0 ** np.arange(4, 0, -1)), np.inf):
-            for search in searches:
-                search.within(budget)
-            best.least = min(budget, best.cost)
-            if best.least == best.cost:
-                break
-    except OutOfTime:
-        pass
-    return best
-
-
-class _ChangeSearch:
+class ChangeSearch:
     def __init__(
         self,
         scores: ScaledScores,
@@ -76,6 +49,7 @@ class _ChangeSearch:
         self._owner = np.repeat(np.arange(len(menus)), [len(costs) for _, costs, _ in parts]).astype(np.intp)
         self._values = [values for values, _, _ in parts]
         self._starts = np.searchsorted(self._owner, np.arange(len(menus) + 1))
+        self._blocks = [slice(*ends) for ends in itertools.pairwise(self._starts)]
         self._costs = np.concatenate([np.empty(0), *(costs for _, costs, _ in parts)])
         self._gains = np.hstack([scores.zeros(len(goal), 0), *(gains for _, _, gains in parts)])
         self.dearest = sum(costs.max(initial=0) for _, costs, _ in parts)
@@ -85,9 +59,8 @@ class _ChangeSearch:
 
     def possible(self) -> bool:
         """Return False if some side of the goal is out of reach at any cost."""
-        blocks = [slice(*ends) for ends in itertools.pairwise(self._starts)]
         for s, side in enumerate(self._goal):
-            singles = [-np.append(0, self._gains[s, block]) for block in blocks]
+            singles = [-np.append(0, self._gains[s, block]) for block in self._blocks]
             edges = {edge: -np.pad(table[s], ((1, 0), (1, 0))) for edge, table in self._joint.items()}
             try:
                 bar = Bar(not side.strict, self._scores.slack)
@@ -105,10 +78,8 @@ class _ChangeSearch:
         # Each action is credited with the most that it could gain together with each later menu.
         self._bonus = np.zeros(self._gains.shape)
         for (i, j), table in self._joint.items():
-            partners = cheap[self._starts[j] : self._starts[j + 1]]
-            self._bonus[:, self._starts[i] : self._starts[i + 1]] += table[:, :, partners].max(
-                axis=2, initial=0
-            )
+            partners = cheap[self._blocks[j]]
+            self._bonus[:, self._blocks[i]] += table[:, :, partners].max(axis=2, initial=0)
         self._visit([], actions, self._margin, self._gains, 0.0)
 
     def _actions(self, menu: Menu) -> tuple[Floats, Floats, Amounts]:
@@ -124,13 +95,11 @@ class _ChangeSearch:
         keep = np.ones(len(costs), dtype=bool)
         if len(self._goal) == 1 and len(costs) > 64:
             bins = [np.broadcast_to(b, len(costs)) for pair in pairs for b in pair.bins(columns)]
-            kinds = np.unique([np.zeros(len(costs), dtype=int), *bins], axis=1, return_inverse=True)[
-                1
-            ].ravel()
+            cells = [np.zeros(len(costs), dtype=int), *bins]
+            kinds = np.unique(cells, axis=1, return_inverse=True)[1].ravel()
             for members in (np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)):
-                keep[members] = (
-                    gains[0, members] >= np.maximum.accumulate(gains[0, members]) - self._scores.slack
-                )
+                record = np.maximum.accumulate(gains[0, members])
+                keep[members] = gains[0, members] >= record - self._scores.slack
         return values[:, keep], costs[keep], gains[:, keep]
 
     def _interactions(self) -> dict[tuple[int, int], Amounts]:
@@ -210,7 +179,5 @@ class _ChangeSearch:
                 changed = gains.copy()
                 for (i, j), table in self._joint.items():
                     if i == m:
-                        changed[:, self._starts[j] : self._starts[j + 1]] += table[
-                            :, action - self._starts[m]
-                        ]
+                        changed[:, self._blocks[j]] += table[:, action - self._starts[m]]
                 self._visit([*chosen, action], rest, margin + gains[:, action], changed, paid)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Amount, Amounts, Floats, Ints, Mask
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.sampling import InputSampler
+from proofglass.gam.model.structure import Amount, Amounts, Floats, Ints, Mask
 from proofglass.gam.solve.enumeration import MOST_INPUTS, every_input
 from proofglass.gam.solve.monotone import any_input, first_fall
 from proofglass.gam.solve.reasons import Reasoner
@@ -54,9 +54,8 @@ def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessO
     elif all(unit.complete for unit in units) and math.prod(unit.size for unit in units) <= MOST_INPUTS:
         order = [*units[:u], *units[u + 1 :], units[u]]
         columns = every_input(order, [unit.points for unit in order])
-        return WitnessOrProof(
-            witness := _straddling(scores, columns, units[u].size), "enumeration" if witness is None else None
-        )
+        witness = _straddling(scores, columns, units[u].size)
+        return WitnessOrProof(witness, "enumeration" if witness is None else None)
     everything = np.ones((1, len(units)), dtype=bool)
     if Reasoner(scores, seconds / 2).sufficiency(any_input(scores)[:, None], everything)[0][0] == 1:
         return WitnessOrProof(proof="constant outcome")
@@ -76,7 +75,7 @@ def _by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Flo
     """Move random inputs towards the boundary, trying the unit's points at each."""
     unit, generator = scores.units[u], np.random.default_rng(seed)
     sampler = InputSampler(scores.model, None, _WALKERS, seed)
-    own = scores.main(unit.terms, unit.columns, unit.size)
+    own = scores.alone(unit)
     tried = np.unique(
         [*own.argmin(axis=0), *own.argmax(axis=0), *np.linspace(0, unit.size - 1, 12).astype(int)]
     )
@@ -85,9 +84,8 @@ def _by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Flo
         fresh = sampler.draw(turn)
         for other in scores.units:
             # Half the moves go to the unit's points, where rare bins are as likely as common ones.
-            fresh[list(other.features), ::2] = other.points[
-                :, generator.integers(other.size, size=_WALKERS // 2)
-            ]
+            chosen = generator.integers(other.size, size=_WALKERS // 2)
+            fresh[list(other.features), ::2] = other.points[:, chosen]
         moved = np.arange(len(scores.units))[:, None] == generator.integers(len(scores.units), size=_WALKERS)
         trial = np.where(sampler.by_feature(moved), fresh, inputs)
         columns = trial.repeat(len(tried), axis=1)
@@ -109,7 +107,7 @@ def _by_sums(scores: ScaledScores, u: int, deadline: float) -> WitnessOrProof:
     narrower gap, so closing those gaps loses nothing, and the intervals soon merge into a few.
     """
     unit = scores.units[u]
-    own = scores.main(unit.terms, unit.columns, unit.size)[:, 0]
+    own = scores.alone(unit)[:, 0]
     base, bar = scores.number(scores.model.intercept)[0], scores.number([scores.decision.bar])[0]
 
     def meets(low: Amounts, high: Amounts) -> Mask:
@@ -139,7 +137,7 @@ def _by_sums(scores: ScaledScores, u: int, deadline: float) -> WitnessOrProof:
 
         value = _narrowed(scores, other, values[fits(ends).argmax()], fits)
         witness[other.features[0]] = value
-        fixed += scores.main(other.terms, {other.features[0]: np.array([value])}, 1)[0, 0]
+        fixed += scores.alone(other, np.array([[value]]))[0, 0]
     return WitnessOrProof(witness)
 
 
@@ -147,7 +145,7 @@ def _stretches(scores: ScaledScores, unit: Unit) -> tuple[Floats, Amounts]:
     """Return `[stretch, 2]` values and scores. Between a stretch's ends the score is monotone."""
     index: Ints = np.arange(unit.size).repeat(2) if unit.complete else np.arange(unit.size + unit.size % 2)
     index = index.clip(max=unit.size - 1).reshape(-1, 2)
-    return unit.points[0][index], scores.main(unit.terms, unit.columns, unit.size)[:, 0][index]
+    return unit.points[0][index], scores.alone(unit)[:, 0][index]
 
 
 def _merged(intervals: Amounts, gap: Amount) -> Amounts:
@@ -167,7 +165,7 @@ def _narrowed(scores: ScaledScores, unit: Unit, stretch: Floats, fits: Callable[
         if not low < high:
             break
         middle = np.floor(low / 2 + high / 2) if integer else min(low / 2 + high / 2, np.nextafter(high, low))
-        if fits(scores.main(unit.terms, {unit.features[0]: np.array([low, middle])}, 2).T)[0]:
+        if fits(scores.alone(unit, np.array([[low, middle]])).T)[0]:
             high = middle
         else:
             low = middle + 1 if integer else np.nextafter(middle, high)

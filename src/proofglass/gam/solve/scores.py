@@ -13,10 +13,20 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from proofglass.gam.model.arrays import Amount, Amounts, Columns, Floats, Ints, Mask
 from proofglass.gam.model.decision import Decision, Side
-from proofglass.gam.model.structure import CurveTerm, Model, TableTerm, Term
-from proofglass.gam.solve.units import Unit
+from proofglass.gam.model.structure import (
+    Amount,
+    Amounts,
+    Columns,
+    CurveTerm,
+    Floats,
+    Ints,
+    Mask,
+    Model,
+    TableTerm,
+    Term,
+)
+from proofglass.gam.solve.units import Unit, build_units
 
 _BITS = 49
 HUGE = 1 << 56
@@ -47,10 +57,10 @@ class Bar:
 class ScaledScores:
     """A model's terms on one scale. `columns` are the rows that must fit on it beside the domain."""
 
-    def __init__(self, model: Model, decision: Decision, units: Sequence[Unit], columns: Floats) -> None:
-        self.model, self.decision, self.units = model, decision, units
+    def __init__(self, model: Model, decision: Decision, columns: Floats) -> None:
+        self.model, self.decision, self.units = model, decision, build_units(model)
         size = float(np.abs(model.intercept).max()) + abs(decision.bar)
-        size += sum(_magnitude(term, model, unit, columns) for unit in units for term in unit.terms)
+        size += sum(_magnitude(term, model, unit, columns) for unit in self.units for term in unit.terms)
         size += sum(float(np.abs(pair.scores).max()) for pair in model.pairs)
         # With a factor of a million, a scorecard's typed decimals are whole numbers on this scale.
         decimals = 1e6 if model.decimal else 1.0
@@ -84,6 +94,11 @@ class ScaledScores:
     def main(self, terms: Sequence[Term], columns: Columns, count: int) -> Amounts:
         """Return `[count, output]`: the sum of some terms."""
         return sum((self.term(term, columns) for term in terms), self.zeros(count, self.model.outputs))
+
+    def alone(self, unit: Unit, points: Floats | None = None) -> Amounts:
+        """Return `[point, output]`: a unit's own terms at its points, or at these."""
+        points = unit.points if points is None else points
+        return self.main(unit.terms, dict(zip(unit.features, points, strict=True)), points.shape[1])
 
     def total(self, columns: Floats) -> Amounts:
         return self.main(self.model.terms, columns, columns.shape[1]) + self.number(self.model.intercept)

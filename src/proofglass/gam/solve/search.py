@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Ints, Mask
+from proofglass.gam.model.structure import Ints, Mask
 from proofglass.gam.solve.energy import OutOfTime
 from proofglass.gam.solve.landscape import RowView
 from proofglass.gam.solve.scores import NearTie

@@ -9,11 +9,7 @@ import pyarrow.parquet as pq
 
 from proofglass.core.executor import map_shards
 from proofglass.core.files import replacing
-from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Ints
-from proofglass.gam.model.structure import Model
-from proofglass.gam.solve.scores import ScaledScores
-from proofglass.gam.solve.units import build_units
+from proofglass.gam.model.structure import Floats, Ints, Model
 
 Shard = tuple[Ints, Floats]
 """Some rows' positions in the table, and their columns."""
@@ -21,11 +17,6 @@ Shard = tuple[Ints, Floats]
 
 Cache = Callable[[str], Path]
 """Gives the place for a checkpoint."""
-
-
-def scores_for(question: RowQuestion, columns: Floats | None = None) -> ScaledScores:
-    columns = question.cases.columns if columns is None else columns
-    return ScaledScores(question.model, question.decision, build_units(question.model), columns)
 
 
 def in_shards(

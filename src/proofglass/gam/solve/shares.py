@@ -1,24 +1,27 @@
 """`gam count`: the share of completions that keep an outcome, by the best method that the model allows."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 
 from proofglass.core.intervals import exact_interval
 from proofglass.gam.inputs.cases import CaseRows
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.arrays import Floats, Mask
 from proofglass.gam.model.evidence import TEXTS, Brackets, Counting
 from proofglass.gam.model.sampling import InputSampler
+from proofglass.gam.model.structure import Floats, Mask
 from proofglass.gam.solve.counting import Convolver
 from proofglass.gam.solve.enumeration import MOST_INPUTS, Enumerator
-from proofglass.gam.solve.likely import likely_reason
-from proofglass.gam.solve.shards import Cache, Shard, in_shards, scores_for, shard_size
+from proofglass.gam.solve.scores import ScaledScores
+from proofglass.gam.solve.shards import Cache, Shard, in_shards, shard_size
 
 
 class ShareFinder:
     def __init__(self, question: RowQuestion, asked: Counting, seconds: float, seed: int) -> None:
         model, background = question.model, question.all_columns() if asked.measure == "data" else None
-        self._scores = scores = scores_for(question, background)
+        columns = question.cases.columns if background is None else background
+        self._scores = scores = ScaledScores(model, question.decision, columns)
         self._sampler = InputSampler(model, background, asked.samples, seed)
         self._probability, self._with_shap = asked.probability, asked.shap
         self._names = np.array(list(model.groups))
@@ -82,3 +85,32 @@ class ShareFinder:
             return held, np.array(sampler.share(self._scores.keeps, point, held, row)), 0.0
         bounds, step = engine.share(point[:, None], held, wanted)
         return held, bounds[0], step
+
+
+def likely_reason(
+    scores: ScaledScores, point: Floats, drawn: Floats, suffices: Callable[[Mask], bool]
+) -> Mask:
+    """Hold units in order of importance until they suffice, then free each that is not needed.
+
+    The least such set is NP-hard to find even with exact shares, so this one is short but not proved shortest.
+    """
+    own = point[:, None]
+    sides = scores.decision.sides(int(scores.outcomes(own)[0]))
+    harm = []
+    for unit in scores.units:
+        terms = scores.model.terms_of[unit.features[0]]
+        columns = np.repeat(own, drawn.shape[1], axis=1)
+        columns[list(unit.features)] = drawn[list(unit.features)]
+        change = scores.main(terms, columns, drawn.shape[1]) - scores.main(terms, own, 1)
+        worst = np.min([side.weigh(change) for side in sides], axis=0).astype(float)
+        harm.append(worst.std() - worst.mean())
+    held = np.zeros(len(harm), dtype=bool)
+    order = np.argsort(-np.array(harm), kind="stable")
+    for u in order:
+        if suffices(held):
+            break
+        held[u] = True
+    for u in order[held[order]][::-1]:
+        held[u] = False
+        held[u] = not suffices(held)
+    return held

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.gam.model.arrays import Amount, Amounts, Ints, Mask
+from proofglass.gam.model.structure import Amount, Amounts, Ints, Mask
 from proofglass.gam.solve.energy import OutOfTime
 
 
@@ -70,20 +70,11 @@ class Subsets:
             taken, rest = masks.copy(), gains[:, :, 1:]
             taken[:, position] = True
             changed = rest if self._double is None else rest + self._double[:, position, position + 1 :]
-            children = [
-                np.concatenate(both)
-                for both in (
-                    (masks, taken),
-                    (values, values + gains[:, :, 0]),
-                    (rest, changed),
-                    (wanted, wanted - 1),
-                )
-            ]
-            for start in reversed(range(0, 2 * len(masks), batch)):
+            masks, values = np.vstack([masks, taken]), np.vstack([values, values + gains[:, :, 0]])
+            gains, wanted = np.vstack([rest, changed]), np.append(wanted, wanted - 1)
+            for start in reversed(range(0, len(masks), batch)):
                 part = slice(start, start + batch)
-                stack.append(
-                    (position + 1, children[0][part], children[1][part], children[2][part], children[3][part])
-                )
+                stack.append((position + 1, masks[part], values[part], gains[part], wanted[part]))
 
     def _promising(self, position: int, values: Amounts, gains: Amounts, wanted: Ints) -> Mask:
         left = gains.shape[2]

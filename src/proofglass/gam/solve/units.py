@@ -8,9 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from proofglass.core.errors import InputError
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.segments import bands, roundest, segments
-from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Model, NetworkTerm, TableTerm, Term
+from proofglass.gam.model.structure import (
+    LARGEST_WEIGHT,
+    CurveTerm,
+    Floats,
+    Model,
+    NetworkTerm,
+    TableTerm,
+    Term,
+)
 from proofglass.gam.solve.boxes import Least, minimise
 
 _LISTED_INTEGERS = 2048

@@ -15,9 +15,8 @@ from proofglass.gam.inputs.scorecard import lists, ranges, specials
 from proofglass.gam.inputs.scorecard.amounts import marks_in, read_amounts
 from proofglass.gam.inputs.scorecard.layout import JOINER, Card, CardLine, scores_of
 from proofglass.gam.inputs.scorecard.ranges import WrittenRange
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.domains import scored_domain
-from proofglass.gam.model.structure import Feature, unnamed_code
+from proofglass.gam.model.structure import Feature, Floats, unnamed_code
 
 _MISSING = (
     *specials.MISSING,
@@ -82,10 +81,8 @@ def read(card: Card, name: str) -> tuple[Feature, Floats, Floats]:
             raise card.error(band.line, f"{shown(band.line.cell)} holds no number", "Put the lower end first")
     bands, loose = _without_codes(written)
     codes: dict[float, CardLine] = {unnamed_code(k): line for k, line in enumerate(parts.unnamed)}
-    for code, line in [
-        *((values[each.low], line) for each, line in parts.codes),
-        *((b.low, b.line) for b in loose),
-    ]:
+    named = [(values[each.low], line) for each, line in parts.codes]
+    for code, line in named + [(band.low, band.line) for band in loose]:
         if codes.setdefault(code, line) is not line:
             raise card.error(line, f'the code {code:g} is listed twice for "{name}"', "Keep one line")
     other = parts.keywords.get("other")
@@ -226,11 +223,8 @@ def _pieces(
         pieces.append((after.start, after.line))
     pieces.append((bands[-1].stop, other))
     ends = [end for band in bands for end in (band.low, band.high) if math.isfinite(end)]
-    kept = [
-        (start, line)
-        for (start, line), (stop, _) in itertools.pairwise([*pieces, (math.inf, None)])
-        if start < stop
-    ]
+    with_next = itertools.pairwise([*pieces, (math.inf, None)])
+    kept = [(start, line) for (start, line), (stop, _) in with_next if start < stop]
     return kept, 1 in steps and all(end.is_integer() for end in ends)
 
 

@@ -4,8 +4,7 @@ from proofglass.core.errors import shown
 from proofglass.core.names import fold
 from proofglass.gam.inputs.scorecard import lists, specials
 from proofglass.gam.inputs.scorecard.layout import Card, CardLine, scores_of
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import Domain, Feature, category_cuts
+from proofglass.gam.model.structure import Domain, Feature, Floats, category_cuts
 
 
 def read(card: Card, name: str) -> tuple[Feature, Floats, Floats]:

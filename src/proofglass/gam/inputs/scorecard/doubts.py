@@ -8,9 +8,8 @@ from proofglass.core.errors import shown
 from proofglass.core.tables import Table, fold
 from proofglass.gam.inputs.cells import GAP_WORDS, cell_at
 from proofglass.gam.inputs.scorecard.spellings import Spellings
-from proofglass.gam.model.arrays import Floats, Ints
 from proofglass.gam.model.decision import Decision
-from proofglass.gam.model.structure import UNSEEN, Model
+from proofglass.gam.model.structure import UNSEEN, Floats, Ints, Model
 
 _GAPS = {"missing", "(blank)", *map(fold, GAP_WORDS)} - {"none"}
 _LIST_MARKS = re.compile(r"[,;/|&+\n]| (?:or|and) ")
@@ -32,10 +31,6 @@ def settle(model: Model, table: Table, rows: Ints, columns: Floats, decision: De
     return columns
 
 
-def _points(model: Model, i: int, values: Floats) -> Floats:
-    return model.terms_of[i][0].evaluate({i: values})[:, 0]
-
-
 def _without_strangers(model: Model, i: int, table: Table, rows: Ints, values: Floats) -> Floats:
     """A value that the card does not list may still be meant by one of its lines, and then is no "other"."""
     feature = model.features[i]
@@ -43,7 +38,7 @@ def _without_strangers(model: Model, i: int, table: Table, rows: Ints, values: F
         return values
     codes, labels = table.categories(feature.column)
     codes, values = codes[rows], values.copy()
-    missing, other = _points(model, i, np.array([np.nan, UNSEEN]))
+    missing, other = model.alone(i, np.array([np.nan, UNSEEN]))
     listed = feature.categories or ()
     lines = {fold(part): line for line in listed for part in _LIST_MARKS.split(line)}
     spellings = Spellings(listed)
@@ -76,8 +71,8 @@ def _refuse_likely_codes(model: Model, i: int, table: Table, rows: Ints, values:
     below = (values < min(first, 0)) & ((values < -9) | (first >= 0))
     likely = np.isin(values, _USUAL_CODES) & (below | (values > max(last, 990)))
     likely &= ~np.isin(values, feature.domain.codes)
-    special = _points(model, i, np.array(list(feature.unnamed_codes)))
-    if (likely := likely & (_points(model, i, values)[:, None] != special).any(axis=1)).any():
+    special = model.alone(i, np.array(list(feature.unnamed_codes)))
+    if (likely := likely & (model.alone(i, values)[:, None] != special).any(axis=1)).any():
         row, line = int(rows[likely.argmax()]), feature.unnamed[0]
         cell = cell_at(table, feature, row)
         problem = f"{shown(cell)} may be a special code, and the card's line {shown(line)} does not list them"
@@ -95,7 +90,7 @@ def _refuse_rounded_cuts(model: Model, table: Table, rows: Ints, columns: Floats
         near = np.isfinite(columns[i]) & ~np.isin(columns[i], feature.domain.codes)
         if feature.rounding and (near := near & (2 * columns[i] != np.floor(2 * columns[i]))).any():
             values, reach = columns[i, near], feature.rounding
-            points = np.array([_points(model, i, values + shift) for shift in (0, -reach, reach)])
+            points = np.array([model.alone(i, values + shift) for shift in (0, -reach, reach)])
             changes[:, i, near] = points.min(axis=0) - points[0], points.max(axis=0) - points[0]
     if not changes.any():
         return

@@ -9,7 +9,7 @@ import numpy as np
 from proofglass.core.errors import InputError, shown
 from proofglass.core.names import fold, loose, tidy
 from proofglass.core.tables import Table, TableSource, read_table, reading
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 
 JOINER = "%,%"
 """What scorecardpy puts between the parts of a bin."""
@@ -93,12 +93,8 @@ def read_card(source: TableSource) -> Card:
         line = CardLine(row, cells[row].strip(), float(scores[row]), float(counts[row]))
         if _is_totals(table, line, written, lines.get(name, [])):
             continue
-        if (
-            np.isnan(line.points)
-            and written
-            and not line.cell
-            and names[row + 1 : row + 2] in ([""], [written])
-        ):
+        has_lines_below = names[row + 1 : row + 2] in ([""], [written])
+        if np.isnan(line.points) and written and not line.cell and has_lines_below:
             name = spellings.setdefault(fold(written), written)  # A heading over the feature's lines.
             continue
         if np.isnan(line.points):
@@ -113,15 +109,9 @@ def read_card(source: TableSource) -> Card:
             raise table.error(row, feature, "the cell is empty", "Name the feature on every line")
     if len(base) > 1:
         raise table.error(base[1].row, feature, "the base points are given twice", "Keep one line")
+    has_library_header = (feature, value) == ("variable", "bin")
     has_basepoints = "basepoints" in map(fold, names)
-    card = Card(
-        table,
-        value,
-        sum(line.points for line in base),
-        lines,
-        (feature, value) == ("variable", "bin"),
-        has_basepoints,
-    )
+    card = Card(table, value, sum(line.points for line in base), lines, has_library_header, has_basepoints)
     if not base:
         _refuse_base_in_titles(table)
         _require_intercept(card)

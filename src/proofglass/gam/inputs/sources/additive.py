@@ -1,7 +1,7 @@
-"""What every reader returns: a sum of parts that each read one input, and how it becomes a prediction."""
+"""What every reader shares: a sum of parts that each read one input, and which classes it knows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from proofglass.core.errors import InputError
 from proofglass.gam.inputs.sources.columns import TracedColumn
 from proofglass.gam.inputs.sources.data import SourceInput
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import CurveTerm, Domain, TableTerm, category_cuts
+from proofglass.gam.model.structure import CurveTerm, Domain, Floats, TableTerm, category_cuts
 
 SINGLE = 2.0**-24
 _NODES = np.array([0.03, 0.3, 0.7, 0.97])
@@ -94,11 +93,8 @@ def linear(columns: Sequence[TracedColumn], weights: NDArray[np.floating], inter
         if not all(degree is not None and degree <= 3 for degree in degrees):
             what = f'a curve of "{source.name}" that is not made of polynomials of degree three at most'
             raise unsupported(what, "Transform the column beforehand, or use a SplineTransformer")
-        parts.append(
-            Summand(
-                [columns[k] for k in own], weights[own].astype(float), max(filter(None, degrees), default=0)
-            )
-        )
+        degree = max(filter(None, degrees), default=0)
+        parts.append(Summand([columns[k] for k in own], weights[own].astype(float), degree))
     is_single = weights.dtype == np.float32 or any(column.input.is_single for column in columns)
     return Additive(
         intercept=np.zeros(weights.shape[1]) + np.asarray(intercept),
@@ -146,9 +142,8 @@ def _polynomials(
     widths = np.concatenate([[-reach], np.diff(breaks), [reach]]) if len(breaks) else np.array([reach])
     # A piece as narrow as a missing marker's is a constant.
     widths[(widths > 0) & (widths < np.maximum(1e-12 * np.abs(origins), 1e-30))] = 0
-    values = scores((origins[:, None] + widths[:, None] * _NODES).ravel()).reshape(
-        len(origins), len(_NODES), -1
-    )
+    nodes = origins[:, None] + widths[:, None] * _NODES
+    values = scores(nodes.ravel()).reshape(*nodes.shape, -1)
     coefficients = np.zeros((len(origins), degree + 1, values.shape[2]))
     for lower in range(degree, -1, -1):
         # The lowest degree that fits wins, so that a straight end stays straight.
@@ -158,3 +153,25 @@ def _polynomials(
         chosen = close | (lower == degree)
         coefficients[chosen] = np.pad(fitted, ((0, 0), (0, degree - lower), (0, 0)))[chosen]
     return origins, coefficients / (np.where(widths, widths, 1)[:, None] ** np.arange(degree + 1))[..., None]
+
+
+LIBRARIES = ("sklearn", "xgboost", "lightgbm", "pygam", "interpret")
+_PREDICTING = ("predict", "predict_proba", "predict_mu", "decision_function", "transform")
+
+
+def library_of(model: object) -> str | None:
+    """Return the library whose class a model has, or extends."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
+    return next((package for package in packages if package in LIBRARIES), None)
+
+
+def known_kind(
+    model: object, known: Collection[str] | None, methods: Collection[str] = _PREDICTING
+) -> str | None:
+    """Return the name of the library's class that a model has or extends, if it is known or `known` is None."""
+    for kind in type(model).__mro__:
+        if kind.__module__.partition(".")[0] in LIBRARIES:
+            return kind.__name__ if known is None or kind.__name__ in known else None
+        for method in sorted(vars(kind).keys() & set(methods)):
+            raise unsupported(f"a {type(model).__name__}, which has a {method} of its own,")
+    return None

@@ -9,12 +9,12 @@ from proofglass.core.tables import read_table, reading
 from proofglass.gam.inputs.cases import read_cases
 from proofglass.gam.inputs.sources import ebm
 from proofglass.gam.inputs.sources.additions import with_classes, with_offset
+from proofglass.gam.inputs.sources.additive import known_kind
 from proofglass.gam.inputs.sources.agreement import SourceModel, require_agreement
 from proofglass.gam.inputs.sources.arrays import are_made_up, is_array
 from proofglass.gam.inputs.sources.data import SourceData, SourceInput, read_sample, require_order
 from proofglass.gam.inputs.sources.importing import Imported, quietly
 from proofglass.gam.inputs.sources.libraries import estimator_predictor
-from proofglass.gam.inputs.sources.subclasses import known_kind
 from proofglass.gam.model.background import with_background
 from proofglass.gam.model.structure import Model, TableTerm
 from proofglass.gam.model.validation import validate
@@ -27,18 +27,13 @@ _checked: set[int] = set()
 def adopt(model: Model, data: object, options: ImportOptions) -> Imported:
     """Return a model that was read from a table or an export, with the data as its background."""
     options.refuse_xgboosts()
-    if options.features is not None and not are_made_up(model.names):
+    nameless = are_made_up(model.names)
+    if not nameless:
         options.refuse("features", because="the model keeps its features' names")
     table = (
-        None
-        if data is None
-        else read_table(data, name="the data", expect=() if are_made_up(model.names) else model.columns)
+        None if data is None else read_table(data, name="the data", expect=() if nameless else model.columns)
     )
-    if (
-        are_made_up(model.names)
-        and table is not None
-        and (options.features or not all(map(table.has, model.names)))
-    ):
+    if nameless and table is not None and (options.features or not all(map(table.has, model.names))):
         sample = read_sample(table, None, len(model.names), options.features, options.offset_column)
         model = _renamed(model, [each.name for each in sample.inputs])
     elif options.features is not None:
@@ -89,14 +84,10 @@ def convert_ebm(estimator: Ebm, data: object, options: ImportOptions) -> Model:
         require_order(sample.inputs)
     model = with_offset(_renamed(model, [inputs[name].name for name in model.names]), sample.table, options)
     predict = estimator_predictor(estimator, model.link, model.classes is not None, "init_score")
+    source = SourceModel(library="interpret", predict=predict, sample=sample, takes_offset=True)
     with quietly(), reading(categories="exact"):
         columns = None if sample.table is None else read_cases(model, sample.table).columns
-        require_agreement(
-            model,
-            SourceModel(library="interpret", predict=predict, sample=sample, takes_offset=True),
-            columns,
-            0,
-        )
+        require_agreement(model, source, columns, 0)
     _checked.add(_fingerprint(estimator, model))
     return with_classes(model, options.classes)
 

@@ -1,5 +1,6 @@
 """Holding an imported model to its source's own predictions."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,9 +11,8 @@ from proofglass.core.errors import InputError, shown
 from proofglass.gam.inputs.sources.additive import SINGLE
 from proofglass.gam.inputs.sources.columns import FAR
 from proofglass.gam.inputs.sources.data import SourceData, SourceInput
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.links import gives_probabilities, responses
-from proofglass.gam.model.structure import UNSEEN, CurveTerm, Model, TableTerm, Term
+from proofglass.gam.model.structure import UNSEEN, CurveTerm, Floats, Model, TableTerm, Term
 
 _SHUFFLED_ROWS = 2000
 _REFUSALS = (ValueError, TypeError, LookupError)
@@ -53,11 +53,7 @@ class SourceModel:
 
 def _cells(source: SourceInput, values: Floats | None, count: int, own: bool) -> pd.Series:
     if values is None:  # The source takes this column, but does not use it.
-        return (
-            pd.Series(np.full(count, np.nan))
-            if source.cells is None
-            else source.cells.iloc[np.zeros(count, int)]
-        )
+        return (pd.Series([np.nan]) if source.cells is None else source.cells).iloc[np.zeros(count, int)]
     cells = source.own_cells() if own else None
     return source.spell(values) if cells is None else cells
 
@@ -116,13 +112,8 @@ def require_agreement(model: Model, source: SourceModel, data: Floats | None, se
 
 
 def cannot_predict(library: str, where: str, error: Exception) -> InputError:
-    words = (
-        str(error)
-        .partition("Stack trace")[0]
-        .rpartition(".cc:")[2]
-        .rpartition(".h:")[2]
-        .lstrip("0123456789: ")
-    )
+    # XGBoost puts a place in its source before the reason, and a stack trace after it.
+    words = re.split(r"\.cc:|\.h:", str(error).partition("Stack trace")[0])[-1].lstrip("0123456789: ")
     problem = f"{library} itself cannot predict on {where} ({' '.join(words.split())[:200]})"
     return InputError("the model", "", problem, "Give the data that it was fitted on, with the same types")
 
@@ -133,12 +124,10 @@ def _probes(model: Model, source: SourceModel, data: Floats | None, seed: int) -
     edges = [_edges(model, i, inputs) for i in range(len(model.features))]
     count = max(map(len, edges)) + (0 if data is None else _SHUFFLED_ROWS)
     pools = edges if data is None else data
-    return np.stack(
-        [
-            generator.permutation(np.append(values, generator.choice(pool, count - len(values))))
-            for values, pool in zip(edges, pools, strict=True)
-        ]
-    )
+    probes = np.empty((len(edges), count))
+    for i, values in enumerate(edges):
+        probes[i] = generator.permutation(np.append(values, generator.choice(pools[i], count - len(values))))
+    return probes
 
 
 def _edges(model: Model, i: int, inputs: Mapping[str, SourceInput]) -> Floats:
@@ -160,12 +149,9 @@ def _edges(model: Model, i: int, inputs: Mapping[str, SourceInput]) -> Floats:
             [points, points[1:] / 2 + points[:-1] / 2, points[:1] - reach, points[-1:] + reach, [0]]
         )
         points = points.astype(np.float32 if inputs[feature.name].is_single else float)
-        values = np.concatenate([points, *(np.nextafter(points, end) for end in (-np.inf, np.inf))]).astype(
-            float
-        )
-    values = np.append(values, np.nan)
-    singles = (term.evaluate({i: values})[:, 0] for term in terms if len(term.features) == 1)
-    return values[~np.isnan(sum(singles, np.zeros(len(values))))]
+        values = np.concatenate([points, np.nextafter(points, -np.inf), np.nextafter(points, np.inf)])
+    values = np.append(values.astype(float), np.nan)
+    return values[~np.isnan(model.alone(i, values))]
 
 
 def _compare(model: Model, source: SourceModel, columns: Floats, theirs: Predictions, where: str) -> float:
@@ -201,31 +187,20 @@ def _compare(model: Model, source: SourceModel, columns: Floats, theirs: Predict
             )
         worst = float(differences.max())
     if theirs.labels is not None:
-        _compare_labels(model, source, scores, slack[:, 0], (ours, allowed), np.asarray(theirs.labels), where)
+        # Its class must be ours, or tie with ours to within its rounding.
+        rivals = scores if model.outputs > 1 else np.insert(scores, 0, model.threshold, axis=1)
+        may_win = rivals.max(axis=1, keepdims=True) - rivals <= 2 * slack
+        if gives_probabilities(model) and model.outputs > 1:
+            may_win |= ours.max(axis=1, keepdims=True) - ours <= allowed.max(axis=1, keepdims=True)
+        labels = np.asarray(theirs.labels)
+        labels = labels.argmax(axis=1) if labels.ndim > 1 else labels
+        chosen = pd.Index(model.classes).get_indexer(labels.astype(str))
+        for row in np.flatnonzero(~may_win[np.arange(len(scores)), chosen] | (chosen < 0)):
+            mine = (model.classes or ())[int(rivals[row].argmax())]
+            raise _disagreement(
+                source, where, f"it gives the class {shown(labels[row])} for our {shown(mine)}"
+            )
     return worst
-
-
-def _compare_labels(
-    model: Model,
-    source: SourceModel,
-    scores: Floats,
-    slack: Floats,
-    linked: tuple[Floats, Floats],
-    labels: np.ndarray,
-    where: str,
-) -> None:
-    """Its class must be ours, or tie with ours to within its rounding."""
-    labels = labels.argmax(axis=1) if labels.ndim > 1 else labels
-    chosen, rows = pd.Index(model.classes).get_indexer(labels.astype(str)), np.arange(len(scores))
-    rivals = scores if model.outputs > 1 else np.column_stack([np.full(len(scores), model.threshold), scores])
-    right = rivals.max(axis=1) - rivals[rows, chosen] <= 2 * slack
-    if gives_probabilities(model) and model.outputs > 1:
-        ours, allowed = linked
-        right |= ours.max(axis=1) - ours[rows, chosen] <= allowed.max(axis=1)
-    if (wrong := ~right | (chosen < 0)).any():
-        row = int(wrong.argmax())
-        mine = (model.classes or ())[int(rivals[row].argmax())]
-        raise _disagreement(source, where, f"it gives the class {shown(labels[row])} for our {shown(mine)}")
 
 
 def _disagreement(source: SourceModel, where: str, how: str) -> InputError:

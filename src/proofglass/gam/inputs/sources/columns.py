@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from proofglass.gam.inputs.sources.data import Level, SourceInput
-from proofglass.gam.model.arrays import Floats, Ints
-from proofglass.gam.model.structure import LARGEST_WEIGHT
+from proofglass.gam.model.structure import LARGEST_WEIGHT, Floats, Ints
 
 FAR = 1e30
 """No threshold is looked for beyond this, where single precision would soon overflow."""

@@ -14,8 +14,7 @@ from proofglass.core.names import fold, split_names
 from proofglass.core.tables import Table, read_table, reading
 from proofglass.gam.inputs.cells import GAP_WORDS
 from proofglass.gam.inputs.sources.arrays import ASK_FOR_ORDER, array_frame, is_array, place_names
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import MOST_FEATURES, UNSEEN, Matching
+from proofglass.gam.model.structure import MOST_FEATURES, UNSEEN, Floats, Matching
 
 Level = str | float | bool
 """A category as its library holds it."""

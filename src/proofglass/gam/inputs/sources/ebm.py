@@ -9,8 +9,7 @@ import numpy as np
 
 from proofglass.core.errors import InputError
 from proofglass.gam.inputs.cells import matching_of
-from proofglass.gam.model.arrays import Floats, Ints
-from proofglass.gam.model.structure import Domain, Feature, Model, TableTerm, category_cuts
+from proofglass.gam.model.structure import Domain, Feature, Floats, Ints, Model, TableTerm, category_cuts
 from proofglass.gam.model.validation import validate
 from proofglass.gam.options import Ebm
 

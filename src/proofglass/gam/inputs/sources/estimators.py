@@ -9,12 +9,18 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from proofglass.core.errors import shown
 from proofglass.gam.inputs.sources import lightgbm, xgboost
-from proofglass.gam.inputs.sources.additive import Additive, linear, not_additive, total, unsupported
+from proofglass.gam.inputs.sources.additive import (
+    Additive,
+    known_kind,
+    linear,
+    not_additive,
+    total,
+    unsupported,
+)
 from proofglass.gam.inputs.sources.columns import TracedColumn, above, rounding_above
 from proofglass.gam.inputs.sources.steps import trace
-from proofglass.gam.inputs.sources.subclasses import known_kind
 from proofglass.gam.inputs.sources.trees import Tree, set_bits, sum_of_trees
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 from proofglass.gam.options import ImportOptions
 
 Columns = Sequence[TracedColumn]
@@ -222,10 +228,8 @@ def _calibrated(model: BaseEstimator, columns: Columns) -> Additive:
         what = f"the mean of {len(model.calibrated_classifiers_)} calibrated probabilities, which is not additive,"
         raise unsupported(what, "Calibrate with ensemble=False")
     (fitted,) = model.calibrated_classifiers_
-    scores, has_margin = (
-        read_estimator(fitted.estimator, columns),
-        hasattr(fitted.estimator, "decision_function"),
-    )
+    scores = read_estimator(fitted.estimator, columns)
+    has_margin = hasattr(fitted.estimator, "decision_function")
     if fitted.method == "isotonic" or not (
         has_margin or (fitted.method == "temperature" and scores.link in ("logit", "softmax"))
     ):

@@ -96,12 +96,11 @@ def _assemble(scores: Additive, sample: SourceData, table: Table, library: str) 
             each.add_levels(value for value in each.values if not isinstance(value, str))
     features = [_feature(each, table) for each in inputs]
     outputs = len(scores.intercept)
+    terms = [to_term(i, each, features[i].domain, parts[each], outputs) for i, each in enumerate(inputs)]
     return Model(
         kind=library,
         features=tuple(features),
-        terms=tuple(
-            to_term(i, each, features[i].domain, parts[each], outputs) for i, each in enumerate(inputs)
-        ),
+        terms=tuple(terms),
         intercept=scores.intercept,
         link=scores.link,
         classes=None if scores.classes is None else tuple(map(str, scores.classes)),

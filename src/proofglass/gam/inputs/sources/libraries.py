@@ -10,12 +10,11 @@ import numpy as np
 
 from proofglass.core.errors import InputError
 from proofglass.gam.inputs.sources import lightgbm, xgboost
-from proofglass.gam.inputs.sources.additive import Additive, unsupported
+from proofglass.gam.inputs.sources.additive import Additive, known_kind, library_of, unsupported
 from proofglass.gam.inputs.sources.agreement import Predict, Predictions
 from proofglass.gam.inputs.sources.columns import TracedColumn
 from proofglass.gam.inputs.sources.data import own_names
-from proofglass.gam.inputs.sources.subclasses import known_kind, library_of
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 from proofglass.gam.options import ImportOptions
 
 if TYPE_CHECKING:
@@ -106,12 +105,10 @@ def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions
         if options.missing is not None:
             model = copy.copy(model)
             model.missing = options.missing
+    made_up = r"Column_\d+" if library_of(first) == "lightgbm" else ""
     return OpenedSource(
         library="scikit-learn" if library == "sklearn" else library,
-        names=own_names(
-            getattr(first, "feature_names_in_", None),
-            r"Column_\d+" if library_of(first) == "lightgbm" else "",
-        ),
+        names=own_names(getattr(first, "feature_names_in_", None), made_up),
         count=first.n_features_in_,
         read=read,
         predictor=lambda scores: estimator_predictor(

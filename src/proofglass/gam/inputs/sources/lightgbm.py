@@ -15,7 +15,7 @@ from proofglass.gam.inputs.sources.additive import Additive, unsupported
 from proofglass.gam.inputs.sources.columns import TracedColumn, above
 from proofglass.gam.inputs.sources.data import Level, own_names
 from proofglass.gam.inputs.sources.trees import Tree, set_bits, sum_of_trees
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 
 _OBJECTIVES = {
     "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
@@ -52,11 +52,8 @@ class LightGBMReader:
             raise ValueError("it ends before the names of its categories")
         self._lists: list[list[Level]] = (stored and json.loads(stored[1])) or []
         classes = re.findall(r"num_class[=:](\S*)", body)
-        if (
-            set(classes) != {str(self._outputs)}
-            or len(self._blocks) % self._outputs
-            or len(self._infos) != self.count
-        ):
+        has_its_classes = set(classes) == {str(self._outputs)} and not len(self._blocks) % self._outputs
+        if not has_its_classes or len(self._infos) != self.count:
             raise ValueError("its classes or features are miscounted")
         self.trees = list(self._trees())
 
@@ -134,12 +131,7 @@ class LightGBMReader:
     def _fit(self, k: int, column: TracedColumn, names: list[Level]) -> float:
         """Return the share of a column's values that are among these names, or 0 if its codes rule them out."""
         codes = _numbers(self._infos[k])
-        if (
-            not column.raw
-            or (codes % 1).any()
-            or codes.max(initial=0) >= len(names)
-            or codes.min(initial=0) < -1
-        ):
+        if not column.raw or ((codes % 1 != 0) | (codes >= len(names)) | (codes < -1)).any() or not names:
             return 0
         labels, held = (set(map(_key, values)) for values in (names, column.input.values))
         # A column of numbers keeps their own range, and an ordered category that of its codes.
@@ -188,11 +180,9 @@ def _tree(block: dict[str, str], output: Floats, count: int) -> Tree:
     kinds, columns = numbers("decision_type", int, splits), numbers("split_feature", int, splits)
     if not ((columns >= 0) & (columns < count)).all():
         raise ValueError(f"Tree={block['Tree']} reads a feature that the model lacks")
-    thresholds, gaps, by_category = (
-        numbers("threshold", float, splits),
-        kinds >> 2 & 3,
-        kinds & _CATEGORICAL > 0,
-    )
+    thresholds = numbers("threshold", float, splits)
+    gaps = kinds >> 2 & 3
+    by_category = kinds & _CATEGORICAL > 0
     bounds, words = numbers("cat_boundaries"), numbers("cat_threshold")
     sets = {node: int(thresholds[node]) for node in np.flatnonzero(by_category).tolist()}
     count_of_sets = int(block["num_cat"])

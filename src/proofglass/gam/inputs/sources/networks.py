@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from proofglass.core.errors import InputError
 from proofglass.core.tables import Table
-from proofglass.gam.model.arrays import Floats
 from proofglass.gam.model.background import with_background
 from proofglass.gam.model.domains import observed
-from proofglass.gam.model.structure import CurveTerm, Feature, Model, NetworkTerm
+from proofglass.gam.model.structure import CurveTerm, Feature, Floats, Model, NetworkTerm
 from proofglass.gam.model.validation import validate
 
 if TYPE_CHECKING:

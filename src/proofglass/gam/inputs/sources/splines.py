@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.interpolate import BSpline
 
-from proofglass.gam.inputs.sources.additive import Additive, linear, not_additive, unsupported
+from proofglass.gam.inputs.sources.additive import Additive, known_kind, linear, not_additive, unsupported
 from proofglass.gam.inputs.sources.agreement import Predict, Predictions
 from proofglass.gam.inputs.sources.columns import TracedColumn, above
-from proofglass.gam.inputs.sources.subclasses import known_kind
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 
 if TYPE_CHECKING:
     import pygam

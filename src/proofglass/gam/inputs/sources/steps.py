@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from proofglass.gam.inputs.sources.additive import not_additive, unsupported
+from proofglass.gam.inputs.sources.additive import known_kind, not_additive, unsupported
 from proofglass.gam.inputs.sources.columns import TracedColumn, above
 from proofglass.gam.inputs.sources.splines import spline_basis
-from proofglass.gam.inputs.sources.subclasses import known_kind
-from proofglass.gam.model.arrays import Floats, Mask
+from proofglass.gam.model.structure import Floats, Mask
 
 Columns = Sequence[TracedColumn]
 _BY_COLUMN = ("mean_", "center_", "scale_", "min_", "max_abs_", "lambdas_", "quantiles_")

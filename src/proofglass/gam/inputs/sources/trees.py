@@ -10,7 +10,7 @@ import numpy as np
 from proofglass.gam.inputs.sources.additive import Additive, Summand, not_additive, unsupported
 from proofglass.gam.inputs.sources.columns import TracedColumn
 from proofglass.gam.inputs.sources.data import SourceInput
-from proofglass.gam.model.arrays import Floats, Ints, Mask
+from proofglass.gam.model.structure import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

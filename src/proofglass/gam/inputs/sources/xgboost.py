@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +23,7 @@ from proofglass.gam.inputs.sources.xgboost_json import (
     listed_categories,
 )
 from proofglass.gam.inputs.sources.xgboost_markers import require_marker
-from proofglass.gam.model.arrays import Floats
+from proofglass.gam.model.structure import Floats
 from proofglass.gam.options import ImportOptions
 
 if TYPE_CHECKING:
@@ -167,16 +168,15 @@ class XGBoostReader:
         def predict(data: object, offset: Floats | None) -> Predictions:
             matrix = xgboost.DMatrix(data, missing=self._marker, base_margin=offset, enable_categorical=True)
             named = isinstance(data, pd.DataFrame) and self._booster.feature_names is not None
-            given = self._booster.predict(matrix, iteration_range=(0, self._rounds), validate_features=named)
-            if self._objective in ("multi:softmax", "binary:hinge"):
-                margins = self._booster.predict(
-                    matrix, iteration_range=(0, self._rounds), validate_features=named, output_margin=True
-                )
-                return Predictions(
-                    special.softmax(margins, 1) if margins.ndim > 1 else margins, given.astype(int)
-                )
-            return Predictions(
-                special.expit(given) if self._objective == "binary:logitraw" and not self._role else given
+            ask = partial(
+                self._booster.predict, matrix, iteration_range=(0, self._rounds), validate_features=named
             )
+            if self._objective in ("multi:softmax", "binary:hinge"):
+                margins = ask(output_margin=True)
+                return Predictions(
+                    special.softmax(margins, 1) if margins.ndim > 1 else margins, ask().astype(int)
+                )
+            is_raw = self._objective == "binary:logitraw" and not self._role
+            return Predictions(special.expit(ask()) if is_raw else ask())
 
         return predict

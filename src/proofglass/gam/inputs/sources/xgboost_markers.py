@@ -15,7 +15,7 @@ from proofglass.core.errors import InputError, shown
 from proofglass.gam.inputs.sources.columns import TracedColumn
 from proofglass.gam.inputs.sources.data import SourceInput
 from proofglass.gam.inputs.sources.trees import Tree
-from proofglass.gam.model.arrays import Mask
+from proofglass.gam.model.structure import Mask
 
 _NINES = [10.0**digits - 1 for digits in range(2, 8)]
 _USUAL = np.array([0, *range(-9, 0), *_NINES, *np.negative(_NINES), -99_999_999, -999_999_999], np.float32)

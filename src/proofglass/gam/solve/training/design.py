@@ -3,15 +3,16 @@
 import numpy as np
 from scipy import special
 
-from proofglass.gam.model.arrays import Floats, Ints
-from proofglass.gam.model.structure import Feature, Model, TableTerm, Term, category_cuts
+from proofglass.gam.inputs.training import TrainingRows
+from proofglass.gam.model.background import with_background
+from proofglass.gam.model.structure import Floats, Ints, Model, TableTerm, Term, category_cuts
 
 
 class FittingLoss:
     """The mean loss of `[row, output]` scores. A numeric target is standardised while fitting."""
 
-    def __init__(self, target: Floats, classes: tuple[str, ...] | None) -> None:
-        self.classes = classes
+    def __init__(self, training: TrainingRows) -> None:
+        self._training, target, classes = training, training.target, training.classes
         self.link = "identity" if classes is None else "logit" if len(classes) == 2 else "softmax"
         self.centre = float(target.mean()) if classes is None else 0.0
         self.scale = float(target.std() or 1) if classes is None else 1.0
@@ -31,16 +32,18 @@ class FittingLoss:
             total, predicted = -(wanted * logs).sum(), np.exp(logs)
         return float(total) / len(rows), (predicted - wanted) / len(rows)
 
-    def model(self, kind: str, features: tuple[Feature, ...], terms: list[Term], bias: Floats) -> Model:
+    def model(self, kind: str, terms: list[Term], bias: Floats) -> Model:
+        features, columns, _, classes = self._training
         intercept = bias * self.scale + self.centre
-        return Model(
+        model = Model(
             kind=kind,
             features=features,
             terms=tuple(terms),
             intercept=intercept,
             link=self.link,
-            classes=self.classes,
+            classes=classes,
         )
+        return with_background(model, columns)
 
 
 def validation_split(count: int, seed: int) -> tuple[Ints, Ints]:
@@ -55,6 +58,5 @@ def category_slots(values: Floats) -> Ints:
 
 def category_table(i: int, scores: Floats) -> TableTerm:
     """Return the term for scores by slot. An unseen category gets nothing."""
-    return TableTerm(
-        features=(i,), cuts=(category_cuts(len(scores) - 1),), scores=np.vstack([scores, 0 * scores[0]])
-    )
+    cuts = category_cuts(len(scores) - 1)
+    return TableTerm(features=(i,), cuts=(cuts,), scores=np.vstack([scores, 0 * scores[0]]))

@@ -4,38 +4,21 @@ import os
 import warnings
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from proofglass.core.executor import workers
 from proofglass.gam.inputs.sources.ebm import from_estimator
-from proofglass.gam.model.arrays import Floats
-from proofglass.gam.model.structure import Feature, Model
+from proofglass.gam.inputs.training import TrainingRows
+from proofglass.gam.model.structure import Feature, Floats, Model
+from proofglass.gam.solve.training.design import category_slots
 
 
-def fit_ebm(
-    features: tuple[Feature, ...],
-    columns: Floats,
-    target: Floats,
-    classes: tuple[str, ...] | None,
-    *,
-    interactions: int | None,
-    bags: int,
-    seed: int,
-) -> Model:
+def fit_ebm(training: TrainingRows, interactions: int | None, bags: int, seed: int) -> Model:
     from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
     from joblib import parallel_config
 
-    frame = pd.DataFrame(
-        {
-            feature.name: values
-            if feature.categories is None
-            else pd.Categorical.from_codes(
-                np.nan_to_num(values, nan=-1).astype(int), feature.categories
-            ).remove_unused_categories()
-            for feature, values in zip(features, columns, strict=True)
-        }
-    )
+    features, columns, target, classes = training
+    frame = pd.DataFrame({feature.name: _column(feature, columns[i]) for i, feature in enumerate(features)})
     # Starting worker processes takes longer than a small table does.
     in_processes = workers() > 1 and columns.size > 20_000
     estimator = (ExplainableBoostingRegressor if classes is None else ExplainableBoostingClassifier)(
@@ -55,3 +38,10 @@ def fit_ebm(
         for ours, theirs in zip(features, model.features, strict=True)
     )
     return replace(model, features=own, classes=classes)
+
+
+def _column(feature: Feature, values: Floats) -> Floats | pd.Categorical:
+    if feature.categories is None:
+        return values
+    codes = category_slots(values) - 1
+    return pd.Categorical.from_codes(codes, feature.categories).remove_unused_categories()

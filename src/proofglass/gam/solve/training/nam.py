@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from proofglass.gam.inputs.sources.networks import to_curve
-from proofglass.gam.model.arrays import Floats, Ints
-from proofglass.gam.model.structure import Feature, Model, Term
+from proofglass.gam.inputs.training import TrainingRows
+from proofglass.gam.model.structure import Floats, Ints, Model, Term
 from proofglass.gam.solve.training.design import FittingLoss, category_slots, category_table, validation_split
 
 _WIDTHS = (1, 32, 16)
@@ -40,9 +40,8 @@ class FeatureNetworks:
         for depth in range(0, len(layers), 2):
             seen.append(np.maximum(hidden, 0) if depth else hidden)
             hidden = seen[-1] @ layers[depth] + layers[depth + 1]
-        return bias + table[self._slots[:, rows]].sum(axis=0) + (hidden * self._present[:, rows, None]).sum(
-            axis=0
-        ), seen
+        of_networks = (hidden * self._present[:, rows, None]).sum(axis=0)
+        return bias + table[self._slots[:, rows]].sum(axis=0) + of_networks, seen
 
     def backward(self, rows: Ints, seen: list[Floats], gradient: Floats) -> list[Floats]:
         table = np.zeros_like(self.parameters[1])
@@ -54,31 +53,20 @@ class FeatureNetworks:
         return [gradient.sum(axis=0), table, *layers]
 
 
-def fit_nam(
-    features: tuple[Feature, ...],
-    columns: Floats,
-    target: Floats,
-    classes: tuple[str, ...] | None,
-    *,
-    seed: int,
-) -> Model:
-    objective, generator = FittingLoss(target, classes), np.random.default_rng(seed)
+def fit_nam(training: TrainingRows, seed: int) -> Model:
+    features, columns, target, _ = training
+    objective, generator = FittingLoss(training), np.random.default_rng(seed)
     numeric = [i for i, feature in enumerate(features) if feature.categories is None]
     masked = np.ma.masked_invalid(columns[numeric])
     centres, scales = masked.mean(axis=1).filled(0), masked.std(axis=1).filled(1)
     scales[scales == 0] = 1
     sizes = [len(feature.categories or "_") + 1 for feature in features]
     starts = np.cumsum([0, *sizes])
-    slots = np.stack(
-        [
-            category_slots(v) if f.categories else 1 - np.isnan(v)
-            for f, v in zip(features, columns, strict=True)
-        ]
-    )
+    is_category = np.array([[bool(feature.categories)] for feature in features])
+    slots = category_slots(np.where(is_category | np.isnan(columns), columns, 0))
     slots = np.column_stack([slots + starts[:-1, None], starts[1:] - 1])
-    networks = FeatureNetworks(
-        (columns[numeric] - centres[:, None]) / scales[:, None], slots, objective.outputs, generator
-    )
+    inputs = (columns[numeric] - centres[:, None]) / scales[:, None]
+    networks = FeatureNetworks(inputs, slots, objective.outputs, generator)
     bias, table, *layers = _train(networks, objective, *validation_split(len(target), seed), generator)
     terms: list[Term] = []
     for i, scores in enumerate(np.split(table * objective.scale, starts[1:-1])):
@@ -94,7 +82,7 @@ def fit_nam(
         typical = curve.evaluate(columns)[~np.isnan(columns[i])]
         seen_missing = np.isnan(columns[i]).any()
         terms.append(replace(curve, missing=scores[0] if seen_missing else typical.mean(axis=0)))
-    return objective.model("nam", features, terms, bias)
+    return objective.model("nam", terms, bias)
 
 
 def _train(

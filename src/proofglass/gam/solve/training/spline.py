@@ -1,25 +1,21 @@
 """Fitting cubic P-splines: B-splines on quantile knots, with a penalty on second differences."""
 
+import math
+
 import numpy as np
 from scipy import interpolate, optimize, sparse
 
-from proofglass.gam.model.arrays import Floats, Ints
-from proofglass.gam.model.structure import CurveTerm, Feature, Model, Term
+from proofglass.gam.inputs.training import TrainingRows
+from proofglass.gam.model.structure import CurveTerm, Feature, Floats, Ints, Model, Term
 from proofglass.gam.solve.training.design import FittingLoss, category_slots, category_table, validation_split
 
 _PIECES = 12
 _PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1, 0.01)
 
 
-def fit_spline(
-    features: tuple[Feature, ...],
-    columns: Floats,
-    target: Floats,
-    classes: tuple[str, ...] | None,
-    *,
-    seed: int,
-) -> Model:
-    objective = FittingLoss(target, classes)
+def fit_spline(training: TrainingRows, seed: int) -> Model:
+    features, columns, target, _ = training
+    objective = FittingLoss(training)
     knots = [
         None if feature.categories else _knots(values)
         for feature, values in zip(features, columns, strict=True)
@@ -41,9 +37,8 @@ def fit_spline(
             return value + float((weights * pull).sum()) / 2, (part.T @ gradient + pull).ravel()
 
         options = {"maxiter": 400, "ftol": 1e-10, "gtol": 1e-7}
-        return optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(
-            start.shape
-        )
+        found = optimize.minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        return found.x.reshape(start.shape)
 
     train, held = validation_split(len(target), seed)
     weights, trials = np.zeros((design.shape[1], objective.outputs)), []
@@ -51,14 +46,13 @@ def fit_spline(
         weights = solve(train, strength, weights)
         trials.append((objective(design[held] @ weights, held)[0], strength, weights))
     _, strength, weights = min(trials, key=lambda trial: trial[0])
-    bias, *parts = np.split(
-        solve(np.arange(len(target)), strength, weights), np.cumsum([1, *(b.shape[1] for b in blocks)])[:-1]
-    )
+    weights = solve(np.arange(len(target)), strength, weights)
+    bias, *parts = np.split(weights, np.cumsum([1, *(block.shape[1] for block in blocks)])[:-1])
     terms: list[Term] = [
         category_table(i, part * objective.scale) if own is None else _curve(i, own, part * objective.scale)
         for i, (own, part) in enumerate(zip(knots, parts, strict=True))
     ]
-    return objective.model("spline", features, terms, bias[0])
+    return objective.model("spline", terms, bias[0])
 
 
 def _knots(values: Floats) -> Floats:
@@ -89,9 +83,7 @@ def _roughness(size: int, smooth: bool) -> Floats:
 def _curve(i: int, knots: Floats, weights: Floats) -> CurveTerm:
     """Outside its knots the curve stays level, so that an outlier cannot run away with the score."""
     spline, breaks = interpolate.BSpline(knots, weights[1:], 3), knots[3:-3]
-    inner = np.stack(
-        [spline(breaks[:-1], nu=power) / factor for power, factor in enumerate((1, 1, 2, 6))], axis=1
-    )
+    inner = np.stack([spline(breaks[:-1], nu=power) / math.factorial(power) for power in range(4)], axis=1)
     first, last = (np.eye(4)[:, :1] * end for end in (weights[1], weights[-1]))
     return CurveTerm(
         features=(i,),
