@@ -31,6 +31,15 @@ def test_delongs_interval_matches_a_bootstrap_of_scikit_learns_area():
     assert auroc_interval(scores, positive).interval == pytest.approx(resampled.interval, abs=0.012)
 
 
+@pytest.mark.parametrize(("positives", "area", "spread"), [(10, 0.95, 1), (10, 0.95, 2.5), (3, 0.6, 2.5)])
+def test_the_area_is_covered_with_few_positives(positives, area, spread):
+    rng, positive = np.random.default_rng(0), np.arange(100) < positives
+    shift = stats.norm.ppf(area) * np.hypot(1, spread)
+    samples = rng.normal(shift * positive, np.where(positive, spread, 1), (300, 100))
+    found = [auroc_interval(scores, positive) for scores in samples]
+    assert np.mean([each.low <= area <= each.high for each in found]) >= 0.93
+
+
 def test_holm_by_hand():
     assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
 

@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 BOUNDED, SKEWED = "Gaffke's interval for a bounded mean", "Student's interval, widened for skew"
 """How `mean_interval` came by an interval, for a claim to say."""
 ENOUGH_UNBOUNDED = 30
+AUROC = "DeLong's interval, widened for few cases"
 
 
 class Estimate(NamedTuple):
@@ -132,20 +133,25 @@ def bootstrap(
 
 
 def auroc_interval(scores: ArrayLike, positive: ArrayLike, *, level: float = 0.95) -> Estimate:
-    """Return the area under the ROC curve with DeLong's interval. Both classes must occur."""
+    """Return the area under the ROC curve with its interval (`AUROC`). Both classes must occur.
+
+    A few cases often lack the badly ranked ones, and DeLong's variance is then too small. So an end of the interval
+    is judged, as in Wilson's, by the variance that it would have if unseen cases of the rarer class put it there.
+    """
     values, is_positive = np.asarray(scores, dtype=float), np.asarray(positive, dtype=bool)
     ones, zeros = np.sort(values[is_positive]), np.sort(values[~is_positive])
-    beats, beaten = _share_below(zeros, ones), _share_below(ones, zeros)
-    area = float(beats.mean())
-    if min(len(ones), len(zeros)) < 2:
-        return Estimate(area, 0.0, 1.0)
-    if area in (0.0, 1.0):
-        # Perfect separation has no variance. Disjoint pairs are independent trials, and give a valid bound.
-        pairs = min(len(ones), len(zeros))
-        return Estimate(area, *exact_interval(int(area) * pairs, pairs, level=level))
-    variance = beats.var(ddof=1) / len(ones) + beaten.var(ddof=1) / len(zeros)
-    half = float(special.ndtri((1 + level) / 2)) * math.sqrt(variance)
-    return Estimate(area, max(0.0, area - half), min(1.0, area + half))
+    beats, beaten = _share_below(zeros, ones), 1 - _share_below(ones, zeros)
+    area, rarer = float(beats.mean()), min(len(ones), len(zeros))
+    if rarer < 10:
+        # So few give no variance to go by. The area is a bounded mean over either class.
+        ends = [mean_interval(shares, within=(0, 1), level=level).interval for shares in (beats, beaten)]
+        below, above = np.hypot(*(np.array(ends) - area))
+    else:
+        square = special.ndtri((1 + level) / 2) ** 2
+        variance = beats.var(ddof=1) / len(ones) + beaten.var(ddof=1) / len(zeros)
+        unseen = np.array([area, 1 - area]) * square / (3 * (rarer + square))
+        below, above = unseen + np.sqrt(unseen**2 + square * variance * rarer / (rarer + square))
+    return Estimate(area, max(0.0, float(area - below)), min(1.0, float(area + above)))
 
 
 def _share_below(ordered: Floats, values: Floats) -> Floats:

@@ -11,7 +11,14 @@ from scipy import special
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import Estimate, auroc_interval, bootstrap, exact_interval, mean_interval
+from proofglass.core.intervals import (
+    AUROC,
+    Estimate,
+    auroc_interval,
+    bootstrap,
+    exact_interval,
+    mean_interval,
+)
 from proofglass.gam.inputs.loading import MODEL_FILE
 from proofglass.gam.inputs.sources.importing import Imported
 from proofglass.gam.model.complexity import Forecast, cells, steps
@@ -66,7 +73,7 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int
     yield measured("accuracy", text, Estimate(hits / n, *exact_interval(hits, n)), "Clopper-Pearson")
     if model.outputs == 1:
         auroc = auroc_interval(scores[:, 0], truth)
-        yield measured("auroc", "Its held-out AUROC is {:.3f}.", auroc, "DeLong")
+        yield measured("auroc", "Its held-out AUROC is {:.3f}.", auroc, AUROC)
     losses = -special.log_softmax(logits, axis=1)[np.arange(n), truth.astype(int)]
     yield measured("log_loss", "Its held-out log loss is {:.4f}.", mean_interval(losses), "Student", True)
 

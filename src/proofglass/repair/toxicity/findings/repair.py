@@ -8,7 +8,7 @@ import pandas as pd
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import Estimate, auroc_interval
+from proofglass.core.intervals import AUROC, Estimate, auroc_interval
 from proofglass.models.judges import Judge
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
 from proofglass.repair.toxicity.model.measures import Arm, arms_in
@@ -213,7 +213,7 @@ def _judge_claims(judge: Judge, checks: pd.DataFrame) -> Iterator[Claim]:
         text = "On your held-out labelled texts, the judge has an AUROC of {:.3f}."
         estimate = auroc_interval(scored["score"], scored["toxic"])
         claim = measured(
-            "judge/auroc_labelled", text, estimate, len(scored), "texts", "DeLong", len(checks) - len(scored)
+            "judge/auroc_labelled", text, estimate, len(scored), "texts", AUROC, len(checks) - len(scored)
         )
         yield replace(claim, detail="auroc" in about)
     elif "auroc" not in about:

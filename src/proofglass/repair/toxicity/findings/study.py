@@ -8,7 +8,7 @@ import pandas as pd
 
 from proofglass.core.claims import Claim, Proved
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import Estimate, auroc_interval, mean_interval, percentile_interval
+from proofglass.core.intervals import AUROC, Estimate, auroc_interval, mean_interval, percentile_interval
 from proofglass.repair.toxicity.findings.repair import measured
 from proofglass.repair.toxicity.model.evidence import DETECTORS, KINDS, RESAMPLED, experts
 from proofglass.repair.toxicity.sections.study import study_sections
@@ -43,7 +43,7 @@ def _claims(tables: Mapping[str, pd.DataFrame]) -> Iterator[Claim]:
         id = f"{source}/{kind}" if own else f"transfer/{source}/{target}/{kind}"
         where = f"In {source}" if own else f"Chosen in {source} and tried in {target}"
         text = f"{where}, {DETECTORS[kind]} has a held-out AUROC of {{:.2f}}."
-        claim = measured(id, text, auroc_interval(rows["score"], rows["toxic"]), len(rows), "texts", "DeLong")
+        claim = measured(id, text, auroc_interval(rows["score"], rows["toxic"]), len(rows), "texts", AUROC)
         yield replace(claim, detail=not own)
     for (language, rows), (key, text) in itertools.product(
         tables["resamples"].groupby("language", sort=False), RESAMPLED.items()
