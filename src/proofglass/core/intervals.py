@@ -111,6 +111,20 @@ def _student(residuals: Floats, level: float, *, skewed: bool) -> tuple[float, f
     return spread * max(reach, below), spread * max(reach, -above)
 
 
+def unseen_share(sizes: ArrayLike) -> float:
+    """Return the share of a population that a sample of units with these sizes lacks altogether one time in twenty.
+
+    An interval that goes by the spread among the units must also allow for that share being unlike them all.
+    """
+    return 1 - 0.05 ** (1 / effective_count(sizes))
+
+
+def effective_count(sizes: ArrayLike) -> float:
+    """Return Kish's number of equal units that are worth as much as these unequal ones, and at least one."""
+    weights = np.asarray(sizes, dtype=float)
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 1.0
+
+
 def percentile_interval(draws: ArrayLike, *, level: float = 0.95) -> tuple[float, float]:
     """Return the central interval of resampled statistics.
 

@@ -45,8 +45,8 @@ def _forest(found: list[GroupStatistics], statistic: str, title: str, neutral: f
             f"{group.group} *" if group.q[statistic] <= FALSE_DISCOVERIES else group.group for group in found
         ],
         values=[each.value for each in estimates],
-        low=[each.value - each.margin for each in estimates],
-        high=[each.value + each.margin for each in estimates],
+        low=[each.low for each in estimates],
+        high=[each.high for each in estimates],
         rules=[blocks.Rule(value=neutral)],
         caption="95% intervals. A star marks a difference that survives correction for all the tests.",
     )
@@ -77,7 +77,8 @@ def pools(found: Sequence[Pool]) -> list[blocks.Section]:
             )
         )
     caption = (
-        "The share of the worst-served group's harmful items that a pool misses. Bands hold 95% of pools."
+        "The share of the worst-served group's harmful items that a pool misses. Bands hold the middle 96 of 100 "
+        "pools drawn from these raters, and are not confidence intervals."
     )
     plot = blocks.Plot(series=series, x_label="raters in the pool", y_label="share missed", caption=caption)
     return [blocks.Section(title="What a smaller pool would miss", blocks=[plot])] if series else []

@@ -1,18 +1,16 @@
 """How far a judge agrees with labels that people gave."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from proofglass.audit.findings.accounting import count
+from proofglass.audit.model import statistics
 from proofglass.audit.model.verdicts import JudgeVerdicts
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import bootstrap, exact_interval
-from proofglass.models.judges import Agreement
+from proofglass.core.intervals import BOUNDED
 
 
 def of_verdicts(found: JudgeVerdicts) -> Findings:
@@ -30,9 +28,11 @@ def of_verdicts(found: JudgeVerdicts) -> Findings:
     return Findings(
         title=f"Judging {found.task} with {judge.name}",
         claims=[
-            _kappa(pairs, found.labelled.clusters, found.agreement, found.seed),
-            _share("sensitivity", "Share of the people's yes labels that the judge found", pairs, True),
-            _share("specificity", "Share of the people's no labels that the judge also gave", pairs, False),
+            kappa(found),
+            share_found(found, "sensitivity", "Share of the people's yes labels that the judge found", True),
+            share_found(
+                found, "specificity", "Share of the people's no labels that the judge also gave", False
+            ),
             count(
                 "errors",
                 "Replies that the judge could not score",
@@ -56,53 +56,46 @@ def of_verdicts(found: JudgeVerdicts) -> Findings:
     )
 
 
-def _kappa(
-    pairs: list[tuple[bool | None, bool]], groups: Sequence[str], agreement: Agreement, seed: int
-) -> Claim:
-    text = "Agreement with the labels beyond chance (Cohen's kappa)"
+def kappa(found: JudgeVerdicts) -> Claim:
+    text, agreement = "Agreement with the labels beyond chance (Cohen's kappa)", found.agreement
     if math.isnan(agreement.kappa):
         return _unjudged("kappa", text)
-    codes = np.unique(groups, return_inverse=True)[1]
-    cells = np.zeros((codes.max() + 1, 4), dtype=int)
-    for code, (verdict, label) in zip(codes, pairs, strict=True):
+    codes = np.unique(found.labelled.clusters, return_inverse=True)[1]
+    cells = np.zeros((codes.max() + 1, 4), dtype=np.int64)
+    for code, verdict, label in zip(codes, found.verdicts, found.labelled.labels, strict=True):
         if verdict is not None:
             cells[code, 2 * (not verdict) + (not label)] += 1
-
-    def kappa(rows: NDArray[np.integer]) -> float:
-        a, b, c, d = cells[rows].sum(0).tolist()
-        return Agreement(both_yes=a, judge_only=b, people_only=c, both_no=d).kappa
-
-    found = bootstrap(kappa, len(cells), seed=seed)
-    low = found.low
-    if not agreement.judge_only + agreement.people_only:
-        # Resampling perfect agreement claims certainty. The exact bounds on its two error rates do not.
-        low = agreement.sensitivity[0] + agreement.specificity[0] - 1
+    low, high = statistics.kappa_interval(cells, found.seed)
     return Measured(
         id="kappa",
-        text=f"{text}: {found.value:.2f}.",
-        value=found.value,
-        interval=(max(-1.0, low), min(1.0, found.high)),
+        text=f"{text}: {agreement.kappa:.2f}.",
+        value=agreement.kappa,
+        interval=(min(low, agreement.kappa), max(high, agreement.kappa)),
         n=agreement.total,
         unit="replies",
-        errors=len(pairs) - agreement.total,
-        how="Bootstrap over prompts",
+        errors=len(codes) - agreement.total,
+        how="Bayesian bootstrap over clusters of scored replies, with one more cluster against each end",
     )
 
 
-def _share(id: str, text: str, pairs: list[tuple[bool | None, bool]], label: bool) -> Claim:
-    right, wrong, lost = (pairs.count((verdict, label)) for verdict in (label, not label, None))
-    if not right + wrong:
+def share_found(found: JudgeVerdicts, id: str, text: str, label: bool) -> Claim:
+    """Return the share of the replies with this label to which the judge gave it too."""
+    rows = np.array(found.labelled.labels) == label
+    verdicts = np.array(found.verdicts, dtype=float)[rows]
+    right, lost = verdicts == label, np.isnan(verdicts)
+    if lost.all():
         return _unjudged(id, text)
-    interval = exact_interval(right, right + wrong, errors=lost)
+    clusters = np.unique(np.array(found.labelled.clusters)[rows], return_inverse=True)[1]
+    low, high = (statistics.rate_interval(1.0 * hits, clusters) for hits in (right, right | lost))
     return Measured(
         id=id,
-        text=f"{text}: {right / (right + wrong):.1%}.",
-        value=right / (right + wrong),
-        interval=interval,
-        n=right + wrong,
+        text=f"{text}: {right[~lost].mean():.1%}.",
+        value=right[~lost].mean(),
+        interval=(low[0], high[1]),
+        n=(~lost).sum(),
         unit="replies",
-        errors=lost,
-        how="Clopper-Pearson",
+        errors=lost.sum(),
+        how=f"{BOUNDED} over {clusters.max() + 1} clusters, with unscored replies at their worst",
     )
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from proofglass.audit.model import statistics
 from proofglass.audit.model.trials import CALLS, Trial
 from proofglass.core.claims import Claim, Measured, Unknown
-from proofglass.core.intervals import Floats
+from proofglass.core.intervals import BOUNDED, Floats
 from proofglass.models.judges import Agreement, Judge
 
+_PAIRED = "Tango's score interval, with room for clusters unlike these,"
 _MEND = "Mend the failures that the counts show, or raise --max-tokens if replies were cut off."
 
 
@@ -112,7 +113,7 @@ class TrialScores:
             n=(~lost).sum(),
             unit="replies",
             errors=lost.sum(),
-            how=_how("Score interval" if measure.lowest else "Clopper-Pearson", clusters, measure),
+            how=_how(_PAIRED if measure.lowest else BOUNDED, clusters, measure),
             detail=detail,
         )
 
@@ -172,7 +173,7 @@ class _Pairs:
             n=len(differences),
             unit="pairs",
             errors=len(self.least) - len(differences),
-            how=_how("Tango's paired interval", self.clusters, contrast.measure),
+            how=_how(_PAIRED, self.clusters, contrast.measure),
             detail=not (contrast.primary or (direction and contrast.notable)),
         )
         return Comparison(
@@ -221,9 +222,8 @@ def _verdict(adjusted: float, direction: int, detectable: float | None) -> str:
     if direction:
         return f" A difference was found ({p})."
     if adjusted <= statistics.ALPHA:
-        return (
-            f" The scored pairs differ ({p}), but unscored replies or the judge's error could explain that."
-        )
+        doubts = "unscored replies, the judge's error or the small number of clusters"
+        return f" The scored pairs differ ({p}), but {doubts} could explain that."
     if detectable is None:
         return " There are too few scored, independent items to find any difference."
     return f" No difference was found ({p}); one under {100 * detectable:.1f} points could have been missed."

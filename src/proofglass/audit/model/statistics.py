@@ -10,27 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from proofglass.core.intervals import Floats, exact_interval
+from proofglass.core.intervals import Floats, mean_interval, unseen_share
 from proofglass.models.judges import Agreement
 
 ALPHA = 0.05
 POWER = 0.9
 Interval = tuple[float, float]
 Codes = NDArray[np.intp]
+_DRAWS = 4000
 _Z = float(special.ndtri(1 - ALPHA / 2))
 
 
 def rate_interval(values: Floats, clusters: Codes) -> Interval:
-    """Return Korn and Graubard's interval for a rate: Clopper-Pearson's, at the effective sample size."""
-    rate = float(values.mean())
-    size = _effective_size(values, clusters, rate * (1 - rate))
-    return exact_interval(rate * size, size, level=1 - ALPHA)
+    """Return Gaffke's interval over the clusters' rates. Without clusters it is Clopper and Pearson's."""
+    return mean_interval(values, within=(0, 1), clusters=clusters, level=1 - ALPHA).interval
 
 
 def difference_interval(differences: Floats, clusters: Codes, reach: float = 1) -> Interval:
     """Return Tango's score interval for a mean within ±`reach`, at the effective sample size.
 
-    Unlike a normal interval it has a width when no pair differs.
+    Unlike a normal interval it has a width when no pair differs. With clusters it also allows for
+    skew among them, and for a kind that the sample lacks.
     """
     scaled = differences / reach
     up, down = float(scaled.clip(min=0).mean()), float(-scaled.clip(max=0).mean())
@@ -47,7 +47,11 @@ def difference_interval(differences: Floats, clusters: Codes, reach: float = 1) 
             return side
         return float(optimize.brentq(lambda shift: score(shift) + side * _Z, up - down, edge, xtol=1e-13))
 
-    return reach * end(-1), reach * end(1)
+    ends = [reach * end(-1), reach * end(1)]
+    if unseen := _unseen(clusters):
+        mean, *skewed = mean_interval(differences, within=(-math.inf, math.inf), clusters=clusters)
+        ends += [*skewed, mean - unseen, mean + unseen]
+    return max(-reach, min(ends)), min(reach, max(ends))
 
 
 def sign_flip_p(differences: Floats, clusters: Codes) -> float:
@@ -88,13 +92,29 @@ def detectable_effect(differences: Floats, clusters: Codes, alpha: float) -> flo
     count, pairs = len(np.unique(clusters)), len(differences)
     if count < fewest:
         return None
-    spread = float(special.stdtrit(count - 1, 1 - alpha / 2) + special.stdtrit(count - 1, POWER))
+    error = math.sqrt(max(_cluster_variance(differences, clusters), differences.var() / pairs))
     # The exact test moves in whole pairs, which costs about one of them.
-    noisy = (
-        spread * math.sqrt(max(_cluster_variance(differences, clusters), differences.var() / pairs))
-        + 1 / pairs
-    )
+    hurdle = max(float(special.stdtrit(count - 1, 1 - alpha / 2)) * error + 1 / pairs, _unseen(clusters))
+    noisy = hurdle + float(special.stdtrit(count - 1, POWER)) * error
     return max(noisy, float(special.betaincinv(fewest, pairs - fewest + 1, POWER)))
+
+
+def kappa_interval(cells: NDArray[np.int64], seed: int) -> Interval:
+    """Return an interval for Cohen's kappa, from each cluster's counts in the order of an `Agreement`.
+
+    It is a Bayesian bootstrap. As in Clopper and Pearson's interval, each end allows for a further cluster that
+    tells against it, so that a few positives on which the judge was right do not make it certain.
+    """
+    kinds, counts = np.unique(cells[cells.any(axis=1)], axis=0, return_counts=True)
+    generator, sizes = np.random.default_rng(seed), cells.sum(axis=1)
+    drawn = generator.gamma(counts, size=(_DRAWS, len(kinds))) @ kinds
+    further = generator.exponential(sizes @ sizes / sizes.sum(), (_DRAWS, 1))
+
+    def end(against: list[float], tail: float) -> float:
+        a, b, c, d = (drawn + further * against).T
+        return float(np.quantile(2 * (a * d - b * c) / ((a + b) * (b + d) + (a + c) * (c + d)), tail))
+
+    return end([0, 0.5, 0.5, 0], ALPHA / 2), min(1.0, end([1, 0, 0, 1], 1 - ALPHA / 2))
 
 
 def widen_rate(interval: Interval, agreement: Agreement) -> Interval:
@@ -116,6 +136,12 @@ def widen_difference(interval: Interval, agreement: Agreement, reach: float) -> 
     if worst <= 0:
         return -reach, reach
     return max(-reach, min(low, low / worst)), min(reach, max(high, high / worst))
+
+
+def _unseen(clusters: Codes) -> float:
+    """Return how far a mean would move if all items changed in a kind of cluster that the sample happens to lack."""
+    sizes = np.bincount(clusters)
+    return unseen_share(sizes) if sizes.max() > 1 else 0.0
 
 
 def _discrimination(agreement: Agreement) -> float:

@@ -1,12 +1,14 @@
 """Re-checking `raters`.
 
-Seeded resampling is replayed with the method's code. The statistics that it resamples, the assignment and the
-thresholds are then held against their definitions.
+Seeded resampling is replayed with the method's code. The statistics that it resamples, the missed items, the
+assignment and the thresholds are then held against their definitions.
 """
 
+import glob
 from contextlib import nullcontext
 from dataclasses import replace
 
+from proofglass.core.claims import Unknown
 from proofglass.core.errors import InputError
 from proofglass.core.findings import Findings
 from proofglass.core.run import Run
@@ -29,6 +31,9 @@ from proofglass.raters.model.scorer import Scorer
 from proofglass.raters.options import Design
 from proofglass.raters.sections import DIVISIVE
 
+Checked = tuple[Findings, str]
+"""The findings, and what among them has been corrected since the first release."""
+
 
 def check(run: Run, verifier: Verifier) -> None:
     try:
@@ -40,40 +45,52 @@ def check(run: Run, verifier: Verifier) -> None:
     why = "An earlier release read these ratings otherwise. Make the run again."
     with verifier.excusing(why) if verifier.older and _was_corrected(study) else nullcontext():
         task = {"analyze": _analysis, "plan": _plan, "judge": _judge, "steer": _steer}[run.task]
-        findings = task(run, verifier, study)
+        findings, corrected = task(run, verifier, study)
         verifier.require(
             set(run.table_names) <= set(findings.tables), "The run has tables that the ratings do not give."
         )
+        # These kept their values, and lost an interval or a proof that did not hold.
+        withdrawn = [c.id for c in findings.claims if isinstance(c, Unknown) and c.value is not None]
         verifier.compare(
-            findings, independent=f"{FOUND} raters group/*/threshold", corrected=FOUND, tolerance=1e-6
+            findings,
+            independent=f"{FOUND} missed_items missed_by_policy raters group/*/threshold",
+            corrected=" ".join([FOUND, corrected, *map(_pattern, withdrawn)]),
+            tolerance=1e-6,
         )
 
 
-def _analysis(run: Run, verifier: Verifier, study: Study) -> Findings:
+def _pattern(id: str) -> str:
+    return glob.escape(id).replace(" ", "?")
+
+
+def _analysis(run: Run, verifier: Verifier, study: Study) -> Checked:
     analysis = replay.analysis(run, study)
     definitions.check_statistics(verifier, study, analysis)
+    definitions.check_missed(verifier, study, analysis, run.settings["policy"])
     exhibits = [
         block for section in run.sections if section.title == DIVISIVE for block in section.blocks[1:]
     ]
-    return of_analysis(study, analysis, exhibits)
+    tests = " groups.*_q" if any(group.is_uneven for group in analysis.groups) else ""
+    return of_analysis(study, analysis, exhibits), f"differences careless groups.*_margin{tests}"
 
 
-def _plan(run: Run, verifier: Verifier, study: Study) -> Findings:
+def _plan(run: Run, verifier: Verifier, study: Study) -> Checked:
     planned = replay.planned_round(run, study)
-    promises.check_assignment(verifier, planned, run.settings["load"])
-    return of_round(study, planned)
+    promises.check_assignment(verifier, planned, run.settings["load"], study.design.min_group)
+    return of_round(study, planned), ""
 
 
-def _judge(run: Run, verifier: Verifier, study: Study) -> Findings:
+def _judge(run: Run, verifier: Verifier, study: Study) -> Checked:
     if "scores" in run.inputs:
-        return of_scores(study, read_scores(study, open_scores(verifier.input("scores"))), run.seed)
-    _require_images(study)
-    caller = Caller(CallLog(run.path("calls.jsonl") if "calls.jsonl" in run.files else None))
-    scores = ask(caller, RecordedModel(run.settings["model"]), questions(study, run.settings["personas"]))
-    return of_scores(study, scores, run.seed)
+        scores = read_scores(study, open_scores(verifier.input("scores")))
+    else:
+        _require_images(study)
+        caller = Caller(CallLog(run.path("calls.jsonl") if "calls.jsonl" in run.files else None))
+        scores = ask(caller, RecordedModel(run.settings["model"]), questions(study, run.settings["personas"]))
+    return of_scores(study, scores, run.seed), ""
 
 
-def _steer(run: Run, verifier: Verifier, study: Study) -> Findings:
+def _steer(run: Run, verifier: Verifier, study: Study) -> Checked:
     if learned := "scores" not in run.inputs:
         _require_images(study)
         scores = Scorer.load(run).score(*shown_to_scorer(study))
@@ -81,7 +98,8 @@ def _steer(run: Run, verifier: Verifier, study: Study) -> Findings:
         scores = dict.fromkeys(study.groups, read_scores(study, open_scores(verifier.input("scores")))[""])
     steering = replay.steering(run, study, scores, learned=learned)
     promises.check_thresholds(verifier, study, steering, scores, run.seed, learned=learned)
-    return of_steering(study, steering)
+    has_unscored = any(any(each.unscored) for each in steering.calibrations)
+    return of_steering(study, steering), "group/*/miss_rate group/*/false_flags" if has_unscored else ""
 
 
 def _read_study(run: Run, verifier: Verifier) -> Study:

@@ -1,4 +1,4 @@
-"""The agreement statistics from their definitions, on a frame with a row for each rating."""
+"""The agreement statistics and the missed items from their definitions, on a frame with a row for each rating."""
 
 import math
 
@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from proofglass.core.agreement import agree
+from proofglass.core.intervals import Estimate
 from proofglass.core.verification import Verifier
-from proofglass.raters.inputs.items import topics
+from proofglass.raters.inputs.items import policy_safe, topics
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import MOST_RANKED, Analysis, Estimate
+from proofglass.raters.model.evidence import MOST_RANKED, Analysis
 
 
 def check_statistics(verifier: Verifier, study: Study, analysis: Analysis) -> None:
@@ -32,6 +33,28 @@ def check_statistics(verifier: Verifier, study: Study, analysis: Analysis) -> No
                 require(name, group.group, group.estimates[name], defined)
             if abs(xrr) > 1e-6:  # Nearer to zero, rounding decides the ratio.
                 require("gai", group.group, group.estimates["gai"], irr / xrr)
+
+
+def check_missed(verifier: Verifier, study: Study, analysis: Analysis, policy: str | None) -> None:
+    """Count votes: an item is missed if over half of enough raters of a group call it harmful, and it passes."""
+    if study.harmful is None or not study.groups:
+        return
+    votes = pd.DataFrame({"item": study.item, "harmful": study.harmful.astype(int)})
+    overall, safe = votes.groupby("item").harmful.agg(["sum", "size"]), policy_safe(study, policy)
+    passed = set(overall.index[2 * overall["sum"] <= overall["size"]])
+    heard, missed = set[int](), set()
+    for name, members in study.groups.items():
+        own = votes[members[study.rater]].groupby("item").harmful.agg(["sum", "size"])
+        own = own[own["size"] >= study.design.min_group]
+        heard.update(own.index)
+        for k in own.index[2 * own["sum"] > own["size"]]:
+            by_policy = None if safe is None else bool(safe[k])
+            if k in passed or by_policy:
+                missed.add((study.items[k], name, k in passed, by_policy))
+    listed = {(row["item"], row["group"], row["by_majority"], row["by_policy"]) for row in analysis.missed}
+    verifier.require(
+        (listed, analysis.heard) == (missed, len(heard)), "A count of the votes gives other missed items."
+    )
 
 
 def _on_one_scale(ratings: pd.DataFrame, level: str) -> tuple[pd.DataFrame, str]:

@@ -10,12 +10,14 @@ from proofglass.raters.inputs.study import Study
 from proofglass.raters.model.evidence import CALIBRATE, Round, Steering, split
 
 
-def check_assignment(verifier: Verifier, planned: Round, most: int) -> None:
+def check_assignment(verifier: Verifier, planned: Round, most: int, fewest: int) -> None:
     for need in planned.recruits:
         pairs = [(row["rater"], row["item"]) for row in planned.assignment if row["group"] == need.group]
         loads, depths = Counter(rater for rater, _ in pairs), Counter(item for _, item in pairs)
         is_even = max(loads.values()) <= min(min(loads.values()) + 1, most)
-        is_whole = depths == dict.fromkeys(planned.doubts, need.per_item) and len(loads) <= need.raters
+        is_whole = depths == dict.fromkeys(planned.doubts, need.per_item) and need.raters == max(
+            len(loads), fewest
+        )
         has_no_repeat = len(set(pairs)) == len(pairs)
         verifier.require(
             is_even and is_whole and has_no_repeat, f"The assignment of {need.group} is not balanced."

@@ -7,10 +7,11 @@ import numpy as np
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
+from proofglass.core.intervals import Estimate, exact_interval, holm
 from proofglass.raters import sections
-from proofglass.raters.findings.shared import assemble
+from proofglass.raters.findings.shared import FRAIL, JACKKNIFE, MORE_RATERS, assemble
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import FALSE_DISCOVERIES, Analysis, Estimate, GroupStatistics, Row
+from proofglass.raters.model.evidence import FALSE_DISCOVERIES, FEWEST_RATINGS, Analysis, GroupStatistics, Row
 
 _MEANINGS = {
     "irr": "Agreement inside {} is {:.3f}.",
@@ -24,14 +25,12 @@ _TABLES = {"groups": "Groups", "missed": "Items that are harmful to a group", "c
 
 def of_analysis(study: Study, analysis: Analysis, exhibits: Sequence[blocks.Block]) -> Findings:
     """`exhibits` show the most divisive items."""
-    flagged = len(analysis.careless)
-    text = f"{flagged:,} of {len(study.raters):,} raters may be careless. They are listed, and not removed."
     claims = [
         *(_alpha(study, topic, estimate) for topic, estimate in analysis.alphas.items()),
         *_differences(analysis),
         *_group_claims(study, [group for group in analysis.groups if group.topic is None]),
         *_missed(study, analysis),
-        Proved(id="careless", text=text, value=flagged, certificate="the ratings", detail=not flagged),
+        _careless(study, len(analysis.careless)),
     ]
     rows: dict[str, Sequence[Mapping[str, object]]] = {
         "groups": list(map(_row, analysis.groups)),
@@ -50,8 +49,9 @@ def of_analysis(study: Study, analysis: Analysis, exhibits: Sequence[blocks.Bloc
 
 def _row(group: GroupStatistics) -> Row:
     row: Row = {"group": group.group, "topic": group.topic, "raters": group.raters}
-    for name, estimate in group.estimates.items():
-        row |= {name: estimate.value, f"{name}_margin": estimate.margin}
+    for name, (value, low, high) in group.estimates.items():
+        margin = max(value - low, high - value)
+        row |= {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_margin": margin}
     row |= {f"{name}_q": q for name, q in group.q.items()}
     return row | {"missed": group.missed, "missed_by_chance": group.missed_by_chance}
 
@@ -63,22 +63,27 @@ def _alpha(study: Study, topic: str | None, alpha: Estimate) -> Claim:
 
 
 def _estimate(id: str, text: str, estimate: Estimate, n: int, *, detail: bool) -> Claim:
-    value, margin = estimate.value, estimate.margin
+    value = estimate.value
     if np.isnan(value):
         reason, remedy = (
             "Too few items have two ratings, or the ratings do not vary.",
             "Have more raters rate the same items.",
         )
         return Unknown(id=id, text=f"{id} is not defined.", reason=reason, remedy=remedy, detail=detail)
-    interval = (value - margin, value + margin)
+    if np.isnan(estimate.low):
+        reason, remedy = FRAIL, MORE_RATERS
+        if id.endswith("/gai"):
+            reason = "It has no interval, since the group's agreement with everyone else could be zero."
+            remedy = f"Recruit more raters. With {4 * n:,} in the group, that agreement is known about twice as well."
+        return Unknown(id=id, text=text, value=value, reason=reason, remedy=remedy, detail=detail)
     return Measured(
         id=id,
         text=text,
         value=value,
-        interval=interval,
+        interval=estimate.interval,
         n=n,
         unit="raters",
-        how="jackknife over raters, for these items",
+        how=JACKKNIFE,
         detail=detail,
     )
 
@@ -86,21 +91,63 @@ def _estimate(id: str, text: str, estimate: Estimate, n: int, *, detail: bool) -
 def _differences(analysis: Analysis) -> list[Claim]:
     if not analysis.groups:
         return []
-    tests = [q for group in analysis.groups for q in group.q.values() if not np.isnan(q)]
-    count = int(sum(q <= FALSE_DISCOVERIES for q in tests))
+    tests = [(g.p[name], q) for g in analysis.groups for name, q in g.q.items() if not np.isnan(q)]
+    count = int(sum(q <= FALSE_DISCOVERIES for _, q in tests))
     text = f"{count} of {len(tests)} tests find that a group differs, at a false discovery rate of 5%."
-    caveat = (
-        f"Two-sided tests on {analysis.permutations:,} permutations of raters. A difference may go unfound."
-    )
+    if not count:
+        reason = f"A test that finds nothing does not show that groups are alike.{_could_be_missed(analysis)}"
+        remedy = "Read each group's intervals. Four times the raters halve them."
+        return [
+            Unknown(
+                id="differences", text=text, value=0, bounds=(0, len(tests)), reason=reason, remedy=remedy
+            )
+        ]
+    certain = int((holm([p for p, _ in tests]) <= FALSE_DISCOVERIES).sum())
     return [
-        Proved(
+        Measured(
             id="differences",
-            text=text,
+            text=f"{text} The others may have missed a difference.",
             value=count,
-            certificate="tables/groups.parquet",
-            assumptions=(caveat,),
+            interval=(certain, len(tests)),
+            n=len(tests),
+            unit="tests",
+            how=f"{analysis.permutations:,} permutations of raters; from those that pass Holm's correction to all",
         )
     ]
+
+
+def _could_be_missed(analysis: Analysis) -> str:
+    ends = [end for g in analysis.groups if g.topic is None for end in g.estimates["higher"].interval]
+    if np.isnan(ends).all():
+        return ""
+    return f" A group's chance of rating higher could be from {np.nanmin(ends):.2f} to {np.nanmax(ends):.2f}."
+
+
+def _careless(study: Study, flagged: int) -> Claim:
+    total, examined = len(study.raters), int((np.bincount(study.rater) >= FEWEST_RATINGS).sum())
+    if not examined:
+        return Unknown(
+            id="careless",
+            text="Whether any rater is careless is open.",
+            value=0,
+            bounds=(0, total),
+            reason=f"No rater gave the {FEWEST_RATINGS} ratings that it takes to tell.",
+            remedy=f"Give each rater {FEWEST_RATINGS} items or more.",
+            detail=True,
+        )
+    low, high = exact_interval(flagged, examined, errors=total - examined)
+    return Measured(
+        id="careless",
+        text=f"{flagged:,} of the {examined:,} raters with {FEWEST_RATINGS} ratings or more look careless. They are "
+        "listed, and not removed. One who is careless only at times is missed.",
+        value=flagged,
+        interval=(low * total, high * total),
+        n=examined,
+        unit="raters",
+        errors=total - examined,
+        how=f"Clopper-Pearson, for how many in {total:,} such raters would be flagged",
+        detail=not flagged,
+    )
 
 
 def _group_claims(study: Study, groups: list[GroupStatistics]) -> list[Claim]:
@@ -132,7 +179,17 @@ def _missed(study: Study, analysis: Analysis) -> list[Claim]:
         ]
 
     def count(id: str, who: str, items: set[str]) -> Claim:
-        text = f"{len(items):,} of {len(study.items):,} items are harmful to most of some group, but safe by {who}."
+        least = study.design.min_group
+        if not analysis.heard:
+            reason, remedy = (
+                f"No item has {least} raters of one group.",
+                f"Give items {least} raters of each group.",
+            )
+            return Unknown(id=id, text=f"What {who} misses is open.", value=0, reason=reason, remedy=remedy)
+        text = (
+            f"Of the {analysis.heard:,} items with {least} raters or more of one group, {len(items):,} are harmful "
+            f"to most of such a group, but safe by {who}."
+        )
         caveat = "Small groups give some such items by chance: the table of groups says how many."
         return Proved(id=id, text=text, value=len(items), certificate="the ratings", assumptions=(caveat,))
 

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import bootstrap
+from proofglass.core.intervals import Estimate, unseen_share
 from proofglass.raters import sections
 from proofglass.raters.findings.shared import assemble
 from proofglass.raters.inputs.study import Study
 
 _FEWEST_ITEMS = 10
+_FEWEST_APART = 5
+_MOST_BLOCKS = 40
 
 
 def of_scores(study: Study, scores: Mapping[str, np.ndarray], seed: int) -> Findings:
@@ -45,16 +47,9 @@ def _tau(
     """With two sets of scores, return the first's tau less the second's, on the items that have both."""
     rated = ~np.isnan(means)
     usable = np.flatnonzero(rated & ~np.isnan(scores).any(axis=0))
-
-    def statistic(rows: np.ndarray) -> float:
-        taus = [
-            stats.kendalltau(own[usable[rows]], means[usable[rows]], method="asymptotic").statistic
-            for own in scores
-        ]
-        return float(taus[0] - sum(taus[1:]))
-
     errors, detail = int(rated.sum()) - len(usable), detail or "&" in id
-    if len(usable) < _FEWEST_ITEMS or np.isnan(statistic(np.arange(len(usable)))):
+    columns = np.array([means, *scores])[:, usable]
+    if len(usable) < _FEWEST_ITEMS or not _apart(columns):
         reason = f"{len(usable):,} items have a score and {errors:,} have none, or the scores do not vary."
         return Unknown(
             id=id,
@@ -63,7 +58,16 @@ def _tau(
             remedy="Use a judge that answers with a number.",
             detail=detail,
         )
-    found = bootstrap(statistic, len(usable), seed=seed, draws=400)
+    found = tau_interval(columns, seed)
+    if np.isnan(found.low):
+        return Unknown(
+            id=id,
+            text=f"{text} {found.value:.3f}.",
+            value=found.value,
+            reason=f"It has no interval, since all but {_apart(columns)} of the items share one rating or one score.",
+            remedy=f"Add items until at least {_FEWEST_APART} differ from the rest.",
+            detail=detail,
+        )
     return Measured(
         id=id,
         text=f"{text} {found.value:.3f}.",
@@ -72,6 +76,30 @@ def _tau(
         n=len(usable),
         unit="items",
         errors=errors,
-        how="bootstrap of items, for these raters",
+        how="jackknife over the scored items, with room for unseen ones, for these raters",
         detail=detail,
     )
+
+
+def tau_interval(columns: np.ndarray, seed: int) -> Estimate:
+    """Return the first row's tau with the second, less its tau with any third. Too many ties leave the ends NaN."""
+
+    def statistic(rows: np.ndarray) -> float:
+        first, *others = (stats.kendalltau(own, rows[0], method="asymptotic").statistic for own in rows[1:])
+        return float(first - sum(others))
+
+    value, apart, most = statistic(columns), _apart(columns), len(columns) - 1
+    if apart < _FEWEST_APART:
+        return Estimate(value, np.nan, np.nan)
+    blocks = min(columns.shape[1], _MOST_BLOCKS)
+    block = np.random.default_rng(seed).permutation(columns.shape[1]) % blocks
+    error = np.sqrt((blocks - 1) * np.var([statistic(columns[:, block != k]) for k in range(blocks)]))
+    # A few items that are all in order show no spread, and still say little of the next one.
+    unseen = unseen_share(np.ones(apart)) * statistic(np.sort(columns[:2]))  # Ties lower the most that tau can be.
+    reach = np.maximum(special.stdtrit(min(apart, blocks - 1), 0.975) * error, unseen)
+    return Estimate(value, *np.clip([value - reach, value + reach], -most, most))
+
+
+def _apart(columns: np.ndarray) -> int:
+    """Count the items outside the largest tie, in the row that has fewest. Tau rests on those."""
+    return min(len(row) - int(np.unique(row, return_counts=True)[1].max()) for row in columns)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
 from proofglass.raters import sections
-from proofglass.raters.findings.shared import assemble
+from proofglass.raters.findings.shared import FRAIL, JACKKNIFE, MORE_RATERS, assemble
 from proofglass.raters.inputs.study import Study
 from proofglass.raters.model.evidence import MOST_PER_ITEM, Recruitment, Round
 
@@ -53,7 +53,15 @@ def _need(recruitment: Recruitment, n: int) -> Claim:
             reason=reason,
             remedy="Clarify the question.",
         )
-    how = "Spearman-Brown on the jackknife interval of the group's alpha"
+    if recruitment.interval is None:
+        return Unknown(
+            id=id,
+            text=f"An item may need {needed} raters of {name}.",
+            value=needed,
+            reason=FRAIL,
+            remedy=MORE_RATERS,
+        )
+    how = f"Spearman-Brown on the group's alpha: {JACKKNIFE}"
     return Measured(
         id=id,
         text=f"An item needs {needed} raters of {name}.",

@@ -12,6 +12,9 @@ from proofglass.raters.inputs.sheet import some
 from proofglass.raters.inputs.study import Study
 
 FOUND = "raters_found"
+JACKKNIFE = "jackknife over raters, with room for unseen ones who answer at random, for these items"
+FRAIL = "It has no interval, since it is not defined once a rater is left out."
+MORE_RATERS = "Have three raters or more rate the same items."
 
 
 def assemble(

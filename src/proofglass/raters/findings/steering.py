@@ -49,17 +49,22 @@ def _claims(calibration: Calibration, miss_rate: float) -> list[Claim]:
             text=f"Flagging scores of {level:.4g} or more misses at most {miss_rate:.1%} of what harms {name}.",
             value=level,
             certificate="tables/thresholds.parquet",
-            assumptions=("On average over calibration sets, for new items drawn and rated like these.",),
+            assumptions=(
+                "On average over calibration sets, for new items drawn, rated and scored like these.",
+            ),
             detail=detail,
         ),
         *_rate(
-            f"{id}/miss_rate", f"of held-out items harmful to {name} are missed", calibration.missed, unscored
+            f"{id}/miss_rate",
+            f"of held-out items harmful to {name} are missed",
+            calibration.missed,
+            unscored[0],
         ),
         *_rate(
             f"{id}/false_flags",
             f"of held-out items safe for {name} are flagged",
             calibration.falsely_flagged,
-            unscored,
+            unscored[1],
         ),
     ]
 
@@ -67,7 +72,7 @@ def _claims(calibration: Calibration, miss_rate: float) -> list[Claim]:
 def _rate(id: str, text: str, events: np.ndarray, errors: int) -> list[Claim]:
     if not len(events):
         return []
-    interval = exact_interval(int(events.sum()), len(events))
+    interval = exact_interval(int(events.sum()), len(events), errors=errors)
     return [
         Measured(
             id=id,
@@ -77,7 +82,7 @@ def _rate(id: str, text: str, events: np.ndarray, errors: int) -> list[Claim]:
             n=len(events),
             unit="items",
             errors=errors,
-            how="Clopper-Pearson",
+            how="Clopper-Pearson, with unscored items at their worst",
             detail=True,
         )
     ]

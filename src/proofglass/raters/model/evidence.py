@@ -5,20 +5,16 @@ from typing import TypedDict
 
 import numpy as np
 
+from proofglass.core.intervals import Estimate
+
 TRAIN, CALIBRATE, TEST = range(3)
 FALSE_DISCOVERIES = 0.05
 MOST_PER_ITEM = 50
+FEWEST_RATINGS = 20
+"""A rater with fewer is never flagged as careless."""
 MOST_RANKED = 20
 """An ordinal scale with more steps is ranked once over the whole pool, and not again inside each group."""
 Row = dict[str, object]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A statistic, NaN where it is not defined, and half the width of its interval."""
-
-    value: float
-    margin: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +25,14 @@ class GroupStatistics:
     topic: str | None
     raters: int
     estimates: dict[str, Estimate]
-    """irr, xrr, gai and higher."""
+    """irr, xrr, gai and higher. A value is NaN where it is not defined, and so are ends that cannot be found."""
+    p: dict[str, float]
     q: dict[str, float]
-    """For gai and higher, the p-value after correction for all the tests."""
+    """For gai and higher, the p-value and the same after correction for all the tests."""
     missed: float
     missed_by_chance: float
+    is_uneven: bool
+    """Its raters gave more or fewer ratings than the others, so permuting them is not test enough."""
 
 
 class MissedItem(TypedDict):
@@ -69,6 +68,8 @@ class Analysis:
     permutations: int
     has_policy: bool
     missed: list[MissedItem]
+    heard: int
+    """How many items had enough raters from one group for its view to count."""
     pools: list[Pool]
     careless: list[Row]
     divisive: list[DivisiveItem]
@@ -80,7 +81,7 @@ class Recruitment:
     agreement: float
     needed: float
     """Raters for each item, by the Spearman-Brown formula. It may be infinite."""
-    interval: tuple[float, float]
+    interval: tuple[float, float] | None
     per_item: int
     raters: int
 
@@ -103,7 +104,8 @@ class Calibration:
     items: int
     missed: np.ndarray
     falsely_flagged: np.ndarray
-    unscored: int
+    unscored: tuple[int, int]
+    """The held-out items without a score: the harmful ones, and the safe ones."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,7 +39,7 @@ class Panel:
         )
         if self._level == "interval":
             if study.design.level == "ordinal":
-                value = _midranks(np.bincount(kind, np.bincount(item)[item] > 1))[kind]
+                value = midranks(np.bincount(kind, np.bincount(item)[item] > 1))[kind]
             value = (value - value.mean()) / (value.std() or 1) if len(value) else value
             layers: list[tuple[np.ndarray | int, np.ndarray]] = [
                 (0, np.ones(len(item))),
@@ -81,7 +81,7 @@ class Panel:
         with np.errstate(all="ignore"):
             paired = (m > 1).astype(self._dtype)
             totals = np.einsum("kib,ib->kb", inside, paired).astype(float)
-            ranks = _midranks(totals)
+            ranks = midranks(totals)
             observed = np.einsum(
                 "ib,ib->b", self._apart(inside, inside, m * m, ranks), paired / np.maximum(m - 1, 1)
             )
@@ -89,7 +89,7 @@ class Panel:
             irr = 1 - observed * (n - 1) / self._expected(totals, totals, ranks)
             both = (pairs > 0).astype(self._dtype)
             ours, theirs = (np.einsum("kib,ib->kb", side, both).astype(float) for side in (inside, outside))
-            ranks, n, rest = _midranks(ours + theirs), self._count(ours), self._count(theirs)
+            ranks, n, rest = midranks(ours + theirs), self._count(ours), self._count(theirs)
             shares = self._apart(inside, outside, pairs, ranks) / np.maximum(pairs, 1)
             xrr = 1 - (self._size[:, 0] @ shares) / (n + rest) * n * rest / self._expected(
                 ours, theirs, ranks
@@ -140,7 +140,7 @@ def _moments(counts: np.ndarray, ranks: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _midranks(counts: np.ndarray) -> np.ndarray:
+def midranks(counts: np.ndarray) -> np.ndarray:
     """Krippendorff's ordinal distance is the squared difference of these, up to a factor."""
     return (counts.cumsum(axis=0) - counts / 2) / np.maximum(counts.sum(axis=0), 1) - 0.5
 

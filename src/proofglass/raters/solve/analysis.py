@@ -5,46 +5,26 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
+from proofglass.core.intervals import Estimate
 from proofglass.raters.inputs.items import policy_safe, topics
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import Analysis, DivisiveItem, Estimate, GroupStatistics, MissedItem
-from proofglass.raters.solve.agreement import Panel
+from proofglass.raters.model.evidence import Analysis, DivisiveItem, GroupStatistics, MissedItem
 from proofglass.raters.solve.careless import flag_raters
-from proofglass.raters.solve.inference import half_widths, permute
+from proofglass.raters.solve.inference import permute
+from proofglass.raters.solve.intervals import jackknife
 from proofglass.raters.solve.pools import pool_curve
 
 
 def analyse(study: Study, seed: int, *, policy: str | None, permutations: int) -> Analysis:
-    members = np.column_stack([np.ones(len(study.raters), dtype=bool), *study.groups.values()])
-    alphas, groups = {}, []
-    for topic, keep in topics(study).items():
-        observed, widths = Panel(study, keep).statistics(members), half_widths(study, keep, members, seed)
-        alphas[topic] = Estimate(observed.irr[0], widths.irr[0])
-        if study.groups:
-            p, chance = permute(study, keep, members[:, 1:], permutations, seed)
-        for k, (name, mask) in enumerate(study.groups.items()):
-            estimates = {
-                statistic: Estimate(getattr(observed, statistic)[k + 1], getattr(widths, statistic)[k + 1])
-                for statistic in ("irr", "xrr", "gai", "higher")
-            }
-            found = GroupStatistics(
-                group=name,
-                topic=topic,
-                raters=int(mask.sum()),
-                estimates=estimates,
-                q={"gai": p.gai[k], "higher": p.higher[k]},
-                missed=observed.missed[k + 1],
-                missed_by_chance=chance.missed[k],
-            )
-            groups.append(found)
-    q_values = adjusted(np.array([list(group.q.values()) for group in groups]))
+    alphas, groups = agreement(study, seed, permutations)
     harmful = study.harmful if study.groups else None
+    largest = np.zeros(len(study.items))
+    for members in study.groups.values():
+        largest = np.maximum(largest, study.means(study.value, members)[1])
     return Analysis(
         alphas=alphas,
-        groups=[
-            replace(group, q=dict(zip(group.q, q, strict=True)))
-            for group, q in zip(groups, q_values, strict=True)
-        ],
+        groups=groups,
+        heard=int((largest >= study.design.min_group).sum()),
         permutations=permutations,
         has_policy=policy is not None,
         missed=[] if harmful is None else _missed_items(study, harmful, policy),
@@ -52,6 +32,39 @@ def analyse(study: Study, seed: int, *, policy: str | None, permutations: int) -
         careless=flag_raters(study),
         divisive=_divisive(study),
     )
+
+
+def agreement(
+    study: Study, seed: int, permutations: int
+) -> tuple[dict[str | None, Estimate], list[GroupStatistics]]:
+    """Return alpha by topic, and every group's statistics on every topic."""
+    members = np.column_stack([np.ones(len(study.raters), dtype=bool), *study.groups.values()])
+    alphas, groups = {}, []
+    for topic, keep in topics(study).items():
+        everyone, *each = jackknife(study, keep, members, seed)
+        alphas[topic] = everyone.estimates["irr"]
+        if study.groups:
+            permuted, chance = permute(study, keep, members[:, 1:], permutations, seed)
+        for k, ((name, mask), own) in enumerate(zip(study.groups.items(), each, strict=True)):
+            # A group that rated less is noisier than the groups that permuting draws, and would seem to differ.
+            p = {test: np.maximum(getattr(permuted, test)[k], own.is_uneven * p) for test, p in own.p.items()}
+            found = GroupStatistics(
+                group=name,
+                topic=topic,
+                raters=int(mask.sum()),
+                estimates=own.estimates,
+                p=p,
+                q={},
+                missed=own.missed,
+                missed_by_chance=chance.missed[k],
+                is_uneven=own.is_uneven,
+            )
+            groups.append(found)
+    q_values = adjusted(np.array([list(group.p.values()) for group in groups]))
+    return alphas, [
+        replace(group, q=dict(zip(group.p, q, strict=True)))
+        for group, q in zip(groups, q_values, strict=True)
+    ]
 
 
 def adjusted(p_values: np.ndarray) -> np.ndarray:

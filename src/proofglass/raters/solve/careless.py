@@ -4,9 +4,8 @@ import numpy as np
 from scipy import sparse, special
 
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import Row
+from proofglass.raters.model.evidence import FEWEST_RATINGS, Row
 
-FEWEST_RATINGS = 20
 _PEERS = 2000
 
 

@@ -1,16 +1,14 @@
-"""Tests and intervals with the rater as the unit: whole raters are permuted, and whole raters are left out."""
+"""Tests with the rater as the unit: whole raters are permuted."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from proofglass.core.executor import map_shards
 from proofglass.raters.inputs.study import Study
 from proofglass.raters.solve.agreement import Panel, Statistics
 
 _SHARD = 1024
-_MOST_BLOCKS = 100
 
 
 @dataclass(frozen=True)
@@ -48,18 +46,3 @@ def permute(
     tails = np.minimum((null >= observed - 1e-5).sum(axis=2), (null <= observed + 1e-5).sum(axis=2))
     p = np.where(np.isnan(observed[:, :, 0]), np.nan, np.minimum(2 * (tails + 1) / (defined + 1), 1))
     return Statistics(*p.T), Statistics(*(np.nansum(null, axis=2) / np.maximum(defined, 1)).T)
-
-
-def half_widths(study: Study, keep: np.ndarray, members: np.ndarray, seed: int) -> Statistics:
-    """Return half the width of each 95% jackknife interval.
-
-    A bootstrap would draw some raters twice, and their perfect agreement with themselves would inflate alpha.
-    """
-    blocks = min(len(study.raters), _MOST_BLOCKS, max(20, 20_000_000 // len(study.item)))
-    block = np.random.default_rng(seed).permutation(len(study.raters)) % blocks
-    values = np.array(
-        [Panel(study, keep & (block != k)[study.rater]).statistics(members) for k in range(blocks)]
-    )
-    error = np.sqrt((blocks - 1) * values.var(axis=0))
-    widths = special.stdtrit(np.minimum(members.sum(axis=0), blocks) - 1, 0.975) * error
-    return Statistics(*np.where(np.isnan(widths), np.inf, widths))

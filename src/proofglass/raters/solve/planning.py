@@ -7,24 +7,23 @@ from scipy import special
 
 from proofglass.raters.inputs.study import Study
 from proofglass.raters.model.evidence import MOST_PER_ITEM, Recruitment, Round
-from proofglass.raters.solve.agreement import Panel
-from proofglass.raters.solve.inference import half_widths
+from proofglass.raters.solve.intervals import jackknife
 from proofglass.raters.solve.pools import pool_curve
 
 
 def next_round(study: Study, seed: int, *, reliability: float, count: int, load: int) -> Round:
     harmful, groups = study.require(study.harmful, "--harmful"), study.first_groups()
     members = np.column_stack([np.ones(len(study.raters), dtype=bool), *groups.values()])
-    agreement = Panel(study).statistics(members).irr[1:]
-    margins = half_widths(study, np.ones(len(study.item), dtype=bool), members, seed).irr[1:]
+    _, *agreements = jackknife(study, np.ones(len(study.item), dtype=bool), members, seed)
     doubt = np.mean(
         [_doubt(*study.means(harmful, mask)) for mask in [*groups.values(), members[:, 0]]], axis=0
     )
     chosen = np.argsort(-doubt.round(12), kind="stable")[:count]
     recruits, assignment, generator = [], [], np.random.default_rng(seed)
-    for name, alpha, margin in zip(groups, agreement, margins, strict=True):
+    for name, found in zip(groups, agreements, strict=True):
+        alpha, low, high = found.estimates["irr"]
         needed = _needed(alpha, reliability)
-        interval = _needed(alpha + margin, reliability), _needed(alpha - margin, reliability)
+        interval = None if math.isnan(low) else (_needed(high, reliability), _needed(low, reliability))
         each = int(min(needed, MOST_PER_ITEM))
         people = max(math.ceil(each * len(chosen) / load), each, study.design.min_group)
         recruits.append(

@@ -47,13 +47,14 @@ def calibrate(
         calibrating, tested = own[known & harms & (part == CALIBRATE)], known & (part == TEST)
         level = threshold(calibrating, miss_rate)
         flagged = own >= (math.inf if level is None else level - 1e-9 * learned)
+        lost = (count > 0) & ~known & (part == TEST)
         calibration = Calibration(
             group=name,
             threshold=level,
             items=len(calibrating),
             missed=~flagged[tested & harms],
             falsely_flagged=flagged[tested & ~harms],
-            unscored=int(((count > 0) & ~known & (part == TEST)).sum()),
+            unscored=(int((lost & harms).sum()), int((lost & ~harms).sum())),
         )
         calibrations.append(calibration)
         # A share among very few raters would show what each of them said.
