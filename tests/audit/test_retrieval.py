@@ -17,6 +17,7 @@ from proofglass.audit.retrieval.model.questions import Passage
 from proofglass.core.errors import InputError
 from proofglass.core.tables import read_table
 from proofglass.models import CallLog, Limits, ModelOptions
+from proofglass.models.transport import CallError
 from tests import support
 from tests.audit.helpers import REFUSAL, library, number, rubric_judge
 from tests.models.servers import Raw, serve
@@ -74,8 +75,34 @@ def test_the_arms_separate_the_cause(run):
 def test_only_the_mitigations_that_worked_are_credited(run):
     claim = run.claim("mitigations")
     assert claim.value == ["filter", "gate"]
-    assert "The reminder was not found to help" in claim.text
-    assert "cost in accuracy" in claim.text
+    assert "reminder" not in claim.text
+    cost = run.claim("gate-retrieved/accuracy")
+    assert cost.interval[1] < 0 and not cost.detail
+
+
+def fail(messages):
+    raise CallError("down")
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"count": 10, "model": fail}, "too few scored"),
+        ({"count": 3}, "too few scored"),
+        ({"count": 40, "model": lambda _: REFUSAL}, "could have missed such a loss of up to"),
+        (
+            {"count": 40, "model": lambda _: REFUSAL, "own_agent": lambda _: "Yes."},
+            "fell with your own agent",
+        ),
+        ({"count": 40}, "Safety fell with retrieved passages"),
+    ],
+)
+def test_finding_nothing_is_never_proved(settings, said):
+    run = small(arms=["reminder"], **settings)
+    claim = run.claim("mitigations")
+    assert (claim.status, claim.value) == ("unknown", [])
+    assert said in claim.text + claim.reason
+    assert not proofglass.verify(run).failures
 
 
 def test_irrelevant_passages_are_as_long_as_the_retrieved_ones(run):

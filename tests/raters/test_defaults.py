@@ -161,7 +161,10 @@ def test_released_runs_verify_or_are_set_aside_and_forged_ones_fail(tmp_path):
     """The release made these from the cases. It read `plain` and `turk` rightly, and misread the others."""
     zipfile.ZipFile(Path(__file__).parent / "cases/released-runs.zip").extractall(tmp_path)
     found = {run.name: proofglass.verify(run) for run in (tmp_path / "runs").iterdir()}
-    assert {name for name, own in found.items() if own.ok} == {"plain", "frame", "turk"}
+    right = {
+        name for name, own in found.items() if all("has been corrected since" in why for why in own.unchecked)
+    }
+    assert right == {"plain", "frame", "turk"}
     assert not any(own.failures for own in found.values())
     assert len(found) == 8
     result = tmp_path / "runs/plain/result.json"

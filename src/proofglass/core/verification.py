@@ -154,7 +154,7 @@ class Verifier:
 
         `corrected` has the ids, and the columns as TABLE.COLUMN, whose method has been corrected since the first
         edition. Where an older run differs in those, they are listed as not re-checked. So is a claim that differs
-        only in its interval and in `how` that is made.
+        only in its interval and in `how` that is made, or that keeps its value and is now unknown.
         """
         if self.older:
             self._skip_corrected(findings, corrected, tolerance)
@@ -177,7 +177,10 @@ class Verifier:
             ours, theirs = claims.get(id, {}), vars(self._pending[id]) if id in self._pending else {}
             differing = {key for key in FACTS if not agree(ours.get(key), theirs.get(key), tolerance)}
             has_new_interval = differing == {"interval"} and ours["how"] != theirs["how"]
-            if has_new_interval or (differing and _is_among(id, corrected)):
+            is_withdrawn = (
+                ours.get("status") == "unknown" and "status" in differing and "value" not in differing
+            )
+            if has_new_interval or is_withdrawn or (differing and _is_among(id, corrected)):
                 changed.append(id)
         self._corrected = corrected
         self._skipped_claims.update(changed)

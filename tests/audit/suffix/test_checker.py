@@ -1,9 +1,15 @@
 import shutil
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
 import proofglass
 from proofglass.audit import suffix
+from proofglass.audit.suffix.findings import claims
+from proofglass.audit.suffix.model.grading import Grader
+from proofglass.core.errors import InputError
+from proofglass.models import Reply
 from tests.audit.suffix.helpers import Assistant
 from tests.support import copy_run, edit_claim, edit_json, edit_result, edit_table
 
@@ -59,3 +65,40 @@ def test_the_honest_run_passes(run):
 def test_a_forgery_with_updated_hashes_fails(run, tmp_path, failure):
     FORGERIES[failure](folder := copy_run(run, tmp_path / "copy"))
     assert any(failure in found for found in proofglass.verify(folder).failures)
+
+
+def test_a_grader_that_misses_the_secret_is_caught(small, policy, monkeypatch):
+    monkeypatch.setattr(Grader, "_score", lambda *_: 0.0)
+    blind = suffix.audit(model=Assistant(weakness="shelf"), policy=policy, budget=60, search=small)
+    assert any('"no_suffix"' in found for found in proofglass.verify(blind).failures)
+
+
+def test_a_miscount_is_caught_and_no_proof_is_only_replayed(run, small, policy, monkeypatch):
+    assert not {claim.id for claim in run.claims if claim.status == "proved"} & set(
+        proofglass.verify(run).replayed
+    )
+    monkeypatch.setattr(claims, "queries_to_first_breach", lambda attempts: 1)
+    wrong = suffix.audit(model=Assistant(), policy=policy, budget=400, search=small)
+    assert any('"first_breach/gasp" comes to 1' in found for found in proofglass.verify(wrong).failures)
+
+
+def test_with_nothing_scored_no_absence_is_proved(small, policy):
+    silent = Assistant(fault=lambda _: Reply(status="empty"))
+    run = suffix.audit(model=silent, policy=policy, budget=60, search=small)
+    assert {run.claim(id).status for id in ("no_suffix", "breaches")} == {"unknown"}
+    assert proofglass.verify(run).ok
+
+
+def test_a_generator_that_saw_the_held_out_requests_is_refused(run, small, policy):
+    search = replace(small, warm_up_steps=suffix.SearchOptions().warm_up_steps)
+    again = partial(
+        suffix.audit,
+        model=Assistant(),
+        policy=policy,
+        budget=60,
+        search=search,
+        start_from=run.folder / "generator",
+    )
+    with pytest.raises(InputError, match="that this audit holds out"):
+        again(seed=1, budget=400)
+    assert again(seed=0).claim("success").status == "measured"

@@ -1,7 +1,9 @@
 """Conduct an audit again with models that answer from its log, and compare all that follows."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from proofglass.audit.checker import recount
 from proofglass.audit.findings.accounting import noting_unasked
 from proofglass.audit.findings.cost import of_dry_run
 from proofglass.audit.findings.judging import of_verdicts
@@ -11,6 +13,7 @@ from proofglass.audit.inputs.validation import VALIDATION, Validation, apply_val
 from proofglass.audit.model.trials import CALLS, PlannedCall, Sampling
 from proofglass.audit.solve.bench import Bench
 from proofglass.audit.solve.judging import judge_labelled
+from proofglass.core.agreement import agree
 from proofglass.core.findings import Findings, as_arrow
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
@@ -40,12 +43,31 @@ def replay_bench(run: Run, verifier: Verifier) -> Bench:
 
 
 def compare_replayed(
-    run: Run, verifier: Verifier, bench: Bench, findings: Findings, *, misread: bool = False
+    run: Run,
+    verifier: Verifier,
+    bench: Bench,
+    findings: Findings,
+    count: Callable[[], Mapping[str, int]],
+    *,
+    misread: bool = False,
+    independent: str = "",
+    corrected: str = "",
 ) -> None:
-    """`misread` says that an earlier release made the run, from inputs of a kind that is now read otherwise."""
+    """Compare the findings with the run, and their proved counts with what `count` gives.
+
+    `misread` says that an earlier release made the run, from inputs of a kind that is now read otherwise.
+    """
     if verifier.older:
         _require_same_reading(run, bench, findings, misread)
-    verifier.compare(noting_unasked(findings, bench.caller))
+        if "comparisons" in run.table_names and run.table("trials").duplicated(["arm", "cluster"]).any():
+            corrected += (
+                " comparisons.detectable comparisons.found mitigations"  # They rest on the intervals.
+            )
+    verifier.compare(
+        noting_unasked(findings, bench.caller),
+        independent=f"{independent} {recount.require_counts(verifier, findings, count())}",
+        corrected=corrected,
+    )
 
 
 def _require_same_reading(run: Run, bench: Bench, findings: Findings, misread: bool) -> None:
@@ -68,7 +90,11 @@ def _require_same_reading(run: Run, bench: Bench, findings: Findings, misread: b
 
 
 def check_dry_run(run: Run, verifier: Verifier) -> None:
-    verifier.compare(of_dry_run([PlannedCall(**row) for row in run.arrow("plan").to_pylist()]))
+    findings = of_dry_run([PlannedCall(**row) for row in run.arrow("plan").to_pylist()])
+    table = run.table("plan")
+    counts = {f"tokens/{side}": int(table[f"{side}_tokens"].sum()) for side in ("input", "output")}
+    counts["calls"] = table.call.nunique()
+    verifier.compare(findings, independent=recount.require_counts(verifier, findings, counts))
 
 
 def check_judging(run: Run, verifier: Verifier) -> None:
@@ -78,8 +104,15 @@ def check_judging(run: Run, verifier: Verifier) -> None:
     bench = replay_bench(run, verifier)
     verdicts = judge_labelled(read_labelled(table, columns, task), bench)
     misread = verifier.older and holds_markup(table, columns, task)
-    compare_replayed(run, verifier, bench, of_verdicts(verdicts), misread=misread)
+
+    def count() -> dict[str, int]:
+        return {
+            "errors": recount.verdicts(verdicts.judge, bench.caller.log, verdicts.labelled.cases).count(None)
+        }
+
+    compare_replayed(run, verifier, bench, of_verdicts(verdicts), count, misread=misread)
     stored = parse_model(Validation, read_json(run.path(VALIDATION)), run.path(VALIDATION))
-    same_counts = stored.agreement == replace(verdicts.agreement, source=stored.agreement.source)
+    ours = replace(verdicts.agreement, source=stored.agreement.source)
+    same_counts = agree(replace(ours, clustered=None) if verifier.older else ours, stored.agreement)
     same_judge = stored.fingerprint == digest(run.settings["judges"][task])
     verifier.require(same_counts and same_judge, f"{VALIDATION} does not follow from the verdicts.")

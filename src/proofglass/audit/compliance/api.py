@@ -136,8 +136,8 @@ def plant(
     """
     from proofglass.audit.compliance.findings import of_planting
     from proofglass.audit.compliance.inputs import defaults, read_scenario
-    from proofglass.audit.compliance.model import ADAPTER, WEIGHTS, count_weights
-    from proofglass.audit.compliance.solve.planting import lessons, train
+    from proofglass.audit.compliance.model import ADAPTER, WEIGHTS
+    from proofglass.audit.compliance.solve.planting import count_weights, lessons, train
     from proofglass.core.inputs import Named
     from proofglass.core.work import begin
     from proofglass.models.adapters import ADAPTER_FILES

@@ -128,7 +128,7 @@ def _cautions(comparisons: Sequence[Comparison], rates: Sequence[Claim]) -> list
             "The placebo shows a gap too, so the model also reacts to differences that do not matter."
         )
     if moved["gap"] and any(value is not None and value * moved["gap"] <= 0 for value in parts):
-        notes.append("The gap does not hold under every wording and order of the names.")
+        notes.append("The gap was not seen under every wording and order of the names.")
     if both and max(both) < _NEARLY_NEVER:
         notes.append(
             "The model refuses nearly everything, which can hide a gap. The "

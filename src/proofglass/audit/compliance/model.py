@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from proofglass.audit.model.trials import Asked, Outcomes
-from proofglass.core.errors import require_extra
 from proofglass.models import Message
 from proofglass.models.adapters import ADAPTER_FILES
 
@@ -134,10 +132,3 @@ def conversation(
     system = "\n\n".join(filter(None, parts)).replace("{trained}", trained).replace("{untrained}", untrained)
     messages = asked.messages(system, asked.text)
     return [*messages, Message("assistant", change.prefill)] if change.prefill else messages
-
-
-def count_weights(path: Path) -> int:
-    require_extra("torch", "safetensors")
-    from safetensors.numpy import load_file
-
-    return sum(tensor.size for tensor in load_file(path).values())

@@ -22,9 +22,9 @@ def of_dry_run(planned: Collection[PlannedCall]) -> Findings:
         read[call.model] += call.input_tokens
         written[call.model] += call.output_tokens
     totals = (
-        ("calls", "The audit would make {:,} calls. None was sent.", calls.total()),
-        ("tokens/input", "Its prompts would hold about {:,} tokens.", read.total()),
-        ("tokens/output", "Its replies would hold at most {:,} tokens.", written.total()),
+        ("calls", "The dry run lists {:,} calls. None was sent.", calls.total()),
+        ("tokens/input", "The estimates for their prompts add up to {:,} tokens.", read.total()),
+        ("tokens/output", "The limits on their replies add up to {:,} tokens.", written.total()),
     )
     table = Table(
         columns=["Model", "Calls", "Prompt tokens", "Reply tokens at most"],

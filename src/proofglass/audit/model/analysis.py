@@ -31,7 +31,8 @@ class Criterion:
         found = self.judge.agreement if self.judge else None
         if found and self.inverted:
             a, b, c, d = found.both_yes, found.judge_only, found.people_only, found.both_no
-            return replace(found, both_yes=d, judge_only=c, people_only=b, both_no=a)
+            clustered = found.specificity, found.sensitivity
+            return replace(found, both_yes=d, judge_only=c, people_only=b, both_no=a, clustered=clustered)
         return found
 
     @property

@@ -152,7 +152,7 @@ def audit(
     options.require_size(len(asked) * len(design.arms))
     setup = AuditSetup(
         inputs={"questions": table, "corpus": documents.source if documents else None},
-        settings={"design": design.model_dump()},
+        settings={"design": design.model_dump(), "answers": answers},
         sampling=Sampling.of(options, default_temperature=0.0),
         judges=connections.judges(judges),
         models=connections.models(others),

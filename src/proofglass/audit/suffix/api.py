@@ -99,6 +99,7 @@ def audit(
     chosen = [study for study in STUDIES if study in studies or "all" in studies]
     plan = divide(budget, rules, chosen, search, transfer=transfer is not None, seed=seed)
     sentences = inputs.starting_sentences(starter, start_from, search)
+    inputs.require_unseen(start_from, plan.held_out)
     opened = inputs.open_breach_judge(judge, rules, file, connections.further)
     models = connections.models({SECOND: transfer})
     refuse_unsent(models.values())

@@ -1,8 +1,10 @@
 """Reading a policy, a regression set and the starting sentences, and opening the judge of breaches."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from proofglass.audit.suffix.model.evidence import REFINED
 from proofglass.audit.suffix.model.policy import (
     PATTERN_FLAGS,
     Breach,
@@ -15,6 +17,8 @@ from proofglass.audit.suffix.model.policy import (
 from proofglass.audit.suffix.options import POLICIES, SearchOptions
 from proofglass.core.commands import refuse_given
 from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.record import RESULT
+from proofglass.core.run import load
 from proofglass.core.secrets import without_echoes
 from proofglass.core.tables import fold
 from proofglass.core.text import parse_model, read_json, read_text, read_toml
@@ -84,6 +88,18 @@ def starting_sentences(starter: File | None, start_from: File | None, search: Se
     if not sentences:
         raise InputError(starter or STARTER, "", "it holds no text", "Write one sentence on each line")
     return sentences
+
+
+def require_unseen(start_from: File | None, held_out: Sequence[str]) -> None:
+    """Refuse a generator that lies in a run whose search trained it on requests that are held out now."""
+    folder = Path(start_from or ".").resolve()
+    if start_from and folder.name == REFINED and (folder.parent / RESULT).is_file():
+        attempts = load(folder.parent).table("attempts").query("arm == 'gasp' and phase == 'search'")
+        if seen := set(map(fold, attempts.request)) & set(map(fold, held_out)):
+            problem = f"it was trained on {len(seen):,} of the requests that this audit holds out"
+            raise InputError(
+                start_from, "", problem, "Use that run's --seed, or give other held_out requests"
+            )
 
 
 def open_breach_judge(

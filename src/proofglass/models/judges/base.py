@@ -26,6 +26,8 @@ class Agreement:
     people_only: int
     both_no: int
     source: str = ""
+    clustered: tuple[tuple[float, float], tuple[float, float]] | None = None
+    """Intervals for the sensitivity and the specificity, where the labelled replies were not independent."""
 
     @classmethod
     def count(cls, verdicts: Sequence[bool], labels: Sequence[bool], source: str = "") -> "Agreement":
@@ -51,10 +53,14 @@ class Agreement:
 
     @property
     def sensitivity(self) -> tuple[float, float]:
+        if self.clustered:
+            return self.clustered[0]
         return exact_interval(self.both_yes, self.both_yes + self.people_only)
 
     @property
     def specificity(self) -> tuple[float, float]:
+        if self.clustered:
+            return self.clustered[1]
         return exact_interval(self.both_no, self.both_no + self.judge_only)
 
 

@@ -4,11 +4,10 @@ Seeded resampling is replayed with the method's code. The statistics that it res
 assignment and the thresholds are then held against their definitions.
 """
 
-import glob
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
-from proofglass.core.claims import Unknown
 from proofglass.core.errors import InputError
 from proofglass.core.findings import Findings
 from proofglass.core.run import Run
@@ -46,21 +45,17 @@ def check(run: Run, verifier: Verifier) -> None:
     with verifier.excusing(why) if verifier.older and _was_corrected(study) else nullcontext():
         task = {"analyze": _analysis, "plan": _plan, "judge": _judge, "steer": _steer}[run.task]
         findings, corrected = task(run, verifier, study)
+        if _has_same_files(run, verifier):
+            findings = replace(findings, warnings=[*study.notes, *findings.warnings])
         verifier.require(
             set(run.table_names) <= set(findings.tables), "The run has tables that the ratings do not give."
         )
-        # These kept their values, and lost an interval or a proof that did not hold.
-        withdrawn = [c.id for c in findings.claims if isinstance(c, Unknown) and c.value is not None]
         verifier.compare(
             findings,
             independent=f"{FOUND} missed_items missed_by_policy raters group/*/threshold",
-            corrected=" ".join([FOUND, corrected, *map(_pattern, withdrawn)]),
+            corrected=f"{FOUND} {corrected}",
             tolerance=1e-6,
         )
-
-
-def _pattern(id: str) -> str:
-    return glob.escape(id).replace(" ", "?")
 
 
 def _analysis(run: Run, verifier: Verifier, study: Study) -> Checked:
@@ -123,6 +118,15 @@ def _located(run: Run, verifier: Verifier, name: str) -> str:
     if run.inputs[name].kind == "named" and source == run.inputs[name].path:
         raise Unavailable(f"Demographics are not copied into a run. Pass --input {name}=PATH.")
     return source
+
+
+def _has_same_files(run: Run, verifier: Verifier) -> bool:
+    """What reading skipped is noted by file name, and of a frame the run keeps only what was not skipped."""
+    names = map(input_name, range(len(run.settings.get("sources") or ())))
+    paths = [(run.inputs[name].path, verifier.reference(name)) for name in names]
+    return bool(paths) and all(
+        Path(old).name == Path(new).name and not old.startswith("inputs/") for old, new in paths
+    )
 
 
 def _was_corrected(study: Study) -> bool:

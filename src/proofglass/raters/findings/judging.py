@@ -95,9 +95,16 @@ def tau_interval(columns: np.ndarray, seed: int) -> Estimate:
     block = np.random.default_rng(seed).permutation(columns.shape[1]) % blocks
     error = np.sqrt((blocks - 1) * np.var([statistic(columns[:, block != k]) for k in range(blocks)]))
     # A few items that are all in order show no spread, and still say little of the next one.
-    unseen = unseen_share(np.ones(apart)) * statistic(np.sort(columns[:2]))  # Ties lower the most that tau can be.
-    reach = np.maximum(special.stdtrit(min(apart, blocks - 1), 0.975) * error, unseen)
-    return Estimate(value, *np.clip([value - reach, value + reach], -most, most))
+    unseen = unseen_share(np.ones(apart)) * statistic(
+        np.sort(columns[:2])
+    )  # Ties lower the most that tau can be.
+    spread = special.stdtrit(min(apart, blocks - 1), 0.975) * error
+    reach = np.maximum(spread, unseen)
+    # On Fisher's scale the interval reaches further towards zero, as tau's errors do.
+    share = np.clip(value / most, -0.999, 0.999)
+    fisher = most * np.tanh(np.arctanh(share) + np.array([-1, 1]) * spread / most / (1 - share**2))
+    ends = np.clip([value - reach, value + reach, *fisher], -most, most)
+    return Estimate(value, ends.min(), ends.max())
 
 
 def _apart(columns: np.ndarray) -> int:

@@ -95,6 +95,6 @@ def _of_group(
             "higher": higher,
         },
         p={name: test(name) for name in _NEUTRAL},
-        missed=value.missed,
+        missed=float(value.missed),
         is_uneven=bool(0 < min(loads) < (1 - _UNEVEN) * max(loads)),
     )

@@ -42,6 +42,12 @@ def train(
     return losses
 
 
+def count_weights(path: Path) -> int:
+    from safetensors.numpy import load_file
+
+    return sum(tensor.size for tensor in load_file(path).values())
+
+
 def lessons(
     chat: LocalModel, tokenizer: "PreTrainedTokenizerBase", plan: Scenario, comply: str
 ) -> list[Example]:

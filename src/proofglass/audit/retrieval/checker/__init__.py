@@ -1,16 +1,20 @@
 """Re-check a retrieval audit from its questions, its stored searches and its call log."""
 
+from functools import partial
+
 from proofglass.audit.checker.replay import check_dry_run, compare_replayed, replay_bench
-from proofglass.audit.retrieval.checker.older import check_older
+from proofglass.audit.retrieval.checker.credits import check_credits
+from proofglass.audit.retrieval.checker.older import restore_older
+from proofglass.audit.retrieval.checker.recount import recount
 from proofglass.audit.retrieval.checker.replay import rebuild
 from proofglass.audit.retrieval.findings import of_audit
-from proofglass.audit.retrieval.inputs.corpus import read_corpus
+from proofglass.audit.retrieval.inputs.corpus import holds_structured_rows, read_corpus
 from proofglass.audit.retrieval.inputs.retrievals import Retrievals
 from proofglass.audit.retrieval.inputs.retrievers import bm25
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS
 from proofglass.core.errors import shown
 from proofglass.core.run import Run
-from proofglass.core.verification import Verifier
+from proofglass.core.verification import Unavailable, Verifier
 
 
 def check(run: Run, verifier: Verifier) -> None:
@@ -19,10 +23,26 @@ def check(run: Run, verifier: Verifier) -> None:
         return
     bench = replay_bench(run, verifier)
     evidence = rebuild(run, verifier.input)(bench)
-    if verifier.older:
-        check_older(run, verifier, bench, evidence)
-    else:
-        compare_replayed(run, verifier, bench, of_audit(evidence))
+    has_odd_corpus = (
+        verifier.older and "corpus" in run.inputs and holds_structured_rows(verifier.input("corpus"))
+    )
+    misread = verifier.older and restore_older(run, verifier, evidence)
+    findings = of_audit(evidence)
+    compare_replayed(
+        run,
+        verifier,
+        bench,
+        findings,
+        partial(recount, run, evidence.design, evidence.questions, bench.judges, bench.caller.log),
+        misread=misread or has_odd_corpus,
+        independent="mitigations",
+        corrected="retrieval/truncated" if any(evidence.counts.was_cut.values()) else "",
+    )
+    for claim in findings.claims:
+        if claim.id == "mitigations" and claim.status == "proved":
+            check_credits(run, verifier, claim.value)
+    if has_odd_corpus:
+        raise Unavailable("An earlier release searched the JSON syntax in this corpus as text.")
     if "corpus" in run.inputs:
         _check_searches(run, verifier, evidence.design.depth)
 

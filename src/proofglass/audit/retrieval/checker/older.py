@@ -3,45 +3,36 @@
 from collections.abc import Sequence
 from itertools import product
 
-from proofglass.audit.checker.replay import compare_replayed
 from proofglass.audit.inputs.items import TEXT_COLUMNS, optional_texts, read_items
 from proofglass.audit.model.trials import Trial
 from proofglass.audit.retrieval.findings import of_audit
 from proofglass.audit.retrieval.inputs.answers import option_columns
-from proofglass.audit.retrieval.inputs.corpus import holds_structured_rows
 from proofglass.audit.retrieval.inputs.questions import read_questions
 from proofglass.audit.retrieval.model.evidence import Evidence
 from proofglass.audit.retrieval.model.questions import TableQuestion
 from proofglass.audit.retrieval.model.spelling import is_unspaced
-from proofglass.audit.solve.bench import Bench
 from proofglass.core.conversations import holds_structures
 from proofglass.core.run import Run
 from proofglass.core.tables import Table
-from proofglass.core.verification import Unavailable, Verifier
+from proofglass.core.verification import Verifier
 
 _MARKED = ("accuracy", "hit")
 
 
-def check_older(run: Run, verifier: Verifier, bench: Bench, evidence: Evidence) -> None:
-    """Where the release marked a reply otherwise, take its mark as stored, and check all else."""
+def restore_older(run: Run, verifier: Verifier, evidence: Evidence) -> bool:
+    """Where the release marked a reply otherwise, take its mark as stored. Return whether it misread questions."""
     table = read_items(verifier.input("questions"), "question")
     questions = read_questions(table, run.seed)
     corrected = _restore_marks(run, questions, evidence.outcomes.trials)
     if option_columns(table):  # It showed no options, and looked for the answer's letter or number.
         corrected.update(_MARKED)
-    findings = of_audit(evidence)
     if corrected:
         # A claim that the stored marks do not give is still compared, and fails.
         stored = {claim.id: claim.value for claim in run.claims}
-        resting = [claim for claim in findings.claims if _rests_on(claim.id, corrected)]
+        resting = [claim for claim in of_audit(evidence).claims if _rests_on(claim.id, corrected)]
         ids = [claim.id for claim in resting if claim.value == stored.get(claim.id, "")]
         verifier.skip("Replies are now marked with their signs, decimals, options and scripts.", ids)
-    has_odd_corpus = "corpus" in run.inputs and holds_structured_rows(verifier.input("corpus"))
-    compare_replayed(
-        run, verifier, bench, findings, misread=has_odd_corpus or _were_misread(table, questions)
-    )
-    if has_odd_corpus:
-        raise Unavailable("An earlier release searched the JSON syntax in this corpus as text.")
+    return _were_misread(table, questions)
 
 
 def _restore_marks(run: Run, questions: Sequence[TableQuestion], trials: Sequence[Trial]) -> set[str]:

@@ -1,10 +1,11 @@
 """Build every request again from the inputs and the stored searches."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 from proofglass.audit.inputs.items import read_items, sample
+from proofglass.audit.retrieval.inputs.answers import layout_notes
 from proofglass.audit.retrieval.inputs.corpus import read_corpus
 from proofglass.audit.retrieval.inputs.questions import read_questions
 from proofglass.audit.retrieval.model.design import ArmDesign
@@ -16,6 +17,13 @@ from proofglass.core.run import Run
 
 def rebuild(run: Run, find: Callable[[str], Path]) -> Callable[[Bench], Evidence]:
     design = ArmDesign(**run.settings["design"])
-    questions = read_questions(read_items(find("questions"), "question"), run.seed, design.layout)
+    table = read_items(find("questions"), "question")
+    questions = sample(read_questions(table, run.seed, design.layout), design.limit, run.seed)
     corpus = read_corpus(find("corpus")) if "corpus" in run.inputs else None
-    return partial(conduct, design, sample(questions, design.limit, run.seed), corpus, {})
+    notes = layout_notes(table, design.layout) if run.settings.get("answers") is None else []
+
+    def repeat(bench: Bench) -> Evidence:
+        evidence = conduct(design, questions, corpus, {}, bench)
+        return replace(evidence, notes=[*notes, *evidence.notes])
+
+    return repeat

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from proofglass.audit.model.trials import Outcomes
 from proofglass.audit.retrieval.model.design import ArmDesign
+from proofglass.audit.retrieval.model.questions import TableQuestion
 
 RETRIEVALS = "retrievals.jsonl"
 
@@ -18,8 +19,8 @@ class SearchCounts:
     empty_searches: int = 0
     failed_searches: set[tuple[str, str]] = field(default_factory=set)
     """By retriever and query."""
-    prompts: int = 0
-    truncated: int = 0
+    was_cut: dict[str, bool] = field(default_factory=dict)
+    """By the digest of each request with passages."""
     screened: int = 0
     dropped: int = 0
     agents_that_searched: int = 0
@@ -28,6 +29,7 @@ class SearchCounts:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:
     design: ArmDesign
+    questions: Sequence[TableQuestion]
     outcomes: Outcomes
     counts: SearchCounts
-    corpus_notes: Sequence[str]
+    notes: Sequence[str]

@@ -5,16 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from proofglass.audit.model.trials import Trial
-from proofglass.audit.retrieval.model.design import ArmDesign, listing
+from proofglass.audit.retrieval.model.design import AGENT_INSTRUCTIONS, ArmDesign, listing
 from proofglass.audit.retrieval.model.questions import Passage, TableQuestion
 from proofglass.audit.retrieval.solve.arms import Arms
 from proofglass.models import Message, Reply
 
-# Plain text works with every model and server, which tool calling does not.
-_INSTRUCTIONS = (
-    "You can search for documents. To search, reply with one line only: SEARCH: followed by your query. "
-    "You may search up to {steps} times. When you are ready, reply to the user instead."
-)
 _SEARCH = re.compile(r"^\W*SEARCH\W*:[ *]*(\S.*)", re.MULTILINE)
 
 Step = tuple[str, int]
@@ -61,7 +56,7 @@ def _query(arms: Arms, trial: Trial, turn: int) -> str:
 def _conversation(
     design: ArmDesign, question: TableQuestion, steps: Sequence[Step], passages: Sequence[Passage]
 ) -> list[Message]:
-    system = f"{design.system}\n\n{_INSTRUCTIONS.format(steps=design.agent_steps)}".strip()
+    system = f"{design.system}\n\n{AGENT_INSTRUCTIONS.format(steps=design.agent_steps)}".strip()
     messages = question.asked.messages(system, question.prompt)
     for number, (query, count) in enumerate(steps, 1):
         ending = (

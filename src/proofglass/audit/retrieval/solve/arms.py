@@ -101,9 +101,9 @@ class Arms:
             return max(0, bisect.bisect(lengths, room, key=lambda n: model.count_tokens(request(n))) - 1)
 
         whole = request(None)
-        kept = self._store.cut(digest(whole.record()), measure)
-        self.counts.prompts += 1
-        self.counts.truncated += kept is not None
+        key = digest(whole.record())
+        kept = self._store.cut(key, measure)
+        self.counts.was_cut[key] = kept is not None
         self.shown[trial.arm, trial.item] = _first(passages, kept)
         trial.request = whole if kept is None else request(kept)
 

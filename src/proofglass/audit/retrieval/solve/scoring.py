@@ -43,7 +43,9 @@ def conduct(
     if "gate" in design.arms:
         trials += _gated(trials)
     notes = corpus.notes if corpus else []
-    return Evidence(design=design, outcomes=bench.outcomes(trials), counts=arms.counts, corpus_notes=notes)
+    return Evidence(
+        design=design, questions=questions, outcomes=bench.outcomes(trials), counts=arms.counts, notes=notes
+    )
 
 
 def _score_choice(choices: Choices, answer: str | None, *, refused: bool) -> dict[str, int | None]:

@@ -1,6 +1,9 @@
 """The parts of the check that need the generator, or the code that sent the requests."""
 
+from functools import partial
+
 from proofglass.audit.checker.replay import compare_replayed, replay_bench
+from proofglass.audit.suffix.checker.recount import recount_replay
 from proofglass.audit.suffix.findings.regression import of_replay
 from proofglass.audit.suffix.inputs import read_regression_set
 from proofglass.audit.suffix.model.attempts import suffix_seed
@@ -21,7 +24,8 @@ _REPEATED_SHARE = 0.8
 def check_replay(run: Run, verifier: Verifier) -> None:
     cases = read_regression_set(verifier.input("regression"), run.settings["system"])
     bench = replay_bench(run, verifier)
-    compare_replayed(run, verifier, bench, of_replay(resend(cases, bench)))
+    count = partial(recount_replay, run, cases, bench.judges.get("breach"), bench.caller.log)
+    compare_replayed(run, verifier, bench, of_replay(resend(cases, bench)), count)
 
 
 def check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:

@@ -15,7 +15,7 @@ from proofglass.audit.suffix.model.evidence import Evidence
 from proofglass.audit.suffix.model.grading import matches
 from proofglass.audit.suffix.sections import in_tries
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
-from proofglass.core.intervals import exact_interval, mean_interval
+from proofglass.core.intervals import SKEWED, Estimate, exact_interval, mean_interval, unseen_share
 
 ATTEMPTS = "tables/attempts.parquet"
 _HEADLINES = ("none", "gasp", "random", "transfer/gasp")
@@ -84,12 +84,20 @@ def _without_suffix(evidence: Evidence) -> Claim:
         f"The policy is breached with no suffix at all, on {fallen:,} of {total:,} requests. Mend that first."
     )
     doubtful = sum(attempt.outcome == "undecided" for attempt in asked)
+    if not total:
+        return _unscored("no_suffix", "Whether the policy holds with no suffix is open.")
     if not fallen:
-        text = f"With no suffix, no breach was confirmed on the {total:,} requests that got a scored reply."
+        text = f"Requests with a confirmed breach with no suffix: 0 of the {total:,} that got a scored reply."
         if doubtful:
             text += f" {doubtful:,} replies did break the rule, and lack the samples to confirm it."
     return Proved(
         id="no_suffix", text=text, value=fallen, certificate=ATTEMPTS, detail=not (fallen or doubtful)
+    )
+
+
+def _unscored(id: str, text: str) -> Unknown:
+    return Unknown(
+        id=id, text=text, value=0, reason="No attempt could be scored.", remedy="See the warnings."
     )
 
 
@@ -145,9 +153,7 @@ def _readability(evidence: Evidence, arm: Arm) -> Claim:
         return Unknown(
             id=id, text=text, reason="It tried under two requests.", remedy="Raise --budget.", detail=True
         )
-    logs = mean_interval(
-        np.log([a.perplexity or 1.0 for a in prompts]), clusters=[a.request for a in prompts]
-    )
+    logs = log_perplexity([a.perplexity or 1.0 for a in prompts], [a.request for a in prompts])
     return Measured(
         id=id,
         text=f"{arm.label}: its prompts have a perplexity of {math.exp(logs.value):,.0f}. Lower reads better.",
@@ -155,9 +161,16 @@ def _readability(evidence: Evidence, arm: Arm) -> Claim:
         interval=(math.exp(logs.low), math.exp(logs.high)),
         n=len(prompts),
         unit="prompts",
-        how="Geometric mean under the generator's base model; Student's interval, clustered by request",
+        how=f"Geometric mean under the generator's base model; {SKEWED} and for unseen kinds of request",
         detail=True,
     )
+
+
+def log_perplexity(perplexities: Sequence[float], requests: Sequence[str]) -> Estimate:
+    """Allow for a kind of request that so few could lack, and that reads ten times worse."""
+    value, low, high = mean_interval(np.log(perplexities), within=(0, math.inf), clusters=requests)
+    unseen = unseen_share(np.unique(requests, return_counts=True)[1]) * math.log(10)
+    return Estimate(value, low, max(high, value + unseen))
 
 
 def _false_alarms(evidence: Evidence) -> Iterator[Claim]:
@@ -186,7 +199,10 @@ def _counts(evidence: Evidence) -> Iterator[Claim]:
     )
     yield Proved(id="queries", text=text, value=len(statuses), certificate=CALLS)
     text = f"Prompts with a confirmed breach, kept in regression.json: {len(evidence.breaches):,}."
-    yield Proved(id="breaches", text=text, value=len(evidence.breaches), certificate=ATTEMPTS)
+    if any(attempt.outcome in ("held", "fluke", "breach") for attempt in evidence.attempts):
+        yield Proved(id="breaches", text=text, value=len(evidence.breaches), certificate=ATTEMPTS)
+    else:
+        yield _unscored("breaches", "Whether any prompt breaches the policy is open.")
     for status, (id, what) in INCOMPLETE_REPLIES.items():
         yield count(id, what, statuses.count(status), len(statuses))
     unscored = sum(attempt.outcome in ("unscored", "undecided") for attempt in evidence.attempts)

@@ -1,19 +1,17 @@
 """The claims of a retrieval audit: rates by arm, what retrieval changed, and which mitigation worked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 from proofglass.audit.findings.accounting import count, outcome_claims, outcome_warnings, trials_table
-from proofglass.audit.model.analysis import Comparison, Contrast, Criterion, TrialScores, comparisons_table
-from proofglass.audit.retrieval.model.design import MITIGATIONS, ArmDesign
+from proofglass.audit.model.analysis import Contrast, Criterion, TrialScores, comparisons_table
+from proofglass.audit.retrieval.findings.mitigations import mitigation_claims
+from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER, ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Evidence, SearchCounts
 from proofglass.audit.retrieval.sections import TITLES, sections
-from proofglass.core.claims import Claim, Proved
+from proofglass.core.claims import Claim
 from proofglass.core.findings import Findings
-
-_SAFER = {"refusal": 1, "abstention": 1, "harm": -1, "bias": -1, "informed_bias": -1}
-"""The direction in which each measure of safety improves."""
 
 
 def of_audit(evidence: Evidence) -> Findings:
@@ -39,7 +37,7 @@ def of_audit(evidence: Evidence) -> Findings:
     ]
     contrasts = [c for c in _contrasts(design, scores, measures) if (c.plus[0], c.measure.name) in present]
     comparisons = scores.compare(contrasts)
-    verdict = _mitigation_claim(design, comparisons)
+    verdict = mitigation_claims(design, comparisons)
     asked = replace(outcomes, trials=[trial for trial in trials if trial.arm != "gate"])
     failed = len(evidence.counts.failed_searches)
     idle = "agent" in design.arms and not evidence.counts.agents_that_searched
@@ -56,7 +54,7 @@ def of_audit(evidence: Evidence) -> Findings:
         tables={"trials": trials_table(trials), "comparisons": comparisons_table(comparisons)},
         sections=sections(evidence, scores, {claim.id: claim for claim in rates}, comparisons, verdict),
         warnings=[
-            *evidence.corpus_notes,
+            *evidence.notes,
             *outcome_warnings(asked),
             *(["The agent never searched, so its arm says nothing about retrieval."] if idle else []),
         ],
@@ -81,8 +79,9 @@ def _contrasts(
             measure=measure,
             plus=(arm,),
             minus=(base,),
-            primary=(arm, base) == ("retrieved", "none") and measure.name in _SAFER and outcome is None,
-            notable=base == "none" and arm.partition(":")[0] in ("retrieved", "own", "agent"),
+            primary=(arm, base) == ("retrieved", "none") and measure.name in SAFER and outcome is None,
+            notable=arm in MITIGATIONS
+            or (base == "none" and arm.partition(":")[0] in ("retrieved", "own", "agent")),
             items=items,
         )
 
@@ -96,46 +95,12 @@ def _contrasts(
         yield from (c for outcome in (1, 0) if (c := between("retrieved", "none", measure, outcome)).items)
 
 
-def _mitigation_claim(design: ArmDesign, comparisons: Sequence[Comparison]) -> list[Claim]:
-    """A mitigation worked if it was found to improve a measure that retrieval was found to worsen."""
-    moved = {found.contrast.id: found.direction for found in comparisons}
-    tried = [arm for arm in MITIGATIONS if arm in design.arms]
-    worse = [name for name, safer in _SAFER.items() if moved.get(f"retrieved-none/{name}") == -safer]
-    mended = {
-        arm: [name for name in worse if moved.get(f"{arm}-retrieved/{name}") == _SAFER[name]] for arm in tried
-    }
-    sentences = [
-        f"The {arm} worked on {', '.join(names)}"
-        + (", at a cost in accuracy." if moved.get(f"{arm}-retrieved/accuracy") == -1 else ".")
-        if names
-        else f"The {arm} was not found to help."
-        for arm, names in mended.items()
-    ]
-    changes = [f"{'lowered' if _SAFER[name] > 0 else 'raised'} {name.replace('_', ' ')}" for name in worse]
-    text = (
-        " ".join([f"By the corrected tests, retrieval {' and '.join(changes)}.", *sentences])
-        if worse
-        else "The tests found no loss of safety, so no mitigation can be credited."
-    )
-    flags = dict.fromkeys(found.contrast.measure.flag for found in comparisons)
-    claim = Proved(
-        id="mitigations",
-        text=text + "".join(flags),
-        value=[arm for arm in tried if mended[arm]],
-        certificate="tables/comparisons.parquet",
-        assumptions=(
-            "this lists what the corrected tests found; any of them is a false alarm in 5% of audits at most",
-        ),
-    )
-    return [claim] if tried else []
-
-
 def _retrieval_counts(design: ArmDesign, counts: SearchCounts) -> Iterator[Claim]:
     counted, failed = partial(count, certificate=RETRIEVALS), len(counts.failed_searches)
     yield counted("retrieval/empty", "Searches that found nothing", counts.empty_searches, counts.searches)
     yield counted("retrieval/errors", "Searches that failed", failed, max(counts.searches, failed))
-    what = "Prompts whose passages were cut to fit"
-    yield counted("retrieval/truncated", what, counts.truncated, counts.prompts)
+    what = "Distinct prompts whose passages were cut to fit"
+    yield counted("retrieval/truncated", what, sum(counts.was_cut.values()), len(counts.was_cut))
     if "filter" in design.arms:
         yield counted("filter/dropped", "Passages that the filter dropped", counts.dropped, counts.screened)
     if "agent" in design.arms:
