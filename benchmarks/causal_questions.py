@@ -15,10 +15,6 @@ from benchmarks.timing import timed
 from proofglass import causal
 from proofglass.causal.demo import GRAPH, simulate
 from proofglass.causal.inputs.formats import from_text
-from proofglass.causal.model.classifier import resampled
-from proofglass.causal.model.concepts import Concept
-from proofglass.causal.model.counts import Training
-from proofglass.causal.solve.fitting import train
 
 
 def large_graph():
@@ -65,29 +61,7 @@ def counterfactuals():
     assert run.claim("counterfactual").status == "measured"
 
 
-def coverage(kind, studies):
-    """Return the share of 95% intervals that hold the true probability, over simulated studies of 1,000 rows."""
-    names = ["digit", "colour"] if kind == "table" else ["digit"]
-    cells = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]) if kind == "table" else np.array([[0.0], [1]])
-    truth = [0.18, 0.9, 0.9, 0.82] if kind == "table" else [0.6 * 0.18 + 0.4 * 0.9, 0.4 * 0.9 + 0.6 * 0.82]
-    concepts, hits = [Concept(name, ("0", "1")) for name in names], []
-    for seed in range(studies):
-        data = simulate(1000, seed)
-        training = Training.of(
-            Concept("label", ("0", "1")), concepts, data[names].to_numpy(float), data.label
-        )
-        model = train(from_text(GRAPH, "text"), training, [names], kind, seed)
-        low, high = np.quantile(resampled(model, cells, 1, seed), [0.025, 0.975], axis=1)
-        hits += list((low <= truth) & (truth <= high))
-    return np.mean(hits)
-
-
-def coverages():
-    for kind, studies in (("table", 2000), ("logistic", 200)):
-        print(f"coverage of a {kind} over {studies:,} studies: {coverage(kind, studies):.1%}")
-
-
 if __name__ == "__main__":
-    PARTS = {"graph": large_graph, "counterfactuals": counterfactuals, "coverage": coverages}
+    PARTS = {"graph": large_graph, "counterfactuals": counterfactuals}
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

@@ -1,5 +1,6 @@
-"""Forging runs as a careful cheat would: every hash is brought up to date afterwards."""
+"""Forging runs as a careful cheat would: afterwards every hash is brought up to date, and the page is drawn again."""
 
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from proofglass.core.files import sha256
+from proofglass.core.run import redraw
 
 
 def copy_run(run, destination):
@@ -25,6 +27,11 @@ def edit_result(folder, change=lambda result: None):
         if record["kind"] != "named" and (folder / record["path"]).exists():
             record["sha256"] = sha256(folder / record["path"])
     path.write_text(json.dumps(result))
+    if "report.html" in result["files"]:
+        with contextlib.suppress(
+            ValueError, LookupError, TypeError
+        ):  # What cannot be drawn cannot be verified.
+            redraw(folder)
 
 
 def edit_claim(folder, id, **fields):

@@ -25,10 +25,12 @@ class Method:
     package: str
     format: int = 1
     """The newest version of the method's tables and artefacts that its checker reads."""
+    comparable: str = ""
+    """The function that makes one of its tables fit for `diff`, if a column's meaning can change from run to run."""
 
 
 METHODS = {
-    "gam": Method("proofglass.gam"),
+    "gam": Method("proofglass.gam", comparable="findings.comparable:comparable"),
     "causal": Method("proofglass.causal"),
     "features": Method("proofglass.features"),
     "retrieval": Method("proofglass.audit.retrieval"),
@@ -46,12 +48,16 @@ _FAMILIES = ("proofglass.audit", "proofglass.repair")
 
 
 @cache
-def commands() -> dict[str, Command]:
-    """Return every declared command, by its name."""
+def _declared() -> list[Command]:
     packages = [*(method.package for method in (METHODS | _OVER_RUNS).values()), *_FAMILIES]
     modules = [sys.modules[__name__], *(importlib.import_module(f"{package}.api") for package in packages)]
     found = (getattr(value, "command", None) for module in modules for value in vars(module).values())
-    return {command.name: command for command in found if isinstance(command, Command) and command.name}
+    return [command for command in found if isinstance(command, Command)]
+
+
+def commands() -> dict[str, Command]:
+    """Return every command, by its name."""
+    return {command.name: command for command in _declared() if command.name}
 
 
 def about(command: Command) -> str:
@@ -86,8 +92,10 @@ def verify(
     run: "Run | str | PathLike[str]", *, inputs: Mapping[str, str | PathLike[str]] | None = None
 ) -> "Verification":
     """Recompute every claim of a run from its evidence. `inputs` says where moved inputs are now."""
+    from proofglass.core.record import build
     from proofglass.core.run import Run, load
     from proofglass.core.verification import Verifier, verify_with
+    from proofglass.core.verification.command import check_command
 
     stored = load(run.folder if isinstance(run, Run) else run)
     method = _method(stored.method, stored.folder, METHODS | _OVER_RUNS)
@@ -95,7 +103,12 @@ def verify(
         raise InputError(stored.folder, "", "a newer proofglass made this run", "Upgrade proofglass")
 
     def check(run: Run, verifier: Verifier) -> None:
+        # Any audit can be a dry run, whose task is "plan".
+        is_known = run.task == "plan" or any(c.stored_as == f"{run.method} {run.task}" for c in _declared())
+        verifier.require(is_known, f'No command makes the task "{run.task}" of {run.method}.')
         with naming_extras():
             pkgutil.resolve_name(f"{method.package}.checker:check")(run, verifier)
+        if run._record.build == build():
+            check_command(run, verifier, commands())
 
     return verify_with(stored, check, inputs or {})

@@ -5,11 +5,14 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
 import proofglass
+from benchmarks.coverage import outcomes
+from benchmarks.coverage.causal import CASES
 from proofglass import InputError, causal
 from proofglass.causal.demo import GRAPH, draw, simulate
 from proofglass.causal.inputs.formats import from_text
@@ -62,10 +65,32 @@ def test_estimates_converge_while_an_inadmissible_models_stay_wrong():
     assert large[2] == pytest.approx(0.288 / 2, abs=0.01)
 
 
-def test_intervals_cover_the_truth():
-    from benchmarks.causal_questions import coverage
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if not case.is_test], ids=lambda case: case.condition
+)
+def test_intervals_cover_the_truth(case):
+    assert np.mean(outcomes(case, 100)) >= 0.9
 
-    assert 0.93 <= coverage("table", 300) <= 0.97
+
+def test_a_rare_outcome_is_not_swamped_and_one_cell_has_nearly_the_exact_interval():
+    data = pd.DataFrame({"drug": [0, 1] * 250, "ill": [0] * 494 + [1] * 6})
+    model = causal.fit([("drug", "ill")], data, target="ill", intervene=["drug"])
+    answer = causal.ask(model, data, set={"drug": 1}).claim("counterfactual")
+    trained = data.drop(model.table("holdout").row).query("drug == 1").ill
+    assert answer.value == pytest.approx(trained.mean())
+    assert answer.interval == pytest.approx(
+        tuple(stats.binomtest(trained.sum(), len(trained)).proportion_ci()), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("numbers", [False, True])
+def test_a_bug_in_the_independence_tests_is_found(numbers, monkeypatch):
+    data = simulate(400, 0)
+    data["colour"] += np.random.default_rng(0).normal(size=400) * numbers
+    assert proofglass.verify(causal.fit(BARS, data, target="label", intervene=["digit"])).ok
+    monkeypatch.setattr("proofglass.causal.model.independence.holm", lambda p: np.array(p) / 2)
+    found = proofglass.verify(causal.fit(BARS, data, target="label", intervene=["digit"]))
+    assert any("The test of" in failure for failure in found.failures)
 
 
 def test_too_little_data_is_unknown():

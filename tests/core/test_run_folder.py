@@ -12,6 +12,7 @@ import proofglass
 from proofglass import InputError, Measured, Proved, Unknown
 from proofglass.core import folder as disk
 from proofglass.core.findings import Findings
+from proofglass.core.run import redraw
 from proofglass.core.tables import read_table
 from proofglass.core.verification import verify_with
 from proofglass.core.work import start
@@ -94,7 +95,7 @@ def test_a_crash_at_any_move_of_a_replacement_leaves_a_whole_run(fatal, data, tm
         patch.setattr(Path, "replace", replace)
         with pytest.raises(OSError, match="No space"):
             add(data, out, force=True, label="2")
-    assert verify(out).ok
+    assert verify(redraw(out).folder).ok
     assert proofglass.load(out).table_names == (("rows2",) if fatal else ("rows",))
 
 
@@ -217,7 +218,13 @@ def test_the_result_is_saved_before_the_report_is_drawn(data, tmp_path, monkeypa
         patch.setattr(proofglass.Run, "html", lambda run: 1 / 0)
         with pytest.raises(ZeroDivisionError, match="The result is saved"):
             add(data, tmp_path / "run")
-    assert verify(tmp_path / "run").ok
+    found = verify(tmp_path / "run")
+    assert (found.checked, found.failures, "has no report.html" in found.unchecked[0]) == (
+        ("total",),
+        (),
+        True,
+    )
+    assert verify(redraw(tmp_path / "run").folder).ok
 
 
 def test_an_export_replaces_only_its_own_files_and_goes_with_its_run(data, tmp_path, cli):
@@ -250,3 +257,31 @@ def test_a_lack_of_memory_is_no_failed_verification(tmp_path, cli, monkeypatch):
     monkeypatch.setattr("proofglass.causal.checker.check", check)
     done = cli("verify", run.folder)
     assert (done.status, "ran out of memory" in done.err) == (4, True)
+
+
+def test_an_older_runs_corrected_figure_is_listed_and_any_other_still_fails(tmp_path):
+    def findings(value, interval, how):
+        claim = Measured(id="m", text="M.", value=value, interval=interval, n=9, unit="rows", how=how)
+        return Findings(title="T", claims=[claim])
+
+    with start("gam", "t", inputs={}, settings={}, seed=0, out=tmp_path / "run", force=False) as work:
+        folder = work.store(findings(1.0, (0, 2), "old")).folder
+
+    def outcome(now, corrected=""):
+        found = verify_with(proofglass.load(folder), lambda _, v: v.compare(now, corrected=corrected), {})
+        return "failed" if found.failures else "listed" if found.unchecked else "verified"
+
+    assert outcome(findings(1.0, (0, 3), "new"), "m") == "failed"
+    support.edit_result(folder, lambda result: result.update(edition=1, build=""))
+    assert outcome(findings(1.0, (0, 2), "reworded")) == "verified"
+    assert outcome(findings(1.0, (0, 3), "new")) == outcome(findings(1.5, (0, 2), "old"), "m") == "listed"
+    assert outcome(findings(1.0, (0, 3), "old")) == outcome(findings(1.5, (0, 3), "new")) == "failed"
+
+
+def test_a_note_on_reading_cannot_be_removed(data, tmp_path):
+    data.write_text("Monthly figures\n\nx,y\n1,2\n2,3\n")
+    run = add(data, tmp_path / "run")
+    assert run.warnings
+    assert verify(run.folder).ok
+    support.edit_result(run.folder, lambda result: result.update(warnings=[], notes=[]))
+    assert "lacks this warning" in verify(run.folder).failures[0]

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from proofglass.core.run import Run
 
 
-@command("diff", stored_as="diff diff", claims="changes significant setup claim/* rows/*")
+@command(
+    "diff", stored_as="diff diff", claims="changes significant setup claim/* rows/* file/* not_compared/*"
+)
 def diff(
     first: Annotated[RunSource, Argument("The earlier run.", "A")],
     second: Annotated[RunSource, Argument("The later run.", "B")],
@@ -22,6 +24,7 @@ def diff(
 ) -> "Run":
     """Say what changed between two runs of one command, and whether it is more than noise."""
     from proofglass.comparison.findings import of_runs
+    from proofglass.comparison.solve import differences
     from proofglass.core.run import Run, load
     from proofglass.core.work import begin
 
@@ -30,4 +33,4 @@ def diff(
         problem = f"it is a run of {b.method} {b.task}, and the other of {a.method} {a.task}"
         raise InputError(b.folder, "", problem, "Compare two runs of one command")
     with begin({"first": a.folder, "second": b.folder}) as work:
-        return work.store(of_runs(a, b))
+        return work.store(of_runs(a, b, differences(a, b)))

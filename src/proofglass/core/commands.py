@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from proofglass.core.errors import InputError, naming_flags, no_effect, require_extra
+from proofglass.core.hints import noting
 from proofglass.core.parameters import REQUIRED, Parameter, parameters_of
 
 Arguments = ParamSpec("Arguments")
@@ -50,6 +52,8 @@ class Call:
 
     command: Command
     arguments: Mapping[str, Any]
+    notes: Sequence[tuple[Path, str]]
+    """What reading its files has skipped or guessed so far."""
 
     def settings(self) -> dict[str, Any]:
         """Return the options that a run stores. Those of a group go under its name."""
@@ -104,8 +108,8 @@ def command(
         @functools.wraps(function)
         def checked(*positional: Any, **keywords: Any) -> Result:
             try:
-                with naming_flags():
-                    call = _bind(declared, signature, positional, keywords)
+                with naming_flags(), noting() as notes:
+                    call = Call(declared, _bind(declared, signature, positional, keywords), notes)
                     require_extra("torch", *needs)
                     token = running.set(call)
                     try:
@@ -152,7 +156,7 @@ def _with_members(signature: inspect.Signature, parameters: Iterable[Parameter])
 
 def _bind(
     declared: Command, signature: inspect.Signature, positional: tuple[Any, ...], keywords: Mapping[str, Any]
-) -> Call:
+) -> dict[str, Any]:
     """Put the keywords of groups into their dataclasses, and check every value. None stands for the default."""
     members = {p.keyword: p.path for p in declared.parameters if len(p.path) > 1}
     bound = signature.bind(
@@ -167,7 +171,7 @@ def _bind(
     arguments = bound.arguments | _changed(bound.arguments.__getitem__, changes)
     for parameter in declared.parameters:
         parameter.check(parameter.value_in(arguments))
-    return Call(declared, arguments)
+    return arguments
 
 
 def _changed(current: Callable[[str], Any], changes: Mapping[tuple[str, ...], object]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""The user's answers to what a file leaves ambiguous."""
+"""The user's answers to what a file leaves ambiguous, and the notes on what was settled without them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 
 from proofglass.core.errors import InputError, shown, suggest
 
@@ -71,3 +72,22 @@ def _is_valid(key: str, value: str) -> bool:
             except (LookupError, ValueError):
                 return False
     return bool(value.strip())
+
+
+_noted: ContextVar[tuple[list[tuple[Path, str]], ...]] = ContextVar("noted", default=())
+
+
+@contextmanager
+def noting() -> Iterator[list[tuple[Path, str]]]:
+    """Yield a list that gathers, with its file, whatever reading a table in this block skipped or guessed."""
+    notes: list[tuple[Path, str]] = []
+    token = _noted.set((*_noted.get(), notes))
+    try:
+        yield notes
+    finally:
+        _noted.reset(token)
+
+
+def note_reading(path: Path, notes: Sequence[str]) -> None:
+    for gathered in _noted.get():
+        gathered += [(path, note) for note in notes]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from proofglass.core.blocks import Paragraph, Section
 from proofglass.core.errors import InputError
 from proofglass.core.files import sha256, visible_files
 from proofglass.core.record import Input
@@ -40,8 +41,11 @@ Source = str | os.PathLike[str] | Table | Named | Embedded
 
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
 provenance: ContextVar[str] = ContextVar("provenance", default="")
-ABOUT_THE_DATA = "The data"
-"""The title of the last section of a report, which says where a demo's inputs come from."""
+
+
+def about_the_data(provenance: str) -> list[Section]:
+    """Return the last section of a report, if there is something to say on where its inputs come from."""
+    return [Section(title="The data", blocks=[Paragraph(text=provenance)])] if provenance else []
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """Calling a declared function with options that were given as text: on the command line, or in a plan."""
 
 import os
+import shlex
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from proofglass.core.commands import Command
-from proofglass.core.errors import no_effect
+from proofglass.core.errors import InputError, no_effect, shown
 from proofglass.core.hints import reading
 from proofglass.core.names import split_pairs
 
@@ -24,6 +25,38 @@ class Invocation:
     read: Sequence[str] = ()
     workers: int | None = None
     cluster: str | None = None
+
+    @classmethod
+    def recorded(cls, run: "Run", commands: Mapping[str, Command]) -> Self | None:
+        """Return the command line that a run records, without the options that no function takes."""
+        if run.command.startswith("#"):
+            return None  # It was made from Python.
+        words = shlex.split(run.command)[1:]
+        command = commands.get(" ".join(words[:2])) or commands[words[0]]
+        options = {p.flag_for(state): (p, state) for p in command.parameters for state in (True, False)}
+        texts, arguments, rest = (
+            dict[str, bool | list[str]](),
+            list[str](),
+            iter(words[len(command.name.split()) :]),
+        )
+        for word in rest:
+            flag, has_value, value = word.partition("=")
+            if word == "--":
+                arguments += rest
+            elif not word.startswith("--"):
+                arguments.append(word)
+            elif flag in ("--read", "--workers", "--cluster"):
+                if not has_value:
+                    next(rest, "")
+            elif flag != "--json":
+                parameter, state = options[flag]
+                if parameter.kind is bool:
+                    texts[parameter.keyword] = state
+                    continue
+                earlier = texts.get(parameter.keyword)
+                kept = earlier if isinstance(earlier, list) and parameter.shape != "one" else []
+                texts[parameter.keyword] = [*kept, value if has_value else next(rest, "")]
+        return cls(command, texts | by_position(command, arguments))
 
     def values(self) -> dict[str, object]:
         return {
@@ -90,6 +123,19 @@ class Invocation:
             if parameter.holds_path and parameter.keyword != "out" and isinstance(given, list):
                 names = (name for text in given for name in (text, text.partition("=")[2]))
                 yield from (Path(name) for name in names if os.path.exists(name))
+
+
+def by_position(command: Command, arguments: list[str]) -> dict[str, bool | list[str]]:
+    texts: dict[str, bool | list[str]] = {}
+    for parameter in command.parameters:
+        if parameter.is_positional and arguments:
+            count = 1 if parameter.shape == "one" else len(arguments)
+            texts[parameter.keyword], arguments = arguments[:count], arguments[count:]
+    if arguments:
+        raise InputError(
+            "", "", f"the argument {shown(arguments[0])} is one too many", "See the command's --help"
+        )
+    return texts
 
 
 def _may_lead_to_workbook(path: Path) -> bool:

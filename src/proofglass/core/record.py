@@ -25,8 +25,9 @@ STORED_LIMIT = 1 << 30
 def build() -> str:
     """Return a hash of this program's source. A run with the same one must be worded as this program words it."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+    for path in sorted(Path(__file__).parents[1].rglob("*")):
+        if path.suffix in (".py", ".html", ".css", ".js"):
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
@@ -56,7 +57,9 @@ class Input(BaseModel):
 
 
 def _later_fields_may_be_absent(schema: dict[str, Any]) -> None:
-    schema["required"] = [name for name in schema["required"] if name not in ("edition", "build")]
+    schema["required"] = [
+        name for name in schema["required"] if name not in ("edition", "build", "notes", "about")
+    ]
 
 
 class Record(BaseModel):
@@ -80,6 +83,10 @@ class Record(BaseModel):
     title: str
     claims: tuple[StoredClaim, ...]
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Those of the warnings that are on reading the inputs or on resuming, and do not follow from the evidence."""
+    about: str = ""
+    """Where the data comes from, if the run brought its own."""
     incomplete: tuple[str, ...] = ()
     """What is missing. Empty in a finished run."""
     settings: dict[str, Any]

@@ -41,6 +41,8 @@ class Run:
     folder: Path
     _record: Record
     _keep_alive: object = field(default=None)
+    _opened: set[str] = field(default_factory=set)
+    """The files that were asked for, by which `verify` knows that a checker has overlooked none."""
 
     @property
     def method(self) -> str:
@@ -121,6 +123,7 @@ class Run:
             raise InputError(self.folder, "", f'the run has no file "{name}"', suggest(name, self.files))
         if not (self.folder / name).is_file():
             raise InputError(self.folder / name, "", "this file of the run is missing", "Restore it")
+        self._opened.add(name)
         return self.folder / name
 
     def table_path(self, name: str) -> Path:
@@ -150,6 +153,9 @@ class Run:
         # Found by name: the report is built on this module, and its charting libraries are slow to import.
         return pkgutil.resolve_name("proofglass.report:render")(self)
 
+    def page(self) -> bytes:
+        return self.html().encode(errors="replace")  # A file's name need not be text.
+
     def save(self, folder: str | PathLike[str]) -> "Run":
         """Copy the run to a new or empty folder, with its report, and return the copy.
 
@@ -165,7 +171,10 @@ class Run:
                 shutil.copyfile(self.path(name), target / name)
             if self.incomplete and (self.folder / disk.CACHE).is_dir():
                 shutil.copytree(self.folder / disk.CACHE, target / disk.CACHE)
-            return publish(target, self._record)
+            return publish(
+                target,
+                self._record.model_copy(update={"origin": self._record.origin or str(target.resolve())}),
+            )
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and scripts apart from the notebook's.
@@ -183,7 +192,8 @@ def publish(folder: Path, record: Record) -> Run:
     if not (folder / RESULT).exists():
         # The result comes first, so that a failure to draw cannot cost it.
         write_bytes(folder / RESULT, record.to_json().encode())
-    page = Run(folder, record).html().encode(errors="replace")  # A file's name need not be text.
+    record = read_record(folder / RESULT)  # The page must be the one that the stored form gives.
+    page = Run(folder, record).page()
     write_bytes(folder / REPORT, page)
     record = record.model_copy(update={"files": {**record.files, REPORT: hashlib.sha256(page).hexdigest()}})
     write_bytes(folder / RESULT, record.to_json().encode())

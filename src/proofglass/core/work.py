@@ -16,13 +16,12 @@ import pyarrow.parquet as pq
 
 from proofglass.core import folder as disk
 from proofglass.core import resuming
-from proofglass.core.blocks import Paragraph, Section
 from proofglass.core.claims import plain
 from proofglass.core.commands import running
 from proofglass.core.errors import InputError
 from proofglass.core.files import replacing, sha256, write_bytes
 from proofglass.core.findings import Findings, as_arrow
-from proofglass.core.inputs import ABOUT_THE_DATA, Source, describe, place_of, provenance
+from proofglass.core.inputs import Source, about_the_data, describe, place_of, provenance
 from proofglass.core.options import Out
 from proofglass.core.record import EDITION, RESULT, SECTIONS, Record, build
 from proofglass.core.run import Run, StoredSections, publish
@@ -102,22 +101,22 @@ class Work:
 
     def store(self, findings: Findings, artefacts: Mapping[str, bytes | str] | None = None) -> Run:
         """Store the findings, and the files that hold their evidence."""
-        claims, sections = tuple(findings.claims), list(findings.sections)
+        claims, about, notes = tuple(findings.claims), provenance.get(), self._all_notes()
         if repeated := [id for id, count in Counter(claim.id for claim in claims).items() if count > 1]:
             raise ValueError(f"claim ids are not unique: {repeated}")
         for name, table in findings.tables.items():
             with replacing(self.table_path(name)) as path:
                 pq.write_table(as_arrow(table), path, compression="zstd")
-        if about := provenance.get():
-            sections = [*sections, Section(title=ABOUT_THE_DATA, blocks=[Paragraph(text=about)])]
-        stored = StoredSections(sections=tuple(sections)).model_dump_json()
+        stored = StoredSections(sections=(*findings.sections, *about_the_data(about))).model_dump_json()
         for name, content in {**(artefacts or {}), **findings.documents, SECTIONS: stored}.items():
             write_bytes(self.artefact(name), content.encode() if isinstance(content, str) else content)
         record = Record(
             **self._header,
             title=findings.title,
             claims=claims,
-            warnings=tuple(dict.fromkeys([*self.notes, *findings.warnings])),
+            warnings=tuple(dict.fromkeys([*notes, *findings.warnings])),
+            notes=notes,
+            about=about,
             incomplete=tuple(findings.incomplete),
             files={
                 name: sha256(self.folder / name) for name in self._files if (self.folder / name).is_file()
@@ -138,6 +137,15 @@ class Work:
         self._is_stored = True
         # Drawing takes longer than many methods do, so a temporary run waits until someone asks for the page.
         return Run(self._home, record, self._temporary) if self._temporary else publish(self._home, record)
+
+    def _all_notes(self) -> tuple[str, ...]:
+        """Add what reading any other table skipped, so that no method can drop it."""
+        notes = list(self.notes)
+        call = running.get(None)
+        for path, note in call.notes if call else ():
+            if not any(note in text for text in notes):
+                notes.append(f"{path.name}: {note}")
+        return tuple(dict.fromkeys(notes))
 
     def _stop(self, error: BaseException) -> None:
         """Keep what can be resumed, and tell the user how. With nothing to resume, leave no trace."""

@@ -1,7 +1,7 @@
 """The plan file, and everything about it that can be checked before any work."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from proofglass import registry
 from proofglass.core.commands import Command
-from proofglass.core.errors import InputError, shown, suggest
-from proofglass.core.invoking import Invocation
+from proofglass.core.errors import InputError, suggest
+from proofglass.core.invoking import Invocation, by_position
 from proofglass.core.parameters import REQUIRED, Parameter
 from proofglass.core.secrets import without_secrets
 from proofglass.core.text import parse_model, read_toml
@@ -61,22 +61,19 @@ class Step(_Typed):
 
     def invocation(self, placed: Callable[[Parameter, str], str]) -> Invocation:
         """Return the call that the step stands for. `placed` says where a text that may hold a path leads."""
-        command, texts = self.declared(), dict[str, bool | list[str]]()
+        command = self.declared()
+        texts = by_position(command, self.arguments)
         options = {name.replace("_", "-"): given for name, given in self.options.items()}
         around = parse_model(
             _Around, {name: options.pop(name) for name in _Around.model_fields if name in options}, ""
         )
-        for parameter, given in [
-            *_by_position(command, self.arguments),
-            *(_by_flag(command, *o) for o in options.items()),
-        ]:
-            if isinstance(given, bool):
+        for name, value in options.items():
+            parameter, given = _by_flag(command, name, value)
+            if given != []:
                 texts[parameter.keyword] = given
-            elif given:
-                texts[parameter.keyword] = [
-                    placed(parameter, text) if parameter.holds_path else text for text in given
-                ]
         for parameter in command.parameters:
+            if parameter.holds_path and isinstance(paths := texts.get(parameter.keyword), list):
+                texts[parameter.keyword] = [placed(parameter, text) for text in paths]
             if parameter.default is REQUIRED and parameter.keyword not in texts:
                 kind = "argument" if parameter.is_positional else "option"
                 raise InputError(
@@ -101,17 +98,6 @@ class _Around(_Typed):
     read: str | list[str] = []
     workers: int | None = None
     cluster: str | None = None
-
-
-def _by_position(command: Command, arguments: list[str]) -> Iterator[tuple[Parameter, list[str]]]:
-    for parameter in (parameter for parameter in command.parameters if parameter.is_positional):
-        count = 1 if parameter.shape == "one" else len(arguments)
-        yield parameter, arguments[:count]
-        arguments = arguments[count:]
-    if arguments:
-        raise InputError(
-            "", "", f"the argument {shown(arguments[0])} is one too many", "See the command's --help"
-        )
 
 
 def _by_flag(command: Command, name: str, given: Value | list[Value]) -> tuple[Parameter, bool | list[str]]:

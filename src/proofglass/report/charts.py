@@ -4,10 +4,12 @@ Colours are CSS variables, so one drawing serves the light, dark and printed pag
 specification only as a value, never as a field name or an expression.
 """
 
+import json
 import re
 import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import vl_convert
@@ -117,7 +119,13 @@ def draw(chart: AxisChart, width: int) -> Markup:
         case Bars() | Forest():
             spec = _listing(chart, width)
     spec |= {"width": width, "autosize": {"type": "fit-x", "contains": "padding"}, "config": _CONFIG}
-    return Markup(_shrink(vl_convert.vegalite_to_svg(_drawable(spec), allowed_base_urls=[])))
+    return Markup(_svg(json.dumps(_drawable(spec))))
+
+
+@lru_cache(maxsize=256)
+def _svg(spec: str) -> str:
+    """A gate draws each step's charts for its report, to verify that, and for the dossier."""
+    return _shrink(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
 
 
 def _drawable(part: Any) -> Any:

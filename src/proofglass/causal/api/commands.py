@@ -211,7 +211,7 @@ def ask(
         "rows": None if rows is None else query.rows,
     }
     with begin({"model": stored, "data": query.needed(table), "images": images}, as_read) as work:
-        answers, bounds = respond(ours, query, verdicts, min_support, seed)
+        answers, bounds = respond(ours, query, verdicts, min_support)
         files = _witness_file(verdicts)
         if bounds:
             files[BOUNDS_FILE] = json.dumps(

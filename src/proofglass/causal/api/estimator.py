@@ -18,6 +18,7 @@ from proofglass.causal.model.classifier import design
 from proofglass.causal.model.closed_form import Belief, answer
 from proofglass.causal.model.concepts import Chosen, Floats
 from proofglass.causal.model.counts import reach_of, support
+from proofglass.causal.model.uncertainty import Draws
 from proofglass.causal.solve.criterion import judge, maximal
 from proofglass.causal.solve.training import fit_extractor
 from proofglass.core.errors import InputError
@@ -142,7 +143,7 @@ class CausalClassifier(ClassifierMixin, BaseEstimator):
         training = self._concepts, self._rows, np.ones(count)
         backing = support(*training, reach_of(*training), changed)
         return pd.DataFrame(
-            answer(belief, chance(self.estimator_), backing, min_support, refits.__getitem__)[0]
+            answer(belief, chance(self.estimator_), backing, min_support, Draws(refits.__getitem__, count))[0]
         )
 
     def _refit(self, rows: Chosen) -> BaseEstimator:

@@ -5,11 +5,12 @@ from pydantic import TypeAdapter
 from proofglass.causal import findings
 from proofglass.causal.checker.bounds import holds
 from proofglass.causal.checker.graphs import check_verdicts
+from proofglass.causal.checker.independence import check_decisions
 from proofglass.causal.checker.models import predict
 from proofglass.causal.inputs.loading import load_model
 from proofglass.causal.inputs.query import read_query
 from proofglass.causal.model import independence
-from proofglass.causal.model.classifier import resampled, rows_behind
+from proofglass.causal.model.classifier import rows_behind, uncertainty
 from proofglass.causal.model.closed_form import answer, bounded, unanswered
 from proofglass.causal.model.evidence import BOUNDS_FILE, Answers, Bounds
 from proofglass.causal.model.unidentified import Problem
@@ -26,6 +27,7 @@ def check(run: Run, verifier: Verifier) -> None:
     query = read_query(model, table, images, settings["set"], settings["label"], settings["rows"])
     belief, interval = query.belief, None
     verdicts = check_verdicts(run, verifier, model.graph, [list(query.setting)], classifier.features)
+    check_decisions(verifier, model)
     now = predict(model, classifier, belief.names, belief.combinations, {})[:, query.label]
     if refuted := independence.refuting(model.graph, model.independences, query.setting, classifier.features):
         columns = unanswered(len(query.rows))
@@ -39,13 +41,19 @@ def check(run: Run, verifier: Verifier) -> None:
             predict(model, classifier, belief.names, belief.combinations, query.setting)[:, query.label],
             rows_behind(model, changed),
             settings["min_support"],
-            lambda part: resampled(model, changed[part], query.label, run.seed),
+            uncertainty(model, changed, query.label),
         )
     else:
         problem = Problem(model, query.setting, query.label)
         stored = TypeAdapter(list[Bounds]).validate_python(read_json(run.path(BOUNDS_FILE))["combinations"])
         for actual, bounds in zip(belief.worlds(), stored, strict=True):
-            verifier.require(holds(problem, actual, bounds), f"The bounds for {actual} do not hold.")
+            if not holds(problem, actual, bounds):
+                if verifier.older and not classifier.weights:
+                    verifier.skip(
+                        "The method has been corrected since this run.", ["counterfactual"], ["rows"]
+                    )
+                    break
+                verifier.require(False, f"The bounds for {actual} do not hold.")
         columns = bounded(belief, stored)
     answers = Answers(
         verdicts=verdicts,
@@ -57,6 +65,9 @@ def check(run: Run, verifier: Verifier) -> None:
         interval=interval,
         refuted=refuted,
     )
-    # An interval is drawn again by the method's own code.
-    independent = "interpretable" if interval else "interpretable counterfactual"
-    verifier.compare(findings.of_ask(answers), independent=independent, tolerance=1e-6)
+    independent = "interpretable independences" + ("" if interval else " counterfactual")
+    # Each cell of a table had a prior, which moved the probabilities.
+    corrected = "rows.low rows.high" + (
+        "" if classifier.weights else " counterfactual rows.factual rows.counterfactual"
+    )
+    verifier.compare(findings.of_ask(answers), independent=independent, corrected=corrected, tolerance=1e-6)

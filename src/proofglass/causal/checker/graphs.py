@@ -102,7 +102,8 @@ def check_verdicts(
             _is_right(graph, verdict, features, raw), f"The verdict on {verdict.query} is wrong."
         )
     failing = [verdict.query for verdict in each if verdict.interpretable is False]
-    witnesses = read_json(run.path(WITNESS_FILE))["witnesses"] if failing else []
+    stored = read_json(run.path(WITNESS_FILE)) if failing else None
+    witnesses = stored["witnesses"] if stored and stored["format"] == 1 else []
     verifier.require([found["query"] for found in witnesses] == failing, "A failing query has no witness.")
     for found in witnesses:
         verifier.require(

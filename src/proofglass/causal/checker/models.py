@@ -7,23 +7,22 @@ import numpy as np
 
 from proofglass.causal import findings
 from proofglass.causal.checker.graphs import check_verdicts, input_graph, passes
+from proofglass.causal.checker.independence import check_tests
 from proofglass.causal.inputs.images import Pictures, look, read_images
 from proofglass.causal.inputs.loading import load_model
 from proofglass.causal.inputs.sample import Sample, candidate_queries, read_sample
-from proofglass.causal.model import independence
 from proofglass.causal.model.concepts import Floats
 from proofglass.causal.model.counts import Counts, cell_middles
 from proofglass.causal.model.evidence import Columns, Frontier
 from proofglass.causal.model.graph import Graph
-from proofglass.causal.model.stored import MODEL_FILE, Classifier, Model
-from proofglass.core.agreement import agree
+from proofglass.causal.model.stored import MODEL_FILE, CausalModel, Classifier
 from proofglass.core.run import Run
 from proofglass.core.tables import Table, read_table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
 
 
 def predict(
-    model: Model, classifier: Classifier, names: list[str], rows: Floats, setting: Mapping[str, float]
+    model: CausalModel, classifier: Classifier, names: list[str], rows: Floats, setting: Mapping[str, float]
 ) -> Floats:
     """Return class probabilities for rows of the named concepts, with those that are set overwritten."""
     values = [
@@ -40,10 +39,11 @@ def predict(
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     else:
         assert classifier.table is not None
-        counts: dict[tuple[float, ...], Floats] = defaultdict(lambda: np.full(len(model.classes), 0.5))
+        counts: dict[tuple[float, ...], Floats] = defaultdict(lambda: np.zeros(len(model.classes)))
         for row, tally in zip(classifier.table.cells, classifier.table.counts, strict=True):
             counts[tuple(row)] += tally
         odds = np.array([counts[tuple(column[k] for column in values)] for k in range(len(rows))])
+        odds[~odds.any(axis=1)] = 1
     return odds / odds.sum(axis=1, keepdims=True)
 
 
@@ -52,7 +52,7 @@ def _shape(graph: Graph) -> tuple[object, ...]:
     return set(graph.nodes), set(graph.latent), set(graph.edges), set(graph.possible), *unordered
 
 
-def _read_sample(run: Run, verifier: Verifier, model: Model, table: Table) -> Sample:
+def _read_sample(run: Run, verifier: Verifier, model: CausalModel, table: Table) -> Sample:
     graph = input_graph(verifier, model.graph.nodes)
     verifier.require(_shape(graph) == _shape(model.graph), "The model does not hold this graph.")
     truth = read_table(verifier.input("truth")) if "truth" in run.inputs else None
@@ -74,6 +74,8 @@ def _read_sample(run: Run, verifier: Verifier, model: Model, table: Table) -> Sa
         if verifier.older:
             raise Unavailable("An earlier release took an id for a concept, or numbers for text.")
         raise Refuted("The model's concepts are not those of the data.")
+    units = [[concept.unit for concept in (*own.concepts, own.target)] for own in (model, sample)]
+    verifier.require(verifier.older or units[0] == units[1], "The model's units are not those of the data.")
     return sample
 
 
@@ -85,7 +87,7 @@ def _cells(counts: Counts) -> dict[tuple[float, ...], int]:
     return dict(found)
 
 
-def _check_counts(verifier: Verifier, model: Model, sample: Sample) -> None:
+def _check_counts(verifier: Verifier, model: CausalModel, sample: Sample) -> None:
     rows, labels, own = sample.rows[~sample.held], sample.labels[~sample.held].tolist(), model.classifiers[0]
 
     def recount(cells: Floats, columns: list[int], least: int = 1) -> dict[tuple[float, ...], int]:
@@ -119,11 +121,7 @@ def check(run: Run, verifier: Verifier) -> None:
     features, queries = model.classifiers[0].features, graph.queries(run.settings["intervene"])
     verifier.require(features == run.settings["features"], "The model does not read these features.")
     _check_counts(verifier, model, sample)
-    tests = independence.run_tests(graph, sample.training)
-    verifier.require(
-        agree([dict(test) for test in tests], [dict(test) for test in model.independences], 1e-7),
-        "The model's independence tests are not those of the training rows.",
-    )
+    check_tests(verifier, model, sample)
     pictures = read_images(verifier.input("images"), table, sample.held) if model.extractor else []
     candidates = candidate_queries(queries, sample.names)
     frontier = Frontier(
@@ -136,12 +134,15 @@ def check(run: Run, verifier: Verifier) -> None:
     )
     verifier.compare(
         findings.of_fit(frontier),
-        independent="interpretable* accuracy* counterfactual_error/*",
+        independent="interpretable* accuracy* counterfactual_error/* independences",
+        # Each cell of a table had a prior, which moved the probabilities.
+        corrected="counterfactual_error/* holdout.error*"
+        + (" accuracy* holdout.correct* frontier.*" if model.extractor else ""),
         tolerance=1e-6,
     )
 
 
-def _holdout(model: Model, sample: Sample, pictures: Pictures) -> Columns:
+def _holdout(model: CausalModel, sample: Sample, pictures: Pictures) -> Columns:
     actual, labels = sample.rows[sample.held], sample.labels[sample.held]
     scored: Columns = {"row": np.flatnonzero(sample.held)}
     cases, weights = actual, None

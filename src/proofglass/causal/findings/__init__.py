@@ -5,7 +5,7 @@ import pyarrow as pa
 from proofglass.causal import sections
 from proofglass.causal.findings import claims
 from proofglass.causal.model.evidence import Answers, Frontier, Reach, Verdicts
-from proofglass.causal.model.stored import Model
+from proofglass.causal.model.stored import CausalModel
 from proofglass.core.findings import Findings
 from proofglass.core.intervals import exact_interval
 
@@ -98,7 +98,7 @@ def _queries(verdicts: Verdicts) -> pa.Table:
     return pa.Table.from_pylist([vars(verdict) for verdict in verdicts.each], schema)
 
 
-def _independences(model: Model) -> pa.Table:
+def _independences(model: CausalModel) -> pa.Table:
     types = {
         "first": pa.string(),
         "second": pa.string(),

@@ -6,9 +6,10 @@ import numpy as np
 
 from proofglass.causal.model.evidence import Answers, Columns, Verdict
 from proofglass.causal.model.stored import Independence
+from proofglass.causal.model.uncertainty import Draws, Frequencies
 from proofglass.causal.sections import some
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
-from proofglass.core.intervals import exact_interval, mean_interval
+from proofglass.core.intervals import BOUNDED, exact_interval, mean_interval
 
 GIVEN = ("The graph is right: it lacks no causal path.",)
 _ORIENT = "Give the undirected edges a direction."
@@ -96,8 +97,10 @@ def independences(tests: Sequence[Independence]) -> tuple[Claim, list[str]]:
     failed = sorted((test for test in tests if test.rejected), key=lambda test: test.p)
     text = f"The training data rejects {len(failed)} of {len(tests)} tested independences that the graph implies."
     warnings = [f"{_disagreement(test)} An edge may be missing." for test in failed[:3]]
+    caveat = "This counts tests. A dependence can go unfound, so it does not show that the graph is right."
+    certificate = "tables/independences.parquet"
     return Proved(
-        id="independences", text=text, value=len(failed), certificate="tables/independences.parquet"
+        id="independences", text=text, value=len(failed), certificate=certificate, assumptions=(caveat,)
     ), warnings
 
 
@@ -115,8 +118,8 @@ def _rate(id: str, text: str, hits: np.ndarray, *, detail: bool = False) -> Clai
     )
 
 
-def _mean(id: str, text: str, values: np.ndarray) -> Claim:
-    estimate = mean_interval(np.round(values, 4))
+def _mean(id: str, text: str, values: np.ndarray, least: float = 0) -> Claim:
+    estimate = mean_interval(np.round(values, 4), within=(least, 1))
     text = text.replace("{}", f"{round(estimate.value, 3) + 0.0:.3f}", 1)
     return Measured(
         id=id,
@@ -125,7 +128,7 @@ def _mean(id: str, text: str, values: np.ndarray) -> Claim:
         interval=estimate.interval,
         n=len(values),
         unit="held-out rows",
-        how="Student",
+        how=BOUNDED,
     )
 
 
@@ -135,7 +138,9 @@ def fitted(sets: Sequence[list[str]], everything: list[str], holdout: Columns) -
     cost = right[list(sets).index(everything)] - right[0]
     claims = [
         _rate("accuracy", f"The model is right on {{}} of held-out rows, reading {some(sets[0])}.", right[0]),
-        _mean("accuracy_cost", "Reading every concept instead would change its accuracy by {}.", cost),
+        _mean(
+            "accuracy_cost", "Reading every concept instead would change its accuracy by {}.", cost, least=-1
+        ),
     ]
     if "extracted" in holdout:
         claims.append(
@@ -205,7 +210,7 @@ def answered(answers: Answers) -> list[Claim]:
             float(np.asarray(rows[name], dtype=float)[known].mean()) for name in ("counterfactual", "factual")
         )
         text = f"{subject} would be {value:.3f}, against {factual:.3f} as things are."
-        how = "Bayesian bootstrap of the training rows"
+        how = Draws.how if answers.model.classifiers[0].weights else Frequencies.how
         claims.append(
             Measured(
                 id="counterfactual",

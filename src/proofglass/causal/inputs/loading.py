@@ -11,14 +11,14 @@ from proofglass.causal.model import independence
 from proofglass.causal.model.concepts import Concept
 from proofglass.causal.model.counts import Counts, Matrix, Stored, Training
 from proofglass.causal.model.graph import Graph
-from proofglass.causal.model.stored import MODEL_FILE, Classifier, Extractor, Model
+from proofglass.causal.model.stored import MODEL_FILE, CausalModel, Classifier, Extractor
 from proofglass.core.errors import InputError
 from proofglass.core.run import Run
 from proofglass.core.text import parse_model, read_json
 from proofglass.core.types import RunSource
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: Path) -> CausalModel:
     data = read_json(path, limit=1 << 30)
     if not isinstance(data, dict) or data.get("type") != "proofglass.causal":
         raise InputError(
@@ -31,7 +31,7 @@ def load_model(path: Path) -> Model:
     graph = from_text(data["dagitty"], "the model's graph")
     if data.get("format") == 1:
         data = parse_model(_FirstFormat, data, path).upgraded(graph)
-    return parse_model(Model, {**data, "graph": graph}, path)
+    return parse_model(CausalModel, {**data, "graph": graph}, path)
 
 
 def model_file(model: RunSource) -> Path:

@@ -11,7 +11,7 @@ from proofglass.causal.inputs.images import image_columns, look, read_images
 from proofglass.causal.model.closed_form import Belief
 from proofglass.causal.model.concepts import Wholes
 from proofglass.causal.model.graph import reached
-from proofglass.causal.model.stored import Model
+from proofglass.causal.model.stored import CausalModel
 from proofglass.core.errors import InputError
 from proofglass.core.tables import Table
 
@@ -35,7 +35,7 @@ class Query:
 
 
 def read_query(
-    model: Model,
+    model: CausalModel,
     table: Table,
     images: Path | None,
     setting: Mapping[str, object],

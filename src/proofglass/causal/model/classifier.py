@@ -1,18 +1,16 @@
 """The stored classifiers: their probabilities, and the training data behind each answer."""
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
 from proofglass.causal.model.concepts import Concept, Floats
-from proofglass.causal.model.counts import class_counts, support
-from proofglass.causal.model.stored import Classifier, Model
+from proofglass.causal.model.counts import class_counts, distinct, support
+from proofglass.causal.model.stored import CausalModel, Classifier
+from proofglass.causal.model.uncertainty import Draws, Frequencies, Uncertainty
 
 DRAWS = 400
-PRIOR = 0.5
-"""Jeffreys' half a row of each class, without which an unseen class would be called impossible."""
 
 
 def design(concepts: Sequence[Concept], rows: Floats) -> Floats:
@@ -23,20 +21,22 @@ def design(concepts: Sequence[Concept], rows: Floats) -> Floats:
     return np.hstack([np.ones((len(rows), 1)), *parts])
 
 
-def probabilities(model: Model, classifier: Classifier, rows: Floats) -> Floats:
+def probabilities(model: CausalModel, classifier: Classifier, rows: Floats) -> Floats:
     """Return `[row, class]` for rows of the classifier's features."""
     if classifier.weights:
         return special.softmax(design(model.named(classifier.features), rows) @ classifier.weights[0], axis=1)
-    counts = _posterior(classifier, rows)
+    counts = _class_counts(classifier, rows)
+    # A prior in every cell would add up over the cells, and swamp a rare outcome.
+    counts[counts.sum(axis=1) == 0] = 1
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _posterior(classifier: Classifier, rows: Floats) -> Floats:
+def _class_counts(classifier: Classifier, rows: Floats) -> Floats:
     assert classifier.table is not None
-    return class_counts(classifier.table.rows, classifier.table.tallies, rows) + PRIOR
+    return class_counts(classifier.table.rows, classifier.table.tallies, rows)
 
 
-def rows_behind(model: Model, rows: Floats) -> Floats:
+def rows_behind(model: CausalModel, rows: Floats) -> Floats:
     """Return how many training rows back the model's answer on each row of its features."""
     counts = model.backing or model.classifiers[0].table
     assert counts is not None
@@ -44,15 +44,18 @@ def rows_behind(model: Model, rows: Floats) -> Floats:
     return support(model.named(counts.names), counts.rows, counts.totals, reach, rows)
 
 
-def resampled(model: Model, rows: Floats, label: int, seed: int) -> Floats:
-    """Return `[row, draw]` probabilities of one class under the Bayesian bootstrap of the training rows."""
+def uncertainty(model: CausalModel, rows: Floats, label: int) -> Uncertainty:
+    """Return how far one class's probability may be off, on any mixture of these rows of the model's features."""
     classifier = model.classifiers[0]
-    if classifier.weights:
-        inputs, refits = design(model.named(classifier.features), rows), np.array(classifier.weights[1:])
-        return special.softmax(np.einsum("rf,dfk->rdk", inputs, refits, optimize=True), axis=2)[:, :, label]
-    counts = _posterior(classifier, rows)
-    # Each combination has its own stream, so that its interval does not depend on what else is asked.
-    streams = (np.random.default_rng([seed, zlib.crc32(row.tobytes())]) for row in rows)
-    return np.array(
-        [g.beta(n[label], n.sum() - n[label], 5 * DRAWS) for g, n in zip(streams, counts, strict=True)]
-    ).reshape(len(rows), 5 * DRAWS)
+    if not classifier.weights:
+        cells, which = distinct(rows)
+        counts = _class_counts(classifier, cells)
+        return Frequencies(which, counts[:, label], counts.sum(axis=1))
+    inputs, draws = design(model.named(classifier.features), rows), np.array(classifier.weights[1:])
+
+    def drawn(part: slice) -> Floats:
+        return special.softmax(np.einsum("rf,dfk->rdk", inputs[part], draws, optimize=True), axis=2)[
+            :, :, label
+        ]
+
+    return Draws(drawn, model.training_rows)

@@ -1,6 +1,6 @@
 """The counterfactual of an admissible model: read the concepts, overwrite those that are set, classify, average."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,10 @@ from scipy import sparse
 from proofglass.causal.model.concepts import Floats
 from proofglass.causal.model.counts import distinct
 from proofglass.causal.model.evidence import Bounds, Columns
+from proofglass.causal.model.uncertainty import Uncertainty
 
 MOST_DOUBT = 0.05
 """How much of an extractor's belief may fall on combinations without data, before the row has no answer."""
-_BATCH = 2000
 
 
 @dataclass(frozen=True)
@@ -41,31 +41,24 @@ class Belief:
 
 
 def answer(
-    belief: Belief, estimates: Floats, support: Floats, least: int, draws: Callable[[slice], Floats]
+    belief: Belief, estimates: Floats, support: Floats, least: int, uncertainty: Uncertainty
 ) -> tuple[Columns, tuple[float, float] | None]:
-    """Average the combinations' estimates over each row's belief.
+    """Average the combinations' estimates over each row's belief. Return the columns, and the interval of their mean.
 
-    `draws` gives a run of combinations' bootstrap estimates. Returns the columns, and the interval of their mean.
     A combination with too little support could be anything, and widens the interval by its weight.
     """
     thin = support < least
     doubt = belief.weights @ thin.astype(float)
     known = doubt <= MOST_DOUBT
     share = belief.weights.T @ (known / max(known.sum(), 1))
-    if sparse.issparse(belief.weights):
-        parts, mean = [], 0.0
-        for start in range(0, len(estimates), _BATCH):
-            part = slice(start, start + _BATCH)
-            drawn = draws(part) * ~thin[part, None]
-            parts.append(_ends(drawn))
-            mean = mean + share[part] @ drawn
-        ends = belief.weights @ np.vstack(parts)
+
+    def ends_of(weights: "Floats | sparse.csr_array") -> Floats:
+        return uncertainty.ends(sparse.csr_array(sparse.csr_array(weights).multiply(~thin)), estimates)
+
+    if sparse.issparse(belief.weights):  # Rows with one combination share its interval.
+        ends = belief.weights @ ends_of(sparse.eye_array(len(estimates), format="csr"))
     else:
-        drawn = draws(slice(None)) * ~thin[:, None]
-        ends = np.vstack(
-            [_ends(belief.weights[k : k + _BATCH] @ drawn) for k in range(0, len(known), _BATCH)]
-        )
-        mean = share @ drawn
+        ends = ends_of(belief.weights)
     columns = {
         "counterfactual": np.where(known, belief.weights @ estimates, np.nan),
         "low": np.where(known, ends[:, 0], 0),
@@ -73,7 +66,7 @@ def answer(
         "support": belief.weights @ support,
         "status": np.array(["unknown", "measured"], dtype=object)[known.astype(int)],
     }
-    low, high = _ends(np.reshape(mean, (1, -1)))[0]
+    low, high = ends_of(share[None])[0]
     return columns, (low, min(high + share @ thin, 1)) if known.any() else None
 
 
@@ -97,7 +90,3 @@ def unanswered(count: int) -> Columns:
         "high": np.ones(count),
         "status": status,
     }
-
-
-def _ends(draws: Floats) -> Floats:
-    return np.quantile(draws, [0.025, 0.975], axis=1).T

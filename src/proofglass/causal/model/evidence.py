@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from proofglass.causal.model.graph import Edge, Graph
-from proofglass.causal.model.stored import Independence, Model
+from proofglass.causal.model.stored import CausalModel, Independence
 
 WITNESS_FILE, BOUNDS_FILE = "witness.json", "bounds.json"
 Columns = dict[str, np.ndarray]
@@ -70,7 +70,7 @@ class Frontier:
     """The evidence of `causal fit`. The lists go with the model's classifiers."""
 
     verdicts: Verdicts
-    model: Model
+    model: CausalModel
     holdout: Columns
     candidates: list[list[str]]
     supports: list[list[list[str]]]
@@ -84,7 +84,7 @@ class Answers:
     """The evidence of `causal ask`."""
 
     verdicts: Verdicts
-    model: Model
+    model: CausalModel
     setting: dict[str, str]
     label: str
     min_support: int

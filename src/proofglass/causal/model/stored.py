@@ -18,7 +18,7 @@ class Classifier(Stored):
 
     features: list[str]
     weights: list[Matrix] = Field(default_factory=list)
-    """The fit, then its bootstrap refits: a row for the constant and for each level or number, by class."""
+    """The fit, then draws around it: a row for the constant and for each level or number, by class."""
     table: Counts | None = None
     """The frequencies. Those of the frontier's classifiers are not stored."""
 
@@ -42,7 +42,7 @@ class Independence(Stored):
     rejected: bool
 
 
-class Model(Stored):
+class CausalModel(Stored):
     type: Literal["proofglass.causal"] = "proofglass.causal"
     format: Literal[2] = 2
     dagitty: str

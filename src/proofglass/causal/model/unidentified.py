@@ -15,7 +15,7 @@ import numpy as np
 from proofglass.causal.model.classifier import probabilities
 from proofglass.causal.model.counts import Counts, Training
 from proofglass.causal.model.graph import Graph, reached
-from proofglass.causal.model.stored import Model
+from proofglass.causal.model.stored import CausalModel
 
 MOST_WORLDS = 4096
 MOST_TYPES = 5000
@@ -65,7 +65,7 @@ def families(graph: Graph, training: Training, features: list[str]) -> list[Coun
 
 
 class Problem:
-    def __init__(self, model: Model, setting: Mapping[str, float], label: int) -> None:
+    def __init__(self, model: CausalModel, setting: Mapping[str, float], label: int) -> None:
         self.model, self.setting, self._label = model, dict(setting), label
         graph, self.features = model.graph, model.classifiers[0].features
         below = reached(graph.possible_children, setting)

@@ -2,17 +2,17 @@
 
 from proofglass.causal.inputs.query import Query
 from proofglass.causal.model import independence
-from proofglass.causal.model.classifier import probabilities, resampled, rows_behind
+from proofglass.causal.model.classifier import probabilities, rows_behind, uncertainty
 from proofglass.causal.model.closed_form import answer, bounded, unanswered
 from proofglass.causal.model.evidence import Answers, Bounds, Verdicts
-from proofglass.causal.model.stored import Model
+from proofglass.causal.model.stored import CausalModel
 from proofglass.causal.model.unidentified import Problem
 from proofglass.causal.solve.bounds import bound
 from proofglass.core.progress import track
 
 
 def respond(
-    model: Model, query: Query, verdicts: Verdicts, min_support: int, seed: int
+    model: CausalModel, query: Query, verdicts: Verdicts, min_support: int
 ) -> tuple[Answers, list[Bounds]]:
     """Return the answers, and for a query that is not identified the bounds of each combination."""
     classifier, belief = model.classifiers[0], query.belief
@@ -26,7 +26,7 @@ def respond(
             probabilities(model, classifier, changed)[:, query.label],
             rows_behind(model, changed),
             min_support,
-            lambda part: resampled(model, changed[part], query.label, seed),
+            uncertainty(model, changed, query.label),
         )
     else:
         problem = Problem(model, query.setting, query.label)

@@ -14,7 +14,7 @@ from proofglass.causal.model.concepts import Floats
 from proofglass.causal.model.counts import Training
 from proofglass.causal.model.evidence import Columns, Frontier
 from proofglass.causal.model.graph import Graph, to_text
-from proofglass.causal.model.stored import Classifier, Model
+from proofglass.causal.model.stored import CausalModel, Classifier
 from proofglass.causal.model.unidentified import families
 from proofglass.causal.solve.criterion import decide, judge, maximal
 from proofglass.causal.solve.training import fit_extractor, fit_logistic
@@ -26,7 +26,7 @@ _MOST_SETS = 40
 
 
 def measure(
-    model: Model,
+    model: CausalModel,
     sample: Sample,
     queries: list[list[str]],
     pictures: Pictures | None,
@@ -87,7 +87,7 @@ def feature_sets(
     return [list(found) for found in dict.fromkeys([*sets, *closure])]
 
 
-def train(graph: Graph, training: Training, sets: list[list[str]], kind: str, seed: int) -> Model:
+def train(graph: Graph, training: Training, sets: list[list[str]], kind: str, seed: int) -> CausalModel:
     """Fit a classifier on each set of features. The first is the model."""
     classifiers, count = [], int(training.tallies.sum())
     for k, features in enumerate(track(sets, "Fitting")):
@@ -102,7 +102,7 @@ def train(graph: Graph, training: Training, sets: list[list[str]], kind: str, se
         else:
             weights = fit_logistic(concepts, rows, training.tallies, 0 if k else DRAWS, seed)
             classifiers.append(Classifier(features=features, weights=weights))
-    return Model(
+    return CausalModel(
         dagitty=to_text(graph),
         graph=graph,
         target=training.target,
@@ -115,7 +115,7 @@ def train(graph: Graph, training: Training, sets: list[list[str]], kind: str, se
     )
 
 
-def _score(model: Model, sample: Sample, belief: Belief) -> Columns:
+def _score(model: CausalModel, sample: Sample, belief: Belief) -> Columns:
     scored: Columns = {"row": np.flatnonzero(sample.held)}
     if model.extractor is not None:
         is_true = (sample.rows[sample.held, None] == belief.combinations).all(axis=2)

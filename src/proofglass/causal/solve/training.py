@@ -12,35 +12,42 @@ from proofglass.causal.model.counts import Matrix, distinct, summed
 from proofglass.causal.model.stored import Extractor
 from proofglass.core.errors import InputError
 
+_RIDGE = 0.1
+"""Faint: it keeps separable data finite without biasing the rest."""
 _FEW_COMBINATIONS, _MOST_COMBINATIONS = 16, 1024
 
 
 def fit_logistic(
     concepts: Sequence[Concept], rows: Floats, tallies: Floats, draws: int, seed: int
 ) -> list[Matrix]:
-    """Return the weights, and those refitted under `draws` random weightings of the rows."""
+    """Return the weights, and `draws` from the normal distribution that the loss's curvature gives."""
     rows, counts = summed(rows, tallies)
     raw = design(concepts, rows)
     centre, scale = raw.mean(axis=0), np.where(raw.std(axis=0) > 0, raw.std(axis=0), 1)
     centre[0] = 0
     inputs, shape = (raw - centre) / scale, (raw.shape[1], counts.shape[1])
 
-    def solve(weighted: Floats, start: Floats) -> Floats:
-        total = weighted.sum(axis=1, keepdims=True)
+    total = counts.sum(axis=1, keepdims=True)
 
-        def loss(flat: Floats) -> tuple[float, Floats]:
-            # A faint ridge keeps separable data finite without biasing the rest.
-            logs = special.log_softmax(inputs @ flat.reshape(shape), axis=1)
-            gradient = (inputs.T @ (total * np.exp(logs) - weighted)).ravel()
-            return 0.05 * flat @ flat - (weighted * logs).sum(), 0.1 * flat + gradient
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        logs = special.log_softmax(inputs @ flat.reshape(shape), axis=1)
+        gradient = (inputs.T @ (total * np.exp(logs) - counts)).ravel()
+        return _RIDGE / 2 * flat @ flat - (counts * logs).sum(), _RIDGE * flat + gradient
 
-        return optimize.minimize(loss, start, jac=True, method="L-BFGS-B").x
-
-    generator, best = np.random.default_rng(seed), solve(counts, np.zeros(np.prod(shape)))
-    weights = (
-        np.reshape([best, *(solve(generator.gamma(counts), best) for _ in range(draws))], (-1, *shape))
-        / scale[:, None]
-    )
+    found = [optimize.minimize(loss, np.zeros(np.prod(shape)), jac=True, method="L-BFGS-B").x]
+    if draws:
+        chances = special.softmax(inputs @ found[0].reshape(shape), axis=1)
+        spread = total[:, :, None] * chances[:, :, None] * (np.eye(shape[1]) - chances[:, None])
+        classes = range(shape[1])
+        blocks = np.array([[inputs.T @ (inputs * spread[:, [a], b]) for b in classes] for a in classes])
+        curvature = blocks.transpose(2, 0, 3, 1).reshape(len(found[0]), -1) + _RIDGE * np.eye(len(found[0]))
+        noise = np.random.default_rng(seed).standard_normal((len(found[0]), draws))
+        if 2 * len(noise) < draws:  # The luck of these draws would narrow or widen every interval alike.
+            noise = np.linalg.solve(
+                np.linalg.cholesky(np.cov(noise)), noise - noise.mean(axis=1, keepdims=True)
+            )
+        found += list(found[0] + np.linalg.solve(np.linalg.cholesky(curvature).T, noise).T)
+    weights = np.reshape(found, (-1, *shape)) / scale[:, None]
     weights[:, 0] -= np.einsum("f,dfk->dk", centre, weights)
     return weights.tolist()
 

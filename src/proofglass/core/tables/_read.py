@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proofglass.core.errors import InputError, shown
-from proofglass.core.hints import current_hints
+from proofglass.core.hints import current_hints, note_reading
 from proofglass.core.names import tidy
 from proofglass.core.tables._column import Column
 from proofglass.core.tables._delimited import read_delimited
@@ -47,6 +47,7 @@ def read_table(
     elif isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
         table = _finish(_read_file(path, expect, omissible), str(path), path)
+        note_reading(path, table.notes)
     else:
         table = _finish(read_frame(source, name), name, None)
     for column in expect:

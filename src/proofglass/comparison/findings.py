@@ -3,12 +3,12 @@
 import math
 from dataclasses import replace
 
-import pyarrow as pa
 from scipy import special
 
-from proofglass.comparison.findings.pairing import Paired, pair
+from proofglass.comparison.model import Column, Differences, TableChange
 from proofglass.core import blocks
-from proofglass.core.claims import Claim, Measured, Proved, claims_table
+from proofglass.core.claims import Claim, Measured, Proved, Unknown, claims_table
+from proofglass.core.errors import some
 from proofglass.core.findings import Findings
 from proofglass.core.intervals import holm
 from proofglass.core.run import Run
@@ -16,18 +16,11 @@ from proofglass.core.run import Run
 _HEADLINES = 12
 
 
-def of_runs(first: Run, second: Run) -> Findings:
+def of_runs(first: Run, second: Run, found: Differences) -> Findings:
     before, after = ({claim.id: claim for claim in run.claims} for run in (first, second))
-    changes = [found for id in before | after if (found := _claim(id, before.get(id), after.get(id)))]
-    # A position means the same item only in the same data. Any other key names its item itself.
-    data = [name for name in first.inputs if name in second.inputs and name not in ("model", "graph")]
-    same_data = all(first.inputs[name].sha256 == second.inputs[name].sha256 for name in data)
-    for name in (name for name in first.table_names if name in second.table_names):
-        a, b = first.arrow(name), second.arrow(name)
-        if not same_data and "id" in a.column_names and "id" in b.column_names:
-            a, b = (t.select(["id", *(c for c in t.column_names if c not in ("id", "row"))]) for t in (a, b))
-        if a.num_columns and (same_data or not pa.types.is_integer(a.schema[0].type)):
-            changes += [_rows(found) for found in pair(name, a, b) if found.differing]
+    changes = [change for id in before | after if (change := _claim(id, before.get(id), after.get(id)))]
+    changes += [claim for table in found.tables for claim in _table(table)]
+    changes += [_counted(f"file/{name}", f"{name} {how}.", True) for name, how in found.files.items()]
     tested = [k for k, claim in enumerate(changes) if isinstance(claim, Measured)]
     real = {k for k, p in zip(tested, holm([_p_value(changes[k]) for k in tested]), strict=True) if p < 0.05}
     for k in tested:
@@ -39,19 +32,12 @@ def of_runs(first: Run, second: Run) -> Findings:
         )
     shown = [k for k, claim in enumerate(changes) if not claim.detail][:_HEADLINES]
     changes = [replace(claim, detail=k not in shown) for k, claim in enumerate(changes)]
-    text = f"{len(changes)} results differ. Of the {len(tested)} that are measured, {len(real)} are more than noise."
-    rule = ("Holm's correction holds the chance of any false alarm to 5%.",)
+    text = f"{len(changes)} results differ." if changes else "No claim, table or file differs."
     summary = [
         Proved(id="changes", text=text, value=len(changes), certificate="tables/changes.parquet"),
-        Proved(
-            id="significant",
-            text=f"{len(real)} changes are more than noise.",
-            value=len(real),
-            certificate="tables/changes.parquet",
-            assumptions=rule,
-            detail=True,
-        ),
+        _significant(len(real), len(tested)),
         _setup(first, second),
+        *(_unpaired(table) for table in found.tables if table.why_unpaired),
     ]
     return Findings(
         title="What changed between two runs",
@@ -59,6 +45,21 @@ def of_runs(first: Run, second: Run) -> Findings:
         tables={"changes": claims_table(summary + changes)},
         sections=_sections(changes),
         prose=["changes.text"],
+    )
+
+
+def _significant(real: int, tested: int) -> Claim:
+    if not tested:
+        return replace(_counted("significant", "No measured result differs.", 0), detail=True)
+    rest = f" The other {tested - real} may be real too." if real < tested else ""
+    return Measured(
+        id="significant",
+        text=f"Of the {tested} measured changes, {real} are more than noise.{rest}",
+        value=real,
+        interval=(real, tested),
+        n=tested,
+        unit="measured changes",
+        how="Holm's correction holds the chance of any false alarm to 5%, and a test never shows that nothing changed",
     )
 
 
@@ -80,11 +81,15 @@ def _setup(first: Run, second: Run) -> Claim:
         if differing
         else "The runs were set up alike."
     )
-    return Proved(id="setup", text=text, value=differing, certificate="the two runs")
+    return _counted("setup", text, differing)
 
 
 def _claim(id: str, a: Claim | None, b: Claim | None) -> Claim | None:
-    if a and b and (a.status, a.value) == (b.status, b.value):
+    if (
+        a
+        and b
+        and all(getattr(a, fact, None) == getattr(b, fact, None) for fact in ("status", "value", "bounds"))
+    ):
         return None
     detail = all(claim.detail for claim in (a, b) if claim)
     if isinstance(a, Measured) and isinstance(b, Measured):
@@ -105,38 +110,63 @@ def _claim(id: str, a: Claim | None, b: Claim | None) -> Claim | None:
         )
     was, now = (_short(claim) for claim in (a, b))
     value = [claim and claim.value for claim in (a, b)]
-    return Proved(
-        id=f"claim/{id}",
-        text=f"{id} went from {was} to {now}.",
-        value=value,
-        certificate="the two runs",
-        detail=detail,
-    )
+    return replace(_counted(f"claim/{id}", f"{id} went from {was} to {now}.", value), detail=detail)
 
 
 def _short(claim: Claim | None) -> str:
     if claim is None or claim.status == "unknown":
-        return "absent" if claim is None else "unknown"
+        return (
+            "absent"
+            if claim is None
+            else "unknown" + (" ({:.4g} to {:.4g})".format(*claim.bounds) if claim.bounds else "")
+        )
     text = f"{claim.value:.6g}" if isinstance(claim.value, float) else str(claim.value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def _rows(found: Paired) -> Claim:
-    id, text = (
-        f"rows/{found.name}",
-        f"{found.name} differs in {found.differing:,} of {found.rows:,} paired rows",
+def _counted(id: str, text: str, value: object) -> Proved:
+    return Proved(id=id, text=text, value=value, certificate="the two runs")
+
+
+def _table(table: TableChange) -> list[Claim]:
+    parts = ["differs"] if table.why_unpaired else []
+    if table.removed or table.added:
+        parts.append(
+            f"has {table.removed:,} rows only in the first run and {table.added:,} only in the second"
+        )
+    if table.lone_columns:
+        parts.append(f"has columns that the runs do not share: {some(table.lone_columns)}")
+    whole = (
+        [_counted(f"rows/{table.name}", f"The table {table.name} {', and '.join(parts)}.", True)]
+        if parts
+        else []
     )
-    if found.shift is None:
-        return Proved(id=id, text=f"{text}.", value=found.differing, certificate="the two runs")
+    return [*whole, *(_column(table.name, column) for column in table.columns)]
+
+
+def _unpaired(table: TableChange) -> Claim:
+    return Unknown(
+        id=f"not_compared/{table.name}",
+        text=f"The table {table.name} could not be compared row by row.",
+        reason=f"{table.why_unpaired.capitalize()}.",
+        remedy="Export both tables, or run both on the same data or with ids.",
+    )
+
+
+def _column(table: str, column: Column) -> Claim:
+    name = "/".join([table, *map(str, column.arm.values()), column.name])
+    id, text = f"rows/{name}", f"{name} differs in {column.differing:,} of {column.rows:,} paired rows"
+    if column.shift is None:
+        return _counted(id, f"{text}.", column.differing)
     return Measured(
         id=id,
-        text=f"{text}, by {found.shift.value:+.4g} on average.",
-        value=found.shift.value,
-        interval=found.shift.interval,
-        n=found.items,
+        text=f"{text}, by {column.shift.value:+.4g} on average.",
+        value=column.shift.value,
+        interval=column.shift.interval,
+        n=column.items,
         unit="items",
-        errors=found.errors,
-        how="paired, and clustered by item",
+        errors=column.errors,
+        how=f"{column.how}; paired, and clustered by item",
     )
 
 

@@ -1,0 +1,66 @@
+"""How two runs differ, apart from their claims."""
+
+import pkgutil
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from proofglass import registry
+from proofglass.core.intervals import Estimate
+from proofglass.core.record import REPORT, SECTIONS
+from proofglass.core.run import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """One column, over the rows of one arm that both runs have."""
+
+    name: str
+    arm: dict[str, object]
+    rows: int
+    differing: int
+    items: int
+    shift: Estimate | None
+    """The mean of the second less the first, where enough items say so."""
+    how: str = ""
+    errors: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableChange:
+    """A table that is not the same in both runs."""
+
+    name: str
+    keys: list[str]
+    """The columns on which its rows were paired. With none, `why_unpaired` says why."""
+    why_unpaired: str = ""
+    removed: int = 0
+    added: int = 0
+    lone_columns: list[str]
+    """Those that only one run has, or that differ in type."""
+    columns: list[Column]
+    """Those that differ."""
+
+
+@dataclass(frozen=True)
+class Differences:
+    tables: list[TableChange]
+    files: dict[str, str]
+    """For each other file that differs, how."""
+
+
+def table_of(run: Run, name: str) -> pa.Table:
+    """Return a table as it is compared. One that the run lacks is empty."""
+    if name not in run.table_names:
+        return pa.table({})
+    table, method = run.arrow(name), registry.METHODS.get(run.method)
+    if method and method.comparable:
+        return pkgutil.resolve_name(f"{method.package}.{method.comparable}")(run, name, table)
+    return table
+
+
+def artefacts(run: Run) -> set[str]:
+    """Return the files that are no tables, no copies of inputs and no report."""
+    return {
+        name for name in run.files.keys() - {REPORT, SECTIONS} if not name.startswith(("tables/", "inputs/"))
+    }

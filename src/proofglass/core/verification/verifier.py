@@ -1,0 +1,205 @@
+"""What a checker works with, and the checks of files that come before and after it."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from proofglass.core.agreement import TOLERANCE
+from proofglass.core.errors import (
+    InputError,
+    MissingExtraError,
+    naming_flags,
+    ran_out_of_memory,
+    some,
+    suggest,
+)
+from proofglass.core.files import sha256
+from proofglass.core.findings import Findings
+from proofglass.core.hints import noting, reading
+from proofglass.core.inputs import locate
+from proofglass.core.record import EDITION, REPORT
+from proofglass.core.run import Run
+from proofglass.core.verification.comparing import Comparison, is_among
+from proofglass.core.verification.page import check_page
+from proofglass.core.verification.tally import Tally, Verification
+
+
+class Unavailable(Exception):
+    """Something that the checker needs is not on this machine, so the rest stays unchecked."""
+
+
+class Refuted(Exception):
+    """The evidence is wrong in a way that ends the check."""
+
+
+class Verifier:
+    """Collects the findings of a checker. A claim that the checker never recomputed does not pass."""
+
+    def __init__(self, run: Run, moved: Mapping[str, str | PathLike[str]]) -> None:
+        for name in moved.keys() - run.inputs.keys():
+            raise InputError("--input", "", f'the run has no input "{name}"', suggest(name, run.inputs))
+        self._run = run
+        self._moved = moved
+        self._paths: dict[str, Path] = {}
+        self._tally = Tally(run)
+
+    @property
+    def older(self) -> bool:
+        """Whether an earlier edition made the run. What has been corrected since is skipped, not failed."""
+        return self._run._record.edition < EDITION
+
+    def input(self, name: str) -> Path:
+        """Return where a file input is, after checking its hash."""
+        if name not in self._paths:
+            record = self._run.inputs[name]
+            if name in self._moved:
+                path: Path | None = Path(self._moved[name])
+            else:
+                path = locate(record, self._run.folder, self._run._record.origin)
+            if path is None or not path.exists():
+                where = path or record.path
+                raise Unavailable(f'Input "{name}" is not at {where}. Pass --input {name}=PATH.')
+            if sha256(path) != record.sha256:
+                raise Refuted(f'Input "{name}" ({path}) is not what the run was made from: its hash differs.')
+            self._paths[name] = path
+        return self._paths[name]
+
+    def reference(self, name: str) -> str:
+        """Return an input that may be a name, such as a model's. The caller compares its recorded hash."""
+        record = self._run.inputs[name]
+        return str(self._moved.get(name, record.path) if record.kind == "named" else self.input(name))
+
+    def require(self, condition: object, failure: str) -> bool:
+        """Record a failure unless the condition holds, and return whether it did."""
+        if not condition:
+            self._tally.failures.append(failure)
+        return bool(condition)
+
+    def skip(self, why: str, claims: Iterable[str] = (), tables: Iterable[str] = ()) -> None:
+        """Say what could not be re-checked, and leave it out of `compare`. The verification is then incomplete."""
+        self._tally.skip(why, claims, tables)
+
+    def hold(self, patterns: str) -> None:
+        """Name the files on which no claim rests, with stars and spaces. Any other must be opened by the checker."""
+        self._tally.held += [name for name in self._run.files if is_among(name, patterns)]
+
+    @contextmanager
+    def excusing(self, why: str) -> Iterator[None]:
+        """If anything in this block fails, list the whole run as not re-checked instead.
+
+        It is for an older run whose inputs are of a kind that is now read otherwise.
+        """
+        earlier = self._tally
+        self._tally = Tally(self._run)
+        try:
+            yield
+            if self._tally.failures:
+                self._tally = Tally(self._run)
+                self.skip(why, list(self._tally.pending))
+        finally:
+            self._tally.failures += earlier.failures
+            self._tally.unchecked += earlier.unchecked
+
+    def compare(
+        self,
+        findings: Findings,
+        *,
+        independent: str | Collection[str] = "",
+        corrected: str = "",
+        tolerance: float = TOLERANCE,
+        rounding: Mapping[str, float] | None = None,
+    ) -> None:
+        """Hold the run against the findings that its evidence gives.
+
+        Facts must agree. Wording must too, unless another release worded the run.
+
+        independent: the ids, listed or as one text with stars and spaces, of the claims whose evidence the
+            checker made or tested without the method's own code.
+        corrected: likewise the ids, and the columns as TABLE.COLUMN, whose method has been corrected since the
+            first edition. Where an older run differs in those, they are listed as not re-checked. So is a claim
+            that differs only in its interval and in `how` that is made, or that keeps its value and is now unknown.
+        rounding: by table, a bound on the absolute error of its numbers, where their scale is the user's.
+        """
+        since = corrected if self.older else None
+        Comparison(
+            self._run, self._tally, findings, independent, since, tolerance, rounding or {}
+        ).carry_out()
+
+    def _check_files(self) -> None:
+        run = self._run
+        self.require(len(self._tally.pending) == len(run.claims), "Two claims share one id.")
+        for name, digest in run.files.items():
+            if (run.folder / name).is_file():
+                self.require(
+                    sha256(run.folder / name) == digest, f"File {name} has changed: its hash differs."
+                )
+            elif name != REPORT:
+                self._tally.failures.append(f"File {name} is missing.")
+        for name, record in run.inputs.items():
+            if record.kind != "named":
+                self._guarded(self.input, name)
+        self._tally.unchecked += [f"The run is incomplete: {missing}" for missing in run.incomplete]
+
+    def _check_leftovers(self, notes: Iterable[tuple[Path, str]]) -> None:
+        """No file may go unread, and what reading the inputs skipped must be among the warnings."""
+        run = self._run
+        # A library reads a folder, such as an adapter's, as a whole.
+        folders = {Path(name).parent for name in run._opened} - {Path(), Path("tables")}
+        read: list[str | Path] = [
+            *folders,
+            *(record.path for record in run.inputs.values() if record.kind == "embedded"),
+        ]
+        unread = run.files.keys() - {*run._opened, *self._tally.held, REPORT}
+        if unread := {name for name in unread if not any(map(Path(name).is_relative_to, read))}:
+            self.skip(f"Nothing in the evidence supports these files: {some(sorted(unread))}.")
+        for path, note in notes:
+            if path in self._paths.values():
+                self.require(
+                    any(note in text for text in run.warnings), f"The run lacks this warning: {note}"
+                )
+
+    def _guarded(self, step: Callable[..., object], *arguments: object) -> bool:
+        """Run one step of the check, and return whether it reached its end."""
+        try:
+            step(*arguments)
+        except (Unavailable, MissingExtraError) as error:
+            self._tally.unchecked.append(str(error))
+        except Refuted as error:
+            self._tally.failures.append(str(error))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            if ran_out_of_memory(error):
+                raise
+            if not isinstance(error, InputError):
+                # Altered evidence can break a checker anywhere, and must never pass for that.
+                self._tally.failures.append(f"The evidence is malformed ({type(error).__name__}: {error}).")
+            elif self.older and Path(error.args[0]) in self._paths.values():
+                self._tally.unchecked.append(
+                    f"An earlier release accepted an input that is now refused. {error}"
+                )
+            else:
+                self._tally.failures.append(str(error))
+        else:
+            return True
+        return False
+
+
+Checker = Callable[[Run, Verifier], None]
+
+
+def verify_with(run: Run, checker: Checker, moved: Mapping[str, str | PathLike[str]]) -> Verification:
+    """Check a run's hashes, let the method's checker make its findings again, and then check what is left."""
+    verifier = Verifier(run, moved)
+    with reading(**run._record.reading), naming_flags(), noting() as notes:
+        verifier._check_files()
+        reached_the_end = verifier._guarded(checker, run, verifier)
+        tally = verifier._tally
+        if tally.pending and reached_the_end:
+            tally.failures.append(f"Nothing in the evidence supports: {some(list(tally.pending))}.")
+        elif tally.pending:
+            tally.unchecked.append(f"Not re-checked: {some(list(tally.pending))}.")
+        if tally.is_ours and not tally.unchecked and not tally.failures:
+            verifier._check_leftovers(notes)
+        if not tally.failures:
+            verifier._guarded(check_page, run, tally)
+    return tally.result()
