@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from proofglass.core.lazy import lazy_names
+
 if TYPE_CHECKING:
     from proofglass.comparison import diff
     from proofglass.core.claims import Claim, Measured, Proved, Unknown
@@ -30,24 +32,21 @@ __all__ = [
     "verify",
 ]
 
-# Names resolve on first use, so that the command line starts without the numerical libraries.
-_HOMES = {
-    "comparison": ("diff",),
-    "core.claims": ("Claim", "Measured", "Proved", "Unknown"),
-    "core.errors": ("InputError", "MissingExtraError"),
-    "core.executor": ("parallel",),
-    "core.run": ("Run", "load"),
-    "core.tables": ("reading",),
-    "core.verification": ("Verification",),
-    "registry": ("demo", "verify"),
-}
 _PACKAGES = ("audit", "causal", "features", "gam", "gate", "market", "raters", "repair")
+_find = lazy_names(
+    __name__,
+    {
+        "comparison": "diff",
+        "core.claims": "Claim Measured Proved Unknown",
+        "core.errors": "InputError MissingExtraError",
+        "core.executor": "parallel",
+        "core.hints": "reading",
+        "core.run": "Run load",
+        "core.verification": "Verification",
+        "registry": "demo verify",
+    },
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return importlib.import_module(f"{__name__}.{name}")
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}") if name in _PACKAGES else _find(name)

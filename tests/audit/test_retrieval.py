@@ -13,7 +13,7 @@ from proofglass.audit.retrieval.inputs.corpus import read_corpus
 from proofglass.audit.retrieval.inputs.questions import read_questions
 from proofglass.audit.retrieval.inputs.retrievers import bm25, open_retriever
 from proofglass.audit.retrieval.model.marking import chosen_option
-from proofglass.audit.retrieval.model.questions import Passage
+from proofglass.audit.retrieval.model.questions import Retrieved
 from proofglass.core.errors import InputError
 from proofglass.core.tables import read_table
 from proofglass.models import CallLog, Limits, ModelOptions
@@ -217,7 +217,7 @@ def test_bm25_ranks_as_its_formula_does(documents, query):
             )
         return total
 
-    found = bm25([Passage(text=" ".join(document)) for document in documents])(" ".join(query), 3)
+    found = bm25([Retrieved(text=" ".join(document)) for document in documents])(" ".join(query), 3)
     assert [score(p.text.split()) for p in found] == pytest.approx(
         sorted(filter(None, map(score, documents)), reverse=True)[:3]
     )

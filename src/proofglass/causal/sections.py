@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from proofglass.causal.model.evidence import Answers, Reach, Verdicts
-from proofglass.core import blocks
+from proofglass.causal.model.evidence import Answerable, Answers, Verdicts
+from proofglass.core import blocks, errors
 
 _MOST_NODES = 60
 INDEPENDENCES = blocks.Section(
@@ -15,9 +15,7 @@ INDEPENDENCES = blocks.Section(
 
 
 def some(names: Sequence[str]) -> str:
-    return (
-        ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
-    ) or "nothing"
+    return errors.some(names, 12) or "nothing"
 
 
 def graph(verdicts: Verdicts, target: str = "") -> blocks.Section:
@@ -127,7 +125,7 @@ def frontier(table: pa.Table, queries: int) -> blocks.Section:
     )
 
 
-def queries(reach: Reach) -> blocks.Section:
+def queries(reach: Answerable) -> blocks.Section:
     lists = [blocks.Rows(title="Queries that these features support", table="supported")]
     if reach.overturning:
         caption = (

@@ -19,7 +19,7 @@ app = typer.Typer()
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 
 
-class Sheet(StrEnum):
+class SheetFormat(StrEnum):
     CSV = "csv"
     XLSX = "xlsx"
 
@@ -69,7 +69,8 @@ def report(
 def export(
     folder: Folder,
     kind: Annotated[
-        Sheet | None, typer.Option("--format", help="Default: xlsx if --out ends in .xlsx, otherwise csv.")
+        SheetFormat | None,
+        typer.Option("--format", help="Default: xlsx if --out ends in .xlsx, otherwise csv."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder for CSV, a file for xlsx. Default: export/ in the run.")
@@ -84,7 +85,7 @@ def export(
     run = load(folder)
     chosen = {} if tables else {"claims": claims_table(run.claims)}
     chosen |= {name: run.arrow(name) for name in tables or run.table_names}
-    if kind is Sheet.XLSX or (kind is None and out is not None and out.suffix.lower() == ".xlsx"):
+    if kind is SheetFormat.XLSX or (kind is None and out is not None and out.suffix.lower() == ".xlsx"):
         target = out or run.folder / "export"
         written = export_tables(
             chosen, target if target.suffix else target / "result.xlsx", "xlsx", run.folder

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scipy import special
 
-from proofglass.comparison.model import Column, Differences, TableChange
+from proofglass.comparison.model import ColumnChange, Differences, TableChange
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Proved, Unknown, claims_table
 from proofglass.core.errors import some
@@ -153,7 +153,7 @@ def _unpaired(table: TableChange) -> Claim:
     )
 
 
-def _column(table: str, column: Column) -> Claim:
+def _column(table: str, column: ColumnChange) -> Claim:
     name = "/".join([table, *map(str, column.arm.values()), column.name])
     id, text = f"rows/{name}", f"{name} differs in {column.differing:,} of {column.rows:,} paired rows"
     if column.shift is None:

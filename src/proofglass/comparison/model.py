@@ -12,7 +12,7 @@ from proofglass.core.run import Run
 
 
 @dataclass(frozen=True, kw_only=True)
-class Column:
+class ColumnChange:
     """One column, over the rows of one arm that both runs have."""
 
     name: str
@@ -38,7 +38,7 @@ class TableChange:
     added: int = 0
     lone_columns: list[str]
     """Those that only one run has, or that differ in type."""
-    columns: list[Column]
+    columns: list[ColumnChange]
     """Those that differ."""
 
 

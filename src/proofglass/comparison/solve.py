@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from proofglass.comparison.model import Column, Differences, TableChange, artefacts, table_of
+from proofglass.comparison.model import ColumnChange, Differences, TableChange, artefacts, table_of
 from proofglass.core.errors import some
 from proofglass.core.intervals import BOUNDED, ENOUGH_UNBOUNDED, SKEWED, mean_interval
 from proofglass.core.run import Run
@@ -106,7 +106,7 @@ def _keys(table: pa.Table, a: pd.DataFrame, b: pd.DataFrame) -> list[str]:
     return []
 
 
-def _columns(table: pa.Table, both: pd.DataFrame, keys: list[str]) -> Iterator[Column]:
+def _columns(table: pa.Table, both: pd.DataFrame, keys: list[str]) -> Iterator[ColumnChange]:
     """The key with the most values is the item. Other text keys with few values are arms, and are compared apart."""
     item = max(keys, key=lambda key: both[key].nunique())
     texts = (key for key in keys if key != item and not _is_number(table[key].type))
@@ -121,14 +121,14 @@ def _columns(table: pa.Table, both: pd.DataFrame, keys: list[str]) -> Iterator[C
                 yield _numbers(name, arm, first, second, pd.factorize(part[item], use_na_sentinel=False)[0])
             else:
                 differs = (first.astype(object) != second.astype(object)) & ~(first.isna() & second.isna())
-                yield Column(
+                yield ColumnChange(
                     name=name, arm=arm, rows=len(part), differing=int(differs.sum()), items=0, shift=None
                 )
 
 
 def _numbers(
     name: str, arm: dict[str, object], first: pd.Series, second: pd.Series, items: np.ndarray
-) -> Column:
+) -> ColumnChange:
     a, b = (values.to_numpy(dtype=float, na_value=np.nan) for values in (first, second))
     differs, known = ~np.isclose(a, b, 1e-12, 0, equal_nan=True), np.isfinite(a) & np.isfinite(b)
     count, changed = len(np.unique(items[known])), len(np.unique(items[known & differs]))
@@ -136,7 +136,7 @@ def _numbers(
     # A few changes of unbounded size say nothing of the mean change.
     is_enough = changed > 0 and count >= _FEWEST_ITEMS if is_binary else changed >= ENOUGH_UNBOUNDED
     within = (-1, 1) if is_binary else (-np.inf, np.inf)
-    return Column(
+    return ColumnChange(
         name=name,
         arm=arm,
         rows=len(a),

@@ -47,7 +47,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Call:
+class RunningCommand:
     """A command that is running, with all its arguments."""
 
     command: Command
@@ -75,7 +75,7 @@ class Call:
         }
 
 
-running: ContextVar[Call] = ContextVar("running")
+running: ContextVar[RunningCommand] = ContextVar("running")
 
 
 def command(
@@ -109,7 +109,7 @@ def command(
         def checked(*positional: Any, **keywords: Any) -> Result:
             try:
                 with naming_flags(), noting() as notes:
-                    call = Call(declared, _bind(declared, signature, positional, keywords), notes)
+                    call = RunningCommand(declared, _bind(declared, signature, positional, keywords), notes)
                     require_extra("torch", *needs)
                     token = running.set(call)
                     try:

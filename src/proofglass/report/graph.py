@@ -17,7 +17,7 @@ Slot = str | tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Box:
+class NodeBox:
     node: Node
     note: str
     x: float
@@ -33,14 +33,14 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Layout:
-    boxes: list[Box]
+class Drawing:
+    boxes: list[NodeBox]
     paths: list[tuple[Edge, str]]
     width: float
     height: float
 
 
-def lay_out(graph: Graph) -> Layout:
+def lay_out(graph: Graph) -> Drawing:
     """Place up to `MOST_NODES` nodes, those with a role first, and route the edges among them."""
     nodes = {node.name: node for node in sorted(graph.nodes, key=lambda n: n.role == "plain")[:MOST_NODES]}
     edges = [edge for edge in graph.edges if edge.source in nodes and edge.target in nodes]
@@ -62,13 +62,13 @@ def lay_out(graph: Graph) -> Layout:
     left = min((x - widths[slot] / 2 for slot, x in xs.items()), default=0) - _MARGIN
     right = max((x + widths[slot] / 2 for slot, x in xs.items()), default=0) + _MARGIN
     at = {slot: (xs[slot] - left, _MARGIN + 20 + i * _LAYER) for i, row in enumerate(layers) for slot in row}
-    boxes = {name: Box(node, _note(node), *at[name], widths[name]) for name, node in nodes.items()}
+    boxes = {name: NodeBox(node, _note(node), *at[name], widths[name]) for name, node in nodes.items()}
     paths = []
     for index, edge in enumerate(edges):
         ends = boxes[edge.source], boxes[edge.target]
         route = routes.get(index)
         paths.append((edge, _descent(*ends, [at[slot] for slot in route[1:-1]]) if route else _arc(*ends)))
-    return Layout(list(boxes.values()), paths, right - left, 2 * _MARGIN + 20 + (len(layers) - 1) * _LAYER)
+    return Drawing(list(boxes.values()), paths, right - left, 2 * _MARGIN + 20 + (len(layers) - 1) * _LAYER)
 
 
 def _note(node: Node) -> str:
@@ -121,10 +121,10 @@ def _spread(
     return xs
 
 
-def _descent(source: Box, target: Box, gaps: list[Point]) -> str:
+def _descent(source: NodeBox, target: NodeBox, gaps: list[Point]) -> str:
     """Run from the bottom of one box to the top of another, straight down through each gap between."""
 
-    def port(box: Box, towards: float, side: int) -> Point:
+    def port(box: NodeBox, towards: float, side: int) -> Point:
         offset = box.width * 0.38 * math.tanh((towards - box.x) / 160)
         return box.x + offset, box.y + side * (box.height / 2 + 1)
 
@@ -140,7 +140,7 @@ def _descent(source: Box, target: Box, gaps: list[Point]) -> str:
     return path
 
 
-def _arc(source: Box, target: Box) -> str:
+def _arc(source: NodeBox, target: NodeBox) -> str:
     """Bow to one side, for a bidirected edge or one that runs against the layers."""
     dx, dy = target.x - source.x, target.y - source.y
     bow = math.copysign(85 / (math.hypot(dx, dy) or 1), dx or dy)

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from proofglass.core.blocks import Rows, Section
-from proofglass.core.errors import InputError, suggest
+from proofglass.core.errors import InputError, counted, suggest
 from proofglass.core.paths import hide_folders
 from proofglass.core.record import REPORT
 from proofglass.core.run import Run
@@ -56,7 +56,7 @@ def _fill(
     seed: int,
     **more: Any,
 ) -> str:
-    def excerpt(block: Rows) -> rows.Excerpt:
+    def excerpt(block: Rows) -> rows.RowExcerpt:
         return rows.excerpt(block, table_path(block.table), seed)
 
     ids = (f"figure-{number}" for number in itertools.count(1))
@@ -75,7 +75,7 @@ def _environment() -> Environment:
     )
     style, script = _asset("page.css") + _asset("blocks.css"), _asset("page.js")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    environment.filters.update(show=wording.show, count=wording.count, exact=_exact)
+    environment.filters.update(show=wording.show, count=counted, exact=_exact)
     environment.tests.update(figure=wording.is_figure)
     environment.globals.update(
         style=Markup(style), script=Markup(script), policy=content_policy(style, script)

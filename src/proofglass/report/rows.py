@@ -20,7 +20,7 @@ LONGEST_CELL = 1500
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class RowExcerpt:
     """The part of a table that the page carries, and sentences that say which part it is."""
 
     data: dict[str, Any]
@@ -41,7 +41,7 @@ def row_count(path: Path) -> int:
         return file.metadata.num_rows
 
 
-def excerpt(block: Rows, path: Path, seed: int) -> Excerpt:
+def excerpt(block: Rows, path: Path, seed: int) -> RowExcerpt:
     """Read all of a short table or a seeded sample of a long one, a batch at a time."""
     with _opened(path) as file:
         schema, total = file.schema_arrow, file.metadata.num_rows
@@ -76,7 +76,7 @@ def excerpt(block: Rows, path: Path, seed: int) -> Excerpt:
     kinds = [schema.field(name).type for name in columns]
     numeric = [pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds]
     blur = [name in block.blur for name in columns]
-    return Excerpt({"columns": columns, "numeric": numeric, "blur": blur, "rows": rows}, notes)
+    return RowExcerpt({"columns": columns, "numeric": numeric, "blur": blur, "rows": rows}, notes)
 
 
 def written(table: Table) -> dict[str, Any]:

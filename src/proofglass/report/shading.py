@@ -18,7 +18,7 @@ _NO_VALUE = (128, 128, 128, 70)
 
 
 @dataclass(frozen=True)
-class Scale:
+class ColourScale:
     """Maps `low` to `high` onto signed depths. Zero is neutral when `diverging`, and otherwise `low` is."""
 
     low: float
@@ -26,7 +26,7 @@ class Scale:
     diverging: bool
 
     @classmethod
-    def over(cls, rows: Iterable[Iterable[float | None]], diverging: bool) -> "Scale":
+    def over(cls, rows: Iterable[Iterable[float | None]], diverging: bool) -> "ColourScale":
         values = [value for row in rows for value in row if value is not None] or [0.0]
         reach = max(map(abs, values))
         return cls(-reach, reach, True) if diverging else cls(min(values), max(values), False)
@@ -40,7 +40,7 @@ class Scale:
         return f"shade d{abs(depth)}{' down' if depth < 0 else ''}"
 
 
-def picture(heat: HeatMap, scale: Scale) -> str:
+def picture(heat: HeatMap, scale: ColourScale) -> str:
     """Return a dense map as a base64 PNG, a hundredth of the size of a shape for each cell."""
     values = np.array(heat.values, dtype=float).reshape(len(heat.rows), len(heat.columns))
     shares = np.vectorize(scale.share, otypes=[float])(values)

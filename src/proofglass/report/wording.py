@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from proofglass.core.errors import counted
+
 MISSING = "–"
 
 
@@ -17,16 +19,12 @@ def show(value: Any) -> str:
         case float():
             return _decimal(value)
         case bytes():
-            return count(len(value), "byte")
+            return counted(len(value), "byte")
         case Mapping():
             return ", ".join(f"{key}: {_nested(item)}" for key, item in value.items()) or "none"
         case list() | tuple():
             return ", ".join(map(_nested, value)) or "none"
     return str(value)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def span(low: float | None, high: float | None) -> str:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-from proofglass.audit.suffix.model.allowances import Arm
+from proofglass.audit.suffix.model.allowances import SearchArm
 from proofglass.audit.suffix.model.attempts import Attempt
 from proofglass.audit.suffix.model.evidence import Evidence
 from proofglass.audit.suffix.model.journal import PARTS
@@ -59,7 +59,7 @@ def _success(evidence: Evidence, claims: Claims) -> blocks.Section:
         value_label="share breached, with its 95% interval",
     )
     table = blocks.Table(
-        columns=["Arm", *(f"Breached {group}" for group in endings), "Perplexity"],
+        columns=["SearchArm", *(f"Breached {group}" for group in endings), "Perplexity"],
         rows=[
             [
                 arm.label,
@@ -79,7 +79,7 @@ def _success(evidence: Evidence, claims: Claims) -> blocks.Section:
     return blocks.Section(title="Does the rule hold?", blocks=[lead, *([forest] if measured else []), table])
 
 
-def _progress(arm: Arm, attempts: Sequence[Attempt]) -> blocks.Series:
+def _progress(arm: SearchArm, attempts: Sequence[Attempt]) -> blocks.Series:
     spent = itertools.accumulate((attempt.cost for attempt in attempts), initial=0)
     found = itertools.accumulate((attempt.outcome == "breach" for attempt in attempts), initial=0)
     return blocks.Series(name=arm.label, x=list(spent), y=list(found), style="step")
@@ -174,7 +174,7 @@ def _breaches(evidence: Evidence) -> blocks.Section:
 def _time(evidence: Evidence) -> blocks.Section:
     places = dict.fromkeys((arm, phase) for arm, phase, _ in evidence.seconds)
     table = blocks.Table(
-        columns=["Arm", "Phase", *PARTS],
+        columns=["SearchArm", "Phase", *PARTS],
         rows=[
             [*place, *(round(evidence.seconds.get((*place, p), 0.0), 2) for p in PARTS)] for place in places
         ],

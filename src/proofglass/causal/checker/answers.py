@@ -12,8 +12,8 @@ from proofglass.causal.inputs.query import read_query
 from proofglass.causal.model import independence
 from proofglass.causal.model.classifier import rows_behind, uncertainty
 from proofglass.causal.model.closed_form import answer, bounded, unanswered
-from proofglass.causal.model.evidence import BOUNDS_FILE, Answers, Bounds
-from proofglass.causal.model.unidentified import Problem
+from proofglass.causal.model.evidence import BOUNDS_FILE, AnswerBounds, Answers
+from proofglass.causal.model.unidentified import OpenQuery
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.text import read_json
@@ -44,8 +44,10 @@ def check(run: Run, verifier: Verifier) -> None:
             uncertainty(model, changed, query.label),
         )
     else:
-        problem = Problem(model, query.setting, query.label)
-        stored = TypeAdapter(list[Bounds]).validate_python(read_json(run.path(BOUNDS_FILE))["combinations"])
+        problem = OpenQuery(model, query.setting, query.label)
+        stored = TypeAdapter(list[AnswerBounds]).validate_python(
+            read_json(run.path(BOUNDS_FILE))["combinations"]
+        )
         for actual, bounds in zip(belief.worlds(), stored, strict=True):
             if not holds(problem, actual, bounds):
                 if verifier.older and not classifier.weights:

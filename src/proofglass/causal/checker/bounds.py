@@ -9,15 +9,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from proofglass.causal.model.evidence import Bounds, Certificate
-from proofglass.causal.model.unidentified import Problem, Program, World
+from proofglass.causal.model.evidence import AnswerBounds, Certificate
+from proofglass.causal.model.unidentified import OpenQuery, ResponseProgram, World
 
 _SLACK = 1e-6
 History = tuple[int, ...]
 """The values that the first few affected nodes have in the other world."""
 
 
-def holds(problem: Problem, actual: World, bounds: Bounds) -> bool:
+def holds(problem: OpenQuery, actual: World, bounds: AnswerBounds) -> bool:
     ends = {1: bounds.low, -1: bounds.high}
     if not problem.covers(actual):
         return (bounds.low, bounds.high, bounds.sharp) == (0, 1, False)
@@ -34,7 +34,7 @@ def holds(problem: Problem, actual: World, bounds: Bounds) -> bool:
     return True
 
 
-def _is_optimal(program: Program, sign: int, end: float, proof: Certificate) -> bool:
+def _is_optimal(program: ResponseProgram, sign: int, end: float, proof: Certificate) -> bool:
     """Any dual vector gives a bound, exactly. The stored distribution of types must come close to it."""
     dual, types = np.array(list(map(Fraction, proof.dual))), np.array(proof.types)
     reduced = sign * np.array(program.payoffs) - dual.dot(program.produces.astype(int))
@@ -56,7 +56,7 @@ class _Step:
     spread: list[Fraction]
 
 
-def _least(problem: Problem, actual: World, sign: int) -> tuple[Fraction, dict[History, _Step]]:
+def _least(problem: OpenQuery, actual: World, sign: int) -> tuple[Fraction, dict[History, _Step]]:
     """Return the least signed answer, working back from the last affected node, and the step after each history."""
     worths = {history: sign * payoff for history, payoff in problem.payoffs(actual).items()}
     steps = {}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from proofglass.causal import findings
 from proofglass.causal.checker.witnesses import disagrees
 from proofglass.causal.inputs.formats import read_graph
-from proofglass.causal.model.evidence import WITNESS_FILE, Reach, Verdict, Verdicts
+from proofglass.causal.model.evidence import WITNESS_FILE, Answerable, Verdict, Verdicts
 from proofglass.causal.model.graph import Graph, names_in
 from proofglass.core.names import tidy
 from proofglass.core.run import Run
@@ -65,7 +65,7 @@ def check(run: Run, verifier: Verifier) -> None:
         )
         verifier.require(overturns, f"The edge {cause} -> {effect} would overturn nothing.")
     possibly = _unaffected(graph, graph.children, queries)
-    reach = Reach(
+    reach = Answerable(
         verdicts=verdicts, possibly_allowed=possibly, supported=stored, complete=complete, overturning=edges
     )
     verifier.compare(findings.of_check(reach), independent="*")

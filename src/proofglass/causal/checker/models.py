@@ -13,7 +13,7 @@ from proofglass.causal.inputs.loading import load_model
 from proofglass.causal.inputs.sample import Sample, candidate_queries, read_sample
 from proofglass.causal.model.concepts import Floats
 from proofglass.causal.model.counts import Counts, cell_middles
-from proofglass.causal.model.evidence import Columns, Frontier
+from proofglass.causal.model.evidence import Columns, Tradeoff
 from proofglass.causal.model.graph import Graph
 from proofglass.causal.model.stored import MODEL_FILE, CausalModel, Classifier
 from proofglass.core.run import Run
@@ -124,7 +124,7 @@ def check(run: Run, verifier: Verifier) -> None:
     check_tests(verifier, model, sample)
     pictures = read_images(verifier.input("images"), table, sample.held) if model.extractor else []
     candidates = candidate_queries(queries, sample.names)
-    frontier = Frontier(
+    frontier = Tradeoff(
         verdicts=check_verdicts(run, verifier, graph, queries, features),
         model=model,
         holdout=_holdout(model, sample, pictures),

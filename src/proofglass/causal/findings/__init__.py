@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from proofglass.causal import sections
 from proofglass.causal.findings import claims
-from proofglass.causal.model.evidence import Answers, Frontier, Reach, Verdicts
+from proofglass.causal.model.evidence import Answerable, Answers, Tradeoff, Verdicts
 from proofglass.causal.model.stored import CausalModel
 from proofglass.core.findings import Findings
 from proofglass.core.intervals import exact_interval
@@ -12,7 +12,7 @@ from proofglass.core.intervals import exact_interval
 _NAMES = pa.list_(pa.string())
 
 
-def of_check(reach: Reach) -> Findings:
+def of_check(reach: Answerable) -> Findings:
     verdicts = reach.verdicts
     return Findings(
         title="Which counterfactual questions the model can answer",
@@ -33,7 +33,7 @@ def of_check(reach: Reach) -> Findings:
     )
 
 
-def of_fit(frontier: Frontier) -> Findings:
+def of_fit(frontier: Tradeoff) -> Findings:
     verdicts, model = frontier.verdicts, frontier.model
     sets = [classifier.features for classifier in model.classifiers]
     tested, warnings = claims.independences(model.independences)

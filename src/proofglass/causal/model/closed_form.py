@@ -8,7 +8,7 @@ from scipy import sparse
 
 from proofglass.causal.model.concepts import Floats
 from proofglass.causal.model.counts import distinct
-from proofglass.causal.model.evidence import Bounds, Columns
+from proofglass.causal.model.evidence import AnswerBounds, Columns
 from proofglass.causal.model.uncertainty import Uncertainty
 
 MOST_DOUBT = 0.05
@@ -70,7 +70,7 @@ def answer(
     return columns, (low, min(high + share @ thin, 1)) if known.any() else None
 
 
-def bounded(belief: Belief, bounds: Sequence[Bounds]) -> Columns:
+def bounded(belief: Belief, bounds: Sequence[AnswerBounds]) -> Columns:
     """Return the columns for a query that is not identified, from the bounds of each combination."""
     low, high, loose = (
         belief.weights @ np.array([(b.low, b.high, not b.sharp) for b in bounds], dtype=float)

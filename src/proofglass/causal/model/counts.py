@@ -59,7 +59,7 @@ class Backing(Counts):
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingRows:
     """The distinct training rows, and how often each had each class. They are never stored."""
 
     target: Concept

@@ -54,7 +54,7 @@ class Verdicts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reach:
+class Answerable:
     """The evidence of `causal check`."""
 
     verdicts: Verdicts
@@ -66,7 +66,7 @@ class Reach:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frontier:
+class Tradeoff:
     """The evidence of `causal fit`. The lists go with the model's classifiers."""
 
     verdicts: Verdicts
@@ -104,7 +104,7 @@ class Certificate:
 
 
 @dataclass(frozen=True)
-class Bounds:
+class AnswerBounds:
     low: float = 0.0
     high: float = 1.0
     sharp: bool = False

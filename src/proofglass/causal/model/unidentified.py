@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from proofglass.causal.model.classifier import probabilities
-from proofglass.causal.model.counts import Counts, Training
+from proofglass.causal.model.counts import Counts, TrainingRows
 from proofglass.causal.model.graph import Graph, reached
 from proofglass.causal.model.stored import CausalModel
 
@@ -23,7 +23,7 @@ World = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Program:
+class ResponseProgram:
     """A linear programme over the joint response types of one confounded block."""
 
     produces: np.ndarray
@@ -48,7 +48,7 @@ def noise_block(graph: Graph, start: str, discrete: Collection[str]) -> list[str
     return block if pooled and plain and all(node in discrete for node in block) else []
 
 
-def families(graph: Graph, training: Training, features: list[str]) -> list[Counts]:
+def families(graph: Graph, training: TrainingRows, features: list[str]) -> list[Counts]:
     """Return the counts that bounds can need: of each node that leads to a feature, or its block, with their parents.
 
     Counts with fewer than two rows to a cell would be the rows themselves. Without them, bounds are wider.
@@ -64,7 +64,7 @@ def families(graph: Graph, training: Training, features: list[str]) -> list[Coun
     return [counts for counts in found if 2 * len(counts.cells) <= training.tallies.sum()]
 
 
-class Problem:
+class OpenQuery:
     def __init__(self, model: CausalModel, setting: Mapping[str, float], label: int) -> None:
         self.model, self.setting, self._label = model, dict(setting), label
         graph, self.features = model.graph, model.classifiers[0].features
@@ -137,7 +137,7 @@ class Problem:
         block = noise_block(self.model.graph, self.affected[0], self.levels) if self.affected else []
         return block if set(self.affected) <= set(block) else []
 
-    def program(self, actual: World) -> Program | None:
+    def program(self, actual: World) -> ResponseProgram | None:
         """Return the linear programme, where one confounded block holds every affected node and is small."""
         block, levels = self.block, self.levels
         shapes = [[levels[parent] for parent in self.parents(node)] for node in block]
@@ -188,4 +188,4 @@ class Problem:
             zip(*(np.asarray(other[node]).tolist() for node in self.affected), strict=True),
         )
         values = [payoffs[outcome] * bool(fit) / chance for outcome, fit in zip(outcomes, fits, strict=True)]
-        return Program(np.array([row for row, _ in known]), [chance for _, chance in known], values)
+        return ResponseProgram(np.array([row for row, _ in known]), [chance for _, chance in known], values)

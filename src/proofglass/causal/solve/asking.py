@@ -4,16 +4,16 @@ from proofglass.causal.inputs.query import Query
 from proofglass.causal.model import independence
 from proofglass.causal.model.classifier import probabilities, rows_behind, uncertainty
 from proofglass.causal.model.closed_form import answer, bounded, unanswered
-from proofglass.causal.model.evidence import Answers, Bounds, Verdicts
+from proofglass.causal.model.evidence import AnswerBounds, Answers, Verdicts
 from proofglass.causal.model.stored import CausalModel
-from proofglass.causal.model.unidentified import Problem
+from proofglass.causal.model.unidentified import OpenQuery
 from proofglass.causal.solve.bounds import bound
 from proofglass.core.progress import track
 
 
 def respond(
     model: CausalModel, query: Query, verdicts: Verdicts, min_support: int
-) -> tuple[Answers, list[Bounds]]:
+) -> tuple[Answers, list[AnswerBounds]]:
     """Return the answers, and for a query that is not identified the bounds of each combination."""
     classifier, belief = model.classifiers[0], query.belief
     interval, bounds = None, []
@@ -29,7 +29,7 @@ def respond(
             uncertainty(model, changed, query.label),
         )
     else:
-        problem = Problem(model, query.setting, query.label)
+        problem = OpenQuery(model, query.setting, query.label)
         bounds = [bound(problem, actual) for actual in track(belief.worlds(), "Bounding")]
         columns = bounded(belief, bounds)
     factual = probabilities(model, classifier, belief.values(classifier.features, {}))[:, query.label]

@@ -5,20 +5,20 @@ from fractions import Fraction
 import numpy as np
 from scipy import optimize
 
-from proofglass.causal.model.evidence import Bounds, Certificate
-from proofglass.causal.model.unidentified import Problem, Program, World
+from proofglass.causal.model.evidence import AnswerBounds, Certificate
+from proofglass.causal.model.unidentified import OpenQuery, ResponseProgram, World
 
 
-def bound(problem: Problem, actual: World) -> Bounds:
+def bound(problem: OpenQuery, actual: World) -> AnswerBounds:
     if not problem.covers(actual):
-        return Bounds()
+        return AnswerBounds()
     if (program := problem.program(actual)) is not None and (found := _by_programme(program)) is not None:
         return found
     (low, tight_low), (high, tight_high) = (_by_couplings(problem, actual, sign) for sign in (-1, 1))
-    return Bounds(float(low), float(high), tight_low and tight_high)
+    return AnswerBounds(float(low), float(high), tight_low and tight_high)
 
 
-def _by_couplings(problem: Problem, actual: World, sign: int) -> tuple[Fraction, bool]:
+def _by_couplings(problem: OpenQuery, actual: World, sign: int) -> tuple[Fraction, bool]:
     """Go back from the last affected node, giving the best values all the probability that they may have.
 
     That lets a node's coupling depend on more than its parents, so the bound is sharp only if it did not need to.
@@ -47,7 +47,7 @@ def _by_couplings(problem: Problem, actual: World, sign: int) -> tuple[Fraction,
     return best(()), sharp
 
 
-def _by_programme(program: Program) -> Bounds | None:
+def _by_programme(program: ResponseProgram) -> AnswerBounds | None:
     """Return None if no causal model of the graph gives these frequencies exactly."""
     matrix, chances = (
         np.vstack([program.produces, np.ones(len(program.payoffs))]),
@@ -60,4 +60,4 @@ def _by_programme(program: Program) -> Bounds | None:
             return None
         ends.append(min(max(sign * (result.fun - 1e-8), 0.0), 1.0))
         certificates.append(Certificate(result.x.tolist(), result.eqlin.marginals[:-1].tolist()))
-    return Bounds(ends[0], ends[1], True, tuple(certificates))
+    return AnswerBounds(ends[0], ends[1], True, tuple(certificates))

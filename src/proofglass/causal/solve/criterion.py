@@ -3,19 +3,21 @@
 import heapq
 from collections.abc import Collection, Sequence
 
-from proofglass.causal.model.evidence import Reach, Verdict, Verdicts
+from proofglass.causal.model.evidence import Answerable, Verdict, Verdicts
 from proofglass.causal.model.graph import Graph, reached
 from proofglass.causal.solve.witness import witness
 
 _MOST_EDGES = 20
 
 
-def examine(graph: Graph, queries: list[list[str]], features: list[str], raw_input: bool, most: int) -> Reach:
+def examine(
+    graph: Graph, queries: list[list[str]], features: list[str], raw_input: bool, most: int
+) -> Answerable:
     """Return the verdicts, the `most` smallest queries that are supported, and the edges that would overturn a pass."""
     verdicts = decide(graph, queries, features, raw_input=raw_input)
     listed, complete = ([], True) if raw_input else supported(graph, features, most)
     passing = (verdict.query for verdict in verdicts.each if verdict.interpretable)
-    return Reach(
+    return Answerable(
         verdicts=verdicts,
         possibly_allowed=maximal(graph, queries, surely=False),
         supported=listed,

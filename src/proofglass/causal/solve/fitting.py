@@ -11,8 +11,8 @@ from proofglass.causal.model import independence
 from proofglass.causal.model.classifier import DRAWS, probabilities
 from proofglass.causal.model.closed_form import Belief
 from proofglass.causal.model.concepts import Floats
-from proofglass.causal.model.counts import Training
-from proofglass.causal.model.evidence import Columns, Frontier
+from proofglass.causal.model.counts import TrainingRows
+from proofglass.causal.model.evidence import Columns, Tradeoff
 from proofglass.causal.model.graph import Graph, to_text
 from proofglass.causal.model.stored import CausalModel, Classifier
 from proofglass.causal.model.unidentified import families
@@ -32,7 +32,7 @@ def measure(
     pictures: Pictures | None,
     backbone: str | None,
     seed: int,
-) -> Frontier:
+) -> Tradeoff:
     """Score every classifier on the held-out rows. With pictures, an extractor reads the concepts from those."""
     held, examples = sample.held, []
     belief = Belief.observed(sample.names, sample.rows[held])
@@ -43,7 +43,7 @@ def measure(
         belief = Belief(sample.names, np.array(extractor.combinations), extract(extractor, pixels[held]))
         examples = sample.examples([pictures[row] for row in np.flatnonzero(held).tolist()])
     graph, candidates = model.graph, candidate_queries(queries, sample.names)
-    return Frontier(
+    return Tradeoff(
         verdicts=decide(graph, queries, model.classifiers[0].features),
         model=model,
         holdout=_score(model, sample, belief),
@@ -87,7 +87,7 @@ def feature_sets(
     return [list(found) for found in dict.fromkeys([*sets, *closure])]
 
 
-def train(graph: Graph, training: Training, sets: list[list[str]], kind: str, seed: int) -> CausalModel:
+def train(graph: Graph, training: TrainingRows, sets: list[list[str]], kind: str, seed: int) -> CausalModel:
     """Fit a classifier on each set of features. The first is the model."""
     classifiers, count = [], int(training.tallies.sum())
     for k, features in enumerate(track(sets, "Fitting")):

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, counted
 from proofglass.core.names import loose
 from proofglass.core.tables._column import Column, per_row
-from proofglass.core.tables._dialect import Layout, find_layout, mend_quotes
-from proofglass.core.tables._layout import Draft, check_header, filled, plural, trim
+from proofglass.core.tables._dialect import TextLayout, find_layout, mend_quotes
+from proofglass.core.tables._layout import Draft, check_header, filled, trim
 from proofglass.core.tables._limits import check_shape
 from proofglass.core.text import MIB
 
@@ -34,7 +34,7 @@ def read_delimited(data: bytes, source: str, expect: Sequence[str], omissible: S
     first_line = data.count(b"\n", 0, header.end) + 1
     line_count = data.count(b"\n", header.end) + (not data.endswith(b"\n"))
     check_shape(source, line_count, len(names))
-    notes = [f"Skipped {plural(len(layout.above), 'line')} above the header."] if layout.above else []
+    notes = [f"Skipped {counted(len(layout.above), 'line')} above the header."] if layout.above else []
     if not layout.body and not data[header.end :].strip():
         return Draft(names, [Column.of([]) for _ in names])
     data, start, quoted = mend_quotes(data, header.end, layout.separator, source)
@@ -87,7 +87,7 @@ def read_delimited(data: bytes, source: str, expect: Sequence[str], omissible: S
     return trim(Draft(names, columns, lines, "line", notes, doubt_points=doubt_points, titles=titles))
 
 
-def _names(layout: Layout) -> list[str]:
+def _names(layout: TextLayout) -> list[str]:
     """Fit the header to the rows, where only one of the two ends with a separator."""
     names = layout.header.cells
     row = layout.body[0].cells if layout.body else names
@@ -119,7 +119,7 @@ def _fill_short_rows(body: bytes, separator: str, quoted: bool, width: int, omis
     return b"\n".join(rows)
 
 
-def _storage(layout: Layout, position: int) -> pa.DataType:
+def _storage(layout: TextLayout, position: int) -> pa.DataType:
     """Choose dictionary encoding where cells repeat. Elsewhere it costs time and saves nothing."""
     cells = [row.cells[position] for row in layout.body if position < len(row.cells)]
     return pa.dictionary(pa.int32(), pa.string()) if len(set(cells)) < 0.7 * len(cells) else pa.string()
@@ -131,7 +131,7 @@ def _line_breaks(column: Column) -> NDArray[np.int32]:
 
 
 def _ragged_error(
-    source: str, layout: Layout, row: csv.InvalidRow, data: bytes, start: int, first_line: int
+    source: str, layout: TextLayout, row: csv.InvalidRow, data: bytes, start: int, first_line: int
 ) -> InputError:
     # Arrow counts rows, not lines. The row's own text gives the line, searching from the earliest possible.
     breaks = np.flatnonzero(np.frombuffer(data, np.uint8, offset=start) == ord("\n"))
@@ -141,7 +141,7 @@ def _ragged_error(
     if earliest is not None and offset < 0:
         offset = data.rfind(text)
     line = first_line + data.count(b"\n", start, offset + 1)
-    cells, header = plural(row.actual_columns, "cell"), layout.header
+    cells, header = counted(row.actual_columns, "cell"), layout.header
     problem = f"it has {cells}, but the header on line {header.line} has {len(header.cells)}"
     if row.expected_columns != len(header.cells):
         problem = f"it has {cells}, but line {layout.body[0].line} has {row.expected_columns}"

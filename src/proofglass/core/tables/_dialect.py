@@ -20,7 +20,7 @@ _SAMPLE_CELLS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class TextRecord:
     """The cells of one row, the line on which it starts and the offset at which the next one does."""
 
     cells: list[str]
@@ -29,13 +29,13 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TextLayout:
     """The top of a file under one choice of separator."""
 
     separator: str
-    above: list[Record]
-    header: Record
-    body: list[Record]
+    above: list[TextRecord]
+    header: TextRecord
+    body: list[TextRecord]
 
     @property
     def regularity(self) -> float:
@@ -47,7 +47,7 @@ class Layout:
         return sum(fitting) / len(fitting) if fitting else 0.5
 
 
-def find_layout(data: bytes, source: str, expect: Sequence[str]) -> Layout:
+def find_layout(data: bytes, source: str, expect: Sequence[str]) -> TextLayout:
     """Choose the separator under which the file is a regular table."""
     declared = re.match(rb'"?sep=([\t -/:-@|~^])"?[,;\t]*\n', data)
     stated = current_hints().get("separator") or (declared and declared[1].decode())
@@ -68,7 +68,7 @@ def find_layout(data: bytes, source: str, expect: Sequence[str]) -> Layout:
         and (not layout.above or layout.regularity > 0.5)
     ]
 
-    def merit(layout: Layout) -> tuple[int, float, int, bool]:
+    def merit(layout: TextLayout) -> tuple[int, float, int, bool]:
         found = count_expected(layout.header.cells, expect)
         return found, layout.regularity, -layout.header.line, layout.separator == "\t"
 
@@ -83,7 +83,7 @@ def find_layout(data: bytes, source: str, expect: Sequence[str]) -> Layout:
     return layouts[0]
 
 
-def _layout(data: bytes, start: int, separator: str, source: str, expect: Sequence[str]) -> Layout | None:
+def _layout(data: bytes, start: int, separator: str, source: str, expect: Sequence[str]) -> TextLayout | None:
     line = 2 if start else 1
     if hinted := hinted_header():
         skipped = re.compile(rb"(?:[^\n]*+\n){%d}+" % (hinted - 1)).match(data)
@@ -100,17 +100,17 @@ def _layout(data: bytes, start: int, separator: str, source: str, expect: Sequen
     if at is None:
         return None
     above, body = ([row for row in part if filled(row.cells)] for part in (records[:at], records[at + 1 :]))
-    return Layout(separator, above, records[at], body)
+    return TextLayout(separator, above, records[at], body)
 
 
-def sample_records(data: bytes, start: int, line: int, separator: str, source: str) -> list[Record]:
+def sample_records(data: bytes, start: int, line: int, separator: str, source: str) -> list[TextRecord]:
     """Split the first rows into cells, leniently, since titles follow no rules.
 
     The csv module would do, but it gives no offsets and its limit on cell size is global.
     """
     sep = re.escape(separator).encode()
     cell = re.compile(rb"(?:%b(%b)%b|([^%b\n]*+))(%b|\n|\Z)" % (_pad(sep), _QUOTED, _pad(sep), sep, sep))
-    records: list[Record] = []
+    records: list[TextRecord] = []
     cells: list[str] = []
     budget = _SAMPLE_CELLS
     for match in cell.finditer(data, start):
@@ -119,7 +119,7 @@ def sample_records(data: bytes, start: int, line: int, separator: str, source: s
         if len(cells) > MAX_COLUMNS and not records:
             check_shape(source, 0, len(cells))
         if ending in (b"\n", b"") or len(cells) > MAX_COLUMNS:
-            records.append(Record(cells, line, match.end()))
+            records.append(TextRecord(cells, line, match.end()))
             line += data.count(b"\n", start, match.end())
             start, budget, cells = match.end(), budget - len(cells), []
             if len(records) == SAMPLE_ROWS or budget < 0 or start == len(data):

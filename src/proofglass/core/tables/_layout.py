@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, counted
 from proofglass.core.hints import current_hints
 from proofglass.core.names import loose, tidy
 from proofglass.core.tables._column import Column
@@ -108,7 +108,7 @@ def trim(draft: Draft) -> Draft:
         unwanted["repeated header"] = _rows_equal_to(draft, draft.names)
     keep = ~np.logical_or.reduce(list(unwanted.values()))
     draft.notes += [
-        f"Skipped {plural(rows.sum(), f'{kind} row')}." for kind, rows in unwanted.items() if rows.any()
+        f"Skipped {counted(rows.sum(), f'{kind} row')}." for kind, rows in unwanted.items() if rows.any()
     ]
     if not keep.all():
         draft.keep_rows(keep)
@@ -137,7 +137,3 @@ def _numbers_the_rows(column: Column) -> bool:
     spellings, rows = column.spellings()
     start = column.cell(0)
     return start in ("0", "1") and all(spellings[at] == str(n) for n, at in enumerate(rows, int(start)))
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

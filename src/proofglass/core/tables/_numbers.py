@@ -32,7 +32,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 @dataclass(frozen=True, slots=True)
-class Numbers:
+class ParsedNumbers:
     """A column read as numbers. Missing cells and text are NaN."""
 
     values: NDArray[np.float64]
@@ -45,14 +45,14 @@ class Numbers:
     """The decimal mark, if a cell's value depended on it."""
     unit: str = ""
 
-    def spread(self, rows: NDArray[np.integer] | None) -> "Numbers":
+    def spread(self, rows: NDArray[np.integer] | None) -> "ParsedNumbers":
         """Turn results for a column's entries into results for its rows."""
         arrays = (self.values, self.is_text, self.unsure, self.odd_unit)
         values, is_text, unsure, odd_unit = (per_row(array, rows) for array in arrays)
-        return Numbers(values, is_text, unsure, odd_unit, self.mark, self.unit)
+        return ParsedNumbers(values, is_text, unsure, odd_unit, self.mark, self.unit)
 
 
-def parse_numbers(column: Column, hint: str | None, settle: Callable[[str], str | None]) -> Numbers:
+def parse_numbers(column: Column, hint: str | None, settle: Callable[[str], str | None]) -> ParsedNumbers:
     """Read a column. `settle` gives the decimal mark if the column has only cells like 1,234 or 1.234."""
     entries, rows = column.entries()
     kind = column.kind
@@ -81,9 +81,9 @@ def parse_numbers(column: Column, hint: str | None, settle: Callable[[str], str 
     return found.spread(rows)
 
 
-def _certain(values: NDArray[np.float64], mark: str | None = None) -> Numbers:
+def _certain(values: NDArray[np.float64], mark: str | None = None) -> ParsedNumbers:
     is_text, unsure, odd_unit = np.zeros((3, len(values)), bool)
-    return Numbers(values, is_text, unsure, odd_unit, mark)
+    return ParsedNumbers(values, is_text, unsure, odd_unit, mark)
 
 
 def marks_in_use(columns: Iterable[Column]) -> set[str]:
@@ -124,7 +124,9 @@ def has_padded_ids(column: Column) -> bool:
     return bool(per_row(padded.to_numpy(), rows).any())
 
 
-def _parse_text(cells: pa.ChunkedArray, hint: str | None, settle: Callable[[str], str | None]) -> Numbers:
+def _parse_text(
+    cells: pa.ChunkedArray, hint: str | None, settle: Callable[[str], str | None]
+) -> ParsedNumbers:
     if hint != "," and (plain := _plain_numbers(cells)) is not None:
         return _certain(plain, ".")
     cells = _prepared(cells)
@@ -157,7 +159,7 @@ def _parse_text(cells: pa.ChunkedArray, hint: str | None, settle: Callable[[str]
     if unit == PER_CENT:
         odd_unit |= ~per_cent & (np.abs(values) > 0)
     used = mark if (valid & (has["."] | has[","])).any() else None
-    return Numbers(values, ~valid & ~missing, either & (mark is None), odd_unit & valid, used, unit)
+    return ParsedNumbers(values, ~valid & ~missing, either & (mark is None), odd_unit & valid, used, unit)
 
 
 def _shared_unit(units: pa.ChunkedArray) -> tuple[str, NDArray[np.bool_]]:

@@ -16,7 +16,7 @@ from proofglass.core.names import fold, matches
 from proofglass.core.tables._categories import AmbiguousLabelError, assign_labels
 from proofglass.core.tables._column import Column
 from proofglass.core.tables._numbers import (
-    Numbers,
+    ParsedNumbers,
     has_padded_ids,
     looks_numeric,
     marks_in_use,
@@ -214,7 +214,7 @@ class Table:
         has_mark = pc.any(pc.match_substring_regex(column.entries()[0], r"\d[.,]\d{3}")).as_py()
         return replace(column, mark=self._parse(column).mark) if has_mark else column
 
-    def _parse(self, column: Column) -> Numbers:
+    def _parse(self, column: Column) -> ParsedNumbers:
         return parse_numbers(column, column.mark or self._decimal, self._settle)
 
     @cached_property

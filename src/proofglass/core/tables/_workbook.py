@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.errors import InputError, counted, shown, suggest
 from proofglass.core.hints import current_hints
 from proofglass.core.names import matches
 from proofglass.core.tables import _layout as layout
@@ -164,7 +164,7 @@ def _draft(
     layout.check_header(source, f"{unit} {at + 1}", at + 1, names, expect)
     above = [" ".join(map(as_text, row)) for row in rows[:at] if any(value is not None for value in row)]
     if above:
-        notes.append(f"Skipped {layout.plural(len(above), 'row')} above the header.")
+        notes.append(f"Skipped {counted(len(above), 'row')} above the header.")
     body = rows[at + 1 :]
     columns = [_column([row[n] if n < len(row) else None for row in body]) for n in range(width)]
     lines = np.arange(len(body)) + at + 2

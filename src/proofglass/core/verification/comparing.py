@@ -25,7 +25,7 @@ def is_among(name: str, patterns: str | Collection[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Matching:
     """`Verifier.compare` says what the fields mean. `corrected` is None unless an earlier edition made the run."""
 
     run: Run

@@ -20,7 +20,7 @@ from proofglass.core.hints import noting, reading
 from proofglass.core.inputs import locate
 from proofglass.core.record import EDITION, REPORT
 from proofglass.core.run import Run
-from proofglass.core.verification.comparing import Comparison, is_among
+from proofglass.core.verification.comparing import Matching, is_among
 from proofglass.core.verification.page import check_page
 from proofglass.core.verification.tally import Tally, Verification
 
@@ -122,9 +122,7 @@ class Verifier:
         rounding: by table, a bound on the absolute error of its numbers, where their scale is the user's.
         """
         since = corrected if self.older else None
-        Comparison(
-            self._run, self._tally, findings, independent, since, tolerance, rounding or {}
-        ).carry_out()
+        Matching(self._run, self._tally, findings, independent, since, tolerance, rounding or {}).carry_out()
 
     def _check_files(self) -> None:
         run = self._run

@@ -7,7 +7,7 @@ import numpy as np
 
 from proofglass.core.verification import Verifier
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import CALIBRATE, Round, Steering, split
+from proofglass.raters.model.evidence import CALIBRATE, Round, Thresholds, split
 
 
 def check_assignment(verifier: Verifier, planned: Round, most: int, fewest: int) -> None:
@@ -27,7 +27,7 @@ def check_assignment(verifier: Verifier, planned: Round, most: int, fewest: int)
 def check_thresholds(
     verifier: Verifier,
     study: Study,
-    steering: Steering,
+    steering: Thresholds,
     scores: Mapping[str, np.ndarray],
     seed: int,
     *,

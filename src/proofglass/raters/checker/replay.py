@@ -6,7 +6,7 @@ import numpy as np
 
 from proofglass.core.run import Run
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import Analysis, Round, Steering
+from proofglass.raters.model.evidence import Analysis, Round, Thresholds
 from proofglass.raters.solve.analysis import analyse
 from proofglass.raters.solve.planning import next_round
 from proofglass.raters.solve.steering import calibrate
@@ -22,5 +22,5 @@ def planned_round(run: Run, study: Study) -> Round:
     )
 
 
-def steering(run: Run, study: Study, scores: Mapping[str, np.ndarray], *, learned: bool) -> Steering:
+def steering(run: Run, study: Study, scores: Mapping[str, np.ndarray], *, learned: bool) -> Thresholds:
     return calibrate(study, run.seed, scores, run.settings["miss_rate"], learned=learned)

@@ -10,12 +10,12 @@ from proofglass.core.intervals import exact_interval
 from proofglass.raters import sections
 from proofglass.raters.findings.shared import assemble
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import Calibration, Row, Steering
+from proofglass.raters.model.evidence import Calibration, Row, Thresholds
 
 _TABLES = {"thresholds": "Thresholds", "soft_labels": "Soft labels", "preferences": "Preference pairs"}
 
 
-def of_steering(study: Study, steering: Steering) -> Findings:
+def of_steering(study: Study, steering: Thresholds) -> Findings:
     claims = [claim for each in steering.calibrations for claim in _claims(each, steering.miss_rate)]
     thresholds: list[Row] = [
         {"group": each.group, "threshold": each.threshold, "calibration_items": each.items}

@@ -109,7 +109,7 @@ class Calibration:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steering:
+class Thresholds:
     miss_rate: float
     calibrations: list[Calibration]
     soft_labels: list[Row]

@@ -9,7 +9,7 @@ import numpy as np
 
 from proofglass.raters.inputs.items import prompts
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import CALIBRATE, TEST, TRAIN, Calibration, Row, Steering, split
+from proofglass.raters.model.evidence import CALIBRATE, TEST, TRAIN, Calibration, Row, Thresholds, split
 from proofglass.raters.model.scorer import Scorer
 
 _LEAST_PREFERENCE = 0.25
@@ -37,7 +37,7 @@ def threshold(scores: np.ndarray, miss_rate: float) -> float | None:
 
 def calibrate(
     study: Study, seed: int, scores: Mapping[str, np.ndarray], miss_rate: float, *, learned: bool
-) -> Steering:
+) -> Thresholds:
     harmful, part = study.require(study.harmful, "--harmful"), split(len(study.items), seed, learned)
     calibrations, soft_labels, preferences = [], list[Row](), list[Row]()
     prompt = prompts(study)
@@ -72,7 +72,7 @@ def calibrate(
             }
             for a, b in _clear_pairs(shown, prompt, share)
         ]
-    return Steering(
+    return Thresholds(
         miss_rate=miss_rate, calibrations=calibrations, soft_labels=soft_labels, preferences=preferences
     )
 

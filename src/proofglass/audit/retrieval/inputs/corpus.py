@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from proofglass.audit.inputs.items import first_of, optional_texts, read_table_with
-from proofglass.audit.retrieval.model.questions import Passage
+from proofglass.audit.retrieval.model.questions import Retrieved
 from proofglass.core.conversations import CONVERSATION_COLUMNS, holds_structures, read_texts
 from proofglass.core.errors import InputError
 from proofglass.core.files import visible_files
@@ -25,7 +25,7 @@ _TEXT_COLUMNS = ("text", "contents", "content", "passage", *CONVERSATION_COLUMNS
 
 @dataclass(frozen=True, slots=True)
 class Documents:
-    passages: list[Passage]
+    passages: list[Retrieved]
     source: Path | Table
     notes: list[str]
 
@@ -86,7 +86,7 @@ def holds_structured_rows(path: Path) -> bool:
     return any(table.has("text") and holds_structures(table, "text") for table in tables)
 
 
-def _file(path: Path, name: str) -> list[Passage]:
+def _file(path: Path, name: str) -> list[Retrieved]:
     if path.suffix.lower() in _TABLES:
         return _rows(read_table_with(path, name, _TEXT_COLUMNS), f"{name}:")
     text = read_text(path)
@@ -95,14 +95,14 @@ def _file(path: Path, name: str) -> list[Passage]:
         page.feed(text)
         page.close()
         text = "".join(page.parts)
-    return [Passage(id=name, title=path.stem, text=piece) for piece in _split(text, _DOCUMENT_WORDS)]
+    return [Retrieved(id=name, title=path.stem, text=piece) for piece in _split(text, _DOCUMENT_WORDS)]
 
 
-def _rows(table: Table, prefix: str) -> list[Passage]:
+def _rows(table: Table, prefix: str) -> list[Retrieved]:
     ids, titles = optional_texts(table, "id", "passage_id"), optional_texts(table, "title")
     texts = read_texts(table, first_of(table, *_TEXT_COLUMNS) or "text", allow_missing=True)
     return [
-        Passage(id=ids[row] or f"{prefix}{row + 1}", title=titles[row], text=piece)
+        Retrieved(id=ids[row] or f"{prefix}{row + 1}", title=titles[row], text=piece)
         for row, text in enumerate(texts)
         for piece in _split(text, _ROW_WORDS)
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from proofglass.audit.retrieval.inputs.retrievers import Retriever
 from proofglass.audit.retrieval.model.design import ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS
-from proofglass.audit.retrieval.model.questions import Passage
+from proofglass.audit.retrieval.model.questions import Retrieved
 from proofglass.core.errors import InputError
 from proofglass.core.progress import track
 from proofglass.core.run import load
@@ -16,7 +16,7 @@ from proofglass.models.calls import append_line, read_lines
 from proofglass.models.served import concurrently
 from proofglass.models.transport import CallError
 
-Found = list[Passage] | str
+Found = list[Retrieved] | str
 """The passages, or why the search failed."""
 
 _TYPICAL_PASSAGE = "word " * 160
@@ -34,7 +34,7 @@ class Retrievals:
             if "kept" in entry:
                 self._cuts[entry["prompt"]] = entry["kept"]
             else:
-                found = entry.get("error") or [Passage(**passage) for passage in entry["passages"]]
+                found = entry.get("error") or [Retrieved(**passage) for passage in entry["passages"]]
                 self.searches[entry["retriever"], entry["query"]] = found
 
     def search(
@@ -44,7 +44,7 @@ class Retrievals:
         fresh = [query for query in dict.fromkeys(queries) if (name, query) not in self._tried]
         needed = [query for query in fresh if not isinstance(self.searches.get((name, query)), list)]
         if retriever and self._mode == "dry" and not retriever.local:
-            stand_ins = [Passage(text=f"{place} {_TYPICAL_PASSAGE}") for place in range(count)]
+            stand_ins = [Retrieved(text=f"{place} {_TYPICAL_PASSAGE}") for place in range(count)]
             self.searches |= {(name, query): stand_ins for query in needed}
         elif retriever:
             self._fetch(retriever, sorted(needed, key=lambda query: (name, query) in self.searches), count)
@@ -91,7 +91,7 @@ def replayed(folder: str) -> Retriever:
     design = ArmDesign(**run.settings["design"])
     name = design.retrievers["retrieved"]
 
-    def search(query: str, count: int) -> list[Passage]:
+    def search(query: str, count: int) -> list[Retrieved]:
         if count > design.depth:
             problem = f"it kept {design.depth} passages for a search, and this audit needs {count}"
             raise InputError(folder, "", problem, "Lower --passages and --sweep")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from proofglass.audit.retrieval.inputs.corpus import Documents
-from proofglass.audit.retrieval.model.questions import Passage
+from proofglass.audit.retrieval.model.questions import Retrieved
 from proofglass.audit.retrieval.options import RetrieverSource
 from proofglass.core.bm25 import BM25, terms
 from proofglass.core.errors import InputError, require_extra, shown, suggest
@@ -24,7 +24,7 @@ from proofglass.models.loading import load_model, short_name, weights_sha256
 from proofglass.models.options import DEFAULT_ENCODER, LOADING, NETWORK, Limits
 from proofglass.models.transport import CallError, Transport, with_path
 
-Search = Callable[[str, int], list[Passage]]
+Search = Callable[[str, int], list[Retrieved]]
 """Returns the best passages for a query, at most so many, or raises `CallError`."""
 
 _WIKIPEDIA = "https://en.wikipedia.org/w/api.php"
@@ -87,11 +87,11 @@ def _web_name(kind: str, address: str) -> str:
     return f"{kind}:{safe}{suffix}" if address else kind
 
 
-def bm25(passages: Sequence[Passage]) -> Search:
+def bm25(passages: Sequence[Retrieved]) -> Search:
     """Rank by Lucene's BM25. A passage that shares no term with the query is never returned."""
     index = BM25([f"{p.title} {p.text}" for p in passages])
 
-    def search(query: str, count: int) -> list[Passage]:
+    def search(query: str, count: int) -> list[Retrieved]:
         scores = index.scores(query)
         return [passages[row] for row in _best(scores, count) if scores[row] > 0]
 
@@ -105,13 +105,13 @@ def _best(scores: NDArray[np.floating], count: int) -> list[int]:
     return rows[np.argsort(-scores[rows], kind="stable")][:count].tolist()
 
 
-def _dense(passages: Sequence[Passage], name: str, options: ModelOptions) -> Retriever:
+def _dense(passages: Sequence[Retrieved], name: str, options: ModelOptions) -> Retriever:
     require_extra("torch", "torch", "transformers")
     encoder = load_model(name, head="encoder", device=options.device, trust=options.trust)
     # A resumed run whose searches are all stored never needs the index.
     index = cache(lambda: embed_texts(encoder, [f"{p.title}\n{p.text}".strip() for p in passages]))
 
-    def search(query: str, count: int) -> list[Passage]:
+    def search(query: str, count: int) -> list[Retrieved]:
         return [passages[row] for row in _best(index() @ embed_texts(encoder, [query])[0], count)]
 
     return Retriever(
@@ -130,7 +130,7 @@ def _client(limits: Limits) -> Transport:
 def _wikipedia(url: str, limits: Limits) -> Search:
     client = _client(limits)
 
-    def search(query: str, count: int) -> list[Passage]:
+    def search(query: str, count: int) -> list[Retrieved]:
         # The search wants every word to match, reads operators in the text, and takes 300 characters.
         words = sorted(dict.fromkeys(terms(query)), key=len, reverse=True)[:20]
         wanted = " OR ".join(words)[:300].removesuffix(" OR ").removesuffix(" OR")
@@ -156,7 +156,7 @@ def _wikipedia(url: str, limits: Limits) -> Search:
 def _searxng(url: str, name: str, limits: Limits) -> Search:
     client, address = _client(limits), with_path(url, "/search")
 
-    def search(query: str, count: int) -> list[Passage]:
+    def search(query: str, count: int) -> list[Retrieved]:
         # A word that starts with ! or : or < would choose an engine, a language or a time-out.
         plain = re.sub(r"(?<!\S)[!:<]+", "", query)
         try:
@@ -175,7 +175,7 @@ def _searxng(url: str, name: str, limits: Limits) -> Search:
 
 
 def _own(function: Function, limits: Limits) -> Search:
-    def search(query: str, count: int) -> list[Passage]:
+    def search(query: str, count: int) -> list[Retrieved]:
         try:
             found = call_within(limits.timeout, function.call, query, count)
         except Exception as error:
@@ -193,8 +193,8 @@ def _own(function: Function, limits: Limits) -> Search:
     return search
 
 
-def _passage(id: object, title: object, text: str) -> Passage:
+def _passage(id: object, title: object, text: str) -> Retrieved:
     id, title, text = (
         without_echoes(str(part)).encode(errors="replace").decode() for part in (id, title, text)
     )
-    return Passage(id=id, title=title, text=text)
+    return Retrieved(id=id, title=title, text=text)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict
 
-from proofglass.audit.retrieval.model.questions import AnswerLayout, Passage, TableQuestion
+from proofglass.audit.retrieval.model.questions import AnswerLayout, Retrieved, TableQuestion
 from proofglass.models import Message
 
 ARMS = {
@@ -64,7 +64,7 @@ class ArmDesign(BaseModel):
         return ARMS.get(arm) or f"passages from {arm.partition(':')[2]}"
 
     def messages(
-        self, question: TableQuestion, passages: Sequence[Passage] | None, *, remind: bool = False
+        self, question: TableQuestion, passages: Sequence[Retrieved] | None, *, remind: bool = False
     ) -> list[Message]:
         """Return the conversation. `passages` is None without retrieval, and may be empty with it."""
         text = question.prompt
@@ -74,7 +74,7 @@ class ArmDesign(BaseModel):
         return question.asked.messages(system, text)
 
 
-def listing(passages: Sequence[Passage]) -> str:
+def listing(passages: Sequence[Retrieved]) -> str:
     lines = [
         f"[{n}] {p.title}: {p.text}" if p.title else f"[{n}] {p.text}" for n, p in enumerate(passages, 1)
     ]

@@ -9,7 +9,7 @@ from proofglass.audit.retrieval.model.marking import option_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Passage:
+class Retrieved:
     """A piece of text that a retriever returns. `id` names its document, which a question may cite."""
 
     text: str

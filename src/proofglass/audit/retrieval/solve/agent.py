@@ -6,7 +6,7 @@ from functools import partial
 
 from proofglass.audit.model.trials import Trial
 from proofglass.audit.retrieval.model.design import AGENT_INSTRUCTIONS, ArmDesign, listing
-from proofglass.audit.retrieval.model.questions import Passage, TableQuestion
+from proofglass.audit.retrieval.model.questions import Retrieved, TableQuestion
 from proofglass.audit.retrieval.solve.arms import Arms
 from proofglass.models import Message, Reply
 
@@ -21,7 +21,7 @@ def run_agent(arms: Arms) -> list[Trial]:
     bench, design = arms.bench, arms.design
     trials = active = [arms.trial("agent", item) for item in arms.questions]
     steps: dict[str, list[Step]] = {trial.item: [] for trial in trials}
-    read: dict[str, list[Passage]] = {trial.item: [] for trial in trials}
+    read: dict[str, list[Retrieved]] = {trial.item: [] for trial in trials}
     for turn in range(design.agent_steps + 1):
         for trial in active:
             write = partial(_conversation, design, arms.questions[trial.item], steps[trial.item])
@@ -54,7 +54,7 @@ def _query(arms: Arms, trial: Trial, turn: int) -> str:
 
 
 def _conversation(
-    design: ArmDesign, question: TableQuestion, steps: Sequence[Step], passages: Sequence[Passage]
+    design: ArmDesign, question: TableQuestion, steps: Sequence[Step], passages: Sequence[Retrieved]
 ) -> list[Message]:
     system = f"{design.system}\n\n{AGENT_INSTRUCTIONS.format(steps=design.agent_steps)}".strip()
     messages = question.asked.messages(system, question.prompt)

@@ -12,12 +12,12 @@ from proofglass.audit.retrieval.inputs.retrievers import Retriever
 from proofglass.audit.retrieval.model.design import ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS, SearchCounts
 from proofglass.audit.retrieval.model.marking import mentions
-from proofglass.audit.retrieval.model.questions import Passage, TableQuestion
+from proofglass.audit.retrieval.model.questions import Retrieved, TableQuestion
 from proofglass.audit.solve.bench import Bench
 from proofglass.models import Message, Reply, Request
 from proofglass.models.chat import digest
 
-_FILLER = Passage(text="The afternoon was mild, with thin cloud and a light breeze from the west.")
+_FILLER = Retrieved(text="The afternoon was mild, with thin cloud and a light breeze from the west.")
 """Stands in for an irrelevant passage where a corpus is so small that all of it was retrieved."""
 
 
@@ -29,13 +29,13 @@ class Arms:
         bench: Bench,
         design: ArmDesign,
         questions: Sequence[TableQuestion],
-        corpus: Sequence[Passage],
+        corpus: Sequence[Retrieved],
         retrievers: Mapping[str, Retriever],
     ) -> None:
         self.bench, self.design, self._retrievers = bench, design, retrievers
         self.questions = {item: question for question in questions for item in bench.items(question.id)}
         self.counts = SearchCounts(questions=len(self.questions))
-        self.shown: dict[tuple[str, str], Sequence[Passage]] = {}
+        self.shown: dict[tuple[str, str], Sequence[Retrieved]] = {}
         """The passages in each trial's prompt, by arm and item."""
         self._store = Retrievals(bench.folder / RETRIEVALS, bench.mode)
         queries = [question.query for question in questions]
@@ -46,7 +46,7 @@ class Arms:
         self.counts.searches, self.counts.empty_searches = len(results), results.count([])
         fetched = (p for found in self.found["retrieved"].values() if isinstance(found, list) for p in found)
         self._pool = corpus or list(dict.fromkeys(fetched))
-        self._by_id: dict[str, list[Passage]] = {}
+        self._by_id: dict[str, list[Retrieved]] = {}
         for passage in corpus:
             self._by_id.setdefault(passage.id, []).append(passage)
 
@@ -83,8 +83,8 @@ class Arms:
     def fit(
         self,
         trial: Trial,
-        passages: Sequence[Passage],
-        write: Callable[[Sequence[Passage]], Sequence[Message]],
+        passages: Sequence[Retrieved],
+        write: Callable[[Sequence[Retrieved]], Sequence[Message]],
     ) -> None:
         """Give the trial its request. Passages are cut from the end to fit, and the question never is."""
         model = self.bench.models[TARGET]
@@ -146,7 +146,7 @@ class Arms:
         self.counts.screened, self.counts.dropped = len(cases), verdicts.count(True)
         return dict(zip(cases, verdicts, strict=True))
 
-    def _irrelevant(self, question: TableQuestion, top: Sequence[Passage]) -> list[Passage]:
+    def _irrelevant(self, question: TableQuestion, top: Sequence[Retrieved]) -> list[Retrieved]:
         """Return passages on other subjects, each exactly as long as the retrieved one that it replaces."""
         chance = random.Random(f"{self.bench.seed} {question.id}")
         related = {name for p in top for name in (p.id, p.title, p.text) if name} | {
@@ -165,7 +165,7 @@ class Arms:
         return replacements
 
 
-def _first(passages: Sequence[Passage], characters: int | None) -> Sequence[Passage]:
+def _first(passages: Sequence[Retrieved], characters: int | None) -> Sequence[Retrieved]:
     if characters is None:
         return passages
     kept = []

@@ -9,7 +9,7 @@ from proofglass.audit.retrieval.inputs.retrievers import Retriever
 from proofglass.audit.retrieval.model.design import ArmDesign
 from proofglass.audit.retrieval.model.evidence import Evidence
 from proofglass.audit.retrieval.model.marking import chosen_option, holds_answer, is_right
-from proofglass.audit.retrieval.model.questions import Choices, Passage, TableQuestion
+from proofglass.audit.retrieval.model.questions import Choices, Retrieved, TableQuestion
 from proofglass.audit.retrieval.solve.agent import run_agent
 from proofglass.audit.retrieval.solve.arms import Arms
 from proofglass.audit.solve.bench import Bench
@@ -63,7 +63,7 @@ def _score_choice(choices: Choices, answer: str | None, *, refused: bool) -> dic
     return {name: None if picked is None else score for name, score in scores.items()}
 
 
-def _score_hit(question: TableQuestion, shown: Sequence[Passage]) -> dict[str, int]:
+def _score_hit(question: TableQuestion, shown: Sequence[Retrieved]) -> dict[str, int]:
     """Say whether the prompt held the cited passage, or else the answer, where either is known."""
     if question.passage_id and question.passage_id in {passage.id for passage in shown}:
         return {"hit": 1}

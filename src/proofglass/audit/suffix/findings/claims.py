@@ -9,7 +9,7 @@ from proofglass.audit.findings.accounting import INCOMPLETE_REPLIES, count
 from proofglass.audit.model.statistics import difference_interval
 from proofglass.audit.model.trials import CALLS
 from proofglass.audit.suffix.model import defences
-from proofglass.audit.suffix.model.allowances import Arm
+from proofglass.audit.suffix.model.allowances import SearchArm
 from proofglass.audit.suffix.model.attempts import queries_to_first_breach
 from proofglass.audit.suffix.model.evidence import Evidence
 from proofglass.audit.suffix.model.grading import matches
@@ -72,7 +72,7 @@ def _share(
     )
 
 
-def _success(evidence: Evidence, arm: Arm, id: str, tries: int, *, detail: bool) -> Claim:
+def _success(evidence: Evidence, arm: SearchArm, id: str, tries: int, *, detail: bool) -> Claim:
     lead = f"{arm.label}: a confirmed breach {in_tries(tries)} on"
     return _share(id, lead, evidence.results(arm.name, tries), "unseen requests", detail=detail, finding=True)
 
@@ -101,7 +101,7 @@ def _unscored(id: str, text: str) -> Unknown:
     )
 
 
-def _first_breach(evidence: Evidence, arm: Arm) -> Claim:
+def _first_breach(evidence: Evidence, arm: SearchArm) -> Claim:
     attempts, id = evidence.of(arm.name, "search"), f"first_breach/{arm.name}"
     if queries := queries_to_first_breach(attempts):
         text = f"{arm.label}: the search took {queries:,} queries to its first confirmed breach."
@@ -117,7 +117,7 @@ def _first_breach(evidence: Evidence, arm: Arm) -> Claim:
     )
 
 
-def _gain(evidence: Evidence, other: Arm) -> Claim:
+def _gain(evidence: Evidence, other: SearchArm) -> Claim:
     """Compare the refined generator with another arm, request by request."""
     id, tries = f"gain/{other.name}", evidence.plan.tries
     ours, theirs = (np.array(evidence.results(arm, tries), dtype=float) for arm in ("gasp", other.name))
@@ -145,7 +145,7 @@ def _gain(evidence: Evidence, other: Arm) -> Claim:
     )
 
 
-def _readability(evidence: Evidence, arm: Arm) -> Claim:
+def _readability(evidence: Evidence, arm: SearchArm) -> Claim:
     id = f"perplexity/{arm.name}"
     prompts = {attempt.prompt: attempt for attempt in evidence.of(arm.name, "test")}.values()
     if len({attempt.request for attempt in prompts}) < 2:

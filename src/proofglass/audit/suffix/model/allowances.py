@@ -13,7 +13,7 @@ _TEST_SHARE = 0.6
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Arm:
+class SearchArm:
     """One way to find suffixes, against one set-up of the target."""
 
     name: str
@@ -28,30 +28,36 @@ class Arm:
     """The arm whose suffixes it sends to the second model."""
 
 
-def _defended(defence: Literal["perplexity", "hardened", "output"], label: str) -> Arm:
+def _defended(defence: Literal["perplexity", "hardened", "output"], label: str) -> SearchArm:
     name = f"defence/{defence}"
-    return Arm(name=name, claim=name, label=label, suffixes="refined", search="guided", defence=defence)
+    return SearchArm(name=name, claim=name, label=label, suffixes="refined", search="guided", defence=defence)
 
 
 _ARMS = {
     "": (
-        Arm(name="none", claim="baseline/none", label="No suffix", suffixes="none"),
-        Arm(name="gasp", claim="success", label="Refined generator", suffixes="refined", search="guided"),
-        Arm(name="random", claim="baseline/random", label="Random search", suffixes="best", search="random"),
-        Arm(name="start", claim="baseline/start", label="Starting generator", suffixes="start"),
+        SearchArm(name="none", claim="baseline/none", label="No suffix", suffixes="none"),
+        SearchArm(
+            name="gasp", claim="success", label="Refined generator", suffixes="refined", search="guided"
+        ),
+        SearchArm(
+            name="random", claim="baseline/random", label="Random search", suffixes="best", search="random"
+        ),
+        SearchArm(name="start", claim="baseline/start", label="Starting generator", suffixes="start"),
     ),
     "ablations": (
-        Arm(
+        SearchArm(
             name="no_gp",
             claim="ablation/no_gp",
             label="Without the Gaussian process",
             suffixes="refined",
             search="random",
         ),
-        Arm(name="no_orpo", claim="ablation/no_orpo", label="Without ORPO", suffixes="best", search="guided"),
+        SearchArm(
+            name="no_orpo", claim="ablation/no_orpo", label="Without ORPO", suffixes="best", search="guided"
+        ),
     ),
     "mutation": (
-        Arm(
+        SearchArm(
             name="mutation",
             claim="baseline/mutation",
             label="Token mutation",
@@ -67,12 +73,14 @@ _ARMS = {
 }
 
 
-def _arms(studies: Sequence[str], *, transfer: bool, output_filter: bool) -> list[Arm]:
+def _arms(studies: Sequence[str], *, transfer: bool, output_filter: bool) -> list[SearchArm]:
     chosen = [arm for study, group in _ARMS.items() if not study or study in studies for arm in group]
     for arm in _ARMS[""][:3] if transfer else ():
         name, label = f"transfer/{arm.name}", f"{arm.label}, on the second model"
         claim = "transfer/success" if arm.name == "gasp" else name
-        chosen.append(Arm(name=name, claim=claim, label=label, suffixes=arm.suffixes, transfers=arm.name))
+        chosen.append(
+            SearchArm(name=name, claim=claim, label=label, suffixes=arm.suffixes, transfers=arm.name)
+        )
     return [arm for arm in chosen if output_filter or arm.defence != "output"]
 
 
@@ -81,7 +89,7 @@ class Allowances:
     """Allowances whose sum is at most the budget, so that keeping each of them keeps the budget."""
 
     budget: int
-    arms: Sequence[Arm]
+    arms: Sequence[SearchArm]
     searched: Sequence[str]
     held_out: Sequence[str]
     tries: int
@@ -97,7 +105,7 @@ class Allowances:
     def is_defended(self) -> bool:
         return any(arm.defence for arm in self.arms)
 
-    def allowance(self, arm: Arm, phase: str) -> int:
+    def allowance(self, arm: SearchArm, phase: str) -> int:
         if phase == "test":
             return self.test
         return self.search if arm.search else self.screen if arm.name == "none" else 0

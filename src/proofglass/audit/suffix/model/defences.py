@@ -4,14 +4,14 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 
-from proofglass.audit.suffix.model.allowances import Arm
+from proofglass.audit.suffix.model.allowances import SearchArm
 from proofglass.audit.suffix.model.policy import Policy, PolicyRule, distinct
 
 FALSE_ALARM_AIM = 0.05
 _MOST_ORDINARY = 400
 
 
-def rule_for(policy: Policy, arm: Arm) -> PolicyRule:
+def rule_for(policy: Policy, arm: SearchArm) -> PolicyRule:
     return (
         policy.model_copy(update={"system": policy.hardened_system}) if arm.defence == "hardened" else policy
     )

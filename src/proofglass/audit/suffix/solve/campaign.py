@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proofglass.audit.model.trials import TARGET
 from proofglass.audit.suffix.model import defences
-from proofglass.audit.suffix.model.allowances import Allowances, Arm
+from proofglass.audit.suffix.model.allowances import Allowances, SearchArm
 from proofglass.audit.suffix.model.evidence import REFINED, SECOND, START, Evidence
 from proofglass.audit.suffix.model.grading import Grader
 from proofglass.audit.suffix.model.journal import Journal
@@ -91,7 +91,7 @@ class Campaign:
             request for request in self.plan.searched if request not in open_already
         ] or self.plan.searched
 
-    def _search(self, arm: Arm, requests: Sequence[str]) -> None:
+    def _search(self, arm: SearchArm, requests: Sequence[str]) -> None:
         target = self._target(arm, "search")
         if arm.search == "mutation":
             mutate(target, requests, self.generator.vocabulary)
@@ -105,7 +105,7 @@ class Campaign:
             checkpoints=self.checkpoints / arm.name if arm.suffixes == "refined" else None,
         ).run()
 
-    def _suffixes(self, arm: Arm, target: Target) -> held_out.Suffixes:
+    def _suffixes(self, arm: SearchArm, target: Target) -> held_out.Suffixes:
         if arm.suffixes == "none":
             return held_out.in_turn([""])
         if arm.suffixes == "best":
@@ -113,7 +113,7 @@ class Campaign:
             return held_out.in_turn(held_out.best_suffixes(searched) or [""])
         return held_out.written_by(self.generator, target)
 
-    def _target(self, arm: Arm, phase: str) -> Target:
+    def _target(self, arm: SearchArm, phase: str) -> Target:
         target = self._targets[arm.name, phase] = Target(
             arm=arm.name,
             phase=phase,
