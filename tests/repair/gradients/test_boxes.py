@@ -9,7 +9,9 @@ from torch import nn
 
 import proofglass
 from proofglass.repair import gradients as g
-from proofglass.repair.gradients.model.enclosure import Enclosure
+from proofglass.repair.gradients.model.problem import Problem
+from proofglass.repair.gradients.model.stages import read_stages
+from proofglass.repair.gradients.solve.enclosure import Enclosure
 from tests.repair.gradients.helpers import gradient, mlp, patched, proved
 
 ACTIVATIONS = [nn.ReLU, nn.LeakyReLU, nn.Hardtanh, nn.Tanh, nn.Sigmoid]
@@ -23,7 +25,8 @@ def test_bounds_contain_autograd_and_no_broken_cell_is_settled(seed, activation,
     low, high = centre[None] - radius, centre[None] + radius
     points = torch.tensor(np.random.default_rng(seed).uniform(low, high, (500, 2)))
     slopes = gradient(model, points).numpy() @ direction
-    enclosure = Enclosure(model, points)
+    rule = g.Monotone(feature=0, over=g.Box(low=low[0], high=high[0]))
+    enclosure = Enclosure(read_stages(model, Problem(inputs=points, constraints=[rule])))
     least, greatest = enclosure.bounds(low, high, direction[None], 0)
     assert least.item() <= slopes.min() and slopes.max() <= greatest.item()
     assert not enclosure.settles(low, high, [direction[None], slopes.min() + 1e-9, math.inf], 0).any()

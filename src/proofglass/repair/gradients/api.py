@@ -150,10 +150,12 @@ def _publish(
     from proofglass.repair.gradients.inputs.arguments import as_input
     from proofglass.repair.gradients.inputs.sources import reading_notes
     from proofglass.repair.gradients.model.evidence import gather
+    from proofglass.repair.gradients.solve.cells import settled_leaves
 
     source, notes = as_input(model, problem)
     with begin({"model": source, "problem": Embedded(".safetensors", problem.to_bytes())}, as_read) as work:
         work.notes += [*reading_notes.get(), *notes]
         outcome = find()
-        findings = of_patch(gather(model, problem, outcome), trained=trained)
+        evidence = gather(model, problem, outcome, settled_leaves(model, problem, outcome))
+        findings = of_patch(evidence, trained=trained)
         return work.store(findings, {PATCH: patch_bytes(Patch.of(model, outcome.changes))})

@@ -55,13 +55,21 @@ def _judge(evidence: Evidence, number: int) -> Claim:
     id, detail = f"constraints/{number}", len(problem.constraints) > 6
     doubt = f"Not shown: {statement[0].lower()}{statement[1:]}."
     if breaks:
-        reason = f"After rounding to {dtype}, it fails at {breaks:,} of {count:,} points."
+        reason = f"With the patch, in {dtype}, it fails at {breaks:,} of {count:,} points."
         return Unknown(
             id=id,
             detail=detail,
             text=doubt,
             reason=reason,
             remedy="Widen the bounds, or use a wider number type.",
+        )
+    if box is None and (unknown := after.unknown):
+        return Unknown(
+            id=id,
+            detail=detail,
+            text=doubt,
+            reason=f"Autograd meets the bounds, but the model uses {unknown}, where that may be no derivative.",
+            remedy="Write that part with plain layers and activations.",
         )
     assumptions = [_RECHECK.format(dtype), _REAL if box else _BETWEEN]
     if box is None:

@@ -23,7 +23,7 @@ from proofglass.repair.gradients.inputs.naming import (
     numbers_by_name,
 )
 from proofglass.repair.gradients.model.calling import batches, raw_outputs
-from proofglass.repair.gradients.model.operations import AFFINE, PIECEWISE
+from proofglass.repair.gradients.model.operations import AFFINE, PIECEWISE, SMOOTH
 from proofglass.repair.gradients.model.problem import as_tensor
 from proofglass.repair.gradients.model.tape import (
     Arguments,
@@ -36,11 +36,6 @@ from proofglass.repair.gradients.model.tape import (
     replay,
 )
 
-_SMOOTH = (
-    *("tanh", "sigmoid", "softplus", "gelu", "silu", "elu", "selu", "mish", "sin", "cos", "exp", "log"),
-    *("log1p", "sqrt", "rsqrt", "pow", "square", "reciprocal", "softmax", "log_softmax", "layer_norm"),
-    *("group_norm", "rms_norm", "normalize", "bmm", "einsum", "embedding", "scaled_dot_product_attention"),
-)
 _SPECIAL = {
     "getitem": operator.getitem,
     "T": lambda x: x.T,
@@ -51,7 +46,7 @@ _FUNCTIONS: dict[str, Any] = {
     name: _SPECIAL.get(name)
     or (getattr(Tensor, name, None) if name in ("float", "double") else None)
     or next(getattr(home, name) for home in (F, torch, Tensor) if hasattr(home, name))
-    for name in (*AFFINE, *PIECEWISE, *_SMOOTH)
+    for name in (*AFFINE, *PIECEWISE, *SMOOTH, "softplus", "elu", "selu", "normalize")
 }
 """All that a file can call."""
 _MEND = "Write one with proofglass.repair.gradients.save_network"
@@ -214,12 +209,12 @@ def _record(model: Module, batch: Tensor, held: dict[str, Tensor]) -> tuple[list
     ]
     try:
         with recorder:
-            output = recorder.slot(raw_outputs(model, batch))
+            result = raw_outputs(model, batch)
     finally:
         for hook in hooks:
             hook.remove()
-    if output is None or recorder.escaped:
-        raise _unsaveable("it branches on its input, or computes outside PyTorch")
+    if (output := recorder.result(result)) is None:
+        raise _unsaveable("it branches on its input, overwrites a view or computes outside PyTorch")
     return recorder.steps_to(output), output, layers
 
 
@@ -238,6 +233,8 @@ def _encode(value: Any, other: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, slice):
         return {"slice": [value.start, value.stop, value.step]}
     if isinstance(value, torch.dtype):
+        if not value.is_floating_point:
+            raise TypeError(f"it casts to {value}")
         return {"dtype": str(value).removeprefix("torch.")}
     if value is ... or (isinstance(value, int) and value != other):
         return {"ellipsis": None} if value is ... else {"per_input": value // 2}

@@ -9,9 +9,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from proofglass.models.patch import Change, changed
-from proofglass.repair.gradients.model.cells import box_system, leaves_of, settled
 from proofglass.repair.gradients.model.constraints import Box, Derivative, Floats
-from proofglass.repair.gradients.model.enclosure import Enclosure
 from proofglass.repair.gradients.model.held_out import compare_outputs
 from proofglass.repair.gradients.model.problem import Problem, boxes_of
 from proofglass.repair.gradients.model.readings import Reading, read_derivatives
@@ -54,19 +52,12 @@ class Evidence:
     held_out: Mapping[str, Floats]
 
 
-def gather(model: Module, problem: Problem, outcome: Outcome) -> Evidence:
+def gather(model: Module, problem: Problem, outcome: Outcome, cells: Mapping[int, np.ndarray]) -> Evidence:
     """`model` is the base."""
-    changes, boxes, cells = outcome.changes, boxes_of(problem), {}
+    changes, boxes = outcome.changes, boxes_of(problem)
     old = {name: model.get_parameter(name).detach() for name in changes}
     with changed(model, changes):
         differences = [model.get_parameter(name).detach() - weight for name, weight in old.items()]
-        enclosure = Enclosure(model, problem.inputs) if boxes else None
-    for number, constraint in boxes.items():
-        if enclosure and constraint.over and (outcome.after[number - 1].slack >= 0).all():
-            low, high = leaves_of(constraint.over, outcome.trees[number])
-            cells[number] = settled(
-                enclosure, low, high, box_system(constraint, problem.names), constraint.output
-            )
     held_out = problem.held_out
     return Evidence(
         problem=problem,

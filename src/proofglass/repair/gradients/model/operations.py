@@ -1,5 +1,6 @@
 """Which operations are affine or piecewise linear, and what their pieces are."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -25,6 +26,11 @@ _IN_FIRST = (
 _IN_ONE = ("mul", "matmul")
 AFFINE = (*_IN_ALL, *_IN_FIRST, *_IN_ONE)
 PIECEWISE = ("relu", "relu6", "leaky_relu", "prelu", "hardtanh", "clamp", "abs", "max_pool1d", "max_pool2d")
+SMOOTH = (
+    *("tanh", "sigmoid", "gelu", "silu", "mish", "sin", "cos", "exp", "log", "log1p", "sqrt", "rsqrt", "pow"),
+    *("square", "reciprocal", "softmax", "log_softmax", "layer_norm", "group_norm", "rms_norm", "bmm"),
+    *("einsum", "embedding", "scaled_dot_product_attention"),
+)
 
 Frozen = Callable[[Tensor], tuple[Tensor, Tensor]]
 """An operation held to one of its pieces. It returns the result, and margins that are >= 0 on that piece."""
@@ -36,16 +42,22 @@ class Pieces(NamedTuple):
     kinks: list[float]
     slopes: list[Any]
 
+    def spans(self) -> list[tuple[Any, float, float]]:
+        """Return each piece's slope, start and end."""
+        return list(zip(self.slopes, [-math.inf, *self.kinks], [*self.kinks, math.inf], strict=True))
+
 
 def is_affine(step: Step, varying: Collection[int]) -> bool:
     """Say whether a step is affine in the slots that vary."""
     moves = [isinstance(leaf, Slot) and leaf.number in varying for leaf in leaves((step.args, step.kwargs))]
-    if step.kwargs.get("training") or step.kwargs.get("rounding_mode"):
+    if any(map(step.kwargs.get, ("training", "train", "rounding_mode"))) or step.function is torch.batch_norm:
         return False
-    if step.name in CASTS and any(isinstance(a, torch.dtype) and not a.is_floating_point for a in step.args):
+    if step.name.startswith("dropout") and any(step.args[2:3]):
+        return False
+    if step.narrows_to is not None and not step.narrows_to.is_floating_point:
         return False
     if step.name in _IN_FIRST:
-        return not any(moves[1:])
+        return not any(moves[1:]) and (bool(step.args) or next(iter(step.kwargs)) == "input")
     return step.name in _IN_ALL or (step.name in _IN_ONE and sum(moves) == 1)
 
 
@@ -54,19 +66,19 @@ def pieces(name: str, args: Arguments, kwargs: Keywords) -> Pieces | None:
     if name in ("relu", "abs"):
         return Pieces([0.0], [0.0 if name == "relu" else -1.0, 1.0])
     if name == "leaky_relu":
-        return Pieces([0.0], [_options(args, kwargs, negative_slope=0.01)[0], 1.0])
+        return Pieces([0.0], [options_of(args, kwargs, negative_slope=0.01)[0], 1.0])
     if name == "prelu":
         return Pieces([0.0], [args[1].detach().reshape(-1, *[1] * (args[0].ndim - 2)), 1.0])
     if name == "relu6":
         low, high = 0.0, 6.0
     elif name == "hardtanh":
-        low, high = _options(args, kwargs, min_val=-1.0, max_val=1.0)
+        low, high = options_of(args, kwargs, min_val=-1.0, max_val=1.0)
     elif name == "clamp":
-        low, high = _options(args, kwargs, min=None, max=None)
+        low, high = options_of(args, kwargs, min=None, max=None)
     else:
         return None
     kinks = [end for end in (low, high) if end is not None]
-    if any(isinstance(end, Tensor) for end in kinks):
+    if any(isinstance(end, Tensor) for end in kinks) or kinks != sorted(kinks):
         return None
     return Pieces(kinks, [0.0] * (low is not None) + [1.0] + [0.0] * (high is not None))
 
@@ -89,9 +101,9 @@ def freeze(name: str, function: Operation, args: Arguments, kwargs: Keywords) ->
 
 
 def _freeze_pooling(start: Tensor, axes: int, args: Arguments, kwargs: Keywords) -> Frozen | None:
-    options = _options(args, kwargs, kernel_size=1, stride=None, padding=0, dilation=1, ceil_mode=False)
+    options = options_of(args, kwargs, kernel_size=1, stride=None, padding=0, dilation=1, ceil_mode=False)
     kernel, stride, padding, dilation, ceil_mode = options
-    if ceil_mode:
+    if ceil_mode or start.ndim != axes + 2:
         return None
     pool = F.max_pool2d if axes == 2 else F.max_pool1d
     winners = pool(start, kernel, stride, padding, dilation, return_indices=True)[1]
@@ -111,7 +123,7 @@ def _freeze_pooling(start: Tensor, axes: int, args: Arguments, kwargs: Keywords)
     return frozen
 
 
-def _options(args: Arguments, kwargs: Keywords, **defaults: Any) -> list[Any]:
+def options_of(args: Arguments, kwargs: Keywords, **defaults: Any) -> list[Any]:
     given = {**defaults, **dict(zip(defaults, args[1:], strict=False)), **kwargs}
     return [given[name] for name in defaults]
 

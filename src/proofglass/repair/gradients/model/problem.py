@@ -22,6 +22,10 @@ MOST_DIMENSIONS = 4
 _BOX_SAMPLE = 1024
 
 
+class UnprovableError(InputError):
+    """The model does something through which a constraint cannot be proved."""
+
+
 class _Header(BaseModel):
     constraints: list[StoredConstraint]
     features: list[str]

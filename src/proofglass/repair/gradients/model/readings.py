@@ -1,7 +1,4 @@
-"""What a constraint is about, read from the real model by reverse-mode autograd in its own number type.
-
-This is the re-check. It knows nothing of how an edit is found.
-"""
+"""What a constraint is about, read from the real model by reverse-mode autograd in its own number type."""
 
 import math
 from collections.abc import Sequence
@@ -17,8 +14,8 @@ from proofglass.core.errors import InputError
 from proofglass.core.progress import track
 from proofglass.repair.gradients.model import constraints as kinds
 from proofglass.repair.gradients.model.calling import batches, exact, intercepting, outputs, submodule
-from proofglass.repair.gradients.model.kinks import KinkWatch
-from proofglass.repair.gradients.model.problem import Problem, first_not_finite, refusal
+from proofglass.repair.gradients.model.kinks import watching
+from proofglass.repair.gradients.model.problem import Problem, UnprovableError, first_not_finite, refusal
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +29,11 @@ class Reading:
     """The class that each row is about."""
     raw: Tensor = field(default_factory=lambda: torch.empty(0))
     """Grad-CAM maps before they are rectified, or the completeness gaps of Integrated Gradients."""
+    unknown: str = ""
+    """A function on the way whose kinks are not known, so that autograd's value may be no derivative."""
+
+    def part(self, rows: slice) -> "Reading":
+        return Reading(self.values[rows], self.low[rows], self.high[rows], self.targets[rows], self.raw[rows])
 
     @property
     def slack(self) -> Tensor:
@@ -54,7 +56,8 @@ def read_all(model: Module, problem: Problem, before: Sequence[Reading] = ()) ->
             fault = (
                 f"input row {rows[kink.args[0]]} sits on a kink of {kink.args[1]}: it has no derivative there"
             )
-            raise refusal(number, fault, "Move that input slightly, or leave it out with `at`") from None
+            mend = "Move that input slightly, or leave it out with `at`"
+            raise UnprovableError(f"constraint {number}", "", fault, mend) from None
         except InputError:
             raise
         except ValueError as error:
@@ -98,20 +101,22 @@ def read_derivatives(
     matrix, low, high = constraint.system(names)
     if matrix.shape[1] != len(names) or not np.isfinite(matrix).all():
         raise ValueError(f"a direction needs {len(names)} finite numbers, one for each input")
-    directions, parts = torch.tensor(matrix), []
+    directions, parts, unknown = torch.tensor(matrix), [], ""
     for rows, batch in batches(model, points):
-        with KinkWatch() as watch:
+        with watching(model) as watch:
             found = outputs(model, batch.requires_grad_().clone())
         # A proof over a box covers both sides of every kink.
         if constraint.over is None and (kink := watch.crossed(batch, directions)):
             raise _OnKink(rows.start + kink[0], kink[1])
+        unknown = unknown or watch.unknown
         chosen, _ = _chosen(found, torch.full((len(batch),), constraint.output))
         # Autograd can pass a finite gradient through a NaN.
         gradient = exact(torch.autograd.grad(chosen.sum(), batch)[0]).flatten(1) + 0 * exact(chosen)[:, None]
         parts.append(gradient.cpu() @ directions.T)
     values = torch.cat(parts)
     shape = values.shape if constraint.over is None else values.shape[1:]
-    return Reading(values, *(_spread(end, shape, "bounds").expand(values.shape) for end in (low, high)))
+    floor, ceiling = (_spread(end, shape, "bounds").expand(values.shape) for end in (low, high))
+    return Reading(values, floor, ceiling, unknown=unknown)
 
 
 @torch.no_grad()

@@ -13,6 +13,12 @@ from torch.overrides import TorchFunctionMode
 
 _ALIASES = {"iadd": "add", "radd": "add", "isub": "sub", "imul": "mul", "rmul": "mul", "clip": "clamp"}
 _ALIASES |= {"truediv": "div", "itruediv": "div", "idiv": "div", "concat": "cat", "view": "reshape"}
+READS_NO_VALUE = frozenset(
+    """device dim dtype element_size get_device grad_fn hash is_complex is_contiguous is_cpu is_cuda is_floating_point
+    is_leaf is_meta is_mps is_nested is_quantized is_sparse layout len ndim ndimension nelement numel requires_grad
+    shape size stride""".split()  # noqa: SIM905
+)
+"""What Python may ask of a tensor without learning anything of its numbers."""
 
 Operation = Callable[..., Any]
 """Any function of PyTorch, so its arguments can be anything."""
@@ -34,6 +40,8 @@ class Step:
     args: Arguments
     kwargs: Keywords
     results: tuple[int, ...]
+    narrows_to: torch.dtype | None = None
+    """The number type of the result, if that cannot hold every value of the operands."""
 
     def reads(self) -> list[int]:
         return [leaf.number for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, Slot)]
@@ -61,8 +69,10 @@ class Recorder(TorchFunctionMode):
     def __init__(self, sources: Sequence[Tensor] = ()) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self.escaped = False
-        """Whether Python read a value, and so may have branched on it where the tape cannot see."""
+        self._escaped = False
+        """Whether Python read a value, and so may have branched on it, or a view was overwritten."""
+        self._written: dict[int, int] = {}
+        """For memory that was changed in place, the slot of the last change."""
         self._slots: dict[int, int] = {}
         self._alive: list[Tensor] = []  # So that no id is used twice.
         for source in sources:
@@ -75,6 +85,16 @@ class Recorder(TorchFunctionMode):
 
     def slot(self, tensor: Tensor) -> int | None:
         return self._slots.get(id(tensor))
+
+    def result(self, tensor: Tensor) -> int | None:
+        """Return the slot of a finished pass's result. None if something happened that the tape does not hold."""
+        return None if self._escaped or self._is_stale(tensor) else self.slot(tensor)
+
+    def _is_stale(self, tensor: Tensor) -> bool:
+        """Say whether a tensor was changed through another that shares its memory."""
+        if not self._written or tensor.layout != torch.strided:
+            return False
+        return self._slots.get(id(tensor), -1) < self._written.get(tensor.untyped_storage().data_ptr(), -1)
 
     def steps_to(self, output: int) -> list[Step]:
         """Return the steps that a slot depends on."""
@@ -89,30 +109,28 @@ class Recorder(TorchFunctionMode):
         self, function: Operation, types: object, args: Arguments = (), kwargs: Keywords | None = None
     ) -> object:
         kwargs = kwargs or {}
-        if not any(id(leaf) in self._slots for leaf in leaves((args, kwargs))):
+        name = name_of(function)
+        if name in READS_NO_VALUE:
+            return function(*args, **kwargs)
+        tensors = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        self._escaped |= any(map(self._is_stale, tensors))
+        if not (read := [tensor for tensor in tensors if id(tensor) in self._slots]):
             return function(*args, **kwargs)
         stored_args, stored_kwargs = mapped((args, kwargs), Tensor, self._stored)
         result = function(*args, **kwargs)
-        name = name_of(function)
         made = [args[0]] if name == "setitem" else list(leaves(result))
-        if made and all(isinstance(leaf, Tensor) for leaf in made):
-            if "inplace" in stored_kwargs:
-                stored_kwargs["inplace"] = False
-            slots = tuple(map(self.follow, made))
-            self.steps.append(Step(name, _pure(name, function), stored_args, stored_kwargs, slots))
-        elif name in (
-            "bool",
-            "item",
-            "float",
-            "int",
-            "index",
-            "tolist",
-            "numpy",
-            "array",
-            "equal",
-            "allclose",
-        ):
-            self.escaped = True
+        if not made or not all(isinstance(leaf, Tensor) for leaf in made):
+            self._escaped = True
+            return result
+        self._escaped |= kwargs.get("out") is not None
+        if "inplace" in stored_kwargs:
+            stored_kwargs["inplace"] = False
+        slots, kind = tuple(map(self.follow, made)), made[0].dtype
+        if name == "setitem" or kwargs.get("inplace") or _works_in_place(function):
+            self._written[made[0].untyped_storage().data_ptr()] = slots[0]
+        is_whole = kind.is_floating_point and all(torch.promote_types(t.dtype, kind) == kind for t in read)
+        pure = _pure(name, function)
+        self.steps.append(Step(name, pure, stored_args, stored_kwargs, slots, None if is_whole else kind))
         return result
 
     def _stored(self, tensor: Tensor) -> Slot | Tensor:
@@ -131,14 +149,23 @@ def name_of(function: Operation) -> str:
     return _ALIASES.get(name, name)
 
 
+def _works_in_place(function: Operation) -> bool:
+    spelling = getattr(function, "__name__", "")
+    if spelling.endswith("__"):
+        return spelling.startswith("__i") and spelling not in (
+            "__int__",
+            "__index__",
+            "__invert__",
+            "__iter__",
+        )
+    return spelling.endswith("_")
+
+
 def _pure(name: str, function: Operation) -> Operation:
     """Return a version that leaves its arguments alone, since a tape is replayed many times."""
-    spelling = getattr(function, "__name__", "")
     if name == "reshape":
         return Tensor.reshape
-    if spelling in ("__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__") or (
-        spelling.endswith("_") and not spelling.endswith("__")
-    ):
+    if _works_in_place(function):
         return lambda first, *args, **kwargs: function(first.clone(), *args, **kwargs)
     return function
 

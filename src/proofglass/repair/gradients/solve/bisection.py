@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proofglass.repair.gradients.model.cells import LEAF, MOST_CELLS, halves, settled
 from proofglass.repair.gradients.model.constraints import Box, Floats
-from proofglass.repair.gradients.model.enclosure import Enclosure
+from proofglass.repair.gradients.solve.cells import LEAF, MOST_CELLS, halves, settled
+from proofglass.repair.gradients.solve.enclosure import Enclosure
 
 _FINEST = 1e-9
 _MOST_COUNTEREXAMPLES = 1024

@@ -36,7 +36,7 @@ def linearise(
 ) -> Iterator[Family]:
     """Yield the families for a constraint at some points, and if asked those that keep the pattern."""
     for rows, batch in batches(layer.model, points):
-        part = Reading(*(field[rows] for field in vars(reading).values()))
+        part = reading.part(rows)
         slopes = partial(Slopes, number, places[rows], layer)
         if isinstance(constraint, kinds.Cam):
             tail, tangents = _map_tangents(layer, batch, constraint, part)

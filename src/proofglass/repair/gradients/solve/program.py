@@ -11,7 +11,7 @@ from proofglass.core.errors import InputError
 from proofglass.repair.gradients.options import Norm
 from proofglass.repair.gradients.solve.families import Family
 from proofglass.repair.gradients.solve.layer import Delta, Layer
-from proofglass.repair.gradients.solve.solvers import Conflict, LeastSquares, LinearProgram
+from proofglass.repair.gradients.solve.solvers import Conflict, LeastSquares, LinearProgram, Stopped
 
 _MOST_ROUNDS = 1000
 _MOST_NEW_ROWS = {"drift": 2048, "l2": 2048, "l1": 64, "linf": 64}
@@ -46,6 +46,7 @@ class Program:
 
     def __init__(self, layer: Layer, norm: Norm, whiten: Tensor | None, rounding: float) -> None:
         self._layer, self._norm, self._whiten, self._rounding = layer, norm, whiten, rounding
+        self._room = 1.0
         self._families: list[Family] = []
         self._solver: LeastSquares | None = None
         empty = layer.rows(torch.zeros(1, dtype=torch.long))[:0]
@@ -53,13 +54,13 @@ class Program:
 
     def extend(self, families: Iterable[Family]) -> None:
         for family in families:
-            family.allow(self._rounding, self.delta)
+            family.allow(self._room * self._rounding, self.delta)
             self._families.append(family)
 
-    def widen(self, factor: float) -> None:
-        """Start again with more room for rounding."""
+    def restart(self, room: float) -> None:
+        """Start again with this multiple of the usual room for rounding."""
         families, self._families, self._solver = self._families, [], None
-        self._rounding *= factor
+        self._room = room
         self.extend(families)
         self.delta = Delta(*(part[:0] for part in self.delta))
 
@@ -83,6 +84,12 @@ class Program:
                 )
         except Conflict as conflict:
             raise self._explain(conflict.args[0]) from None
+        except Stopped:
+            problem = (
+                f'the solver for the norm "{self._norm}" stopped without an answer, and an edit may exist'
+            )
+            mend = "Nothing was changed. Try another norm or another layer"
+            raise InputError("the model", f'layer "{self._layer.name}"', problem, mend) from None
         return self.delta
 
     def _broken(self, number: int) -> Iterable[tuple[Tensor, Tensor, Tensor, Tensor]]:
@@ -133,7 +140,9 @@ class Program:
         listed = "; ".join(f"constraint {number} at {place}" for number, place in conflict[:_NAMED])
         if len(conflict) > _NAMED:
             listed += f"; and {len(conflict) - _NAMED} more"
-        pattern = " and keeps its activation pattern" if len(conflict) < len(found) else ""
+        # Every row takes the pattern for granted, whether or not the pattern's own rows are in the conflict.
+        has_pattern = any(family.constraint is None for family in self._families)
+        pattern = " and keeps its activation pattern" if has_pattern else ""
         problem = f"no edit of it meets these together{pattern}: {listed}"
         mend = "Nothing was changed. Loosen or drop one of them, or edit another layer"
         error = InfeasibleError("the model", f'layer "{self._layer.name}"', problem, mend)

@@ -8,15 +8,16 @@ from torch.nn import Module
 
 from proofglass.core.progress import progress, track
 from proofglass.models.patch import changed
-from proofglass.repair.gradients.model.cells import box_system
 from proofglass.repair.gradients.model.constraints import Derivative
-from proofglass.repair.gradients.model.enclosure import Enclosure
 from proofglass.repair.gradients.model.evidence import Outcome
 from proofglass.repair.gradients.model.problem import Problem, boxes_of
 from proofglass.repair.gradients.model.readings import Reading, read_all, read_derivatives
+from proofglass.repair.gradients.model.stages import read_stages
 from proofglass.repair.gradients.options import Norm
 from proofglass.repair.gradients.solve.bisection import Partition, bisect
-from proofglass.repair.gradients.solve.layer import Layer
+from proofglass.repair.gradients.solve.cells import box_system
+from proofglass.repair.gradients.solve.enclosure import Enclosure
+from proofglass.repair.gradients.solve.layer import Delta, Layer
 from proofglass.repair.gradients.solve.linearise import linearise
 from proofglass.repair.gradients.solve.program import InfeasibleError, Program, whitening
 
@@ -36,6 +37,8 @@ class Search:
         self._boxes = boxes_of(problem)
         self._patterned: set[str] = set()
         self._before = read_all(model, problem)
+        if self._boxes:
+            read_stages(model, problem)  # What cannot be proved is refused before any solving.
         self._layer = Layer.find(model, layer, problem.inputs)
         whiten = whitening(*self._layer.second_moment(reference)) if norm == "drift" else None
         precision = torch.finfo(self._layer.weight.dtype).eps
@@ -52,10 +55,7 @@ class Search:
                 try:
                     delta = self._program.solve()
                 except InfeasibleError:
-                    # Constraints that only lack room for rounding do not conflict. The re-check judges them.
-                    widenings = _MOST_WIDENINGS
-                    self._program.widen(0)
-                    delta = self._program.solve()
+                    widenings, delta = _MOST_WIDENINGS, self._without_room()
                 changes = self._layer.changes(delta)
                 with changed(self._model, changes):
                     after = read_all(self._model, self._problem, self._before)
@@ -63,16 +63,25 @@ class Search:
                     partitions = self._partitions()
                 if not holds and widenings < _MOST_WIDENINGS:
                     widenings += 1
-                    self._program.widen(3)
+                    self._program.restart(3**widenings)
                 elif not holds or not self._feed_back(partitions):
                     break
         trees = {number: partition.axes for number, partition in partitions.items()}
         return Outcome(changes, self._before, after, trees)
 
+    def _without_room(self) -> Delta:
+        """Constraints that lack room for rounding, or miss by rounding, are no conflict. The re-check judges them."""
+        self._program.restart(0)
+        try:
+            return self._program.solve()
+        except InfeasibleError:
+            self._program.restart(-1)
+            return self._program.solve()
+
     def _partitions(self) -> dict[int, Partition]:
         if not self._boxes:
             return {}
-        enclosure = Enclosure(self._model, self._problem.inputs)
+        enclosure = Enclosure(read_stages(self._model, self._problem))
         return {
             number: bisect(enclosure, each.over, box_system(each, self._problem.names), each.output)
             for number, each in self._boxes.items()

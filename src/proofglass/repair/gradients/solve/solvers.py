@@ -26,6 +26,10 @@ class Conflict(Exception):
     """Holds the keys of a few rows that no change can meet together."""
 
 
+class Stopped(Exception):
+    """A solver gave up, which shows nothing about the rows."""
+
+
 class LeastSquares:
     """Holds the rows that bind. Rows that share no output unit are orthogonal, and are solved apart."""
 
@@ -94,7 +98,10 @@ def _nearest(gram: Floats, needed: Floats, keys: Indices) -> Floats:
     factor, order, rank, _ = linalg.lapack.dpstrf(gram)
     system = np.empty((rank + 1, len(needed)))
     system[:rank, order - 1], system[rank] = np.triu(factor)[:rank], needed / scale
-    weights, residual = optimize.nnls(system, np.eye(1, rank + 1, rank)[0], maxiter=30 * len(needed))
+    try:
+        weights, residual = optimize.nnls(system, np.eye(1, rank + 1, rank)[0], maxiter=30 * len(needed))
+    except RuntimeError:
+        raise Stopped from None
     if residual > 1e-6:
         return weights * scale / residual**2
     # With no residual, the weights add rows up to "0 >= 1". Two opposite rows are easiest to understand.
@@ -143,7 +150,7 @@ class LinearProgram(LeastSquares):
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal or found[0] < 1e-7:
             # Whether the rows can be met does not depend on the norm, and the dual names those that conflict.
             super().solve()
-            raise Conflict(self.keys)
+            raise Stopped
         change = (found[1:] * self._scale / found[0]).reshape(len(self._units), -1)
         units = np.array(list(self._units), np.int64)
         if self._largest:

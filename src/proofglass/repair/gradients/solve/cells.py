@@ -4,9 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from torch.nn import Module
 
+from proofglass.models.patch import changed
 from proofglass.repair.gradients.model.constraints import Box, Derivative, Floats
-from proofglass.repair.gradients.model.enclosure import Enclosure
+from proofglass.repair.gradients.model.evidence import Outcome
+from proofglass.repair.gradients.model.problem import Problem, boxes_of
+from proofglass.repair.gradients.model.stages import read_stages
+from proofglass.repair.gradients.solve.enclosure import Enclosure
 
 LEAF = -1
 MOST_CELLS = 1_000_000
@@ -32,17 +37,30 @@ def settled(
     return np.concatenate([enclosure.settles(low[part], high[part], system, output) for part in parts])
 
 
-def leaves_of(box: Box, axes: Sequence[int]) -> tuple[Floats, Floats]:
-    """Return the corners of a tree's leaves."""
+def settled_leaves(model: Module, problem: Problem, outcome: Outcome) -> dict[int, NDArray[np.bool_]]:
+    """Say for each box whether each of its cells is settled, once the patch is applied to the base."""
+    if not (boxes := boxes_of(problem)):
+        return {}
+    with changed(model, outcome.changes):
+        enclosure = Enclosure(read_stages(model, problem))
+    return {
+        number: settled(
+            enclosure,
+            *_leaves(each.over, outcome.trees[number]),
+            box_system(each, problem.names),
+            each.output,
+        )
+        for number, each in boxes.items()
+        if each.over and (outcome.after[number - 1].slack >= 0).all()
+    }
+
+
+def _leaves(box: Box, axes: Sequence[int]) -> tuple[Floats, Floats]:
     low, high = box.low.reshape(1, -1), box.high.reshape(1, -1)
     remaining, lows, highs = np.array(axes, np.int64), [], []
     while len(low):
         level, remaining = remaining[: len(low)], remaining[len(low) :]
-        if len(level) < len(low):
-            raise ValueError("the cells of a box do not cover it")
         lows.append(low[level == LEAF])
         highs.append(high[level == LEAF])
         low, high = halves(low, high, level)
-    if len(remaining):
-        raise ValueError("a box has cells that belong to no halving")
     return np.vstack(lows), np.vstack(highs)
