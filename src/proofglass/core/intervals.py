@@ -13,6 +13,7 @@ BOUNDED, SKEWED = "Gaffke's interval for a bounded mean", "Student's interval, w
 """How `mean_interval` came by an interval, for a claim to say."""
 ENOUGH_UNBOUNDED = 30
 AUROC = "DeLong's interval, widened for few cases"
+ENOUGH_FOR_A_RATIO = 10
 
 
 class Estimate(NamedTuple):
@@ -76,7 +77,33 @@ def mean_interval(
     return Estimate(mean, max(min(low, mean), least), min(max(high, mean), most))
 
 
-def _least_mean(shares: Floats, sizes: NDArray[np.int64], tail: float) -> float:
+def ratio_interval(
+    totals: ArrayLike, weights: ArrayLike, *, within: tuple[float, float], level: float = 0.95
+) -> Estimate:
+    """Return `sum(totals) / sum(weights)` over independent units, with its interval.
+
+    Between two finite ends, which each unit's own ratio must keep to, it is `BOUNDED`. Otherwise it is `SKEWED`, and
+    wider still where a few units carry the weight. That needs `ENOUGH_FOR_A_RATIO` units without a long tail.
+    """
+    total, weight, (least, most) = np.asarray(totals, dtype=float), np.asarray(weights, dtype=float), within
+    ratio, tail = float(total.sum() / weight.sum()), (1 - level) / 2
+    if len(weight) < 2 and not math.isfinite(most - least):
+        low, high = within
+    elif math.isfinite(most - least):
+        shares = ((total / weight - least) / (most - least)).clip(0, 1)
+        low = least + (most - least) * _least_mean(shares, weight, tail)
+        high = most - (most - least) * _least_mean(1 - shares, weight, tail)
+    else:
+        # A heavy unit pulls the ratio towards itself, which shrinks its residual. The freedom is Satterthwaite's.
+        residuals = (total - ratio * weight) / weight.mean() / (1 - np.abs(weight) / np.abs(weight).sum())
+        freedom = max((weight @ weight) ** 2 / (weight**4).sum() - 1, min(2, len(weight) - 1))
+        stretch = special.stdtrit(freedom, 1 - tail) / special.stdtrit(len(weight) - 1, 1 - tail)
+        below, above = _student(residuals - residuals.mean(), level, skewed=True)
+        low, high = ratio - stretch * below, ratio + stretch * above
+    return Estimate(ratio, min(max(float(low), least), ratio), max(min(float(high), most), ratio))
+
+
+def _least_mean(shares: Floats, sizes: NDArray[Any], tail: float) -> float:
     """Return Gaffke's lower bound: a Bayesian bootstrap in which one further draw is zero.
 
     A beta distribution with its mean and variance stands in for it, so that for hits and misses this is exactly

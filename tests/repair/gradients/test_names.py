@@ -94,7 +94,7 @@ def test_two_currencies_are_not_one_input(spec, tmp_path):
 
 def test_frames_are_read_by_name_in_python(tmp_path):
     rule = [g.Monotone(feature="load")]
-    run = g.edit(module(), FRAME, rule, features=["heat", "load"], held_out=FRAME[["heat", "load"]])
+    run = g.edit(module(), FRAME, rule, features=["heat", "load"], held_out=FRAME[["heat", "load"]] / 2)
     assert_load_was_mended(run)
     assert not any(b"MARKED" in path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
     g.save_network(module(), FRAME[["heat", "load"]], tmp_path / "net.safetensors")

@@ -39,7 +39,8 @@ class Through(nn.Module):
 
 
 @pytest.mark.parametrize("seed", range(len(random_networks.AFFINE)))
-def test_no_random_network_is_proved_monotone_where_a_dense_sweep_finds_a_fall(seed):
+def test_no_random_network_is_proved_monotone_where_a_dense_sweep_finds_a_fall(seed, monkeypatch):
+    monkeypatch.setattr("proofglass.repair.gradients.solve.bisection.MOST_CELLS", 50_000)
     is_proved, _, fall, verifies = random_networks.trial(seed)
     assert verifies and not (is_proved and fall > 1e-12)
 

@@ -28,6 +28,17 @@ def test_the_demo_proves_a_box_and_verifies():
     assert demo.table("points")["slack_before"].min() < 0
 
 
+def test_held_out_rows_that_are_inputs_are_left_out_of_the_cost():
+    model, inputs, fresh = mlp(2, 8, 1, seed=3), torch.randn(50, 2), torch.randn(40, 2)
+    rules = [g.Bounds(feature=0, low=0.1)]
+    run = g.edit(model, inputs, rules, held_out=torch.cat([inputs, fresh]).double())
+    drift = (patched(model, run)(fresh) - model(fresh)).abs().mean().item()
+    assert run.claim("held_out/drift").value == pytest.approx(drift, rel=1e-4)
+    assert run.claim("held_out/drift").n == 40 and "50 of the held-out rows" in run.warnings[0]
+    few = g.edit(model, inputs, rules, held_out=torch.cat([inputs, fresh[:9]]))
+    assert few.claim("held_out/drift").remedy == "Give at least 21 more." and proofglass.verify(few).ok
+
+
 def weaken_patch(folder):
     patch = load_patch(folder)
     changes = {name: Dense(change.delta * 0.999) for name, change in patch.changes.items()}

@@ -16,6 +16,7 @@ from proofglass.repair.gradients.checker.boxes import cells_of, holds_on
 from proofglass.repair.gradients.checker.points import holds_at_points
 from proofglass.repair.gradients.checker.replay import settled_again
 from proofglass.repair.gradients.findings import of_patch
+from proofglass.repair.gradients.findings.cost import unseen_rows
 from proofglass.repair.gradients.inputs.naming import is_misnamed
 from proofglass.repair.gradients.inputs.network import load_network, saved_names
 from proofglass.repair.gradients.model.constraints import Attribution
@@ -54,6 +55,9 @@ def check(run: Run, verifier: Verifier) -> None:
     _check_size(run, verifier, model, patch)
     independent = [claim.id for claim in findings.claims if claim.status == "proved"]
     corrected = [f"constraints constraints/{n}" for n, reading in enumerate(after, 1) if reading.unknown]
+    # The cost used to count rows that are among the inputs, and to be stated for too few.
+    corrected += ["held_out/*"] if not unseen_rows(problem).all() else []
+    corrected += [c.id for c in findings.claims if c.id.startswith("held_out/") and c.status == "unknown"]
     verifier.compare(
         findings,
         independent=" ".join(independent),

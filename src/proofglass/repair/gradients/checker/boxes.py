@@ -58,7 +58,7 @@ def holds_on(
         least, greatest = least[is_open], greatest[is_open]
         first = np.arange(least.shape[1]) == (least < greatest).argmax(axis=1)[:, None]
         cases = (least, np.where(first, least, greatest)), (np.where(first, greatest, least), greatest)
-        return all(holds(*case, row, splits - 1) for case in cases)
+        return all(holds(lows, highs, row, splits - 1) for lows, highs in cases)
 
     for start in range(0, len(low), _AT_ONCE):
         slopes = _slopes(network, low[start : start + _AT_ONCE], high[start : start + _AT_ONCE])

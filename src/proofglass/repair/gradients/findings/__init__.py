@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from proofglass.core.claims import Claim, Proved, Unknown
 from proofglass.core.findings import Columns, Findings
-from proofglass.repair.gradients.findings.cost import cost_claims
+from proofglass.repair.gradients.findings.cost import cost_claims, unseen_rows
 from proofglass.repair.gradients.model.constraints import Attribution, box_of
 from proofglass.repair.gradients.model.evidence import Evidence
 from proofglass.repair.gradients.model.problem import Problem
@@ -30,18 +30,21 @@ def of_patch(evidence: Evidence, *, trained: bool) -> Findings:
             "cell": [cell for axes in trees.values() for cell in range(len(axes))],
             "axis": [axis for axes in trees.values() for axis in axes],
         }
+    unseen = unseen_rows(problem)
+    overlap = f"{(~unseen).sum():,} of the held-out rows are among the inputs, and are left out of the cost."
     layer = min(outcome.changes, default="").rpartition(".")[0]
     return Findings(
         title="Training under hard constraints" if trained else f"An edit of layer {layer}".strip(),
         claims=[
             _verdict(problem, each, evidence.dtype),
             *each,
-            *cost_claims(evidence.held_out),
+            *cost_claims(evidence.held_out, unseen, is_edited=len(evidence.moved) > 0),
             _size(evidence),
             *_gaps(problem, outcome.after),
         ],
         tables=tables,
         sections=sections_for(evidence),
+        warnings=[] if unseen.all() else [overlap],
     )
 
 

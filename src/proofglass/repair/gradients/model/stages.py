@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn import Module
 
 from proofglass.repair.gradients.model.calling import batches, exact, outputs
-from proofglass.repair.gradients.model.constraints import Floats
+from proofglass.repair.gradients.model.constraints import Floats, box_of
 from proofglass.repair.gradients.model.operations import CASTS, Pieces, in_float64, is_affine, pieces
-from proofglass.repair.gradients.model.problem import Problem, UnprovableError, boxes_of
+from proofglass.repair.gradients.model.problem import Problem, UnprovableError
 from proofglass.repair.gradients.model.tape import Recorder, Slot, Step, leaves, mapped
 
 MOST_UNITS = 2048
@@ -71,7 +71,7 @@ def read_stages(model: Module, problem: Problem) -> Staged:
     staged = _compose(steps, output, exact(sample).cpu())
     # CUDA may multiply with eleven bits.
     precision = 1e-3 if sample.is_cuda else torch.finfo(sample.dtype).eps
-    for constraint in boxes_of(problem).values():
+    for constraint in filter(box_of, problem.constraints):
         for _, batch in batches(model, problem.points(constraint)):
             ours, size = _evaluate(staged.stages, exact(batch).flatten(1).cpu().numpy())
             gap = np.abs(ours - exact(outputs(model, batch)).cpu().numpy())
