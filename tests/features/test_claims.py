@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks import coverage
+from benchmarks.coverage.features import CASES
 from proofglass.features.findings.claims import comparison_claims, difference, score_claim
-from proofglass.features.model.outcomes import METRICS, Scores
+from proofglass.features.model.outcomes import METRICS, Gap, Scores
 from proofglass.features.options import MEMORIES
 
 ONES = np.ones(200)
@@ -18,12 +20,36 @@ def test_the_interval_of_a_ratio_covers_the_truth_95_times_in_100():
     assert 0.925 < covered / 600 < 0.975
 
 
-def test_a_difference_is_scipy_s_paired_test():
-    first, second = np.random.default_rng(0).normal(size=(2, 200))
-    ours = difference(Scores("tpp", "a", first + second, ONES), Scores("tpp", "b", first, ONES))
-    theirs = stats.ttest_rel(first + second, first)
-    assert (ours.p_value, *ours.estimate.interval) == pytest.approx(
-        (theirs.pvalue, *theirs.confidence_interval())
+def test_a_difference_without_skew_is_scipy_s_paired_interval():
+    first, half = np.random.default_rng(0).normal(size=(2, 200))
+    second = 0.1 + np.r_[half[:100], -half[:100]]
+    ours = difference(
+        Scores("loss_recovered", "a", first + second, ONES), Scores("loss_recovered", "b", first, ONES)
+    )
+    assert ours.interval == pytest.approx(
+        stats.ttest_rel(first + second, first).confidence_interval(), abs=1e-3
+    )
+
+
+def test_absorption_in_three_words_of_100_is_covered():
+    assert np.mean(coverage.outcomes(CASES[1], 300)) >= 0.93
+
+
+def test_the_verdict_counts_no_more_measures_than_it_has():
+    coders = [*MEMORIES, "sae"]
+    found = [Gap(key, name, "none", "") for key in METRICS for name in coders]
+    found += [Scores("sparsity", name, ONES * (9 - 8 * (name == "sae")), ONES) for name in coders]
+    found += [Scores("alive_rate", name, ONES, ONES) for name in coders]
+    claim = comparison_claims(found, coders)[0]
+    assert (claim.value, claim.interval, claim.n, claim.errors) == (1, (1, 2), 2, 9)
+
+
+def test_a_score_on_few_passages_has_no_interval():
+    claim = score_claim(Scores("explained_variance", "a", np.array([0.7, 0.8, 0.9, 0.8]), ONES[:4]))
+    assert (claim.status, claim.value, claim.remedy) == (
+        "unknown",
+        0.8,
+        "Use about 2.5 times as many passages.",
     )
 
 

@@ -131,7 +131,8 @@ def test_the_command_needs_only_a_model_a_layer_and_text(world, cli, tmp_path):
         "features", "compare", *options, "--coder", f"mine={world.sae.folder}", "--out", tmp_path, "--json"
     )
     assert result.status == 0
-    assert "flatters" in json.loads(result.out)["warnings"][0]
+    scores = {claim["id"]: claim for claim in json.loads(result.out)["claims"]}
+    assert "trained on this text" in scores["mine/explained_variance"]["reason"]
     assert json.loads(result.out)["claims"][0]["id"] == "mine/verdict"
 
 

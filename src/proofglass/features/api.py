@@ -152,10 +152,9 @@ def compare(
     texts, labelled = open_texts(text), labelled_measures(tables, settings, seed)
     require_disk(Path(out or "."), _ROOM_FOR_A_RUN)
     session = open_session(model, settings, coders or {}, seed=seed, device=device, trust=trust)
-    comparer = Comparer(session, settings, session.corpus(texts, settings.tokens, seed), labelled, seed)
+    comparer = Comparer(session, settings, texts, labelled, seed)
     inputs = {**texts.files, **labelled.tables, "judge": Named(chat.name) if chat else None}
     with _begin(session, model, inputs) as work, ExitStack() as stack:
-        work.notes += labelled.notes
         interpreter = None
         if chat:
             stack.callback(chat.close)
@@ -202,7 +201,9 @@ def train(
     from proofglass.features.inputs.session import fingerprint, open_session
     from proofglass.features.inputs.texts import open_texts
     from proofglass.features.model.coders import Origin
+    from proofglass.features.model.corpus import drawing_order
     from proofglass.features.model.evidence import Training
+    from proofglass.features.model.seen import pack_marks
     from proofglass.features.model.settings import TrainSettings
     from proofglass.features.solve.training import held_out_scores, split_corpus, train_dictionary
     from proofglass.models.activations import Site
@@ -218,7 +219,11 @@ def train(
         dictionary, progress = train_dictionary(session, settings, corpus, width, seed, work.cache, cache)
         budget = f"{width:,} features, k = {k}, {epochs} passes over {corpus.tokens:,} tokens"
         hashes = list(map(sha256, texts.files.values()))
-        origin = Origin(fingerprint=fingerprint(network, layer), texts=hashes, budget=budget)
+        drawn = drawing_order(len(texts.passages), seed)[sorted(set(corpus.passages))]
+        passages = pack_marks(texts.passages[number] for number in drawn)
+        origin = Origin(
+            fingerprint=fingerprint(network, layer), texts=hashes, passages=passages, budget=budget
+        )
         dictionary = replace(dictionary, model=str(model), layer=layer, origin=origin)
         outcomes = held_out_scores(session, dictionary, held_out)
         training = Training(

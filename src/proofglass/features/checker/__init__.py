@@ -1,4 +1,4 @@
-"""Re-checking the runs of `features`. Their evidence is the model's output, so all of it is replayed."""
+"""Re-checking the runs of `features`. `replay` repeats the measures, and `plain` tests what is proved."""
 
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier

@@ -4,11 +4,12 @@ Nothing is searched for: stored dictionaries, probes, chosen features, masks and
 applied as they are, and must give the stored tables, from which every claim is then recomputed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
@@ -16,17 +17,21 @@ from safetensors.numpy import load_file
 from proofglass.core.agreement import agree
 from proofglass.core.blocks import Plot
 from proofglass.core.conversations import holds_structures
+from proofglass.core.findings import Findings
 from proofglass.core.passages import JSON_AS_TEXT, is_named_as_table, open_passages, text_column
 from proofglass.core.run import Run
 from proofglass.core.tables import Table
 from proofglass.core.text import read_json
 from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.features.checker import plain
 from proofglass.features.findings import of_catalogue, of_comparison, of_steering, of_training
 from proofglass.features.inputs.formats import load_dictionary
 from proofglass.features.inputs.session import Session, open_session
 from proofglass.features.inputs.texts import TABLES, Texts, open_table, read_passages
+from proofglass.features.model.corpus import drawing_order
 from proofglass.features.model.evidence import CALLS, JUDGE, PAGE, PROMOTED, Training
 from proofglass.features.model.outcomes import Gap, Outcome, outcomes_table, scores_in
+from proofglass.features.model.seen import pack_marks
 from proofglass.features.model.settings import (
     BrowseSettings,
     CompareSettings,
@@ -34,6 +39,7 @@ from proofglass.features.model.settings import (
     SteerSettings,
     TrainSettings,
 )
+from proofglass.features.options import BASELINE
 from proofglass.features.solve.browsing import catalogue
 from proofglass.features.solve.comparing import Comparer, labelled_measures
 from proofglass.features.solve.measures.interpretation import Interpreter
@@ -110,6 +116,22 @@ class Replay:
         stored = scores_in(self.table("outcomes", outcomes_table(ours)))
         return [*(outcome for outcome in ours if isinstance(outcome, Gap)), *stored]
 
+    def lengths(self, passages: Sequence[str]) -> np.ndarray:
+        tokenizer = self.session.network.tokenizer
+        return plain.tokens_by_passage(tokenizer, passages, self.run.settings["tokens"], self.run.seed)
+
+    def compare(self, findings: Findings, recounted: Mapping[str, float], tested: str = "") -> None:
+        """`recounted` has plain values of proved claims. `tested` names those whose table has been tested."""
+        for id, value in recounted.items():
+            self.verifier.require(self.run.claim(id).value == value, f'A recount gives {value} for "{id}".')
+        # A score on few passages used to have an interval.
+        few = [claim.id for claim in findings.claims if claim.status == "unknown" and claim.value is not None]
+        self.verifier.compare(
+            findings,
+            independent=" ".join([*recounted, tested]),
+            corrected=" ".join(["*/verdict", *few, *(f"{id}/difference" for id in few)]),
+        )
+
 
 def _was_misread(path: Path) -> bool:
     """Whether an earlier release took a file's syntax for part of its text."""
@@ -131,8 +153,9 @@ def _compare(replay: Replay) -> None:
         holds_structures(table, column) for table in labelled.tables.values() for column in table.columns
     ):
         raise Unavailable(JSON_AS_TEXT)
-    corpus = replay.session.corpus(replay.texts, settings.tokens, run.seed)
-    comparer, judge = Comparer(replay.session, settings, corpus, labelled, run.seed), None
+    comparer, judge = Comparer(replay.session, settings, replay.texts, labelled, run.seed), None
+    if verifier.older and (comparer.flattered or any(comparer.left_out.values())):
+        raise Unavailable("An earlier release scored a dictionary on text that it was trained on.")
     if "judge" in run.inputs:
         log = CallLog(run.path(CALLS) if CALLS in run.files else None)
         judge = Interpreter(RecordedModel(read_json(run.path(JUDGE))["identity"]), Caller(log))
@@ -142,7 +165,13 @@ def _compare(replay: Replay) -> None:
         raise Refuted(f"The stored probes and masks do not fit the model ({error}).") from None
     overlap = ours.overlap and replay.table("overlap", ours.overlap)
     stored = replace(ours, outcomes=replay.outcomes(ours.outcomes), overlap=overlap, missing=run.incomplete)
-    verifier.compare(of_comparison(replay.model_name, stored))
+    if overlap:
+        coders = replay.session.views[0].coders
+        directions = {name: coders[name].directions for name in (BASELINE, *replay.session.dictionaries)}
+        replay.agrees(plain.overlap_is_right(overlap.to_pandas(), directions, run.seed), "The overlap")
+    recounted = {f"nothing/{metric}": score for metric, score in plain.DOING_NOTHING.items()}
+    recounted["tokens"] = replay.lengths(comparer.passages).sum()
+    replay.compare(of_comparison(replay.model_name, stored), recounted, "overlap/* */recovered")
 
 
 def _train(replay: Replay) -> None:
@@ -150,6 +179,12 @@ def _train(replay: Replay) -> None:
     held_out, corpus = split_corpus(replay.session, replay.texts, settings, run.seed)
     dictionary = load_dictionary(run.folder / "dictionary")
     replay.verifier.require(dictionary.layer == settings.layer, "The dictionary names another layer.")
+    drawn = drawing_order(len(replay.texts.passages), run.seed)[np.unique(corpus.passages)]
+    replay.verifier.require(
+        replay.verifier.older
+        or dictionary.origin["passages"] == pack_marks(replay.texts.passages[n] for n in drawn),
+        "The dictionary names other passages than it was trained on.",
+    )
     # The training is not repeated, and its only log is the curve in the report.
     (plot,) = (block for section in run.sections for block in section.blocks if isinstance(block, Plot))
     stored = Training(
@@ -159,7 +194,8 @@ def _train(replay: Replay) -> None:
         budget=dictionary.origin["budget"],
         progress=plot.series[0],
     )
-    replay.verifier.compare(of_training(replay.model_name, stored))
+    tokens = plain.training_tokens(replay.lengths(replay.texts.passages))
+    replay.compare(of_training(replay.model_name, stored), {"tokens": tokens})
 
 
 def _browse(replay: Replay) -> None:
@@ -170,7 +206,10 @@ def _browse(replay: Replay) -> None:
     data = page.partition('<script id="data" type="application/json">')[2].partition("</script>")[0]
     replay.agrees(ours.data == data, PAGE)
     stored = replace(ours, features=replay.table("features", ours.features), data=data)
-    replay.verifier.compare(of_catalogue(replay.model_name, stored))
+    cards = plain.cards_shown(data, run.table("features"))
+    recounted = {f"{name}/shown": cards.get(name, 0) for name in settings.coders}
+    recounted["tokens"] = replay.lengths(replay.texts.passages).sum()
+    replay.compare(of_catalogue(replay.model_name, stored), recounted)
 
 
 def _steer(replay: Replay) -> None:
@@ -183,7 +222,15 @@ def _steer(replay: Replay) -> None:
     promoted = read_json(run.path(PROMOTED)) if PROMOTED in run.files else ours.promoted
     replay.agrees(promoted == ours.promoted, PROMOTED)
     stored = replace(ours, generations=replay.table("generations", ours.generations), promoted=promoted)
-    replay.verifier.compare(of_steering(stored))
+    network, rows = replay.session.network, stored.generations.to_pylist()
+    coders = {"plain": None, "steered": replay.session.views[0].coders[settings.coders[0]]}
+    for prompt, row, arms in zip(settings.prompts, rows, ours.written, strict=True):
+        for arm, written in arms.items():
+            is_stored = network.tokenizer.decode(written, skip_special_tokens=True) == row[arm]
+            is_greedy = plain.is_greedy(network, coders[arm], settings, prompt, written)
+            replay.agrees(is_stored and is_greedy, f"The {arm} continuation of row {row['row']}")
+    changed = len([row for row in rows if row["plain"] != row["steered"]])
+    replay.compare(of_steering(stored), {"changed": changed}, "steered/*")
 
 
 CHECKS = {"compare": _compare, "train": _train, "browse": _browse, "steer": _steer}

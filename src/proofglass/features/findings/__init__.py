@@ -1,6 +1,7 @@
 """What the evidence of each command shows."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 from proofglass.core.blocks import Block, Paragraph, Plot, Rows, Section, Transcript, Transcripts, Turn
@@ -27,8 +28,19 @@ def of_comparison(model_name: str, comparison: Comparison) -> Findings:
         claims=claims,
         tables=tables,
         sections=comparison_sections(comparison, claims),
+        warnings=list(_warnings(comparison)),
         incomplete=comparison.missing,
     )
+
+
+def _warnings(comparison: Comparison) -> Iterator[str]:
+    for option, count in comparison.left_out.items():
+        if count:
+            yield f"--{option}: {count:,} texts were left out of the scores, since a dictionary was trained on them."
+    for name, dictionary in comparison.dictionaries.items():
+        if dictionary.origin.get("texts") and not dictionary.origin.get("passages"):
+            yield f"{name} names its training files but not its passages, so other copies of them are not left out."
+    yield from comparison.notes
 
 
 def of_training(model_name: str, training: Training) -> Findings:
@@ -53,7 +65,7 @@ def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
     claims = [
         Proved(
             id=f"{name}/shown",
-            text=f"{PAGE} shows {counts[name]:,} live features of {name}.",
+            text=f"{PAGE} shows {counts[name]:,} features of {name}.",
             value=counts[name],
             certificate="tables/features.parquet",
         )

@@ -1,70 +1,75 @@
 """From scores to claims: intervals, differences from the feed-forward baseline, and the verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
-from proofglass.core.intervals import Estimate, exact_interval, holm, mean_interval
-from proofglass.features.model.outcomes import METRICS, Gap, Outcome, Scores, figure
+from proofglass.core.intervals import BOUNDED, ENOUGH_FOR_A_RATIO, SKEWED, Estimate
+from proofglass.features.model.outcomes import METRICS, Gap, Outcome, Scores, estimate_of, figure
 from proofglass.features.options import BASELINE, BUILT_IN, MEMORIES
 
 _ALPHA = 0.05
-_ROUNDING = 1e-9
 _NEGLIGIBLE = 1e-3
 """Two exact coders differ by rounding alone, yet so steadily that a test would call one of them better."""
 
 
-class Difference(NamedTuple):
-    estimate: Estimate
-    p_value: float
-    n: int
-    paired: bool
+def _is_paired(ours: Scores, theirs: Scores) -> bool:
+    """Two coders' features are different units, and the control's own layer weighs the units otherwise."""
+    return METRICS[ours.metric].unit != "features" and np.array_equal(ours.weight, theirs.weight)
 
 
-def difference(ours: Scores, theirs: Scores) -> Difference:
-    """Compare two coders unit by unit. Their features are different units, so those are two samples."""
-    first, second = ours.linearised(), theirs.linearised()
-    paired = METRICS[ours.metric].unit != "features"
-    samples = [first - second] if paired else [first, second]
-    shares = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    value, error = float(first.mean() - second.mean()), float(np.sqrt(shares.sum()))
-    count = min(map(len, samples))
-    if error < _ROUNDING and METRICS[ours.metric].share:
-        # No unit differed from the rest, but a rare one may have been missed.
-        error = exact_interval(0, count)[1] / stats.t.ppf(0.975, count - 1)
-    # The smaller sample's degrees of freedom err on the side of a wide interval.
-    half = float(stats.t.ppf(0.975, count - 1)) * error
-    p_value = 2 * stats.t.sf(abs(value) / max(error, _ROUNDING), count - 1)
-    return Difference(
-        Estimate(value, value - half, value + half), float(p_value), sum(map(len, samples)), paired
-    )
+def difference(ours: Scores, theirs: Scores, level: float = 0.95) -> Estimate:
+    """Compare two coders unit by unit where they share units, and otherwise by Newcombe's rule."""
+    if _is_paired(ours, theirs):
+        least, most = METRICS[ours.metric].within
+        gaps = ours.scored[0] - theirs.scored[0]
+        return estimate_of(ours.metric, gaps, ours.scored[1], (least - most, most - least), level)
+    first, second = ours.estimate(level), theirs.estimate(level)
+    value = first.value - second.value
+    below = np.hypot(first.value - first.low, second.high - second.value)
+    above = np.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, float(value - below), float(value + above))
+
+
+def _is_bounded(metric: str) -> bool:
+    return bool(np.isfinite(METRICS[metric].within).all())
+
+
+def _lacks(scores: Scores) -> int:
+    """Return how many more units an interval needs."""
+    return 0 if _is_bounded(scores.metric) else max(0, ENOUGH_FOR_A_RATIO - len(scores.scored[0]))
+
+
+def _how(metric: str) -> str:
+    return BOUNDED if _is_bounded(metric) else SKEWED
 
 
 def score_claim(outcome: Outcome, *, detail: bool = True) -> Claim:
     metric, name = METRICS[outcome.metric], outcome.coder
-    id = f"{name}/{outcome.metric}"
+    id, doubt = f"{name}/{outcome.metric}", f"The score of {name} on {metric.label} is not known."
     if isinstance(outcome, Gap):
-        text = f"The score of {name} on {metric.label} is not known."
         reason = f"{outcome.reason[0].upper()}{outcome.reason[1:]}."
-        return Unknown(id=id, text=text, reason=reason, remedy=f"{outcome.remedy}.", detail=detail)
-    values = outcome.linearised()
-    (value, low, high), how = mean_interval(values), "Student's interval for a ratio of sums"
-    if metric.share and (np.isin(outcome.score, (0, 1)).all() or min(value, 1 - value) < _ROUNDING):
-        (low, high), how = exact_interval(round(value * len(values)), len(values)), "Clopper-Pearson"
-    elif metric.share:
-        low, high = max(0, low), min(1, high)
+        return Unknown(id=id, text=doubt, reason=reason, remedy=f"{outcome.remedy}.", detail=detail)
+    (value, low, high), count = outcome.estimate(), len(outcome.scored[0])
+    if _lacks(outcome):
+        return Unknown(
+            id=id,
+            text=doubt,
+            value=_rounded(value),
+            reason=f"It is {figure(value)} on {count} {metric.unit}, and an interval needs {ENOUGH_FOR_A_RATIO}.",
+            remedy=f"Use about {ENOUGH_FOR_A_RATIO / count:.1f} times as many {metric.unit}.",
+            detail=detail,
+        )
     return Measured(
         id=id,
         text=f"{name} scores {figure(value)} on {metric.label} (doing nothing: {metric.nothing:g}).",
         value=_rounded(value),
         interval=(_rounded(low), _rounded(high)),
-        n=len(values),
+        n=count,
         unit=metric.unit,
         errors=outcome.errors,
-        how=how,
+        how=_how(outcome.metric),
         detail=detail,
     )
 
@@ -109,7 +114,7 @@ def comparison_claims(outcomes: Iterable[Outcome], coders: Sequence[str]) -> lis
 
 
 def _comparable(ours: Outcome, theirs: Outcome) -> tuple[Scores, Scores] | None:
-    if isinstance(ours, Gap) or isinstance(theirs, Gap):
+    if isinstance(ours, Gap) or isinstance(theirs, Gap) or _lacks(ours):
         return None
     # Absorption is scored on the words that a model spells, which the control does not share.
     return None if ours.coder == "random" and METRICS[ours.metric].unit == "words" else (ours, theirs)
@@ -119,12 +124,12 @@ def _difference_claim(ours: Scores, baseline: Scores) -> Claim:
     metric, found = METRICS[ours.metric], difference(ours, baseline)
     return Measured(
         id=f"{ours.coder}/{ours.metric}/difference",
-        text=f"On {metric.label}, {ours.coder} minus {BASELINE} is {figure(found.estimate.value)}.",
-        value=_rounded(found.estimate.value),
-        interval=(_rounded(found.estimate.low), _rounded(found.estimate.high)),
-        n=found.n,
+        text=f"On {metric.label}, {ours.coder} minus {BASELINE} is {figure(found.value)}.",
+        value=_rounded(found.value),
+        interval=(_rounded(found.low), _rounded(found.high)),
+        n=len(ours.scored[0]) + (len(baseline.scored[0]) if metric.unit == "features" else 0),
         unit=metric.unit,
-        how=f"Student's interval, {'paired' if found.paired else 'two samples'}",
+        how=f"{_how(ours.metric)}, {'paired' if _is_paired(ours, baseline) else 'two samples'}",
         detail=True,
     )
 
@@ -132,19 +137,21 @@ def _difference_claim(ours: Scores, baseline: Scores) -> Claim:
 def standing(name: str, rival: str, found: Mapping[tuple[str, str], Outcome]) -> dict[str, list[str]]:
     """Sort the measures by how one coder fares against another, with Holm's correction across them."""
     result: dict[str, list[str]] = {"better": [], "worse": [], "level": [], "unknown": []}
-    differences, floors = {}, {}
-    for key in (key for key, metric in METRICS.items() if metric.decisive):
-        ours, theirs = found[name, key], found[rival, key]
-        if pair := _comparable(ours, theirs):
-            differences[key] = difference(*pair)
-            floors[key] = _NEGLIGIBLE * max(1, abs(pair[1].estimate().value))
-        else:
+    keys = [key for key, metric in METRICS.items() if metric.decisive]
+    pairs = {key: pair for key in keys if (pair := _comparable(found[name, key], found[rival, key]))}
+    shown: dict[str, float] = {}
+    while left := [key for key in pairs if key not in shown]:
+        tried = {key: difference(*pairs[key], 1 - _ALPHA / len(left)) for key in left}
+        if not (clear := {key: each.value for key, each in tried.items() if each.low > 0 or each.high < 0}):
+            break
+        shown |= clear
+    for key in keys:
+        if key not in pairs:
             result["unknown"].append(key)
-    adjusted = holm([each.p_value for each in differences.values()])
-    for (key, each), p_value in zip(differences.items(), adjusted, strict=True):
-        ahead = each.estimate.value * METRICS[key].better > 0
-        is_level = p_value >= _ALPHA or abs(each.estimate.value) < floors[key]
-        result["level" if is_level else "better" if ahead else "worse"].append(key)
+        elif abs(shown.get(key, 0)) < _NEGLIGIBLE * max(1, abs(pairs[key][1].estimate().value)):
+            result["level"].append(key)
+        else:
+            result["better" if shown[key] * METRICS[key].better > 0 else "worse"].append(key)
     return result
 
 
@@ -167,9 +174,10 @@ def _verdict(name: str, found: Mapping[tuple[str, str], Outcome]) -> Claim:
         id=f"{name}/verdict",
         text=f"{text}.",
         value=len(result["better"]),
-        interval=(len(result["better"]), len(result["better"] + result["level"] + result["unknown"])),
+        interval=(len(result["better"]), len(result["better"] + result["level"])),
         n=decided,
         unit="measures",
+        errors=len(result["unknown"]),
         how="Measures won: at least those that Holm's tests show, at most all that were not lost",
     )
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 
 from proofglass.core.errors import InputError
-from proofglass.core.files import sha256
 from proofglass.core.inputs import Named, Source
 from proofglass.core.types import File
 from proofglass.features.inputs.formats import find_dictionary, load_dictionary
@@ -46,7 +45,7 @@ class Session:
         return f"torch {torch.__version__} on {device}" + (f" ({kernels})" if device == "cpu" else "")
 
     def corpus(self, texts: Texts, tokens: int, seed: int) -> Corpus:
-        """Tokenise the passages, and warn of any file that a dictionary has been trained on."""
+        """Draw and tokenise passages."""
         files, passages = list(texts.files.values()), texts.passages
         context = self.views[0].context
         corpus = sample_corpus(self.network.tokenizer, passages, tokens=tokens, context=context, seed=seed)
@@ -57,12 +56,6 @@ class Session:
             raise InputError(
                 files[0], "", problem, "Put each passage on its own line, add text or raise --tokens"
             )
-        for name, dictionary in self.dictionaries.items():
-            for file in files:
-                if sha256(file) in dictionary.origin.get("texts", ()):
-                    self.warnings.append(
-                        f"{name} was trained on {file.name}, which flatters it on that text."
-                    )
         return corpus
 
 

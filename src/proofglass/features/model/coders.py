@@ -16,10 +16,11 @@ Signals = Mapping[Kind, Tensor]
 
 
 class Origin(TypedDict, total=False):
-    """What `train` recorded: a few of the layer's weights, hashes of the texts, and the budget."""
+    """What `train` recorded: a few of the layer's weights, hashes of the files and passages, and the budget."""
 
     fingerprint: list[float]
     texts: list[str]
+    passages: str
     budget: str
 
 

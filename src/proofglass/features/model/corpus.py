@@ -51,11 +51,16 @@ def first_rows(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], context
     return [np.array([start, *ids[: context - 1]], np.int32) for ids in encode(tokenizer, texts)]
 
 
+def drawing_order(count: int, seed: int) -> NDArray[np.int64]:
+    """Return which passage each number in `Corpus.passages` stands for."""
+    return np.random.default_rng(seed).permutation(count)
+
+
 def sample_corpus(
     tokenizer: PreTrainedTokenizerBase, passages: Sequence[str], *, tokens: int, context: int, seed: int
 ) -> Corpus:
     """Tokenise passages in a random order until there are `tokens` tokens or no more passages."""
-    order = np.random.default_rng(seed).permutation(len(passages))
+    order = drawing_order(len(passages), seed)
     start, rows, origins = start_token(tokenizer), [], []
     for first in range(0, len(order), _PASSAGES_AT_ONCE):
         texts = [passages[index] for index in order[first : first + _PASSAGES_AT_ONCE]]

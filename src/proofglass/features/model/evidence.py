@@ -1,7 +1,7 @@
 """The evidence of each command, and the names of the files that hold it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -21,6 +21,9 @@ class Comparison:
     overlap: pa.Table | None
     tokens: int
     missing: Sequence[str] = ()
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """By option, how many of its texts a dictionary was trained on."""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,3 +50,5 @@ class Steering:
     settings: SteerSettings
     generations: pa.Table
     promoted: Sequence[str]
+    written: Sequence[Mapping[str, list[int]]]
+    """The tokens of each row's "plain" and "steered" continuations."""

@@ -1,5 +1,6 @@
 """Every measure is a ratio of two sums over independent units, so all share one kind of interval."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -7,8 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import stats
 
-from proofglass.core.intervals import Estimate, mean_interval
+from proofglass.core.intervals import Estimate, ratio_interval
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
@@ -23,18 +25,21 @@ class Metric(NamedTuple):
     idle: str
     """What doing nothing means here."""
     better: Literal[1, -1] = 1
-    share: bool = True
-    """Whether it lies between 0 and 1."""
+    within: tuple[float, float] = (0, 1)
+    """What it can be."""
     decisive: bool = True
     """Whether it counts in the verdict. The others are variants of one that does, or stand in for one."""
 
 
-_SILENT, _GUESS, _INTACT = "A coder that never fires", "Always answering no", "Changing no feature"
+_SILENT, _GUESS, _INTACT = "A coder that never fires", "Always answering no", "Leaving the layer alone"
+_ANY = (-math.inf, math.inf)
 METRICS = {
     "alive_rate": Metric("alive rate", "features", 0, _SILENT),
-    "explained_variance": Metric("explained variance", "passages", 0, "Predicting the mean", share=False),
-    "sparsity": Metric("active features per token", "passages", 0, _SILENT, -1, share=False),
-    "loss_recovered": Metric("loss recovered", "passages", 0, "Zeroing the layer", share=False),
+    "explained_variance": Metric(
+        "explained variance", "passages", 0, "Predicting the mean", within=(-math.inf, 1)
+    ),
+    "sparsity": Metric("active features per token", "passages", 0, _SILENT, -1, within=(0, math.inf)),
+    "loss_recovered": Metric("loss recovered", "passages", 0, "Zeroing the layer", within=_ANY),
     "absorption": Metric("absorption", "words", 0, _SILENT, -1),
     "full_absorption": Metric("full absorption", "words", 0, _SILENT, -1, decisive=False),
     "sparse_probing": Metric("sparse probing", "texts", 0.5, _GUESS),
@@ -42,8 +47,8 @@ METRICS = {
     "sparse_probing_5": Metric("sparse probing with 5 features", "texts", 0.5, _GUESS, decisive=False),
     "auto_interp": Metric("automatic interpretation", "features", 0.5, _GUESS),
     "token_interp": Metric("interpretation by token list", "features", 0.5, _GUESS, decisive=False),
-    "scr": Metric("spurious correlation removal", "texts", 0, _INTACT, share=False),
-    "tpp": Metric("targeted probe perturbation", "texts", 0, _INTACT, share=False),
+    "scr": Metric("spurious correlation removal", "texts", 0, _INTACT, within=_ANY),
+    "tpp": Metric("targeted probe perturbation", "texts", 0, _INTACT, within=(-1, 1)),
     "ravel_isolation": Metric("RAVEL isolation", "entities", 1, _INTACT),
     "ravel_causality": Metric("RAVEL causality", "entities", 0, _INTACT),
 }
@@ -62,14 +67,33 @@ class Scores:
     def errors(self) -> int:
         return int(np.isnan(self.score).sum())
 
-    def linearised(self) -> Floats:
-        """Return a value for each scored unit, whose mean and variance are those of the ratio."""
-        score, weight = (np.asarray(part, float)[~np.isnan(self.score)] for part in (self.score, self.weight))
-        ratio = score.sum() / weight.sum()
-        return ratio + (score - ratio * weight) / weight.mean()
+    @property
+    def scored(self) -> tuple[Floats, Floats]:
+        """The scores and weights of the units that have one."""
+        kept = ~np.isnan(self.score)
+        return np.asarray(self.score, float)[kept], np.asarray(self.weight, float)[kept]
 
-    def estimate(self) -> Estimate:
-        return mean_interval(self.linearised())
+    def estimate(self, level: float = 0.95) -> Estimate:
+        return estimate_of(self.metric, *self.scored, METRICS[self.metric].within, level)
+
+
+def estimate_of(
+    metric: str, score: Floats, weight: Floats, within: tuple[float, float], level: float
+) -> Estimate:
+    found = ratio_interval(score, weight, within=within, level=level)
+    if metric != "scr":
+        return found
+    # Few texts may change their answer, or none. Two more that do, one each way, keep that from looking certain.
+    step = np.abs(weight).max()
+    padded = ratio_interval(
+        np.append(score, [step, -step]), np.append(weight, [0, 0]), within=within, level=level
+    )
+    return Estimate(found.value, padded.low, padded.high)
+
+
+def is_clearly_positive(values: Floats) -> bool:
+    """Say whether a mean is above zero by Student's test, so that a measure has something to be a share of."""
+    return bool(values.mean() > stats.t.isf(0.025, len(values) - 1) * stats.sem(values))
 
 
 class Gap(NamedTuple):

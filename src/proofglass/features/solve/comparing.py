@@ -1,6 +1,8 @@
 """The measures of one comparison on its data. The comparison and its checker both score through this."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import compress, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +11,13 @@ from safetensors.numpy import load_file, save
 
 from proofglass.core.files import write_bytes
 from proofglass.core.tables import Table
-from proofglass.features.inputs.labelled import Split, crossed_split, topic_split
+from proofglass.features.inputs.labelled import Part, Split, crossed_split, topic_split
 from proofglass.features.inputs.session import Session
-from proofglass.features.inputs.texts import PROMPT_COLUMNS
-from proofglass.features.model.corpus import Corpus
+from proofglass.features.inputs.texts import PROMPT_COLUMNS, Texts
+from proofglass.features.inputs.unseen import Seen
 from proofglass.features.model.evidence import Comparison
 from proofglass.features.model.layer import LayerView
-from proofglass.features.model.outcomes import Outcome, gaps
+from proofglass.features.model.outcomes import Gap, Outcome, gaps
 from proofglass.features.model.settings import CompareSettings
 from proofglass.features.options import BASELINE
 from proofglass.features.solve.measures import Fitted, Measure, ravel, spurious, topics
@@ -33,6 +35,15 @@ _NEEDS = {
     "crossed": (spurious.METRICS, "no texts with two crossed labels were given", "Pass --crossed"),
     "entities": (ravel.METRICS, "no entities were given", "Pass --entities and --entity-prompts"),
 }
+_ON_PASSAGES = (
+    "alive_rate",
+    "explained_variance",
+    "sparsity",
+    "loss_recovered",
+    "auto_interp",
+    "token_interp",
+)
+_TRAINED_ON = "it was trained on this text, and too little else is left", "Give text that it has not seen"
 
 
 class Labelled(NamedTuple):
@@ -65,17 +76,30 @@ def labelled_measures(tables: Mapping[str, Table], settings: CompareSettings, se
     return Labelled(
         measures,
         {name: table.keeping(columns[name]) for name, table in tables.items()},
-        [f"{Path(tables[name].name).name}: {split.note}" for name, split in splits.items() if split.note],
+        [f"--{name}: {split.note}" for name, split in splits.items() if split.note],
     )
 
 
 class Comparer:
     def __init__(
-        self, session: Session, settings: CompareSettings, corpus: Corpus, labelled: Labelled, seed: int
+        self, session: Session, settings: CompareSettings, texts: Texts, labelled: Labelled, seed: int
     ) -> None:
-        self.session, self.settings, self.corpus, self.seed = session, settings, corpus, seed
+        self.session, self.settings, self.seed, self._notes = session, settings, seed, labelled.notes
+        seen = Seen(session.dictionaries, texts)
+        kept, flattered = seen.sift_passages(texts.passages)
+        self.passages = list(compress(texts.passages, kept))
+        self.corpus = session.corpus(texts._replace(passages=self.passages), settings.tokens, seed)
+        self.left_out, self.flattered = {"text": int((~kept).sum())}, set(product(_ON_PASSAGES, flattered))
         spelling = Absorption.of(session.network.tokenizer, 2 * settings.examples, seed)
         self.measures: dict[str, Measure] = {"spelling": spelling, **labelled.measures}
+        for name, measure in labelled.measures.items():
+            if isinstance(measure, Probing):
+                test = measure.split.test
+                kept, flattered = seen.sift_labelled(test)
+                unseen = Part(list(compress(test.texts, kept)), test.labels[kept])
+                self.measures[name] = replace(measure, split=measure.split._replace(test=unseen))
+                self.left_out[name] = int((~kept).sum())
+                self.flattered.update(product(_NEEDS[name][0], flattered))
 
     def steps(self) -> Iterator[tuple[str, Measure, LayerView]]:
         """Yield each search, under the name of the file that keeps what it found."""
@@ -108,7 +132,12 @@ class Comparer:
         for name, (metrics, reason, remedy) in _NEEDS.items():
             if name not in self.measures:
                 outcomes += gaps(metrics, self.settings.coders, reason, remedy)
-        return outcomes
+        return [
+            Gap(each.metric, each.coder, *_TRAINED_ON)
+            if (each.metric, each.coder) in self.flattered
+            else each
+            for each in outcomes
+        ]
 
     def evidence(self, fitted: Mapping[str, Fitted], judge: Interpreter | None) -> Comparison:
         outcomes, coders = self._score(fitted, judge), self.session.views[0].coders
@@ -120,6 +149,8 @@ class Comparer:
             overlap=overlap_table(directions, self.seed) if len(directions) > 1 else None,
             tokens=self.corpus.tokens,
             missing=_unanswered(judge.caller) if judge else (),
+            left_out=self.left_out,
+            notes=self._notes,
         )
 
 

@@ -59,21 +59,20 @@ def holding(view: LayerView, name: str, feature: int, strength: float) -> Iterat
 
 
 def steered(view: LayerView, settings: SteerSettings) -> Steering:
-    network, rows = view.network, []
-
-    def continuation(ids: list[int]) -> str:
-        return str(
-            network.tokenizer.decode(_greedy(network, ids, settings.max_tokens), skip_special_tokens=True)
-        )
-
+    network, rows, written = view.network, [], []
     for number, tokens in enumerate(encode(network.tokenizer, settings.prompts)):
         ids = [start_token(network.tokenizer), *tokens]
-        row = {"row": number, "prompt": settings.prompts[number], "plain": continuation(ids)}
+        arms = {"plain": _greedy(network, ids, settings.max_tokens)}
         with holding(view, settings.coders[0], settings.feature, settings.strength):
-            rows.append(row | {"steered": continuation(ids)})
+            arms["steered"] = _greedy(network, ids, settings.max_tokens)
+        texts = {arm: network.tokenizer.decode(new, skip_special_tokens=True) for arm, new in arms.items()}
+        rows.append({"row": number, "prompt": settings.prompts[number], **texts})
+        written.append(arms)
     direction = view.coders[settings.coders[0]].directions[settings.feature, None]
     promoted = token_texts(network.tokenizer, promoted_tokens(network, direction)[0])
-    return Steering(settings=settings, generations=pa.Table.from_pylist(rows), promoted=promoted)
+    return Steering(
+        settings=settings, generations=pa.Table.from_pylist(rows), promoted=promoted, written=written
+    )
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
@@ -31,6 +31,7 @@ class _Origin(BaseModel):
     module: str | None = None
     fingerprint: list[float] = []
     texts: list[str] = []
+    passages: str = Field("", pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")
     budget: str = ""
 
 
@@ -80,7 +81,9 @@ def load_dictionary(source: File) -> Dictionary:
         model=origin.model,
         layer=origin.layer,
         module=origin.module or dictionary.module,
-        origin=Origin(fingerprint=origin.fingerprint, texts=origin.texts, budget=origin.budget),
+        origin=Origin(
+            fingerprint=origin.fingerprint, texts=origin.texts, passages=origin.passages, budget=origin.budget
+        ),
     )
 
 

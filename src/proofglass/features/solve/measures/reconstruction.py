@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from proofglass.core.intervals import mean_interval
 from proofglass.features.model.coders import decode
 from proofglass.features.model.corpus import Corpus
 from proofglass.features.model.layer import LayerView, signals_of
-from proofglass.features.model.outcomes import Floats, Ints, Outcome, Scores, gaps
+from proofglass.features.model.outcomes import Floats, Ints, Outcome, Scores, gaps, is_clearly_positive
 from proofglass.features.solve.survey import Survey
 from proofglass.models.activations_stream import Batch
 
@@ -43,7 +42,7 @@ def loss_recovered(view: LayerView, corpus: Corpus, passages: int) -> list[Outco
     for chosen, part in view.scan(rows, _losses, "Measuring the loss"):
         losses[:, chosen] = part
     clean, zeroed, *coded = losses
-    if mean_interval(zeroed - clean).low <= 0:
+    if not is_clearly_positive(zeroed - clean):
         reason = "zeroing this layer does not measurably raise the loss, so there is nothing to recover"
         return gaps(["loss_recovered"], view.coders, reason, "Raise --examples, or use another layer")
     return [

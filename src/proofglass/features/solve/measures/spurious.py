@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proofglass.core.intervals import mean_interval
-from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps
+from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps, is_clearly_positive
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.probes import (
     Code,
@@ -52,7 +51,7 @@ def score_spurious(vectors: Vectors, cells: Ints, fitted: Fitted) -> Iterator[Ou
         return weights * (predict(fitted[probe], outputs) == truth)
 
     biased, oracle = credit("biased", vectors.outputs), credit("oracle", vectors.outputs)
-    if mean_interval(oracle - biased).low <= 0:
+    if not is_clearly_positive(oracle - biased):
         reason = (
             f"an unbiased probe ({oracle.sum():.2f}) is not measurably better than the biased one "
             f"({biased.sum():.2f}), so there is no gap to close"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps
+from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps, is_clearly_positive
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.probes import (
     Code,
@@ -55,7 +55,8 @@ def score_topics(vectors: Vectors, labels: Ints, fitted: Fitted) -> Iterator[Out
         return weights * (predicted == truth)
 
     clean = credit(predict(fitted["probes"], vectors.outputs))
-    accuracy = Scores("tpp", "", clean.mean(1), weight).estimate()
+    accuracy = clean.mean(1).sum()
+    beats_chance = is_clearly_positive(clean.mean(1) - accuracy * weight + (accuracy - 0.5) * weight.mean())
     for name, code in vectors.codes.items():
         for metric, size in SIZES.items():
             pairs = zip(fitted[f"{name}/probes{size}"], fitted[f"{name}/ranked"], strict=True)
@@ -65,10 +66,8 @@ def score_topics(vectors: Vectors, labels: Ints, fitted: Fitted) -> Iterator[Out
             reason = "two classes share one probe, so every coder would score 0"
             yield from gaps(["tpp"], [name], reason, "Give --topics three classes or more")
             continue
-        if accuracy.low <= 0.5:
-            reason = (
-                f"probes on the whole layer reach only {accuracy.value:.2f}, so there is nothing to perturb"
-            )
+        if not beats_chance:
+            reason = f"probes on the whole layer reach only {accuracy:.2f}, so there is nothing to perturb"
             yield from gaps(["tpp"], [name], reason, "Use more texts, easier classes or a stronger model")
             continue
         score = np.zeros(len(labels))
