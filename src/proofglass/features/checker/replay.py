@@ -124,12 +124,12 @@ class Replay:
         """`recounted` has plain values of proved claims. `tested` names those whose table has been tested."""
         for id, value in recounted.items():
             self.verifier.require(self.run.claim(id).value == value, f'A recount gives {value} for "{id}".')
-        # A score on few passages used to have an interval.
+        # A score on few passages used to have an interval, and so a difference.
         few = [claim.id for claim in findings.claims if claim.status == "unknown" and claim.value is not None]
         self.verifier.compare(
             findings,
             independent=" ".join([*recounted, tested]),
-            corrected=" ".join(["*/verdict", *few, *(f"{id}/difference" for id in few)]),
+            corrected=" ".join(["*/verdict", *(f"{id}/difference" for id in few)]),
         )
 
 

@@ -55,9 +55,8 @@ def check(run: Run, verifier: Verifier) -> None:
     _check_size(run, verifier, model, patch)
     independent = [claim.id for claim in findings.claims if claim.status == "proved"]
     corrected = [f"constraints constraints/{n}" for n, reading in enumerate(after, 1) if reading.unknown]
-    # The cost used to count rows that are among the inputs, and to be stated for too few.
-    corrected += ["held_out/*"] if not unseen_rows(problem).all() else []
-    corrected += [c.id for c in findings.claims if c.id.startswith("held_out/") and c.status == "unknown"]
+    if not unseen_rows(problem).all():
+        corrected.append("held_out/*")
     verifier.compare(
         findings,
         independent=" ".join(independent),

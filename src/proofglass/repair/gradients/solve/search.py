@@ -23,6 +23,8 @@ from proofglass.repair.gradients.solve.program import InfeasibleError, Program, 
 
 _MOST_WIDENINGS = 5
 _MOST_ATTEMPTS = 60
+_LEAST_CONFLICT = 5e-4
+"""A conflict must survive loosening each bound by this share of its terms, which autograd has rounded."""
 _CUSHION = 2e-3
 """Points of a box are pushed this share of a typical derivative inside, so that cells around them settle."""
 
@@ -43,8 +45,8 @@ class Search:
         whiten = whitening(*self._layer.second_moment(reference)) if norm == "drift" else None
         precision = torch.finfo(self._layer.weight.dtype).eps
         # Sixteen bits leave so little room that the margin starts small there, and grows if it must.
-        rounding = precision / 2 if precision > 1e-4 else 16 * max(precision, 1e-7)
-        self._program = Program(self._layer, norm, whiten, rounding)
+        self._rounding = precision / 2 if precision > 1e-4 else 16 * max(precision, 1e-7)
+        self._program = Program(self._layer, norm, whiten, self._rounding)
         for number, constraint in enumerate(track(problem.constraints, "Computing features"), 1):
             self._add(number, problem.points(constraint), self._before[number - 1])
 
@@ -75,7 +77,7 @@ class Search:
         try:
             return self._program.solve()
         except InfeasibleError:
-            self._program.restart(-1)
+            self._program.restart(-max(1, _LEAST_CONFLICT / self._rounding))
             return self._program.solve()
 
     def _partitions(self) -> dict[int, Partition]:
