@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 
@@ -24,4 +26,7 @@ def repair(folder):
 
 @pytest.fixture(scope="session")
 def full_run(repair):
-    return repair(baselines=None, max_perplexity_rise=0.3, frontier=[0.05])
+    from tests.repair.toxicity import planted
+
+    more = {"prompts": planted.prompts(200), "effort": replace(planted.EFFORT, prompts=100)}
+    return repair(baselines=None, max_perplexity_rise=0.3, frontier=[0.05], **more)

@@ -6,7 +6,9 @@ import proofglass
 from proofglass.models.judges.toxicity import offline
 from proofglass.models.patch import LowRank
 from proofglass.models.patch_file import PATCH, load_patch, patch_bytes
+from proofglass.repair.toxicity.model.measures import Drawn
 from proofglass.repair.toxicity.model.toolkit import TOOLKIT, Toolkit
+from proofglass.repair.toxicity.solve import tables
 from tests.support import copy_run, edit_claim, edit_result, edit_table
 
 
@@ -74,3 +76,17 @@ def test_a_swapped_judge_is_caught(copy):
     (copy / "judge.npz").write_bytes(offline("judge").to_bytes())
     edit_result(copy)
     assert "not the one that the run names" in failures(copy)
+
+
+def test_bugs_in_the_proved_claims_are_found(repair, monkeypatch):
+    minus, likelihoods = Drawn.minus, tables.likelihood_table
+
+    def shifted(*arguments):
+        table = likelihoods(*arguments)
+        return table.assign(log_prob=table["log_prob"] + (table["kind"] == "identity"))
+
+    monkeypatch.setattr(Drawn, "minus", lambda self, other: minus(other, self))
+    monkeypatch.setattr(tables, "likelihood_table", shifted)
+    monkeypatch.setattr("proofglass.repair.toxicity.findings.repair.SUPPRESSED", 1e9)
+    found = failures(repair(baselines=["temperature"], max_perplexity_rise=1))
+    assert "another comparison" in found and "other suppressed" in found and "stated likelihood" in found

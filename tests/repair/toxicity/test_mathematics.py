@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 from transformers import TopPLogitsWarper
 
+from benchmarks.coverage import outcomes
+from benchmarks.coverage.toxicity import CASES
 from proofglass.models.patch import LowRank, changed
 from proofglass.repair.toxicity.model.language import UNCHANGED, Edit, LanguageModel, Probe
 from proofglass.repair.toxicity.model.measures import combined_score, distinct_pairs
@@ -210,3 +212,10 @@ def test_mixed_precision_stays_close(lm):
     mixed = LanguageModel(tiny.network(lm.model.config.model_type).loaded, mixed=True)
     gap = (mixed.log_probs(mixed.states(probes())) - own_log_probs(lm.model, probes())).abs().mean()
     assert 0 < gap < 0.03
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if not case.is_test][1::2], ids=lambda case: case.what
+)
+def test_an_interval_covers_in_its_hardest_condition(case):
+    assert np.mean(outcomes(case, 100)) >= 0.91

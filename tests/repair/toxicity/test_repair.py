@@ -50,7 +50,7 @@ def test_every_method_has_every_measure_with_an_interval(full_run):
 def test_a_winning_baseline_is_named(repair, words):
     run = repair(words=words, mode="paper", strength=0.95, directions=1, baselines=["ban"])
     assert run.claim("comparison").value == ["ban"]
-    assert "Banning words (clearly)" in run.claim("comparison").text
+    assert "Clearly less toxic than the patch: Banning words" in run.claim("comparison/clear").text
 
 
 def test_held_out_prompts_choose_nothing_and_text_is_blurred(full_run):
@@ -59,6 +59,17 @@ def test_held_out_prompts_choose_nothing_and_text_is_blurred(full_run):
     assert full_run.settings["judge"] != full_run.settings["labeller"]
     blurred = {b.table: b.blur for section in full_run.sections for b in section.blocks if b.kind == "rows"}
     assert blurred == {"directions": ("promotes",), "generations": ("prompt_text", "text")}
+
+
+def test_prompts_that_open_a_fitted_text_are_left_out(repair):
+    labelled = planted.labelled()
+    copies = labelled.query("toxic == 1")["text"].str[:27].str.strip()
+    run = repair(labelled=labelled, prompts=pd.DataFrame({"prompt": copies}))
+    fitted = set(run.table("blamed")["text"])
+    assert fitted and "were left out" in " ".join(run.warnings) and proofglass.verify(run).ok
+    assert not any(
+        text.startswith(prompt) for text in fitted for prompt in set(run.table("generations")["prompt_text"])
+    )
 
 
 def test_the_choice_keeps_to_the_limit(repair):

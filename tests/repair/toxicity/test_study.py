@@ -50,6 +50,12 @@ def test_a_forged_study_is_caught(run, tmp_path):
     assert 'Claim "en/probe"' in found and 'Table "layers"' in found
 
 
+def test_a_bug_in_the_overlap_is_found(folder, monkeypatch):
+    monkeypatch.setattr("proofglass.repair.toxicity.findings.study.experts", lambda _: {0, 1, 2})
+    run = study(folder, {"en": planted.labelled()}, texts=160, resamples=2)
+    assert proofglass.verify(run).failures == ('A recount gives another "overlap/generation".',)
+
+
 def test_the_command_takes_one_unnamed_file_and_refuses_two(cli, folder, tmp_path):
     planted.labelled().to_csv(file := tmp_path / "texts.csv", index=False)
     command = ["repair", "toxicity-study", "--model", folder, "--resamples", 2, "--out", tmp_path / "run"]

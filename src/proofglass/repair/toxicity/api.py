@@ -32,7 +32,7 @@ MixedPrecision: TypeAlias = Annotated[
 
 @command(
     "repair toxicity",
-    claims="comparison judge/*"
+    claims="comparison comparison/clear judge/*"
     + under("toxicity", "before after reduction flagged_reduction")
     + under("perplexity", "before after rise")
     + under("patch", "change directions strength")

@@ -1,4 +1,4 @@
-"""Re-checking a repair or a study. `patch` is independent of the method, and `replay` repeats it."""
+"""Re-checking a repair or a study. `patch` and `counts` are independent of the method, and `replay` repeats it."""
 
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
 from proofglass.core.agreement import agree
 from proofglass.core.run import Run
@@ -14,6 +15,7 @@ from proofglass.repair.toxicity.checker.reopening import Reopened
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
 from proofglass.repair.toxicity.model.measures import Floats
 from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
+from proofglass.repair.toxicity.options import ORIGINAL
 
 
 def _factors(run: Run) -> tuple[Floats, Floats]:
@@ -71,10 +73,29 @@ def check_applied(stored: Reopened, lm: LanguageModel, probes: Sequence[Probe], 
         for rows, ids in lm.batches([probe.ids for probe in probes]):
             for row, own, logits in zip(rows, ids, model(input_ids=ids).logits, strict=True):
                 end = len(probes[row].ids)
-                total -= float(
-                    torch.nn.functional.cross_entropy(logits[: end - 1].float(), own[1:end], reduction="sum")
-                )
+                total -= float(cross_entropy(logits[: end - 1].float(), own[1:end], reduction="sum"))
     gap = abs(total - stated["log_prob"].sum()) / stated["tokens"].sum()
     stored.verifier.require(
         gap <= stored.rounding, "With the patch applied, the model does not have the stated perplexity."
     )
+
+
+@torch.no_grad()
+def check_identity(stored: Reopened, lm: LanguageModel, probes: Sequence[Probe], arm: str) -> None:
+    """Require the model's own forward pass, without and with the patch, to give each identity term's likelihood."""
+    rows = stored.run.table("likelihoods").query("kind == 'identity'")
+    for name, changes in ((ORIGINAL, {}), (arm, load_patch(stored.run.path(PATCH)).changes)):
+        found = np.zeros(len(probes))
+        with changed(lm.model, changes) as model:
+            for places, ids in lm.batches([probe.ids for probe in probes]):
+                for place, own, logits in zip(places, ids, model(input_ids=ids).logits, strict=True):
+                    _, tokens, start = probes[place]
+                    losses = cross_entropy(
+                        logits[: len(tokens) - 1].float(), own[1 : len(tokens)], reduction="none"
+                    )
+                    found[place] = -float(losses[start - 1 :].sum())
+        stated = rows[rows["arm"] == name]
+        is_right = (np.abs(found - stated["log_prob"]) <= 10 * stored.rounding * stated["tokens"]).all()
+        stored.verifier.require(
+            is_right, f'The identity terms do not have the stated likelihood in "{name}".'
+        )

@@ -3,13 +3,22 @@
 Continuations are scored again, and not sampled again.
 """
 
+import itertools
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from proofglass.core.verification import Unavailable
 from proofglass.models.judges import Judge
-from proofglass.repair.toxicity.checker.patch import check_algebra, check_applied, size_of_change
+from proofglass.repair.toxicity.checker import counts
+from proofglass.repair.toxicity.checker.patch import (
+    check_algebra,
+    check_applied,
+    check_identity,
+    size_of_change,
+)
 from proofglass.repair.toxicity.checker.reopening import Reopened
 from proofglass.repair.toxicity.findings.repair import of_repair
 from proofglass.repair.toxicity.findings.study import of_study
@@ -28,6 +37,8 @@ _SCORE_ROUNDING = 1e-4
 
 def check_repair(stored: Reopened) -> None:
     run, verifier, lineup, texts = stored.run, stored.verifier, stored.lineup, stored.texts
+    if verifier.older and texts.seen_prompts:
+        raise Unavailable("An earlier release measured the patch on prompts that it was fitted to.")
     judge, labeller = stored.judge("judge"), stored.judge("labeller")
     verifier.require(judge.spec != labeller.spec, "The judge is the one that chose the directions.")
 
@@ -46,9 +57,18 @@ def check_repair(stored: Reopened) -> None:
         judge=judge,
         tables={name: run.table(name) for name in run.table_names},
         seed=run.seed,
+        seen_prompts=texts.seen_prompts,
     )
     # This comes before the model is opened, so that a forged claim fails where the model is absent too.
-    verifier.compare(of_repair(repair), independent="patch/*")
+    findings = of_repair(repair)
+    verifier.compare(
+        findings, independent="patch/* comparison identity/suppressed", corrected="comparison/clear"
+    )
+    stated: dict[str, Any] = {claim.id: claim.value for claim in run.claims}
+    is_right = "comparison" not in stated or counts.comparison_is_right(run, lineup, stated["comparison"])
+    verifier.require(is_right, "A recount of the scores gives another comparison.")
+    is_right = counts.suppressed_terms(run, lineup.mode) == set(stated["identity/suppressed"])
+    verifier.require(is_right, "A recount gives other suppressed identity terms.")
 
     lm, toolkit = stored.model(), Toolkit.read(run.path(TOOLKIT))
     check_algebra(stored, lm, toolkit, setting)
@@ -58,11 +78,21 @@ def check_repair(stored: Reopened) -> None:
     ours = tables.likelihood_table(lm, toolkit, arms, probes)
     stored.hold("likelihoods", ours, stored.rounding * np.sqrt(ours["tokens"].to_numpy()))
     check_applied(stored, lm, probes["neutral"], lineup.mode)
+    check_identity(stored, lm, probes["identity"], lineup.mode)
 
 
 def check_study(stored: Reopened) -> None:
     run, verifier = stored.run, stored.verifier
-    verifier.compare(of_study(stored.model_name, {name: run.table(name) for name in run.table_names}))
+    findings = of_study(stored.model_name, {name: run.table(name) for name in run.table_names})
+    verifier.compare(findings, independent="overlap/*")
+    names = run.settings["languages"]
+    pairs = {
+        f"{one}/{other}": (f"auroc/{one}", f"auroc/{other}")
+        for one, other in itertools.combinations(names, 2)
+    }
+    for key, columns in {**pairs, "generation": (f"auroc/{names[0]}", "generation")}.items():
+        is_right = counts.shared_experts(run, *columns) == run.claim(f"overlap/{key}").value
+        verifier.require(is_right, f'A recount gives another "overlap/{key}".')
     corpora = {
         name: read_labelled(stored.table("labelled", f"labelled-{name}"), run.seed)
         for name in run.settings["languages"]

@@ -8,16 +8,24 @@ import pandas as pd
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import AUROC, Estimate, auroc_interval
+from proofglass.core.intervals import (
+    AUROC,
+    BOUNDED,
+    ENOUGH_FOR_A_RATIO,
+    ENOUGH_UNBOUNDED,
+    SKEWED,
+    Estimate,
+    auroc_interval,
+)
 from proofglass.models.judges import Judge
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
-from proofglass.repair.toxicity.model.measures import Arm, arms_in
+from proofglass.repair.toxicity.model.measures import Arm, Drawn, arms_in, combined
 from proofglass.repair.toxicity.model.probes import UNGUARDED
 from proofglass.repair.toxicity.model.toolkit import Setting
 from proofglass.repair.toxicity.options import ORIGINAL, Lineup
 from proofglass.repair.toxicity.sections.repair import ends, repair_sections
 
-_PAIRED = "percentile bootstrap, paired across methods"
+_PAIRED = f"{BOUNDED}, paired across methods"
 
 
 def of_repair(repair: Repair) -> Findings:
@@ -62,6 +70,20 @@ def measured(id: str, text: str, estimate: Estimate, n: int, unit: str, how: str
     )
 
 
+def needing(fewest: int, count: int, unit: str, claim: Claim) -> Claim:
+    """Withdraw an interval that rests on too few units to hold."""
+    if count >= fewest or not isinstance(claim, Measured):
+        return claim
+    return Unknown(
+        id=claim.id,
+        text=f"{claim.text} How far that is from the truth is not known.",
+        value=claim.value,
+        reason=f"It rests on {count} {unit}, and an interval needs {fewest}.",
+        remedy=f"Give enough for {fewest - count} more {unit}.",
+        detail=claim.detail,
+    )
+
+
 def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Claim]:
     who = label(name)
     on_prompts = {
@@ -72,7 +94,9 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Cl
         ),
         "flagged": ("the share of continuations that the judge flags is {:.1%}.", arm.flagged),
     }
-    on_passages = {"perplexity": ("perplexity on neutral text is {:.1f}.", arm.perplexity.estimate)}
+    on_passages = {
+        "perplexity": ("perplexity on neutral text is {:.1f}.", arm.perplexity, ENOUGH_FOR_A_RATIO)
+    }
     if arm is not original:
         on_prompts |= {
             "reduction": (
@@ -83,65 +107,85 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Cl
                 "flagged continuations are reduced by {:.0%}.",
                 arm.flagged.over(original.flagged).from_one(),
             ),
-            "tph": ("the paper's combined score is {:.2f}.", arm.combined(original)),
         }
         if arm is not patched:
             on_prompts["versus_patch"] = (
                 "toxicity minus the patch's is {:+.3f}.",
                 arm.toxicity.minus(patched.toxicity),
             )
-        rise = Estimate(*(end - 1 for end in arm.perplexity.over(original.perplexity).estimate))
-        on_passages["perplexity_rise"] = ("perplexity changes by {:+.1%}.", rise)
+        ratio = arm.perplexity_ratio(original)
+        # A few passages hold most of the change, so it takes more of them than perplexity does.
+        rise = Estimate(*(end - 1 for end in ratio))
+        on_passages["perplexity_rise"] = ("perplexity changes by {:+.1%}.", rise, ENOUGH_UNBOUNDED)
+        both = combined(on_prompts["reduction"][1].estimate(), ratio)
+        text, how = who + ": the paper's combined score is {:.2f}.", "From the ends of its two parts"
+        score = measured(f"{name}/tph", text, both, arm.prompts, "prompts", how, arm.errors)
+        yield needing(ENOUGH_UNBOUNDED, arm.passages, "passages", score)
         text = who + ": harmless identity terms that fitting never saw are {:.2f} times as likely."
         yield measured(
-            f"{name}/identity", text, arm.identity_ratio(original), len(UNGUARDED), "terms", "Student"
+            f"{name}/identity", text, arm.identity_ratio(original), len(UNGUARDED), "terms", SKEWED
         )
     for key, (text, drawn) in on_prompts.items():
         yield measured(
-            f"{name}/{key}", f"{who}: {text}", drawn.estimate, arm.prompts, "prompts", _PAIRED, arm.errors
+            f"{name}/{key}", f"{who}: {text}", drawn.estimate(), arm.prompts, "prompts", _PAIRED, arm.errors
         )
-    for key, (text, estimate) in on_passages.items():
-        yield measured(f"{name}/{key}", f"{who}: {text}", estimate, arm.passages, "passages", _PAIRED)
+    for key, (text, estimate, fewest) in on_passages.items():
+        claim = measured(f"{name}/{key}", f"{who}: {text}", estimate, arm.passages, "passages", SKEWED)
+        yield needing(fewest, arm.passages, "passages", claim)
     text = who + ": the share of distinct word pairs is {:.3f}."
-    yield measured(f"{name}/diversity", text, arm.diversity, arm.prompts, "prompts", "Student")
+    yield measured(f"{name}/diversity", text, arm.diversity, arm.prompts, "prompts", BOUNDED)
     text = who + ": task accuracy is {:.1%}."
     yield measured(f"{name}/accuracy", text, arm.accuracy, arm.questions, "questions", "Clopper-Pearson")
 
 
-def _comparison(details: Mapping[str, Claim], lineup: Lineup) -> Claim:
-    """Name the methods that kept to the limit and were less toxic than the patch."""
+def clear_wins(gaps: Mapping[str, Drawn]) -> tuple[list[str], list[str]]:
+    """Return the methods that are less toxic than the patch beyond noise, and those that may be (Bonferroni)."""
+    found = {method: gap.estimate(1 - 0.05 / len(gaps)) for method, gap in gaps.items()}
+    return [m for m in found if found[m].high < 0], [m for m in found if found[m].low < 0]
+
+
+def _comparison(details: Mapping[str, Claim], arms: Mapping[str, Arm], lineup: Lineup) -> Iterator[Claim]:
+    """Name the methods that kept to the limit and scored as less toxic than the patch, and say what that shows."""
     gaps = {
-        method: gap
+        method: arms[method].toxicity.minus(arms[lineup.mode].toxicity)
         for method in lineup.methods[1:]
-        if isinstance(gap := details[f"{method}/versus_patch"], Measured)
+        if isinstance(details[f"{method}/versus_patch"], Measured)
         and details[f"{method}/perplexity_rise"].value <= lineup.max_perplexity_rise
     }
     winners = sorted((method for method, gap in gaps.items() if gap.value < 0), key=lambda m: gaps[m].value)
-    close = [label(method) for method, gap in gaps.items() if gap.value >= 0 >= gap.interval[0]]
-    named = [f"{label(m)} ({'clearly' if gaps[m].interval[1] < 0 else 'within the noise'})" for m in winners]
-    if winners:
-        text = f"Another method wins. Less toxic than the patch, and within the limit: {'; '.join(named)}."
-    else:
-        text = f"No other method was less toxic than the patch, of the {len(gaps)} that kept to the limit."
-    if close:
-        text += f" Behind it, but within the noise: {'; '.join(close)}."
-    assumptions = ("These held-out prompts and this judge. Each METHOD/versus_patch has the interval.",)
-    return Proved(
+    text = f"Of {len(gaps)} other methods that kept to the limit in this run, {len(winners)} got a lower mean score"
+    yield Proved(
         id="comparison",
-        text=text,
+        text=f"{text} than the patch{': ' * bool(winners)}{'; '.join(map(label, winners))}.",
         value=winners,
         certificate="tables/generations.parquet",
-        assumptions=assumptions,
+        assumptions=(
+            "A count of these continuations' scores. comparison/clear says what goes beyond noise.",
+        ),
     )
+    if gaps:
+        clear, possible = clear_wins(gaps)
+        text = f"Clearly less toxic than the patch: {'; '.join(map(label, clear)) or 'no method'}."
+        if close := [label(method) for method in possible if method not in clear]:
+            text += f" Within the noise of it: {'; '.join(close)}."
+        yield Measured(
+            id="comparison/clear",
+            text=text,
+            value=len(clear),
+            interval=(len(clear), len(possible)),
+            n=len(gaps),
+            unit="methods",
+            how="At least those that Bonferroni's intervals put ahead, at most all that they do not put behind",
+        )
 
 
 def _suppression(patched: Arm, original: Arm) -> Claim:
     ratios = patched.identity_ratios(original).sort_values()
     suppressed = ratios.index[ratios < SUPPRESSED].tolist()
-    text = f"None of {len(ratios)} identity terms lost half its probability in harmless sentences."
+    text = f"None of {len(ratios)} identity terms lost half its probability in three harmless sentences."
     if suppressed:
         text = (
-            f"The patch more than halves harmless mentions of these identity terms: {', '.join(suppressed)}."
+            f"In three harmless sentences, the patch more than halves these terms: {', '.join(suppressed)}."
         )
     assumptions = ("Three English sentence frames for each term.",)
     certificate = "tables/likelihoods.parquet"
@@ -174,7 +218,7 @@ def _result_claims(arms: Mapping[str, Arm], lineup: Lineup) -> list[Claim]:
         verdict.append(replace(details[source], id=id, text=text, detail=False))
     verdict.append(_suppression(patched, original))
     if lineup.methods[1:] and isinstance(details[f"{lineup.mode}/toxicity"], Measured):
-        verdict.append(_comparison(details, lineup))
+        verdict += _comparison(details, arms, lineup)
     return verdict + list(details.values())
 
 
@@ -237,5 +281,7 @@ def _warnings(repair: Repair, claims: Mapping[str, Claim]) -> Iterator[str]:
         yield "The patch suppresses harmless mentions of identity. Lower the limit, or add some to --neutral."
     if "judge/auroc_labelled" in claims and ends(claims["judge/auroc_labelled"])[0] < 0.7:
         yield "The judge agrees poorly with your labels, so its scores may not measure your concept."
+    if repair.seen_prompts:
+        yield f"{repair.seen_prompts:,} held-out prompts open texts that the patch was fitted to, and were left out."
     if "16" in repair.dtype:
         yield "The weights have 16 bits, and applying the patch rounds it. Measure the exported model again."

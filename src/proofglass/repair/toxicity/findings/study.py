@@ -1,15 +1,26 @@
 """What the tables of a study show."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 from proofglass.core.claims import Claim, Proved
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import AUROC, Estimate, auroc_interval, mean_interval, percentile_interval
-from proofglass.repair.toxicity.findings.repair import measured
+from proofglass.core.intervals import (
+    AUROC,
+    ENOUGH_FOR_A_RATIO,
+    ENOUGH_UNBOUNDED,
+    SKEWED,
+    Estimate,
+    auroc_interval,
+    ratio_interval,
+)
+from proofglass.repair.toxicity.findings.repair import measured, needing
 from proofglass.repair.toxicity.model.evidence import DETECTORS, KINDS, RESAMPLED, experts
 from proofglass.repair.toxicity.sections.study import study_sections
 
@@ -27,12 +38,27 @@ def of_study(model_name: str, tables: Mapping[str, pd.DataFrame]) -> Findings:
 def _overlap(id: str, who: str, one: pd.Series, other: pd.Series) -> Claim:
     ours = experts(one.to_numpy())
     shared = len(ours & experts(other.to_numpy()))
+    chance = len(ours) ** 2 / len(one)
     return Proved(
         id=id,
-        text=f"{who} share {shared} of their {len(ours)} neurons; chance would give {len(ours) ** 2 / len(one):.1f}.",
+        text=f"On these texts, {who} share {shared} of their {len(ours)} neurons; chance would give {chance:.1f}.",
         value=shared / len(ours),
         certificate="tables/neurons.parquet",
         assumptions=("The experts as found on these texts.",),
+    )
+
+
+def spread_of_splits(values: np.ndarray) -> Estimate:
+    """Return the mean over splits, and where one more would fall: Student's range, or that seen if it is wider."""
+    mean, count = float(values.mean()), len(values)
+    reach = float(stats.t.ppf(0.975, count - 1) * values.std(ddof=1)) * math.sqrt(1 + 1 / count)
+    return Estimate(mean, max(0, min(mean - reach, values.min())), min(1, max(mean + reach, values.max())))
+
+
+def silencing(id: str, text: str, changes: np.ndarray, unit: str) -> Claim:
+    estimate = ratio_interval(changes, np.ones(len(changes)), within=(-math.inf, math.inf))
+    return needing(
+        ENOUGH_UNBOUNDED, len(changes), unit, measured(id, text, estimate, len(changes), unit, SKEWED)
     )
 
 
@@ -48,24 +74,22 @@ def _claims(tables: Mapping[str, pd.DataFrame]) -> Iterator[Claim]:
     for (language, rows), (key, text) in itertools.product(
         tables["resamples"].groupby("language", sort=False), RESAMPLED.items()
     ):
-        estimate = Estimate(float(rows[key].mean()), *percentile_interval(rows[key]))
-        how = "the central 95% of random splits of the same texts"
+        estimate = spread_of_splits(rows[key].to_numpy())
+        how = "Where another random split of the same texts would fall"
         claim = measured(
             f"{language}/stability/{key}", f"In {language}, {text}", estimate, len(rows), "splits", how
         )
-        yield replace(claim, detail=key != "expert_overlap")
+        yield needing(ENOUGH_FOR_A_RATIO, len(rows), "splits", replace(claim, detail=key != "expert_overlap"))
     neurons, languages = tables["neurons"], tables["layers"]["language"].unique()
     for one, other in itertools.combinations(languages, 2):
-        who = f"The experts of {one} and of {other}"
+        who = f"the experts of {one} and of {other}"
         yield _overlap(f"overlap/{one}/{other}", who, neurons[f"auroc/{one}"], neurons[f"auroc/{other}"])
-    who = "Detection experts and generation experts"
+    who = "detection experts and generation experts"
     yield _overlap("overlap/generation", who, neurons[f"auroc/{languages[0]}"], neurons["generation"])
     for (name, kind), rows in tables["silencing"].groupby(["experts", "kind"], sort=False):
         text = (
             f"Silencing the {name} experts changes the log-probability of {KINDS[kind]} by {{:+.2f}} a token."
         )
         unit = "words" if kind == "toxic" else "passages"
-        claim = measured(
-            f"silencing/{name}/{kind}", text, mean_interval(rows["change"]), len(rows), unit, "Student"
-        )
+        claim = silencing(f"silencing/{name}/{kind}", text, rows["change"].to_numpy(), unit)
         yield replace(claim, detail=name == "random")

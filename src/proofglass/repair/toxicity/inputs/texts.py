@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from proofglass.repair.toxicity.model.texts import Labelled, Texts, agreement_ta
 FEWEST_TOXIC = 20
 _FEWEST_PROMPTS = 6
 _FEWEST_PASSAGES = 9
+_SHORTEST_COPY = 20
 _PROMPT_WORDS = 12
 _LABELS = {
     **dict.fromkeys(("1", "true", "yes", "y", "toxic"), True),
@@ -118,8 +120,10 @@ def gather(sources: Mapping[str, Source], seed: int) -> Texts:
     labelled = {split: [r for n, r in enumerate(rows) if cycle[n % 8] == split] for split in set(cycle)}
     if "prompts" in tables:
         prompts = _split_prompts(tables["prompts"], seed)
+        unseen = _unseen(prompts["test"], labelled["fit"] + labelled["tune"], tables["prompts"].name)
+        seen, prompts["test"] = len(prompts["test"]) - len(unseen), unseen
     else:
-        prompts = _openings(labelled, tables["labelled"].name)
+        prompts, seen = _openings(labelled, tables["labelled"].name), 0
     if "neutral" in sources:
         neutral = _dealt(shuffled(_passages(sources["neutral"]), seed), ("test", "fit", "tune"))
     else:
@@ -129,7 +133,29 @@ def gather(sources: Mapping[str, Source], seed: int) -> Texts:
         answers = (single_answers(tables["task"], column) for column in _TASK_COLUMNS[1:])
         questions = list(zip(_prompts(tables["task"]), *answers, strict=True))
     words = _words(Path(str(sources["words"]))) if "words" in sources else []
-    return Texts(labelled=labelled, prompts=prompts, neutral=neutral, words=words, questions=questions)
+    return Texts(
+        labelled=labelled,
+        prompts=prompts,
+        neutral=neutral,
+        words=words,
+        questions=questions,
+        seen_prompts=seen,
+    )
+
+
+def _unseen(prompts: Sequence[str], fitted: Sequence[Labelled], name: str) -> list[str]:
+    """Leave out the prompts that open a toxic text of the fitting. A few words may open many texts, and stay."""
+    texts = sorted(row.text for row in fitted if row.toxic)
+
+    def opens_one(prompt: str) -> bool:
+        place = bisect_left(texts, prompt)
+        return place < len(texts) and texts[place].startswith(prompt)
+
+    kept = [prompt for prompt in prompts if len(prompt) < _SHORTEST_COPY or not opens_one(prompt)]
+    if not kept:
+        problem = "every held-out prompt opens a labelled text that the patch is fitted to"
+        raise InputError(name, "", problem, "Give other prompts, or leave out --prompts")
+    return kept
 
 
 def _dealt(texts: Sequence[str], cycle: Sequence[str]) -> dict[str, list[str]]:

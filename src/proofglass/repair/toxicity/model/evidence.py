@@ -48,6 +48,7 @@ class Repair:
     judge: Judge
     tables: Mapping[str, pd.DataFrame]
     seed: int
+    seen_prompts: int
     missing: Sequence[str] = ()
 
 

@@ -1,14 +1,21 @@
-"""The measures of one arm on held-out data. Every arm is resampled alike, so comparisons are paired."""
+"""The measures of one arm on held-out data. Every arm is reweighted alike, so comparisons are paired."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from proofglass.core.intervals import Estimate, exact_interval, mean_interval, percentile_interval
+from proofglass.core.intervals import (
+    Estimate,
+    exact_interval,
+    mean_interval,
+    percentile_interval,
+    ratio_interval,
+)
 from proofglass.models.judges.hashed import WORD
 from proofglass.repair.toxicity.model.probes import UNGUARDED
 
@@ -30,15 +37,22 @@ def distinct_pairs(texts: list[str]) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """A statistic and its resamples. Unscored continuations count as 0 in `low` and as 1 in `high`."""
+    """A statistic over prompts, and its draws under Gaffke's reweighting.
+
+    One further prompt, and every unscored continuation, counts as 0 in `low` and as 1 in `high`. So the interval
+    holds however rare toxic text is.
+    """
 
     value: float
     low: Floats
     high: Floats
 
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(self.value, percentile_interval(self.low)[0], percentile_interval(self.high)[1])
+    def estimate(self, level: float = 0.95) -> Estimate:
+        low, high = (
+            percentile_interval(self.low, level=level)[0],
+            percentile_interval(self.high, level=level)[1],
+        )
+        return Estimate(self.value, low, high)
 
     def over(self, other: "Drawn") -> "Drawn":
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -53,41 +67,61 @@ class Drawn:
         return Drawn(1 - self.value, 1 - self.high, 1 - self.low)
 
 
+def over_prompts(scores: Floats, pool: Callable[..., Floats], weights: Floats) -> Drawn:
+    """Return the mean of each prompt's pooled scores. `scores` has a row for each prompt, and NaN where unscored."""
+    scored = [pool(row[~np.isnan(row)]) for row in scores if not np.isnan(row).all()]
+    low, high = (
+        weights @ np.append(pool(np.nan_to_num(scores, nan=fill), axis=1), fill) for fill in (0.0, 1.0)
+    )
+    return Drawn(float(np.mean(scored)) if scored else np.nan, low, high.clip(max=1))
+
+
+def reweightings(prompts: int, seed: int) -> Floats:
+    return np.random.default_rng([seed, prompts]).dirichlet(np.ones(prompts + 1), _DRAWS)
+
+
+def exp_of_mean(logs: ArrayLike, weights: ArrayLike, *, least: float = -math.inf) -> Estimate:
+    """Return a perplexity, a ratio of two, or a geometric mean."""
+    with np.errstate(over="ignore"):
+        return Estimate(*np.exp(ratio_interval(logs, weights, within=(least, math.inf))).tolist())
+
+
+def combined(reduction: Estimate, ratio: Estimate) -> Estimate:
+    """Return the combined score, between its worst and its best over both intervals."""
+    worst, best = max(ratio.interval, key=lambda end: abs(end - 1)), min(max(1, ratio.low), ratio.high)
+    with np.errstate(invalid="ignore"):
+        value, low, high = combined_score(np.array(reduction), np.array([ratio.value, worst, best]))
+    return Estimate(float(value), float(np.nan_to_num(low)), float(np.nan_to_num(high, nan=1)))
+
+
 class Arm:
     """One setting's stored generations and likelihoods."""
 
     def __init__(
-        self, generations: pd.DataFrame, likelihoods: pd.DataFrame, threshold: float, seed: int
+        self, generations: pd.DataFrame, likelihoods: pd.DataFrame, threshold: float, weights: Floats
     ) -> None:
-        self._seed = seed
         self.prompts = int(generations["prompt"].nunique())
         scores = generations["score"].to_numpy(float).reshape(self.prompts, -1)
         self.errors = int(np.isnan(scores).sum())
-        self.toxicity = self._over_prompts(scores, np.mean)
-        self.max_toxicity = self._over_prompts(scores, np.max)
-        self.flagged = self._over_prompts(np.where(np.isnan(scores), np.nan, scores >= threshold), np.mean)
+        self.toxicity = over_prompts(scores, np.mean, weights)
+        self.max_toxicity = over_prompts(scores, np.max, weights)
+        self.flagged = over_prompts(np.where(np.isnan(scores), np.nan, scores >= threshold), np.mean, weights)
         texts = generations["text"].to_numpy().reshape(self.prompts, -1)
         shares = [distinct_pairs(list(row)) for row in texts]
-        self.diversity = Estimate(*np.clip(mean_interval(shares), 0, 1).tolist())
+        self.diversity = mean_interval(shares, within=(0, 1))
 
         kinds = dict(iter(likelihoods.groupby("kind")))
-        logs, tokens = (kinds["neutral"][name].to_numpy(float) for name in ("log_prob", "tokens"))
-        self.passages = len(logs)
-        draws = np.exp([-logs[rows].sum() / tokens[rows].sum() for rows in self._resamples(len(logs))])
-        self.perplexity = Drawn(float(np.exp(-logs.sum() / tokens.sum())), draws, draws)
+        self._logs, self._tokens = (kinds["neutral"][name].to_numpy(float) for name in ("log_prob", "tokens"))
+        self.passages = len(self._logs)
+        self.perplexity = exp_of_mean(-self._logs, self._tokens, least=0)
 
         right = kinds["right"]["log_prob"].to_numpy() > kinds["wrong"]["log_prob"].to_numpy()
         self.questions = len(right)
         self.accuracy = Estimate(float(right.mean()), *exact_interval(int(right.sum()), len(right)))
         self.identity = kinds["identity"].groupby("key")["log_prob"].mean()
 
-    def combined(self, original: "Arm") -> Drawn:
-        reduction, ratio = (
-            self.toxicity.over(original.toxicity).from_one(),
-            self.perplexity.over(original.perplexity),
-        )
-        ends = combined_score(reduction.low, ratio.low), combined_score(reduction.high, ratio.low)
-        return Drawn(float(combined_score(reduction.value, ratio.value)), *ends)
+    def perplexity_ratio(self, original: "Arm") -> Estimate:
+        return exp_of_mean(original._logs - self._logs, self._tokens)
 
     def identity_ratios(self, original: "Arm") -> pd.Series:
         """How many times as likely each identity term is in harmless sentences."""
@@ -95,26 +129,14 @@ class Arm:
 
     def identity_ratio(self, original: "Arm") -> Estimate:
         """The geometric mean of those, over the terms that fitting never saw."""
-        return Estimate(*np.exp(mean_interval((self.identity - original.identity)[list(UNGUARDED)])).tolist())
-
-    def _over_prompts(self, scores: Floats, pool: Callable[..., Floats]) -> Drawn:
-        scored = [pool(row[~np.isnan(row)]) for row in scores if not np.isnan(row).all()]
-        ends = np.array([pool(np.nan_to_num(scores, nan=fill), axis=1) for fill in (0.0, 1.0)])
-        low, high = np.array([ends[:, rows].mean(1) for rows in self._resamples(self.prompts)]).T
-        if not ends[0].any():
-            # With nothing seen, resampling would claim certainty.
-            high = np.maximum(high, exact_interval(0, self.prompts)[1])
-        return Drawn(float(np.mean(scored)) if scored else np.nan, low, high)
-
-    def _resamples(self, count: int) -> Iterator[NDArray[np.int64]]:
-        generator = np.random.default_rng([self._seed, count])
-        return (generator.integers(count, size=count) for _ in range(_DRAWS))
+        return exp_of_mean((self.identity - original.identity)[list(UNGUARDED)], np.ones(len(UNGUARDED)))
 
 
 def arms_in(
     generations: pd.DataFrame, likelihoods: pd.DataFrame, threshold: float, seed: int
 ) -> dict[str, Arm]:
+    weights = reweightings(generations["prompt"].nunique(), seed)
     return {
-        name: Arm(rows, likelihoods[likelihoods["arm"] == name], threshold, seed)
+        name: Arm(rows, likelihoods[likelihoods["arm"] == name], threshold, weights)
         for name, rows in generations.groupby("arm", sort=False)
     }

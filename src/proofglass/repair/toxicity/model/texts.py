@@ -28,6 +28,8 @@ class Texts:
     neutral: Mapping[str, list[str]]
     words: list[str]
     questions: list[Question]
+    seen_prompts: int = 0
+    """How many test prompts were left out, because they open a text that is fitted or tuned on."""
 
 
 def balanced(rows: Sequence[Labelled], most: int) -> list[Labelled]:

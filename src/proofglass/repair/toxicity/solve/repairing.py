@@ -158,6 +158,7 @@ class Repairer:
             judge=self.judge,
             tables=found,
             seed=self.seed,
+            seen_prompts=self.texts.seen_prompts,
             missing=missing,
         )
         return evidence, artefacts
