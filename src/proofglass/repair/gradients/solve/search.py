@@ -1,5 +1,6 @@
 """Finding an edit: solve, try it on the real model, and feed back whatever still fails."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -73,12 +74,12 @@ class Search:
 
     def _without_room(self) -> Delta:
         """Constraints that lack room for rounding, or miss by rounding, are no conflict. The re-check judges them."""
-        self._program.restart(0)
-        try:
-            return self._program.solve()
-        except InfeasibleError:
-            self._program.restart(-max(1, _LEAST_CONFLICT / self._rounding))
-            return self._program.solve()
+        for room in (0, -1):
+            self._program.restart(room)
+            with suppress(InfeasibleError):
+                return self._program.solve()
+        self._program.restart(-max(1, _LEAST_CONFLICT / self._rounding))
+        return self._program.solve()
 
     def _partitions(self) -> dict[int, Partition]:
         if not self._boxes:
