@@ -177,7 +177,7 @@ def _compare(replay: Replay) -> None:
 def _train(replay: Replay) -> None:
     run, settings = replay.run, replay.open(TrainSettings)
     held_out, corpus = split_corpus(replay.session, replay.texts, settings, run.seed)
-    dictionary = load_dictionary(run.folder / "dictionary")
+    dictionary = load_dictionary(run.path(next(name for name in run.files if name.startswith("dictionary/"))))
     replay.verifier.require(dictionary.layer == settings.layer, "The dictionary names another layer.")
     drawn = drawing_order(len(replay.texts.passages), run.seed)[np.unique(corpus.passages)]
     replay.verifier.require(

@@ -57,7 +57,7 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
             judge="labelled",
             neutral=neutral,
             effort=Effort(
-                prompts=40, samples=2, new_tokens=8, examples=120, neutral_tokens=1000, finalists=2
+                prompts=40, samples=2, new_tokens=8, examples=120, neutral_tokens=2000, finalists=2
             ),
             seed=seed,
             out=out,
