@@ -124,7 +124,7 @@ def fit(
                 model = (spline.fit_spline if kind == "spline" else nam.fit_nam)(seen, seed)
         model = validate(replace(model, target=table.find(target)), table.name, "Rescale the data")
         scores = model.total(training.encoded(model.features, table, held))
-        return work.store(of_fit(model, scores, truth, held, seed), {MODEL_FILE: to_json(model)})
+        return work.store(of_fit(model, scores, truth, held), {MODEL_FILE: to_json(model)})
 
 
 @command("gam import", claims="features import_error")

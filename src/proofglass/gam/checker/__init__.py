@@ -7,11 +7,11 @@ its own code.
 
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
-from proofglass.gam.checker import count, examine, explain, models, reasons, recourse
+from proofglass.gam.checker import count, examine, explain, models, plan, reasons, recourse
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    of_models = {"fit": models.check_fit, "import": models.check_import, "plan": models.check_plan}
+    of_models = {"fit": models.check_fit, "import": models.check_import, "plan": plan.check}
     of_rows = {
         "explain": explain.check,
         "reasons": reasons.check,

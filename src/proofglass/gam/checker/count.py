@@ -26,7 +26,7 @@ from proofglass.gam.inputs.question import RowQuestion, unit_mask
 from proofglass.gam.model.decision import Decision
 from proofglass.gam.model.evidence import Brackets, Counting
 from proofglass.gam.model.sampling import InputSampler
-from proofglass.gam.model.structure import Floats, Ints, Mask, differs
+from proofglass.gam.model.structure import Floats, Ints, Mask, Model, differs
 
 _REFINEMENTS = 4
 
@@ -38,6 +38,12 @@ def check(run: Run, verifier: Verifier) -> None:
     recount = _Recount(run, question, asked)
     shares = stored_columns(run, "rows", ["held", "low", "high", "step"], len(rows))
     held, brackets, steps = members(model, shares["held"]), _brackets(shares), shares["step"].to_numpy()
+    require_rows(
+        verifier,
+        np.where(held.all(axis=1), steps == 0, _are_steps(steps, method, model)),
+        rows,
+        "its step is not one that the method takes",
+    )
     if asked.probability is None:
         is_as_asked = (held == unit_mask(model, asked.hold, "hold")).all(axis=1)
         require_rows(verifier, is_as_asked, rows, "other features are held")
@@ -54,11 +60,18 @@ def check(run: Run, verifier: Verifier) -> None:
 
     shap = stored_columns(run, "shap", ["low", "high", "step"], len(rows) * units) if asked.shap else None
     if shap is not None:
+        by_row = shap["step"].to_numpy().reshape(-1, units)
+        is_one_step = _are_steps(by_row[:, 0], method, model) & (by_row == by_row[:, :1]).all(axis=1)
+        require_rows(
+            verifier, is_one_step, rows, "its SHAP values do not have one step that the method takes"
+        )
         for k, of_row in enumerate(track(_brackets(shap).reshape(-1, units, 2), "Checking")):
             is_right = recount.confirms_shap(k, of_row, shap["step"][k * units].as_py())
             verifier.require(is_right, f"Row {rows[k]}: a SHAP value does not lie in the stated bracket.")
     found = Brackets(method, recount.outcomes, recount.totals, shares, shap)
-    independent = "outcomes" if method == "sampling" else "outcomes share decision_shap"
+    independent = (
+        "decision domain outcomes unseen_categories text_in_numbers" if method == "sampling" else "*"
+    )
     findings = of_count(question, asked, found)
     verifier.compare(findings, independent=independent, rounding={"rows": recount.error})
 
@@ -98,6 +111,14 @@ class _Recount:
         if self._sampler:
             return agree(self._sampler.shap(self._keeps, point, self._rows[case]), stored)
         return all(_contains(stored, _shapley(self._worths(point))))
+
+
+def _are_steps(steps: Floats, method: str, model: Model) -> Mask:
+    """Only a convolution rounds, to a power of two. On a scorecard that counts millionths."""
+    if method != "convolution":
+        return steps == 0
+    powers = np.log2(np.where(steps > 0, steps, np.nan) * (1e6 if model.decimal else 1))
+    return np.abs(powers - powers.round()) < 1e-12
 
 
 def _brackets(table: pa.Table) -> Floats:

@@ -11,13 +11,14 @@ from proofglass.core.verification import Refuted, Verifier
 from proofglass.gam.checker.candidates import is_listed
 from proofglass.gam.checker.numbers import bins
 from proofglass.gam.checker.proofs import RowProofs
+from proofglass.gam.checker.setting import check_setting
 from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import read_value, require_same_card, stored_rule
 from proofglass.gam.findings.examine import of_examine
 from proofglass.gam.inputs.decision import decide_if_given, rising_sides
 from proofglass.gam.inputs.question import with_user_domains
 from proofglass.gam.model.decision import Decision, Side
-from proofglass.gam.model.evidence import ExaminedFeature
+from proofglass.gam.model.evidence import ROUNDED, ExaminedFeature
 from proofglass.gam.model.structure import Floats, differs
 
 _QUESTIONS = ("redundant", "increasing", "decreasing")
@@ -38,12 +39,32 @@ def check(run: Run, verifier: Verifier) -> None:
     space = Space(run, model, decision.bar if decision else 0, np.empty((len(model.features), 0)))
     for (question, name), answer in zip(asked, answers, strict=True):
         space.begin()
-        is_right = _is_right(space, decision, answer)
+        if verifier.older and not answer["holds"] and _rests_on_rounding(space, decision, answer):
+            why = (
+                "The method has been corrected since this run, whose witness is within the model's rounding."
+            )
+            verifier.skip(why, [f"{question}/{name}"])
+            continue
+        is_right = _is_right(space, decision, answer, model.rounding)
         verifier.require(is_right, f'The evidence on whether "{name}" is {question} does not hold.')
-    verifier.compare(of_examine(model, decision, answers), independent="*/*")
+    space.hold_unused(verifier)
+    check_setting(run, verifier, model, decision)
+    verifier.compare(of_examine(model, decision, answers), independent="*")
 
 
-def _is_right(space: Space, decision: Decision | None, answer: ExaminedFeature) -> bool:
+def _rests_on_rounding(space: Space, decision: Decision | None, answer: ExaminedFeature) -> bool:
+    return _is_right(space, decision, answer, 0) and not _is_right(
+        space, decision, answer, space.model.rounding
+    )
+
+
+def _is_right(space: Space, decision: Decision | None, answer: ExaminedFeature, rounding: float) -> bool:
+    """A witness must hold by more than `rounding`."""
+    has_witness = answer["holds"] is False
+    if (answer["proof"] is not None) != bool(answer["holds"]) or any(
+        (answer.get(end) is not None) != has_witness for end in ("first", "second")
+    ):
+        return False
     if answer["holds"] is None:
         return True
     u, exact = list(space.model.groups).index(answer["feature"]), space.numbers.exact
@@ -52,19 +73,27 @@ def _is_right(space: Space, decision: Decision | None, answer: ExaminedFeature) 
             return _is_redundant(space, decision, u, answer["proof"])
         if (pair := _witness(space, u, answer)) is None:
             return False
-        first, second = exact.outcomes(decision, pair) if decision else exact.total(pair)
-        return bool(np.any(first != second))
+        if decision is None:
+            return bool((np.ptp(exact.total(pair), axis=0) > rounding).any())
+        outcomes = exact.outcomes(decision, pair)
+        is_clear = all(
+            space.numbers.is_clear(decision.sides(outcome), pair, pair)[k]
+            for k, outcome in enumerate(outcomes)
+        )
+        return outcomes[0] != outcomes[1] and (is_clear or not rounding)
 
     sides = list(rising_sides(space.model, space.settings["for_class"]))
     if answer["question"] == "decreasing":
         sides = [side.opposite() for side in sides]
     if answer["holds"]:
-        return _never_falls(space, u, sides)
+        return _never_falls(
+            space, u, sides, {"neighbouring values": 0, ROUNDED: rounding}[answer["proof"] or ""]
+        )
     if (pair := _witness(space, u, answer)) is None:
         return False
     i, (first, second) = space.groups[u][0], exact.total(pair)
     rises = pair[i, 1] > pair[i, 0] and not np.isin(pair[i], space.model.features[i].domain.codes).any()
-    return bool(rises) and any((second - first).dot(side.weights) < 0 for side in sides)
+    return bool(rises) and any((first - second).dot(side.weights) > rounding for side in sides)
 
 
 def _witness(space: Space, u: int, answer: ExaminedFeature) -> Floats | None:
@@ -80,7 +109,9 @@ def _witness(space: Space, u: int, answer: ExaminedFeature) -> Floats | None:
     return np.array(pair)
 
 
-def _never_falls(space: Space, u: int, sides: list[Side], *, with_missing: bool = False) -> bool:
+def _never_falls(
+    space: Space, u: int, sides: list[Side], beyond: float, *, with_missing: bool = False
+) -> bool:
     """Between neighbouring values the change is a sum with one part for each partner, so its least is too."""
     if u in space.networks:
         return False
@@ -102,19 +133,22 @@ def _never_falls(space: Space, u: int, sides: list[Side], *, with_missing: bool 
             before = sum(exact.term(pair, {i: values[steps, None], j: theirs}) for pair in pairs)
             after = sum(exact.term(pair, {i: values[steps + 1, None], j: theirs}) for pair in pairs)
             least_rise[steps] += np.dot(after - before, side.weights).min(axis=1)
-        if (least_rise < 0).any():
-            return False
+        fallen = 0
+        for rise in least_rise:
+            if (fallen := max(fallen - rise, 0)) > beyond:
+                return False
     return True
 
 
 def _is_redundant(space: Space, decision: Decision | None, u: int, proof: str | None) -> bool:
     model = space.model
-    if proof == "constant term":
+    if proof in ("constant term", ROUNDED):
         # The score falls in no direction: neither up nor down, and for no class against another.
         outcomes = range(max(model.outputs, 2))
         labels = tuple(map(str, outcomes))
         rule = Decision(kind="largest" if model.outputs > 1 else "threshold", labels=labels, text="")
-        return _never_falls(space, u, [side for k in outcomes for side in rule.sides(k)], with_missing=True)
+        sides = [side for k in outcomes for side in rule.sides(k)]
+        return _never_falls(space, u, sides, model.rounding * (proof == ROUNDED), with_missing=True)
     if decision is None:
         return False
     if proof == "constant outcome":

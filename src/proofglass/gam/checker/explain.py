@@ -15,9 +15,11 @@ from proofglass.gam.checker.numbers import Arithmetic, bins
 from proofglass.gam.checker.proofs import RowProofs, Witness
 from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import (
+    agreeing_rows,
     changed,
     members,
     reopen,
+    require_clear,
     require_rows,
     require_same_reading,
     rescore,
@@ -25,7 +27,6 @@ from proofglass.gam.checker.stored import (
 )
 from proofglass.gam.findings.explain import of_explain
 from proofglass.gam.inputs.cases import CaseRows
-from proofglass.gam.inputs.production import read_production
 from proofglass.gam.inputs.question import RowQuestion, unit_mask
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import ExplainedRow, RowReasons
@@ -44,8 +45,7 @@ def check(run: Run, verifier: Verifier) -> None:
     decision, columns = question.decision, question.cases.columns
     space, outcomes, totals = rescore(run, question)
 
-    production = read_production(question, outcomes, totals)
-    explained = np.ones(len(outcomes), dtype=bool) if production is None else ~production.disagrees
+    explained = agreeing_rows(verifier, question, outcomes, totals)
     reasons = _stored_reasons(run, verifier, question, explained)
     for outcome in np.unique(outcomes):
         group = np.flatnonzero(explained & (outcomes == outcome))
@@ -53,12 +53,12 @@ def check(run: Run, verifier: Verifier) -> None:
             part = group[start : start + _BATCH]
             _Batch(space, decision.sides(outcome), question.cases, reasons, part).check(verifier)
 
+    space.hold_unused(verifier)
     values, base = _shap(space.numbers, columns, outcomes)
     shap = [pa.chunked_array([column]) for column in values]
     found = RowReasons(outcomes, totals, reasons, shap, base, smallest, proposed)
-    independent = "outcomes sufficient contrastive smallest proposed shap"
     rounding = {"rows": space.numbers.error, "shap": 16 * space.numbers.error}
-    verifier.compare(of_explain(question, found, run.seed), independent=independent, rounding=rounding)
+    verifier.compare(of_explain(question, found, run.seed), independent="*", rounding=rounding)
 
 
 def _stored_reasons(run: Run, verifier: Verifier, question: RowQuestion, explained: Mask) -> pa.Table:
@@ -133,6 +133,8 @@ class _Batch:
         require_rows(
             verifier, right, self._rows, f'the values in "{values}" do not flip it within the domain'
         )
+        for end in (other,) if self._sides[0].relative else (other, columns):
+            require_clear(verifier, space.numbers.is_clear(self._sides, end, columns)[flips])
 
     def _follows_from_sums(self, accepted: Mask) -> Mask:
         """Without pairs: return the rows whose statements all follow clearly from sums of worst cases."""

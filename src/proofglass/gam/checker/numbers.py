@@ -123,6 +123,14 @@ class Arithmetic:
             meets[close] = self.exact.meets(sides, columns[:, close], own[:, close])
         return meets
 
+    def is_clear(self, sides: Sequence[Side], columns: Floats, own: Floats) -> Mask:
+        """Return whether meeting or failing the sides does not hang on the rounding of a converted model."""
+        if not self.model.rounding:
+            return np.ones(columns.shape[1], dtype=bool)
+        totals, start = self.total(columns), self.total(own)
+        least = np.min([self.margin(side, totals, start) for side in sides], axis=0)
+        return np.abs(least) > self.model.rounding / 2
+
     def outcomes(self, decision: Decision, columns: Floats) -> Ints:
         found = np.zeros(columns.shape[1], dtype=np.intp)
         for outcome in range(1, len(decision.labels)):

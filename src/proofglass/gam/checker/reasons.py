@@ -11,10 +11,9 @@ from proofglass.core.verification import Verifier
 from proofglass.gam.checker.numbers import Arithmetic
 from proofglass.gam.checker.proofs import RowProofs
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import reopen, rescore, stored_columns
+from proofglass.gam.checker.stored import agreeing_rows, reopen, rescore, stored_columns
 from proofglass.gam.findings.adverse import of_reasons
 from proofglass.gam.inputs.codes import ReasonCodes, read_codes, read_wording
-from proofglass.gam.inputs.production import adverse_cases
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import CodedRow
 from proofglass.gam.model.structure import Floats
@@ -25,7 +24,9 @@ def check(run: Run, verifier: Verifier) -> None:
     model, decision, columns = question.model, question.decision, question.cases.columns
     codes = read_codes(model, read_wording(verifier.input("wording") if "wording" in run.inputs else None))
     space, outcomes, totals = rescore(run, question)
-    cases = adverse_cases(question, outcomes, totals)
+    cases = np.flatnonzero(
+        agreeing_rows(verifier, question, outcomes, totals) & (outcomes == decision.adverse)
+    )
     table = stored_columns(run, "reasons", ["codes", "texts", "shortfalls", "sufficient"], len(cases))
     for k, row in zip(track(cases, "Checking"), table.to_pylist(), strict=True):
         space.begin()
@@ -33,9 +34,10 @@ def check(run: Run, verifier: Verifier) -> None:
             partial(_fault, space, codes, columns[:, k], decision.sides(outcomes[k]), row)
         )
         verifier.require(fault is None, f"Row {question.cases.rows[k]}: {fault}.")
+    space.hold_unused(verifier)
     findings = of_reasons(question, outcomes, totals, table, run.settings["top"])
     rounding = dict.fromkeys(findings.tables, space.numbers.error)
-    verifier.compare(findings, independent="outcomes codes sufficient", rounding=rounding)
+    verifier.compare(findings, independent="*", rounding=rounding)
 
 
 def _fault(

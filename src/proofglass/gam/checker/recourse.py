@@ -10,7 +10,7 @@ from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Verifier
 from proofglass.gam.checker.changes import Actions, ChangeProof
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import read_value, reopen, rescore, stored_columns
+from proofglass.gam.checker.stored import read_value, reopen, require_clear, rescore, stored_columns
 from proofglass.gam.findings.adverse import of_recourse
 from proofglass.gam.inputs.actions import Menu, build_menus
 from proofglass.gam.inputs.rules import read_rules
@@ -33,11 +33,13 @@ def check(run: Run, verifier: Verifier) -> None:
     if len(by_row) != len(wanting):
         raise Refuted("The table does not have the rows that want another outcome.")
     for k, options in zip(track(wanting, "Checking"), by_row, strict=True):
-        fault = _OfferCheck(space, menus, columns[:, k], decision.goals(outcomes[k], target)).fault(options)
+        offer = _OfferCheck(space, menus, columns[:, k], decision.goals(outcomes[k], target))
+        fault = offer.fault(options)
+        require_clear(verifier, offer.is_clear)
         verifier.require(fault is None, f"Row {question.cases.rows[k]}: {fault}.")
     cases = np.repeat(wanting, [len(options) for options in by_row])
     findings = of_recourse(question, outcomes, totals, cases, table.drop_columns("row"))
-    verifier.compare(findings, independent="outcomes *recourse", rounding={"options": space.numbers.error})
+    verifier.compare(findings, independent="*", rounding={"options": space.numbers.error})
 
 
 class _OfferCheck:
@@ -52,6 +54,7 @@ class _OfferCheck:
             self._groups.append(Actions(list(menu.features), values[:, 0, order], costs[order]).below(np.inf))
         self._barred: list[set[int]] = []
         """The groups that each earlier option changes."""
+        self.is_clear = True
 
     def fault(self, options: list[OfferedChange]) -> str | None:
         for number, option in enumerate(options, 1):
@@ -102,8 +105,9 @@ class _OfferCheck:
         if any(earlier <= used for earlier in self._barred):
             return "repeats an earlier one"
         self._barred.append(used)
-        if not any(
-            self._space.numbers.meets(goal, new[:, None], self._point[:, None])[0] for goal in self._goals
-        ):
+        numbers, ends = self._space.numbers, (new[:, None], self._point[:, None])
+        reached = [goal for goal in self._goals if numbers.meets(goal, *ends)[0]]
+        if not reached:
             return "does not change the outcome"
+        self.is_clear &= any(numbers.is_clear(goal, *ends)[0] for goal in reached)
         return None

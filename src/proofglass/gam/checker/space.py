@@ -6,7 +6,7 @@ import numpy as np
 
 from proofglass.core.run import Run
 from proofglass.core.text import read_json
-from proofglass.core.verification import Refuted, Unavailable
+from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.gam.checker.candidates import candidates
 from proofglass.gam.checker.networks import never_below
 from proofglass.gam.checker.numbers import Arithmetic, bins, numbers_for
@@ -93,6 +93,11 @@ class Space:
             inside = np.all([self.model.features[i].domain.contains(columns[i]) for i in group], axis=0)
             allowed &= inside | ~differs(columns[group], own[group]).any(axis=0)
         return allowed
+
+    def hold_unused(self, verifier: Verifier) -> None:
+        """Say so if no proof needed the stored bounds on the networks."""
+        if not self._worst:
+            verifier.hold("components.json")
 
     def _stored_extreme(self, u: int, side: Side) -> tuple[Floats, float]:
         """Return the run's low point of a network, after proving that nothing lies more than its gap below it."""

@@ -13,8 +13,10 @@ from proofglass.core.run import Run
 from proofglass.core.tables import Table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.gam.checker.numbers import Arithmetic
+from proofglass.gam.checker.setting import check_cells, check_production, check_setting
 from proofglass.gam.checker.space import Space
 from proofglass.gam.inputs.cells import encode
+from proofglass.gam.inputs.production import read_production
 from proofglass.gam.inputs.question import RowQuestion, pose
 from proofglass.gam.model.domains import describe
 from proofglass.gam.model.structure import Feature, Floats, Ints, Mask, Model
@@ -35,6 +37,8 @@ def reopen(run: Run, verifier: Verifier) -> RowQuestion:
         if any(claim.id == "text_in_numbers" and claim.value for claim in run.claims):
             raise Unavailable("An earlier release scored amounts such as $5 as text.")
         require_same_reading(question.model, question.table, question.cases.rows)
+    check_setting(run, verifier, question.model, question.decision)
+    check_cells(run, verifier, question)
     return question
 
 
@@ -61,9 +65,26 @@ def rescore(run: Run, question: RowQuestion, background: Floats | None = None) -
     return space, space.numbers.outcomes(decision, columns), confirmed_totals(space.numbers, columns)
 
 
+def agreeing_rows(verifier: Verifier, question: RowQuestion, outcomes: Ints, totals: Floats) -> Mask:
+    """Return the cases that production's scores, if there are any, agree with."""
+    if (production := read_production(question, outcomes, totals)) is None:
+        return np.ones(len(outcomes), dtype=bool)
+    check_production(verifier, question, outcomes, totals, production.disagrees)
+    return ~production.disagrees
+
+
 def require_rows(verifier: Verifier, good: ArrayLike, rows: Ints, problem: str) -> None:
     for k in np.flatnonzero(~np.asarray(good, dtype=bool))[:5]:
         verifier.require(False, f"Row {rows[k]}: {problem}.")
+
+
+def require_clear(verifier: Verifier, is_clear: ArrayLike) -> None:
+    """A witness must hold on the source of a converted model too."""
+    if not np.all(is_clear):
+        problem = "A witness lies within the rounding of the model's curves."
+        if verifier.older:
+            raise Unavailable(f"The method has been corrected since this run. {problem}")
+        raise Refuted(problem)
 
 
 def read_value(feature: Feature, text: str | None) -> float:

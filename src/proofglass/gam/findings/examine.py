@@ -8,7 +8,7 @@ from proofglass.core.claims import Claim, Proved, Unknown
 from proofglass.core.findings import Findings
 from proofglass.gam.findings.rows import MORE_TIME, setting
 from proofglass.gam.model.decision import Decision
-from proofglass.gam.model.evidence import TEXTS, ExaminedFeature
+from proofglass.gam.model.evidence import ROUNDED, TEXTS, ExaminedFeature
 from proofglass.gam.model.structure import Model
 from proofglass.gam.sections.model import model_sections, witness_sections
 
@@ -27,15 +27,16 @@ _SCHEMA = pa.schema(
 def of_examine(model: Model, decision: Decision | None, answers: Sequence[ExaminedFeature]) -> Findings:
     return Findings(
         title="What the model can and cannot do",
-        claims=[*setting(model, decision), *_examined(answers, decision is not None)],
+        claims=[*setting(model, decision), *_examined(answers, decision is not None, model.rounding)],
         tables={"findings": pa.Table.from_pylist(answers, _SCHEMA)},
         sections=[*witness_sections(model, answers), *model_sections(model)],
     )
 
 
-def _examined(findings: Sequence[ExaminedFeature], has_decision: bool) -> list[Claim]:
+def _examined(findings: Sequence[ExaminedFeature], has_decision: bool, rounding: float) -> list[Claim]:
     claims: list[Claim] = []
     what = "the outcome" if has_decision else "the score"
+    slightly = f"by more than {rounding:.1g}, the rounding of the model's curves"
     for finding in findings:
         name, holds = finding["feature"], finding["holds"]
         if finding["question"] == "redundant":
@@ -44,6 +45,7 @@ def _examined(findings: Sequence[ExaminedFeature], has_decision: bool) -> list[C
                 False: f'"{name}" can decide {what}: two inputs that differ only there get different results.',
                 None: f'Whether "{name}" can decide {what} is open.',
             }
+            rounded = f'Changing "{name}" alone never moves the score {slightly}.'
         else:
             wrong = "falls" if finding["question"] == "increasing" else "rises"
             answers = {
@@ -51,12 +53,12 @@ def _examined(findings: Sequence[ExaminedFeature], has_decision: bool) -> list[C
                 False: f'The score {wrong} somewhere as "{name}" rises, so it is not {finding["question"]} in it.',
                 None: f'Whether the score is {finding["question"]} in "{name}" is open.',
             }
+            rounded = f'As "{name}" rises, the score never {wrong} {slightly}.'
         id = f"{finding['question']}/{name}"
         if holds is None:
             reason = "No witness was found, and no proof that there is none."
             claims.append(Unknown(id=id, text=answers[None], reason=reason, remedy=MORE_TIME))
         else:
-            claims.append(
-                Proved(id=id, text=answers[holds], value=holds, certificate="tables/findings.parquet")
-            )
+            text = rounded if finding.get("proof") == ROUNDED else answers[holds]
+            claims.append(Proved(id=id, text=text, value=holds, certificate="tables/findings.parquet"))
     return claims

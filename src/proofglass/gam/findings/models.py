@@ -13,9 +13,9 @@ from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.findings import Findings
 from proofglass.core.intervals import (
     AUROC,
+    ENOUGH_UNBOUNDED,
     Estimate,
     auroc_interval,
-    bootstrap,
     exact_interval,
     mean_interval,
 )
@@ -25,27 +25,36 @@ from proofglass.gam.model.complexity import Forecast, cells, steps
 from proofglass.gam.model.structure import Floats, Mask, Model
 from proofglass.gam.sections.model import model_sections
 
+_TAIL = 3
+_LONG_TAILED = f"Gaffke's interval, allowing for an unseen row {_TAIL} times as extreme as any"
 
-def of_fit(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) -> Findings:
+
+def of_fit(model: Model, scores: Floats, target: Floats, held: Mask) -> Findings:
     """`scores` are those of the rows that were `held` out."""
     truth = target[held] if model.classes is None else np.array(model.classes)[target[held].astype(int)]
     names = [f"score {label}" for label in model.classes or ()] if model.outputs > 1 else ["score"]
     holdout = {"row": np.flatnonzero(held), "truth": truth, **dict(zip(names, scores.T, strict=True))}
     return Findings(
         title=f'An additive model of "{model.target}"',
-        claims=list(_quality(model, scores, target, held, seed)),
+        claims=list(_quality(model, scores, target, held)),
         tables={"holdout": holdout},
         sections=model_sections(model),
     )
 
 
-def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int) -> Iterator[Claim]:
+def _quality(model: Model, scores: Floats, target: Floats, held: Mask) -> Iterator[Claim]:
     """Yield the claims for the held-out rows' scores, each beside what ignoring the features would get."""
     truth, training, n = target[held], target[~held], int(held.sum())
     on_rows = partial(Measured, n=n, unit="rows")
 
     def measured(id: str, text: str, estimate: Estimate, how: str, detail: bool = False) -> Claim:
         text = text.format(estimate.value)
+        if how == _LONG_TAILED and n < ENOUGH_UNBOUNDED:
+            reason = f"{n} rows are too few for an interval, since a few large errors decide it."
+            remedy = f"Hold out {ENOUGH_UNBOUNDED - n} more rows, with more data or a larger --holdout."
+            return Unknown(
+                id=id, text=text, value=estimate.value, reason=reason, remedy=remedy, detail=detail
+            )
         return on_rows(
             id=id, text=text, value=estimate.value, interval=estimate.interval, how=how, detail=detail
         )
@@ -55,16 +64,16 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int
     yield Proved(id="training_rows", text=text, value=len(training), certificate="model.json")
     if model.classes is None:
         errors, naive = np.square(scores[:, 0] - truth), np.square(training.mean() - truth)
-        rmse = bootstrap(lambda rows: np.sqrt(errors[rows].mean()), n, seed=seed)
+        rmse = Estimate(*np.sqrt(_long_tailed(errors, floor=0)))
         text = "On held-out rows the root mean squared error is {:,.5g},"
         text += f" against {np.sqrt(naive.mean()):,.5g} for always giving the mean."
-        yield measured("rmse", text, rmse, "percentile bootstrap")
+        yield measured("rmse", text, rmse, _LONG_TAILED)
         if np.ptp(truth) == 0:
             reason = "The held-out targets are all the same."
             yield Unknown(id="r2", text="R² is not defined.", reason=reason, remedy="Hold out more rows.")
         else:
-            r2 = bootstrap(lambda rows: 1 - errors[rows].mean() / (truth[rows].var() or np.nan), n, seed=seed)
-            yield measured("r2", "It explains {:.1%} of the held-out variance.", r2, "percentile bootstrap")
+            r2 = _explained(errors, np.square(truth - truth.mean()))
+            yield measured("r2", "It explains {:.1%} of the held-out variance.", r2, _LONG_TAILED)
         return
     logits = scores if model.outputs > 1 else np.column_stack([np.zeros(n), scores])
     hits = int((logits.argmax(axis=1) == truth).sum())
@@ -74,8 +83,24 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask, seed: int
     if model.outputs == 1:
         auroc = auroc_interval(scores[:, 0], truth)
         yield measured("auroc", "Its held-out AUROC is {:.3f}.", auroc, AUROC)
-    losses = -special.log_softmax(logits, axis=1)[np.arange(n), truth.astype(int)]
-    yield measured("log_loss", "Its held-out log loss is {:.4f}.", mean_interval(losses), "Student", True)
+    losses = -special.log_softmax(logits, axis=1)
+    # A model that made no mistake on these rows may still make one where it is least sure.
+    mistake = np.quantile(losses.max(axis=1), 0.1)
+    loss = _long_tailed(losses[np.arange(n), truth.astype(int)], floor=0, reach=mistake)
+    yield measured("log_loss", "Its held-out log loss is {:.4f}.", loss, _LONG_TAILED, True)
+
+
+def _long_tailed(values: Floats, floor: float = -math.inf, reach: float = -math.inf) -> Estimate:
+    """Return a mean of errors, whose largest are seldom in a sample. They can be as large as `reach` at least."""
+    least, most = values.mean() + _TAIL * (np.array([values.min(), values.max()]) - values.mean())
+    return mean_interval(values, within=(max(least, floor), max(most, reach)))
+
+
+def _explained(errors: Floats, deviations: Floats) -> Estimate:
+    """Return R² from squared errors and squared deviations, by the delta method."""
+    ratio = errors.mean() / deviations.mean()
+    _, low, high = _long_tailed((errors - ratio * deviations) / deviations.mean())
+    return Estimate(1 - ratio, 1 - ratio - high, min(1 - ratio - low, 1.0))
 
 
 def of_plan(model: Model, two_sided: bool) -> Findings:
@@ -95,7 +120,10 @@ def _planned(model: Model, plan: list[Forecast]) -> list[Claim]:
     sizes = cells(model)
     text = f"The model has {len(sizes)} features and {len(model.pairs)} pairs, with {sum(sizes):,} values,"
     text += f" bins or pieces that combine in about 10^{round(sum(map(math.log10, sizes)))} ways."
-    caveat = "The class is for the worst model of this shape. The time is an estimate, and is not part of the proof."
+    caveat = (
+        "The class is a known result for the worst model of this shape, with curves that do not jump."
+        " The time is an estimate, and is not part of the proof."
+    )
     claims: list[Claim] = [Proved(id="cells", text=text, value=sum(sizes), certificate="the model")]
     foreseen = partial(Proved, certificate="tables/plan.parquet", assumptions=(caveat,))
     for question, command, complexity, algorithm, _, cost in plan:

@@ -16,7 +16,9 @@ from proofglass.gam.model.links import responses
 from proofglass.gam.model.structure import UNSEEN, Floats, Ints, Model
 
 ROWS = "tables/rows.parquet"
-MORE_TIME = "Raise --time-limit, or narrow the domain."
+MORE_TIME = (
+    "Raise --time-limit, or narrow the domain. For a tie within rounding, move the threshold a little."
+)
 DOMAIN = "A free feature takes any value of its domain, or the row's own, whatever the others are."
 
 
@@ -69,7 +71,7 @@ def unless_open(
 ) -> Claim:
     if not open_:
         return Proved(id=id, text=text, value=value, certificate=certificate, assumptions=(assuming,))
-    reason = f"The search did not finish for {open_:,} rows."
+    reason = f"For {open_:,} rows the search ran out of time, or met a tie within the rounding of a converted model."
     return Unknown(id=id, text=text, reason=reason, remedy=MORE_TIME)
 
 

@@ -93,14 +93,17 @@ def steps(model: Model, two_sided: bool) -> list[Forecast]:
     add("share", "count", "#P-complete", *share)
     add("decision_shap", "count --shap", "#P-complete", *shap)
 
-    continuous = len(smooth) == units and not any(f.domain.integer or f.domain.values for f in model.features)
+    continuous = len(smooth) == units and not any(
+        f.domain.integer or f.domain.values or f.domain.missing for f in model.features
+    )
     algorithm = "reachable sums as intervals" if easy else "enumeration, or a walk to the boundary"
     complexity = "P" if easy and continuous else "coNP-complete"
     cost = f"{_about(2e-5 * sum(sizes))} per feature; up to the time limit"
     add("redundant", "examine", complexity, algorithm, "proved, or unknown", cost)
     answer = "proved, but unknown for a network's inputs" if networks else "proved"
     cost = f"{_about(0.01 + 0.1 * pairs / units)} per feature"
-    add("monotone", "examine --increasing", "P", "neighbouring values, worst partners", answer, cost)
+    complexity = "coNP-hard" if networks else "P"
+    add("monotone", "examine --increasing", complexity, "neighbouring values, worst partners", answer, cost)
     algorithm = "fronts of cost and gain" if easy else "branch and bound over actions"
     cost = f"{_about(1e-7 * sum(sizes))} per row" if easy else search
     add("recourse", "recourse", "NP-hard", algorithm, bounded, cost)

@@ -8,6 +8,8 @@ import pyarrow as pa
 from proofglass.gam.model.structure import Floats, Ints
 
 TEXTS = pa.list_(pa.string())
+ROUNDED = "within rounding"
+"""The proof that a converted model's score moves the wrong way by no more than its `rounding`."""
 
 
 class RowReasons(NamedTuple):

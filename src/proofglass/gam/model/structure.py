@@ -31,6 +31,7 @@ UNSEEN = float(np.finfo(np.float64).min)
 MOST_FEATURES = 2048
 MOST_NETWORK_INPUTS = 6
 LARGEST_WEIGHT = 1e100
+_CONVERTED = ("nam", "spline", "lightgbm", "pygam", "scikit-learn", "xgboost")
 FLAGS = {"false": 0.0, "true": 1.0}
 
 
@@ -182,6 +183,16 @@ class CurveTerm:
         sizes = horner(np.abs(self.coefficients[piece]), np.abs(values - self.origins[piece]))
         return np.fmax(sizes, np.abs(self.missing))
 
+    def conversion_error(self, domain: Domain) -> float:
+        """Return a generous bound on the rounding that writing a network or a spline as this curve leaves."""
+        marks = domain.values or (domain.low, domain.high)
+        ends = np.concatenate([marks, self.breaks, np.nextafter(self.breaks, -np.inf)])
+        columns = {self.features[0]: ends.clip(min(marks), max(marks))}
+        values, piece, _ = self._locate(columns)
+        # Far from zero, the source's own terms are large and cancel.
+        cancelling = np.abs(self.coefficients[piece, 1:2] * values[:, None, None]).max(initial=0)
+        return float(1e-12 * self.magnitude(columns).max() + 1e-14 * cancelling)
+
     def _locate(self, columns: Columns) -> tuple[Floats, Ints, Mask]:
         values = columns[self.features[0]]
         absent = np.isnan(values) | (values == UNSEEN)
@@ -275,6 +286,18 @@ class Model:
         }
         members = (joint.get(i, (i,)) for i in range(len(self.features)))
         return {" & ".join(self.names[i] for i in group): group for group in members}
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far a difference of scores may be from that of the networks or splines that its curves were made from.
+
+        No witness counts unless it holds by more. Tables are copied, and so is a model that was written as curves.
+        """
+        if self.pairs or self.kind not in _CONVERTED:
+            return 0.0
+        curves = [term for term in self.terms if isinstance(term, CurveTerm)]
+        errors = [curve.conversion_error(self.features[curve.features[0]].domain) for curve in curves]
+        return sum(errors) + 1e-12 * float(np.abs(self.intercept).max()) if errors else 0.0
 
     def span(self, i: int) -> tuple[float, float]:
         """Return the ends of a feature's domain, with the outermost cut in place of an open end."""

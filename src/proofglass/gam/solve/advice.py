@@ -55,8 +55,10 @@ class Adviser:
 
     def __call__(self, shard: Shard) -> pa.Table:
         cases, columns = shard
-        outcomes, lines = self.scores.outcomes(columns), []
+        totals = self.scores.total(columns)
+        outcomes, lines = self.scores.outcomes(columns, totals), []
         known = self._by_knapsack(columns, outcomes) if self._is_knapsack else {}
+        known |= {k: BestChange() for k in np.flatnonzero(self.scores.in_doubt(totals)).tolist()}
         for k, (case, point) in enumerate(zip(cases.tolist(), columns.T, strict=True)):
             goals = self.scores.decision.goals(int(outcomes[k]), self.target)
             barred: list[frozenset[int]] = []
@@ -92,6 +94,7 @@ class Adviser:
                     break
         except OutOfTime:
             pass
+        best.least = min(best.least, best.doubtful)
         return best
 
     def _by_knapsack(self, columns: Floats, outcomes: Ints) -> dict[int, BestChange]:

@@ -7,8 +7,7 @@ import numpy as np
 from proofglass.gam.model.decision import Decision, Side
 from proofglass.gam.model.evidence import ExaminedFeature
 from proofglass.gam.model.structure import Feature, Model
-from proofglass.gam.solve.monotone import first_fall
-from proofglass.gam.solve.redundancy import WitnessOrProof, decides, moves_the_score
+from proofglass.gam.solve.redundancy import WitnessOrProof, decides, falls, moves_the_score
 from proofglass.gam.solve.scores import ScaledScores
 
 
@@ -38,8 +37,5 @@ class Examiner:
             )
         if scores.units[u].extremes:
             return WitnessOrProof()
-        for side in self._rising:
-            fall = first_fall(scores, u, side if question == "increasing" else side.opposite())
-            if fall is not None:
-                return WitnessOrProof(fall)
-        return WitnessOrProof(proof="neighbouring values")
+        sides = [side if question == "increasing" else side.opposite() for side in self._rising]
+        return falls(scores, u, sides, "neighbouring values")

@@ -7,14 +7,26 @@ from proofglass.gam.model.structure import Floats, Ints, TableTerm
 from proofglass.gam.solve.scores import ScaledScores
 
 
-def first_fall(scores: ScaledScores, u: int, side: Side, *, with_missing: bool = False) -> Floats | None:
-    """Return two inputs, as `[feature, 2]`, with the steepest fall of the side between neighbouring points."""
+def first_fall(
+    scores: ScaledScores, u: int, side: Side, *, with_missing: bool = False, beyond: float = 0.0
+) -> Floats | None:
+    """Return two inputs, as `[feature, 2]`, between which the side falls by more than `beyond`.
+
+    With pairs they are the neighbours with the steepest fall, and otherwise the ends of the deepest.
+    """
     exact, unit, model = scores.exact, scores.units[u], scores.model
     (feature,) = unit.features
     values = unit.points[0, : unit.size - (0 if with_missing else len(model.features[feature].domain.extras))]
     if len(values) < 2:
         return None
-    rises = np.diff(side.weigh(exact.main(unit.terms, {feature: values}, len(values))))
+    levels = side.weigh(exact.main(unit.terms, {feature: values}, len(values)))
+    witness = any_input(scores)[:, None].repeat(2, axis=1)
+    if not model.pairs:
+        falls = np.maximum.accumulate(levels) - levels
+        last = int(falls.argmax())
+        witness[feature] = values[[int(levels[: last + 1].argmax()), last]]
+        return witness if falls[last] > exact.number([beyond])[0] else None
+    rises = np.diff(levels)
     partners: dict[int, list[TableTerm]] = {}
     for pair in (pair for pair in model.pairs if feature in pair.features):
         partners.setdefault(sum(pair.features) - feature, []).append(pair)
@@ -33,7 +45,6 @@ def first_fall(scores: ScaledScores, u: int, side: Side, *, with_missing: bool =
     step = int(rises.argmin())
     if rises[step] >= 0:
         return None
-    witness = any_input(scores)[:, None].repeat(2, axis=1)
     witness[feature] = values[step : step + 2]
     for partner, choices in worst.items():
         witness[partner] = choices[step]

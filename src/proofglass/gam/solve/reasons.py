@@ -46,6 +46,13 @@ class Reasons:
     witnesses: list[tuple[int, int, Floats]] = field(default_factory=list)
     """Row, side and input, for models with pairs."""
 
+    def leave_open(self, row: int) -> None:
+        """State only what needs no proof: that holding everything suffices."""
+        everything = np.ones(self.sufficient.order.shape[1], dtype=bool)
+        self.sufficient.set(row, everything, np.zeros(len(everything)))
+        self.sufficient.least[row], self.contrastive.size[row], self.contrastive.least[row] = 0, 0, 1
+        self.smallest[row] = ([everything], False)
+
 
 class _Rows:
     """Some rows with their scores."""
@@ -86,7 +93,10 @@ class Reasoner:
             search.run(smallest)
             return search
 
-        for row, search in self._each(rows, np.flatnonzero(open_), run):
+        in_doubt = self.scores.in_doubt(rows.totals)
+        for row in np.flatnonzero(open_ | in_doubt).tolist() if self.scores.model.rounding else ():
+            found.leave_open(row)
+        for row, search in self._each(rows, np.flatnonzero(open_ & ~in_doubt), run):
             self._store(found, row, search, columns[:, row], smallest)
         return found
 
@@ -110,13 +120,15 @@ class Reasoner:
         for row in np.flatnonzero(verdicts < 0).tolist():
             try:
                 _, loss = next(self._each(rows, [row], partial(ReasonSearch.refute, free=free[row])))
-            except (OutOfTime, NearTie):
+            except (OutOfTime, NearTie, StopIteration):
                 continue
             verdicts[row] = loss is None
             if loss is not None:
                 view, choice = loss
                 against.points[row] = view.points(choice)
                 against.set(row, free[row] & (against.points[row] >= 0), -view.change[choice])
+        in_doubt = self.scores.in_doubt(rows.totals)
+        verdicts[in_doubt], against.size[in_doubt] = -1, 0
         return verdicts, against
 
     def shortfalls(self, columns: Floats) -> Floats:
@@ -136,7 +148,10 @@ class Reasoner:
     def _each(
         self, rows: _Rows, chosen: Ints | list[int], ask: Callable[[ReasonSearch], T]
     ) -> Iterator[tuple[int, T]]:
-        """Ask a question of each chosen row's search, and again in exact arithmetic after a near tie."""
+        """Ask a question of each chosen row's search, and again in exact arithmetic after a near tie.
+
+        A converted model's near tie gets no answer.
+        """
         if not len(chosen):
             return
         columns = rows.columns[:, chosen]
@@ -147,6 +162,8 @@ class Reasoner:
             try:
                 yield row, ask(self._search(self._grid, rows, row, own))
             except NearTie:
+                if self.scores.model.rounding:
+                    continue
                 exact = _Rows(self.scores.exact, rows.columns[:, [row]])
                 yield row, ask(self._search(self._exact_grid, exact, 0, own))
 

@@ -27,6 +27,8 @@ class BestChange:
     cost: float = np.inf
     point: Floats | None = None
     least: float = 0.0
+    doubtful: float = np.inf
+    """The least cost of a change that only a converted model's rounding decides."""
 
 
 class ChangeSearch:
@@ -140,7 +142,10 @@ class ChangeSearch:
             for taken in (*chosen, action):
                 m = self._owner[taken]
                 point[list(self._menus[m].features)] = self._values[m][:, taken - self._starts[m]]
-            if (margin + gains[:, action] > self._scores.slack).all() or self._reaches(point):
+            is_clear = (margin + gains[:, action] > self._scores.slack).all()
+            if not is_clear and self._scores.model.rounding:
+                self._best.doubtful = min(self._best.doubtful, spent + self._costs[action])
+            elif is_clear or self._reaches(point):
                 self._best.cost, self._best.point = spent + self._costs[action], point
                 return
 

@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from proofglass.gam.model.decision import Side
+from proofglass.gam.model.evidence import ROUNDED
 from proofglass.gam.model.sampling import InputSampler
 from proofglass.gam.model.structure import Amount, Amounts, Floats, Ints, Mask
 from proofglass.gam.solve.enumeration import MOST_INPUTS, every_input
@@ -28,17 +29,28 @@ class WitnessOrProof:
     proof: str | None = None
 
 
+def falls(
+    scores: ScaledScores, u: int, sides: Sequence[Side], proof: str, *, with_missing: bool = False
+) -> WitnessOrProof:
+    """Find a fall of any side as the unit rises. One within the model's rounding is no witness."""
+    for beyond in dict.fromkeys([scores.model.rounding, 0.0]):
+        for side in sides:
+            if (fall := first_fall(scores, u, side, with_missing=with_missing, beyond=beyond)) is not None:
+                return (
+                    WitnessOrProof(fall) if beyond == scores.model.rounding else WitnessOrProof(proof=ROUNDED)
+                )
+    return WitnessOrProof(proof=proof)
+
+
 def moves_the_score(scores: ScaledScores, u: int) -> WitnessOrProof:
     unit = scores.units[u]
     if unit.extremes:
         witness = any_input(scores)[:, None].repeat(2, axis=1)
         witness[list(unit.features)] = unit.points[:, :2]
-        totals = scores.exact.total(witness)
-        return WitnessOrProof(witness if (totals[0] != totals[1]).any() else None)
-    for weights in weightings(scores.model.outputs):
-        if (fall := first_fall(scores, u, Side(weights, 0.0, False), with_missing=True)) is not None:
-            return WitnessOrProof(fall)
-    return WitnessOrProof(proof="constant term")
+        moved = np.ptp(scores.exact.total(witness), axis=0) > scores.exact.number([scores.model.rounding])
+        return WitnessOrProof(witness if moved.any() else None)
+    sides = [Side(weights, 0.0, False) for weights in weightings(scores.model.outputs)]
+    return falls(scores, u, sides, "constant term", with_missing=True)
 
 
 def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessOrProof:
@@ -47,28 +59,41 @@ def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessO
         return moved
     model, units = scores.model, scores.units
     if model.outputs == 1 and not model.pairs and not any(unit.extremes for unit in units):
-        for arithmetic in (scores, scores.exact):
+        # Bisection ends on the very edge of what fits, so a converted model is first asked for room to spare.
+        spare = np.ptp(scores.alone(units[u])) // 4
+        for room in (spare, 4 * scores.slack) if model.rounding else ():
+            if _is_witness(scores, (found := _by_sums(scores, u, deadline, room)).witness):
+                return found
+        for arithmetic in (scores,) if model.rounding else (scores, scores.exact):
             found = _by_sums(arithmetic, u, deadline)
-            if found.proof or (found.witness is not None and np.ptp(scores.outcomes(found.witness))):
+            if found.proof or _is_witness(scores, found.witness):
                 return found
     elif all(unit.complete for unit in units) and math.prod(unit.size for unit in units) <= MOST_INPUTS:
         order = [*units[:u], *units[u + 1 :], units[u]]
         columns = every_input(order, [unit.points for unit in order])
         witness = _straddling(scores, columns, units[u].size)
-        return WitnessOrProof(witness, "enumeration" if witness is None else None)
+        if witness is not None or not scores.in_doubt(scores.total(columns)).any():
+            return WitnessOrProof(witness, "enumeration" if witness is None else None)
     everything = np.ones((1, len(units)), dtype=bool)
     if Reasoner(scores, seconds / 2).sufficiency(any_input(scores)[:, None], everything)[0][0] == 1:
         return WitnessOrProof(proof="constant outcome")
     return WitnessOrProof(_by_walking(scores, u, deadline, seed))
 
 
+def _is_witness(scores: ScaledScores, pair: Floats | None) -> bool:
+    return pair is not None and _straddling(scores, pair, 2) is not None
+
+
 def _straddling(
     scores: ScaledScores, columns: Floats, size: int, totals: Amounts | None = None
 ) -> Floats | None:
     """Find two outcomes within one run of `size` columns."""
+    totals = scores.total(columns) if totals is None else totals
     outcomes = scores.outcomes(columns, totals).reshape(-1, size)
-    differs = np.flatnonzero(outcomes != outcomes[:, :1])
-    return columns[:, [differs[0] - differs[0] % size, differs[0]]] if len(differs) else None
+    is_sure = ~scores.in_doubt(totals).reshape(-1, size)
+    firsts = np.arange(0, outcomes.size, size) + is_sure.argmax(axis=1)
+    differs = np.flatnonzero(is_sure & (outcomes != outcomes.ravel()[firsts, None]))
+    return columns[:, [firsts[differs[0] // size], differs[0]]] if len(differs) else None
 
 
 def _by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Floats | None:
@@ -100,18 +125,20 @@ def _by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Flo
     return None
 
 
-def _by_sums(scores: ScaledScores, u: int, deadline: float) -> WitnessOrProof:
+def _by_sums(scores: ScaledScores, u: int, deadline: float, room: int = 0) -> WitnessOrProof:
     """Track the sums that the other units can reach, as intervals.
 
     The unit decides when their sum falls in a window as wide as its own range. Such a window cannot fit in a
     narrower gap, so closing those gaps loses nothing, and the intervals soon merge into a few.
+    With `room`, the window is that much narrower at each end, and only a witness means anything.
     """
     unit = scores.units[u]
     own = scores.alone(unit)[:, 0]
     base, bar = scores.number(scores.model.intercept)[0], scores.number([scores.decision.bar])[0]
+    least, most = own.min() + room, own.max() - room
 
     def meets(low: Amounts, high: Amounts) -> Mask:
-        ends = (low + base + own.min() - scores.slack, high + base + own.max() + scores.slack)
+        ends = (low + base + least - scores.slack, high + base + most + scores.slack)
         below, above = (scores.decision.outcomes(end.reshape(-1, 1), bar) for end in ends)
         return ((below == 0) & (above == 1)).reshape(low.shape)
 
@@ -125,7 +152,7 @@ def _by_sums(scores: ScaledScores, u: int, deadline: float) -> WitnessOrProof:
         to_come = to_come - [ends.min(), ends.max()]
         sums = (reachable[-1][:, None] + np.sort(ends)).reshape(-1, 2)
         sums = sums[meets(*(sums + to_come).T)]
-        reachable.append(_merged(sums, np.ptp(own)))
+        reachable.append(_merged(sums, max(most - least, 0)))
     if not meets(*reachable[-1].T).any():
         return WitnessOrProof(proof="reachable sums")
     witness, fixed = np.empty((len(scores.model.features), 2)), 0

@@ -1,7 +1,8 @@
 """Scores as 64-bit integers with a known rounding error, or as fractions where that error could matter.
 
 Integer sums add no error of their own, so one bound, the slack, covers every search. A comparison that falls
-inside the slack raises `NearTie`, and the row is done again with the same code on exact fractions.
+inside the slack raises `NearTie`, and the row is done again with the same code on exact fractions. A converted
+model's slack includes its `rounding`, which no arithmetic removes, so there a near tie stays open.
 """
 
 import math
@@ -68,7 +69,7 @@ class ScaledScores:
         self.is_exact = False
         # Two rounded numbers meet in each term of a margin, and curves and networks round as they go.
         rounding = 2 * (len(model.terms) + 2) + sum(map(_operations, model.terms))
-        self.slack = 0 if self._on_the_grid() else rounding
+        self.slack = 0 if self._on_the_grid() else rounding + math.ceil(model.rounding * self.scale)
 
     @cached_property
     def exact(self) -> "ScaledScores":
@@ -133,6 +134,12 @@ class ScaledScores:
         if self.model.outputs > 1:
             return np.diff(np.sort(totals))[:, -1]
         return np.abs(totals[:, 0] - self.number([self.decision.bar])[0])
+
+    def in_doubt(self, totals: Amounts) -> Mask:
+        """Mark the rows of scores to which the source of a converted model may give another outcome."""
+        if not self.model.rounding or self.decision.kind == "tolerance":
+            return np.zeros(len(totals), dtype=bool)
+        return self.lead(totals) <= self.slack
 
     def keeps(self, columns: Floats, point: Floats) -> Mask:
         """Return whether each of `columns` has exactly the outcome of the row `point`."""

@@ -1,7 +1,7 @@
 """Holding an imported model to its source's own predictions."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -92,11 +92,14 @@ def _without(term: Term, slot: int) -> Term:
 
 
 def require_agreement(model: Model, source: SourceModel, data: Floats | None, seed: int) -> float:
-    """Compare with the source on the data, and on rows with every threshold, its neighbours and every category.
+    """Return the largest difference between the model's predictions and the source's, which must be rounding."""
+    return max(_compare(model, source, *asked) for asked in ask_source(model, source, data, seed))
 
-    Return the largest difference between their predictions.
-    """
-    worst = 0.0
+
+def ask_source(
+    model: Model, source: SourceModel, data: Floats | None, seed: int
+) -> Iterator[tuple[Floats, Predictions, str]]:
+    """Yield the data, then rows with every threshold, its neighbours and every category, with the source's answers."""
     for columns, own in ((data, True), (_probes(model, source, data, seed), False)):
         if columns is None:
             continue
@@ -107,8 +110,7 @@ def require_agreement(model: Model, source: SourceModel, data: Floats | None, se
             theirs = source.ask(model, columns, own=own)
         except _REFUSALS as error:
             raise cannot_predict(source.library, where, error) from None
-        worst = max(worst, _compare(model, source, columns, theirs, where))
-    return worst
+        yield columns, theirs, where
 
 
 def cannot_predict(library: str, where: str, error: Exception) -> InputError:
