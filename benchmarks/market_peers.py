@@ -99,7 +99,7 @@ def main(data_folder, validated, name, sellers, *tools):
     data = read_data(tables, SETUP)
 
     def report(tool, scores, seconds):
-        found = spearman(np.bincount(data.owner, scores), gains, 0)
+        found = spearman(np.bincount(data.owner, scores), gains, len(gains))
         print(
             f"{tool:44} {seconds:6.1f} CPU s   Spearman {found.value:.2f} [{found.low:.2f}, {found.high:.2f}]",
             flush=True,

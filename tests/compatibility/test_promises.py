@@ -77,5 +77,5 @@ def test_a_stored_run_opens_whole_and_verifies(archive, tmp_path, cli, monkeypat
         assert "there is no such folder" in found.unchecked[0]
     else:
         assert [why for why in found.unchecked if "has been corrected since" not in why] == []
-        # These two state nothing but intervals that have been corrected. Their values are still compared.
-        assert found.checked or archive.stem in ("raters-analyze", "raters-judge")
+        # These state nothing but intervals that have been corrected. Their values are still compared.
+        assert found.checked or archive.stem in ("market-validate", "raters-analyze", "raters-judge")

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from proofglass.market.checker.choices import REFEREE
-from proofglass.market.model.rounds import price_bounds
-from proofglass.market.solve import knapsack
+from proofglass.market.checker.choices import REFEREE, bundle_purchase, bundle_threshold
+from proofglass.market.solve import bundles, knapsack
 from proofglass.market.solve.engine import SOLVER
+from proofglass.market.solve.rounds import price_bounds
 
 ENGINES = {"solver": SOLVER, "referee": REFEREE}
 
@@ -126,6 +126,9 @@ def test_thresholds_of_values_that_do_not_add_up_equal_brute_force():
         expected = sum(
             any(mask & 1 for mask in best(utilities, [p, *prices[1:]], budget)) for p in range(1, 13)
         )
-        for engine in ENGINES.values():
-            assert engine.bundle_willingness(utilities, prices, budget, 0, 0) == expected
-            assert engine.bundle_purchase(utilities, prices, budget) == best(utilities, prices, budget)[-1]
+        for willingness, purchase in (
+            (bundles.willingness, bundles.purchase),
+            (bundle_threshold, bundle_purchase),
+        ):
+            assert willingness(utilities, prices, budget, 0, 0) == expected
+            assert purchase(utilities, prices, budget) == best(utilities, prices, budget)[-1]

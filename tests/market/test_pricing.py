@@ -220,3 +220,14 @@ def test_markets_with_nothing_to_price_or_nothing_sold():
     given = one_buyer({"a": 5}, 9, sellers=pd.DataFrame({"dataset": ["a"], "price": [2]}))
     assert given.revenue["a"] == 2
     assert "money to spare" in one_buyer({"a": 5}, 0).reason["a"]
+
+
+def test_verify_finds_a_bug_in_the_bounds_on_a_price(monkeypatch):
+    monkeypatch.setattr(
+        "proofglass.market.solve.rounds.price_bounds", lambda low, high, floor: (low.max(), high.min())
+    )
+    values = pd.DataFrame(
+        {"buyer": ["a", "b"], "dataset": "d", "value": [5, 6], "low": [3, 4], "high": [7, 9]}
+    )
+    run = market.price(values, buyers=pd.DataFrame({"buyer": ["a", "b"], "budget": 20}))
+    assert '"range"' in " ".join(proofglass.verify(run).failures)

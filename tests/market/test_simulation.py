@@ -56,3 +56,12 @@ def test_a_market_with_no_trade_says_so():
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError):
         market.simulate(**options)
+
+
+def test_a_departure_that_no_seed_saw_is_allowed_for():
+    run = market.simulate(VALUES, buyers=BUYERS, rounds=2, seeds=10, leaving="rare", seed=1)
+    claim = run.claim("reduced/participation")
+    assert claim.value == 1 and claim.interval[0] < 0.995 and claim.interval[1] == 1
+    assert run.claim("fairshare/participation").interval == (1, 1)
+    assert run.claim("sensitivity").status == "measured"
+    assert market.simulate(rounds=3, seeds=4).claim("advantage/reduced").remedy == "Raise --seeds to 10."

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,12 +15,16 @@ from sklearn.metrics import log_loss, roc_auc_score
 import proofglass
 from proofglass import market
 from proofglass.core.errors import InputError
+from proofglass.market.checker.copies import _firsts
 from proofglass.market.demo import digits_market
-from proofglass.market.findings.agreement import fit_mapping, spearman
+from proofglass.market.findings.agreement import agreement, fit_mapping
+from proofglass.market.findings.value import extreme_interval
 from proofglass.market.inputs.examples import read_data
+from proofglass.market.options import Schedule
 from proofglass.market.solve.copies import earlier_matches
 from proofglass.market.solve.influence import datainf
 from proofglass.market.solve.linear import LinearLearner
+from proofglass.market.solve.retraining import draw_subsets
 from tests.support import copy_run, edit_claim, edit_result, edit_table
 
 SETUP = market.Setup(target="target")
@@ -97,7 +103,7 @@ def test_validation_backs_influence_and_prices_follow(validated):
     assert validated.claim("influence/spearman").value == pytest.approx(
         stats.spearmanr(subsets.influence, subsets.gain)[0]
     )
-    assert validated.claim("validated").value is True
+    assert validated.claim("validated").interval == (1, 1)
     priced = market.price(validated, buyers=pd.DataFrame({"buyer": ["b"], "budget": [1e6], "worth": [1e4]}))
     prices = priced.table("prices").set_index("dataset")
     assert prices.price[prices.index.str.startswith("careless")].sum() == 0 < prices.price.sum()
@@ -121,14 +127,54 @@ def test_a_useless_valuation_is_said_to_be_so(digits):
     )
     assert run.table("examples").imported.tolist() == noise.score.tolist()
     checked = market.validate(run, test=digits["test"], size=2, subsets=12)
-    assert "no better than random" in checked.claim("validated").text
+    assert checked.claim("validated").status == "unknown" and checked.claim("validated").value is False
     priced = market.price(checked, buyers=pd.DataFrame({"buyer": ["b"], "budget": [9], "worth": [9]}))
-    assert "no better than random" in priced.claim("valuation").reason
+    assert "not shown to be better than random" in priced.claim("valuation").reason
 
 
-def test_unrelated_scores_seldom_pass_as_better_than_random():
-    generator = np.random.default_rng(0)
-    assert sum(spearman(*generator.normal(size=(2, 12)), seed).low > 0 for seed in range(150)) <= 9
+@pytest.mark.parametrize(("sellers", "size"), [(12, 1), (8, 3)])
+def test_unrelated_scores_seldom_pass_as_better_than_random(sellers, size):
+    generator, passes = np.random.default_rng(0), 0
+    for seed in range(200):
+        drawn = draw_subsets(Schedule(size=size), np.arange(sellers), seed)
+        scores, worths = generator.normal(size=(2, sellers))
+        passes += agreement(scores, drawn, worths[drawn].sum(axis=1), seed).low > 0
+    assert passes <= 8
+
+
+@pytest.mark.parametrize("role", ["validation", "pool", "base"])
+def test_copies_in_the_test_set_are_left_out_or_refused(valued, validated, digits, role):
+    seen = digits[role][digits["test"].columns]
+    with pytest.raises(InputError, match="would flatter the scores"):
+        market.validate(valued, test=pd.concat([seen, digits["test"][:29]]))
+    run = market.validate(valued, test=pd.concat([seen[:40], digits["test"]]))
+    assert run.table("retrainings").loss.tolist() == pytest.approx(
+        validated.table("retrainings").loss.tolist()
+    )
+    assert "40 test examples" in run.warnings[0] and proofglass.verify(run).ok
+
+
+def test_an_earlier_releases_validation_backs_no_price(tmp_path):
+    zipfile.ZipFile(Path(__file__).parents[1] / "compatibility/runs/market-validate.zip").extractall(tmp_path)
+    buyers = pd.DataFrame({"buyer": ["b"], "budget": [9], "worth": [9]})
+    assert "earlier release" in market.price(tmp_path / "run", buyers=buyers).claim("valuation").reason
+
+
+def test_the_highest_of_equal_sellers_is_seldom_called_helpful():
+    samples = np.random.default_rng(0).normal(size=(100, 30, 50))
+    assert sum(extreme_interval(each, each.mean(axis=1).argmax())[0] > 0 for each in samples) <= 7
+
+
+def test_a_small_validation_set_gives_no_interval(digits):
+    run = market.value(digits["pool"], validation=digits["validation"][:12], base=digits["base"], setup=SETUP)
+    assert "18 more" in run.claim("score/highest").remedy and run.table("sellers").low.isna().all()
+    priced = market.price(run, buyers=pd.DataFrame({"buyer": ["b"], "budget": [9], "worth": [9]}))
+    assert proofglass.verify(run).ok and proofglass.verify(priced).ok
+
+
+def test_verify_finds_a_bug_in_the_search_for_copies(monkeypatch):
+    monkeypatch.setattr("proofglass.market.solve.copies.SIMILARITY", 0.1)
+    assert "are copies" in " ".join(proofglass.verify(market.value(POOL, validation=HELD)).failures)
 
 
 def test_the_mapping_recovers_a_planted_line():
@@ -150,6 +196,7 @@ def test_near_copies_equal_comparing_every_pair():
         for i, a in enumerate(marks)
     ]
     assert earlier_matches(marks) == expected and any(expected)
+    assert [first if first < row else None for row, first in enumerate(_firsts(marks, marks))] == expected
 
 
 QUESTION = "How many legs do three spiders and two ants have between them?"

@@ -52,8 +52,7 @@ def price(
     from proofglass.core.work import begin
     from proofglass.market.findings.price import of_prices
     from proofglass.market.inputs.market import ABSENT, read_market
-    from proofglass.market.model.rounds import settle
-    from proofglass.market.solve.engine import SOLVER
+    from proofglass.market.solve.rounds import settle
 
     market = read_market(values, buyers, sellers, wage, bundles)
     terms = market.inputs.get("sellers")
@@ -63,8 +62,7 @@ def price(
         refuse_given("where every price is given", "rounds")
     rounds = rounds or max(1, min(_MOST_ROUNDS, _PRICING_DECISIONS // market.values.size))
     with begin(market.inputs, {"rounds": rounds}) as work:
-        work.notes += market.notes
-        return work.store(of_prices(market, settle(market, rounds, SOLVER)))
+        return work.store(of_prices(market, settle(market, rounds)))
 
 
 @command("market buy", claims="purchase offers surplus regret stability valuation")
@@ -151,5 +149,4 @@ def simulate(
         problem = f"buyers x sellers x rounds x seeds is {size:,}, over the limit of {_SIMULATED_DECISIONS:,}"
         raise InputError("--rounds and --seeds", "", problem, "Lower them, or use a smaller market")
     with begin(market.inputs if market else {}) as work:
-        work.notes += market.notes if market else []
         return work.store(of_simulation(play(market, rounds, seeds, seed, SOLVER), market, leaving, discount))

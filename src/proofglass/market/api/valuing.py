@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from proofglass.core.commands import command, refuse_given, under
-from proofglass.core.errors import InputError, counted
+from proofglass.core.errors import InputError
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, RunSource, TableSource
 from proofglass.market.options import LANGUAGE, Schedule, Setup
@@ -69,11 +69,7 @@ def value(
     }
     with begin(inputs, {"methods": chosen, **asdict(setup)}) as work:
         scoring.use_cache(learner, Path(cache) if cache else work.cache("gradients"))
-        if cut := getattr(learner, "cut", 0):
-            work.notes.append(f"{counted(cut, 'example')} had to be cut short. --max-tokens sets the length.")
-        if not (setup.seller or data.tables["pool"].has("seller")):
-            work.notes.append('There is no column "seller", so each example is its own. --seller names one.')
-        for name in data.columns.identifiers:
+        for name in data.columns.identifiers:  # A run keeps no such column of a frame, so this is no finding.
             work.notes.append(
                 f'"{name}" is a row number or an id, and was left out. --keep makes it a feature.'
             )
@@ -81,7 +77,7 @@ def value(
         if found.by_target is not None:
             with replacing(work.artefact(BY_TARGET)) as path:
                 np.save(path, found.by_target)
-        return work.store(of_scores(data, found))
+        return work.store(of_scores(data, found, getattr(learner, "cut", 0)))
 
 
 def _refuse_unread(setup: Setup, *, needs_gradients: bool) -> None:
@@ -121,8 +117,8 @@ def validate(
     from proofglass.market.findings.validate import of_retrainings
     from proofglass.market.inputs.examples import read_data
     from proofglass.market.inputs.runs import open_run, setup_and_paths
-    from proofglass.market.solve.copies import overlap
-    from proofglass.market.solve.retraining import draw_subsets, retrain, sellers_with_data
+    from proofglass.market.solve.copies import unseen_tests
+    from proofglass.market.solve.retraining import draw_subsets, require_held_out, retrain, sellers_with_data
     from proofglass.market.solve.scoring import reopen_learner
 
     valued = open_run(valuation, "value")
@@ -139,6 +135,7 @@ def validate(
     learner, scores = reopen_learner(valued, data, setup), valued.arrow("examples")
     if len(scores) != len(data.ids):
         raise InputError(valued.folder, "", "it scores other rows than the pool has", "Value the data again")
+    require_held_out(data, tested := unseen_tests(data))
     drawn = draw_subsets(plan, sellers_with_data(data, scores), seed)
     inputs: dict[str, Source] = {
         **learner.identity,
@@ -152,10 +149,6 @@ def validate(
         reading(**hints),
         begin(inputs, {**valued.settings, "trust": trust, "valuation_seed": valued.seed}) as work,
     ):
-        for role in paths:
-            if shared := sum(match is not None for match in overlap(data, "test", role)):
-                work.notes.append(
-                    f"The {role} set holds {counted(shared, 'test example')}, which flatters the result."
-                )
-        losses = retrain(data, learner, scores, drawn, plan, seed, work.cache("retraining"))
-        return work.store(of_retrainings(data, scores, valued.settings["methods"], drawn, losses, seed))
+        losses = retrain(data, learner, scores, drawn, tested, plan, seed, work.cache("retraining"))
+        methods = valued.settings["methods"]
+        return work.store(of_retrainings(data, scores, methods, drawn, len(tested), losses, seed))

@@ -4,29 +4,38 @@ from proofglass.core.agreement import TOLERANCE
 from proofglass.core.errors import InputError
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Unavailable, Verifier
-from proofglass.market.checker import replay
+from proofglass.market.checker import prices, replay
 from proofglass.market.checker.choices import REFEREE
 from proofglass.market.findings.buy import of_purchase
 from proofglass.market.findings.price import of_prices
-from proofglass.market.findings.simulate import of_simulation
+from proofglass.market.findings.simulate import ENOUGH_SEEDS, of_simulation
 from proofglass.market.inputs.market import Market, read_market
 from proofglass.market.inputs.quotes import Quotes, read_quotes
 from proofglass.market.inputs.runs import Valuation
 from proofglass.market.model.buying import decide
-from proofglass.market.model.rounds import settle
 from proofglass.market.model.simulation import play
+
+_CORRECTED = {
+    "value": "score/* sellers.low sellers.high",
+    "validate": "validated utilities.low utilities.high",
+    "price": "valuation",
+    "buy": "valuation",
+    "simulate": "valuation sensitivity sensitivity.winner sensitivity.lead_* buyers.low buyers.high",
+}
 
 
 def check(run: Run, verifier: Verifier) -> None:
     settings, independent, tolerance = run.settings, "*", TOLERANCE
+    corrected = _CORRECTED.get(run.task, "")
     match run.task:
         case "value":
-            findings, independent = replay.valuation(run, verifier), ""
+            findings, independent = replay.valuation(run, verifier), "counted copies/*"
+            independent += " score/*" if run.claim("score/highest").status == "proved" else ""
         case "validate":
             findings, independent = replay.validation(run, verifier), ""
         case "price":
             market = _market(run, verifier)
-            findings = of_prices(market, settle(market, settings["rounds"], REFEREE))
+            findings = of_prices(market, prices.price(market, settings["rounds"]))
             tolerance = 1e-15  # No cent may hide in a large amount.
         case "buy":
             quotes = _quotes(run, verifier)
@@ -35,12 +44,13 @@ def check(run: Run, verifier: Verifier) -> None:
             given = _market(run, verifier) if run.inputs else None
             paths = play(given, settings["rounds"], settings["seeds"], run.seed, REFEREE)
             findings = of_simulation(paths, given, settings["leaving"], settings["discount"])
+            corrected += " */*" if settings["seeds"] < ENOUGH_SEEDS else ""
         case _:
             raise Refuted(f'There is no market command "{run.task}".')
     verifier.require(
         set(run.table_names) == set(findings.tables), "The run does not have the tables of its command."
     )
-    verifier.compare(findings, independent=independent, tolerance=tolerance)
+    verifier.compare(findings, independent=independent, corrected=corrected, tolerance=tolerance)
 
 
 def _valuation(run: Run, verifier: Verifier) -> Valuation | None:

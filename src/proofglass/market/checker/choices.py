@@ -100,7 +100,7 @@ def _every_bundle(prices: Sequence[int], budget: int) -> tuple[np.ndarray, np.nd
     return bundles, costs
 
 
-def _bundle_threshold(
+def bundle_threshold(
     utilities: np.ndarray, prices: Sequence[int], budget: int, dataset: int, shift: int
 ) -> int:
     bundles, costs = _every_bundle([*prices[:dataset], -1, *prices[dataset + 1 :]], budget)
@@ -110,10 +110,10 @@ def _bundle_threshold(
     )
 
 
-def _bundle_purchase(utilities: np.ndarray, prices: Sequence[int], budget: int) -> int:
+def bundle_purchase(utilities: np.ndarray, prices: Sequence[int], budget: int) -> int:
     bundles, costs = _every_bundle(prices, budget)
     surplus = utilities[bundles] - costs
     return int(bundles[surplus == surplus.max()].max())
 
 
-REFEREE = Engine(_turns, _best_price, _purchase, _bundle_threshold, _bundle_purchase)
+REFEREE = Engine(_turns, _best_price, _purchase)

@@ -16,6 +16,7 @@ from proofglass.core.findings import Findings
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.market.checker import copies
 from proofglass.market.findings.validate import of_retrainings
 from proofglass.market.findings.value import of_scores
 from proofglass.market.inputs.examples import Data, read_data
@@ -23,6 +24,7 @@ from proofglass.market.inputs.runs import ROLES
 from proofglass.market.model.scores import BY_TARGET
 from proofglass.market.options import Schedule, Setup
 from proofglass.market.solve import retraining, scoring
+from proofglass.market.solve.copies import unseen_tests
 from proofglass.models.reopening import reopening, require_hash
 
 
@@ -45,21 +47,45 @@ def valuation(run: Run, verifier: Verifier) -> Findings:
         verifier.require(
             _near(fresh.by_target, by_target, share), "The scores by validation example are wrong."
         )
-    return of_scores(data, replace(fresh, examples=stored, by_target=by_target))
+    verifier.require(
+        fresh.flags == copies.flags(data), "Other examples are copies than those that are flagged."
+    )
+    if by_target is None:
+        _check_extremes(run, verifier)
+    return of_scores(data, replace(fresh, examples=stored, by_target=by_target), getattr(learner, "cut", 0))
+
+
+def _check_extremes(run: Run, verifier: Verifier) -> None:
+    method, totals = run.settings["methods"][0], dict[str, float]()
+    for example in run.arrow("examples").select(["seller", "flag", method]).to_pylist():
+        totals[example["seller"]] = totals.get(example["seller"], 0.0) + example[method] * (
+            not example["flag"]
+        )
+    stated = [run.claim(f"score/{end}").value for end in ("lowest", "highest")]
+    is_right = agree([min(totals.values()), max(totals.values())], stated)
+    verifier.require(is_right, "The sellers' scores add up to other extremes.")
 
 
 def validation(run: Run, verifier: Verifier) -> Findings:
     data, learner, share = _reopen(run, verifier, run.settings["valuation_seed"])
     if learner is None:
         raise Refuted("The run names no model to retrain.")
+    tested, count = unseen_tests(data), len(data.parts["test"])
+    left_out = {row for role in data.parts if role != "test" for row in copies.copied(data, "test", role)}
+    verifier.require(sorted([*tested, *left_out]) == list(range(count)), "Other test examples are copies.")
+    if verifier.older and left_out:
+        raise Unavailable(
+            f"The method has been corrected since this run, which was tested on {len(left_out):,} examples"
+            " of the validation set, the pool or the base data. Validate again."
+        )
     scores, plan = pq.read_table(verifier.input("scores")), Schedule(**run.settings["plan"])
     drawn = retraining.draw_subsets(plan, retraining.sellers_with_data(data, scores), run.seed)
     with tempfile.TemporaryDirectory(prefix="proofglass-") as folder:
-        fresh = retraining.retrain(data, learner, scores, drawn, plan, run.seed, Path(folder))
+        fresh = retraining.retrain(data, learner, scores, drawn, tested, plan, run.seed, Path(folder))
     stored = run.arrow("retrainings")["loss"].to_numpy()
     holds = _near(fresh[:1], stored[:1], share) and _near(fresh[0] - fresh[1:], stored[0] - stored[1:], share)
     verifier.require(holds, "Retraining again does not give the stored test losses.")
-    return of_retrainings(data, scores, run.settings["methods"], drawn, stored, run.seed)
+    return of_retrainings(data, scores, run.settings["methods"], drawn, len(tested), stored, run.seed)
 
 
 def _near(ours: np.ndarray, theirs: np.ndarray, share: float) -> bool:

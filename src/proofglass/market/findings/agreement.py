@@ -1,23 +1,67 @@
-"""How well scores agree with retraining, and the mapping from score to utility."""
+"""How well scores agree with retraining, and the mapping from score to utility.
+
+Subsets that share sellers are not independent, so every interval here counts sellers.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import sparse, special, stats
 
-from proofglass.core.intervals import Estimate, percentile_interval
+from proofglass.core.intervals import Estimate
 
-_DRAWS = 2000
+FISHER = "Fisher's interval over sellers, with the variance of Bonett and Wright"
+_SHUFFLES = 1999
 
 
-def spearman(first: np.ndarray, second: np.ndarray, seed: int) -> Estimate:
-    """Return the rank correlation with its bootstrap interval. A constant correlates with nothing."""
-    draws = np.random.default_rng(seed).integers(len(first), size=(_DRAWS, len(first)))
-    rows = np.r_[[np.arange(len(first))], draws]
-    a, b = (stats.rankdata(side[rows], axis=1) - (len(first) + 1) / 2 for side in (first, second))
-    scale = np.sqrt(np.square(a).sum(axis=1) * np.square(b).sum(axis=1))
-    found = (a * b).sum(axis=1) / np.where(scale > 0, scale, np.inf)
-    return Estimate(float(found[0]), *percentile_interval(found[1:]))
+def _members(subsets: np.ndarray, sellers: int) -> sparse.csr_array:
+    """Return `[subset, seller]`: 1 where the seller is in the subset."""
+    places = (np.arange(len(subsets)).repeat(subsets.shape[1]), subsets.ravel())
+    return sparse.csr_array((np.ones(subsets.size), places), (len(subsets), sellers))
+
+
+def independent_sellers(subsets: np.ndarray) -> float:
+    """Return how many single sellers would tell as much as these subsets, one to a row (Satterthwaite)."""
+    count, size = subsets.shape
+    if size == 1:
+        return count
+    members = _members(subsets, subsets.max() + 1)
+    shared = (members @ members.T).toarray()
+    shared += shared.mean() - shared.mean(axis=0) - shared.mean(axis=1, keepdims=True)
+    return float(1 + np.trace(shared) ** 2 / np.square(shared).sum())
+
+
+def spearman(first: np.ndarray, second: np.ndarray, sellers: float) -> Estimate:
+    """Return the rank correlation with its interval. A constant correlates with nothing."""
+    value = float(_correlations(first, second))
+    # A perfect order is only as much evidence as there are sellers to put in it.
+    nearly = 1 - 6 / (sellers**3 - sellers)
+    half = special.ndtri(0.975) * np.sqrt((1 + value**2 / 2) / max(sellers - 3, 1e-9))
+    low, high = np.tanh(np.arctanh(np.clip(value, -nearly, nearly)) + np.array([-half, half]))
+    return Estimate(value, min(float(low), value), max(float(high), value))
+
+
+def agreement(totals: np.ndarray, subsets: np.ndarray, gains: np.ndarray, seed: int) -> Estimate:
+    """Return how the sellers' summed scores rank the gains.
+
+    The interval excludes 0 only if the scores also beat their own shuffles among the sellers, which is an exact test.
+    """
+    value, low, high = spearman(totals[subsets].sum(axis=1), gains, independent_sellers(subsets))
+    if low <= 0 <= high:
+        return Estimate(value, low, high)
+    sellers, places = np.unique(subsets, return_inverse=True)
+    generator = np.random.default_rng(seed)
+    sums = [generator.permutation(totals[sellers])[places].sum(axis=1) for _ in range(_SHUFFLES)]
+    as_extreme = (_correlations(np.array(sums), gains) * np.sign(value) >= abs(value) - 1e-12).sum()
+    if (1 + as_extreme) / (1 + _SHUFFLES) > 0.025:
+        low, high = min(low, 0.0), max(high, 0.0)
+    return Estimate(value, low, high)
+
+
+def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    a, b = (stats.rankdata(side, axis=-1) - (len(second) + 1) / 2 for side in (first, second))
+    scale = np.sqrt(np.square(a).sum(axis=-1) * np.square(b).sum())
+    return np.asarray(a @ b / np.where(scale > 0, scale, np.inf)).clip(-1, 1)
 
 
 @dataclass(frozen=True)
@@ -38,13 +82,24 @@ def fit_mapping(scores: np.ndarray, counts: np.ndarray, subsets: np.ndarray, gai
     sellers = sellers / units
     design = sellers[subsets].sum(axis=1)
     inverse = np.linalg.pinv(design.T @ design, rcond=1e-12)
-    weights = inverse @ design.T @ gains
-    freedom = len(gains) - 2
-    spread = special.stdtrit(freedom, 0.975) * np.sqrt(np.square(gains - design @ weights).sum() / freedom)
+    weights, pulls = inverse @ design.T @ gains, design @ inverse
+    residuals, freedom = gains - design @ weights, max(independent_sellers(subsets) - 2, 1)
+    # What the scores miss belongs to sellers. Its variance is equal, or grows with their examples: the larger counts.
+    members = _members(subsets, len(sellers))
+    seller_pulls, seller_sums = members.T @ pulls, members.T @ design
+    unfitted = members.sum(axis=0) - (seller_pulls * seller_sums).sum(axis=1)
+    noises = [share * (residuals @ residuals) / (share @ unfitted) for share in (counts > 0, counts)]
+    covariances = [seller_pulls.T @ (noise[:, None] * seller_pulls) for noise in noises]
+    predicted = np.max(
+        [((sellers @ c) * sellers).sum(axis=1) + n for c, n in zip(covariances, noises, strict=True)], axis=0
+    )
+    # For any other pattern, the variance of the weights is also taken from leaving each subset out (HC3).
+    left_out = residuals / np.maximum(1 - (pulls * design).sum(axis=1), 1e-6)
+    robust = np.square(pulls.T) @ np.square(left_out) * (len(gains) - 2) / freedom
+    reach = special.stdtrit(freedom, 0.975)
+    halves = reach * np.sqrt(np.max([robust, *map(np.diag, covariances)], axis=0))
     slope, per_example = (
         Estimate(float(middle), float(middle - half), float(middle + half))
-        for middle, half in zip(weights / units, spread * np.sqrt(np.diag(inverse)) / units, strict=True)
+        for middle, half in zip(weights / units, halves / units, strict=True)
     )
-    # What the scores leave unexplained in a subset is shared among its sellers.
-    variance = ((sellers @ inverse) * sellers).sum(axis=1) + (counts > 0) / subsets.shape[1]
-    return Conversion(slope, per_example, sellers @ weights, spread * np.sqrt(variance))
+    return Conversion(slope, per_example, sellers @ weights, reach * np.sqrt(predicted))

@@ -7,7 +7,7 @@ import numpy as np
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.errors import counted, some
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import exact_interval, mean_interval
+from proofglass.core.intervals import BOUNDED, exact_interval, mean_interval
 from proofglass.market.findings.shared import ASSUMPTIONS, standing
 from proofglass.market.inputs.quotes import Quotes
 from proofglass.market.model.buying import Purchase
@@ -86,7 +86,9 @@ def _reason(quotes: Quotes, row: int, taken: bool, offer: int) -> str:
 def _stability(quotes: Quotes, purchase: Purchase) -> list[Claim]:
     draws = len(purchase.drawn)
     regret = ((purchase.drawn - quotes.prices) * (purchase.best.astype(int) - purchase.taken)).sum(axis=1)
-    kept, lost = int((regret == 0).sum()), mean_interval(regret / 100)
+    # A regret too rare to have been drawn is about as large as a value is uncertain.
+    most = max(2 * regret.max(), np.ptp(quotes.values, axis=0).max() / 2)
+    kept, lost = int((regret == 0).sum()), mean_interval(regret / 100, within=(0, most / 100))
     how = "independent normal values that match each 95% interval"
     return [
         Measured(
@@ -105,6 +107,6 @@ def _stability(quotes: Quotes, purchase: Purchase) -> list[Claim]:
             interval=lost.interval,
             n=draws,
             unit="draws",
-            how=f"Student's interval, over {how}",
+            how=f"{BOUNDED}, over {how}",
         ),
     ]

@@ -12,7 +12,7 @@ from proofglass.core.findings import Findings
 from proofglass.market.findings.shared import ASSUMPTIONS, standing
 from proofglass.market.findings.statements import explain
 from proofglass.market.inputs.market import ABSENT, Market
-from proofglass.market.model.rounds import Outcome, price_bounds
+from proofglass.market.model.outcome import Outcome
 from proofglass.market.sections.pricing import price_sections
 
 
@@ -21,15 +21,7 @@ def of_prices(market: Market, outcome: Outcome) -> Findings:
     movers = np.flatnonzero(market.posted == ABSENT)
     sales = outcome.bought.sum(axis=0)
     revenue, spent = prices * sales, outcome.bought @ prices
-    bounds = np.array([prices, prices])
-    uncertain = bool((market.low != market.high).any())
-    for dataset in movers if uncertain else ():
-        _, low, high = outcome.thresholds[:, :, dataset]
-        floor, cost = int(market.floors[dataset]), market.costs[dataset]
-        bounds[:, dataset] = price_bounds(low, high, floor)
-        assured = np.sort(low[low >= floor])[::-1]
-        if (assured * np.arange(1, len(assured) + 1)).max(initial=0) < cost:
-            bounds[0, dataset] = 0
+    bounds, uncertain = outcome.bounds, bool((market.low != market.high).any())
     reasons = [explain(market, outcome, dataset) for dataset in range(len(prices))]
     if uncertain:
         for dataset in movers:
@@ -90,7 +82,7 @@ def of_prices(market: Market, outcome: Outcome) -> Findings:
                 ),
             )
         )
-    warnings = []
+    warnings = list(market.notes)
     if short := int((revenue < outcome.expected * (prices > 0)).sum()):
         warnings.append(
             f"Datasets that earn less than their best response counted on, having lost a tie or been undercut"

@@ -1,6 +1,7 @@
 """What every priced result says of its values."""
 
 from proofglass.core.claims import Claim, Measured, Unknown
+from proofglass.market.findings.agreement import FISHER
 from proofglass.market.inputs.runs import Valuation
 
 ASSUMPTIONS = (
@@ -18,8 +19,13 @@ def standing(valuation: Valuation | None) -> Claim:
         reason = "They were given as a table, and are taken as stated."
     elif not found:
         reason = f"The {valuation.method} scores were not checked by retraining."
+    elif found.how != FISHER:
+        reason = "An earlier release checked them, and counted copied test examples and overlapping subsets."
+        remedy, found = "Run `market validate` again.", None
     elif found.interval[0] <= 0:
-        reason = f"Checked by retraining, the {valuation.method} scores were no better than random."
+        reason = (
+            f"Checked by retraining, the {valuation.method} scores were not shown to be better than random."
+        )
         remedy = "Try another method, or validate on more subsets and test examples."
     else:
         text = f"The valuation was validated: its rank correlation with retraining is {found.value:.2f}."

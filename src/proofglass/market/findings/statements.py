@@ -4,7 +4,7 @@ import numpy as np
 
 from proofglass.core.errors import counted, some
 from proofglass.market.inputs.market import ABSENT, Market
-from proofglass.market.model.rounds import Outcome
+from proofglass.market.model.outcome import Outcome
 
 
 def explain(market: Market, outcome: Outcome, dataset: int) -> str:

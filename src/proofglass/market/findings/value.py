@@ -1,5 +1,6 @@
 """The findings of `market value`."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -7,19 +8,24 @@ import numpy as np
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.errors import counted
 from proofglass.core.findings import Columns, Findings
-from proofglass.core.intervals import mean_interval
+from proofglass.core.intervals import ENOUGH_UNBOUNDED, SKEWED, mean_interval
 from proofglass.market.inputs.examples import Data
 from proofglass.market.model.scores import BASE, DUPLICATE, SIMILARITY, VALIDATION, Scores
 from proofglass.market.sections.valuation import score_sections
 
+_ANY = (-math.inf, math.inf)
 
-def of_scores(data: Data, scores: Scores) -> Findings:
+
+def of_scores(data: Data, scores: Scores, cut: int) -> Findings:
+    """`cut` counts the examples that were too long for the model."""
     method, count = next(iter(scores.examples)), len(data.sellers)
     counts = np.array(scores.flags) == ""
     totals = {name: np.bincount(data.owner, own * counts, count) for name, own in scores.examples.items()}
     total, ends = totals[method], {}
     if scores.by_target is not None:
-        low, high = np.array([mean_interval(row).interval for row in scores.by_target]).T
+        low, high = np.full((2, count), np.nan)
+        if scores.by_target.shape[1] >= ENOUGH_UNBOUNDED:
+            low, high = np.array([mean_interval(row, within=_ANY).interval for row in scores.by_target]).T
         ends = {"low": low, "high": high}
     sellers: Columns = {
         "seller": data.sellers,
@@ -37,7 +43,7 @@ def of_scores(data: Data, scores: Scores) -> Findings:
         **scores.examples,
     }
     order = np.argsort(-total, kind="stable").tolist()
-    claims = [*_counts(data, scores.flags), *_seller_claims(data, method, order, total, ends)]
+    claims = [*_counts(data, scores.flags), *_seller_claims(data, method, order, total, scores.by_target)]
     claims.append(
         Unknown(
             id="validated",
@@ -51,7 +57,17 @@ def of_scores(data: Data, scores: Scores) -> Findings:
         claims=claims,
         tables={"sellers": sellers, "examples": examples},
         sections=score_sections(data.sellers, method, order, total, ends),
+        warnings=_warnings(data, cut),
     )
+
+
+def _warnings(data: Data, cut: int) -> list[str]:
+    warnings = (
+        [f"{counted(cut, 'example')} had to be cut short. --max-tokens sets the length."] if cut else []
+    )
+    if data.sellers is data.ids:
+        warnings.append('There is no column "seller", so each example is its own. --seller names one.')
+    return warnings
 
 
 def _counts(data: Data, flags: list[str]) -> list[Claim]:
@@ -77,27 +93,42 @@ def _counts(data: Data, flags: list[str]) -> list[Claim]:
 
 
 def _seller_claims(
-    data: Data, method: str, order: list[int], total: np.ndarray, ends: dict[str, np.ndarray]
+    data: Data, method: str, order: list[int], total: np.ndarray, by_target: np.ndarray | None
 ) -> list[Claim]:
     claims: list[Claim] = []
+    count = len(data.parts["validation"])
     for end, seller in (("highest", order[0]), ("lowest", order[-1])):
-        text = f"The {end} {method} score is that of {data.sellers[seller]}."
-        if ends:
-            claims.append(
-                Measured(
-                    id=f"score/{end}",
-                    text=text,
-                    value=total[seller],
-                    interval=(ends["low"][seller], ends["high"][seller]),
-                    n=len(data.parts["validation"]),
-                    unit="validation examples",
-                    how="Student's interval, not adjusted for having picked the extreme",
-                )
-            )
-        else:
+        id, text = f"score/{end}", f"The {end} {method} score is that of {data.sellers[seller]}."
+        if by_target is None:
+            sums = ("It is the sum of the scores as they stand, and says nothing of their worth.",)
             claims.append(
                 Proved(
-                    id=f"score/{end}", text=text, value=total[seller], certificate="tables/sellers.parquet"
+                    id=id,
+                    text=text,
+                    value=total[seller],
+                    certificate="tables/sellers.parquet",
+                    assumptions=sums,
+                )
+            )
+        elif count < ENOUGH_UNBOUNDED:
+            reason = f"With {counted(count, 'validation example')}, scores have no interval."
+            remedy = f"Add {ENOUGH_UNBOUNDED - count} more to the validation set."
+            claims.append(Unknown(id=id, text=text, value=total[seller], reason=reason, remedy=remedy))
+        else:
+            claims.append(
+                Measured(
+                    id=id,
+                    text=text,
+                    value=total[seller],
+                    interval=extreme_interval(by_target, seller),
+                    n=count,
+                    unit="validation examples",
+                    how=f"{SKEWED} and for having picked the extreme (Bonferroni)",
                 )
             )
     return claims
+
+
+def extreme_interval(by_target: np.ndarray, seller: int) -> tuple[float, float]:
+    """Return an interval for the score of a seller who was picked for it."""
+    return mean_interval(by_target[seller], within=_ANY, level=1 - 0.05 / len(by_target)).interval

@@ -1,5 +1,6 @@
 """Taking up one command's run in the next."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -50,8 +51,8 @@ class Valuation(BaseModel):
         rows = run.arrow("utilities" if validated else "sellers").to_pydict()
         utility = rows["utility" if validated else "score"]
         low, high = rows.get("low", utility), rows.get("high", utility)
-        if float("inf") in high:
-            raise InputError(run.folder, "", "one validation example gives no interval", "Value with more")
+        if not all(map(math.isfinite, high)):  # Too few validation examples give no interval.
+            low = high = utility
         agreement = run.claim(f"{method}/spearman") if validated else None
         return cls(
             method=method,

@@ -1,4 +1,4 @@
-"""The searches that pricing needs."""
+"""The searches that buying and simulating need. The solver and the checker each bring their own."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,5 +14,3 @@ class Engine:
     turns: Callable[[np.ndarray, Sequence[int], list[int], Sequence[int]], Iterator[Turn]]
     best_price: Callable[[np.ndarray, int], tuple[int, int]]
     purchase: Callable[[Sequence[int], Sequence[int], int], list[bool]]
-    bundle_willingness: Callable[[np.ndarray, Sequence[int], int, int, int], int]
-    bundle_purchase: Callable[[np.ndarray, Sequence[int], int], int]

@@ -7,7 +7,7 @@ from proofglass.core import blocks
 from proofglass.market.inputs.market import ABSENT, Market
 from proofglass.market.inputs.quotes import Quotes
 from proofglass.market.model.buying import Purchase
-from proofglass.market.model.rounds import Outcome
+from proofglass.market.model.outcome import Outcome
 
 _SHOWN = 30
 _STATEMENTS = 200

@@ -26,11 +26,10 @@ def over_time(
         return blocks.Series(name=policy, x=range(1, len(mean) + 1), y=mean, low=low, high=high)
 
     def cell(found: Estimate) -> str:
-        return (
-            "undefined"
-            if np.isnan(found.value)
-            else f"{found.value:,.2f} ({found.low:,.2f} to {found.high:,.2f})"
-        )
+        if np.isnan(found.value):
+            return "undefined"
+        interval = "" if np.isnan(found.low) else f" ({found.low:,.2f} to {found.high:,.2f})"
+        return f"{found.value:,.2f}{interval}"
 
     summary = blocks.Table(
         columns=["pricing", *(measure.replace("_", " ") for measure in _CURVES)],

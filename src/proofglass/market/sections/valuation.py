@@ -16,7 +16,7 @@ def score_sections(
     shown = order if len(sellers) <= 2 * _SHOWN else order[:_SHOWN] + order[-_SHOWN:]
     names, label = [sellers[seller] for seller in shown], f"{method} score"
     chart: blocks.Block = blocks.Bars(labels=names, values=total[shown], value_label=label)
-    if ends:
+    if ends and not np.isnan(ends["low"]).any():
         chart = blocks.Forest(
             labels=names,
             values=total[shown],

@@ -25,6 +25,12 @@ def find_copies(data: Data) -> tuple[list[str], list[str | None]]:
     return flags, sources
 
 
+def unseen_tests(data: Data) -> list[int]:
+    """Return the test examples that copy nothing which the scores or the training have seen."""
+    matches = [overlap(data, "test", role) for role in data.parts if role != "test"]
+    return [row for row, found in enumerate(zip(*matches, strict=True)) if set(found) == {None}]
+
+
 def overlap(data: Data, role: str, other: str) -> list[int | None]:
     """Return for each example of `role` the row of `other` that it copies, if any."""
     ours, theirs = data.parts[role], data.parts[other]

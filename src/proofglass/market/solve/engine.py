@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from proofglass.market.model.engine import Engine, Turn
-from proofglass.market.solve import bundles
 from proofglass.market.solve.knapsack import Frontier, purchase
 
 
@@ -61,4 +60,4 @@ def best_price(thresholds: np.ndarray, floor: int) -> tuple[int, int]:
     return int(candidates[best]), int(revenues[best])
 
 
-SOLVER = Engine(turns, best_price, purchase, bundles.willingness, bundles.purchase)
+SOLVER = Engine(turns, best_price, purchase)

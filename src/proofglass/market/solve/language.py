@@ -93,12 +93,14 @@ class LanguageLearner:
                 raise InputError(path, "", "this cached file is damaged", "Delete it") from error
         return result
 
-    def loss_after(self, rows: Sequence[int], seed: int, epochs: int, learning_rate: float) -> float:
-        """Fine-tune on these pool rows, and return the mean loss per answer token of the test examples."""
+    def loss_after(
+        self, rows: Sequence[int], seed: int, epochs: int, learning_rate: float, tested: list[int]
+    ) -> float:
+        """Fine-tune on these pool rows, and return the mean loss per answer token of the `tested` examples."""
         self.reset()
         if rows:
             self._train([self.tokens["pool"][row] for row in rows], epochs, learning_rate, seed)
-        test = self.tokens["test"]
+        test = [self.tokens["test"][row] for row in tested]
         with torch.no_grad(), self._precision():
             losses = [answer_losses(self.model, [test[row] for row in group]) for group in batches(test)]
         self.reset()

@@ -57,10 +57,13 @@ class LinearLearner:
         square[np.diag_indices_from(square)] += self._l2
         return linalg.solve(square, gradients.T, assume_a="pos").T
 
-    def loss_after(self, rows: Sequence[int], seed: int, epochs: int, learning_rate: float) -> float:
+    def loss_after(
+        self, rows: Sequence[int], seed: int, epochs: int, learning_rate: float, tested: list[int]
+    ) -> float:
         """Refit with these pool rows added, and return the test loss. The fit is unique, whatever the seed."""
         x, y = (np.r_[part["base"], part["pool"][list(rows)]] for part in (self.x, self.y))
-        return float(self._losses(self._fit(x, y, self.weights), self.x["test"], self.y["test"])[0].mean())
+        losses, _ = self._losses(self._fit(x, y, self.weights), self.x["test"], self.y["test"])
+        return float(losses[tested].mean())
 
     def _losses(self, weights: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each example's loss, and its derivative by the outputs."""

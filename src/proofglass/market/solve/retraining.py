@@ -10,9 +10,23 @@ import pyarrow as pa
 from proofglass.core.errors import InputError, counted
 from proofglass.core.executor import map_shards
 from proofglass.core.files import write_bytes
+from proofglass.core.intervals import ENOUGH_UNBOUNDED
 from proofglass.market.inputs.examples import Data
 from proofglass.market.options import FEWEST_SUBSETS, Schedule
 from proofglass.market.solve import scoring
+
+
+def require_held_out(data: Data, tested: list[int]) -> None:
+    """Refuse a test set of which little is left without its copies."""
+    test = data.parts["test"]
+    if len(tested) < min(len(test), ENOUGH_UNBOUNDED):
+        problem = (
+            f"{len(test) - len(tested):,} of its {counted(len(test), 'example')} are in the validation set,"
+            " the pool or the base data, and would flatter the scores"
+        )
+        raise InputError(
+            test.table.name, "", problem, f"Give {ENOUGH_UNBOUNDED} or more that are in none of them"
+        )
 
 
 def draw_subsets(schedule: Schedule, eligible: np.ndarray, seed: int) -> np.ndarray:
@@ -33,12 +47,15 @@ class _Retraining:
     learner: scoring.Learner
     schedule: Schedule
     folder: Path
+    tested: list[int]
 
     def __call__(self, job: tuple[int, list[int], int]) -> float:
         number, rows, seed = job
         path = self.folder / f"loss-{number}"
         if not path.exists():
-            loss = self.learner.loss_after(rows, seed, self.schedule.epochs, self.schedule.learning_rate)
+            loss = self.learner.loss_after(
+                rows, seed, self.schedule.epochs, self.schedule.learning_rate, self.tested
+            )
             if not math.isfinite(loss):
                 raise InputError("--learning-rate", "", "fine-tuning diverged", "Lower it, and pass --force")
             write_bytes(path, repr(loss).encode())
@@ -54,11 +71,12 @@ def retrain(
     learner: scoring.Learner,
     scores: pa.Table,
     drawn: np.ndarray,
+    tested: list[int],
     schedule: Schedule,
     seed: int,
     folder: Path,
 ) -> np.ndarray:
-    """Return the test loss with nothing added, then with each subset, `repeats` times over."""
+    """Return the loss on the `tested` rows with nothing added, then with each subset, `repeats` times over."""
     folder.mkdir(exist_ok=True)
     scoring.use_cache(learner, folder)
     _ = learner.widths  # Warms the model up once, before any worker needs it.
@@ -66,4 +84,4 @@ def retrain(
     rows = [np.flatnonzero(counts & np.isin(data.owner, sellers)).tolist() for sellers in drawn]
     jobs = [([], seed), *((own, seed + repeat) for own in rows for repeat in range(schedule.repeats))]
     numbered = [(number, *job) for number, job in enumerate(jobs)]
-    return np.array(list(map_shards(_Retraining(learner, schedule, folder), numbered, "Retraining")))
+    return np.array(list(map_shards(_Retraining(learner, schedule, folder, tested), numbered, "Retraining")))

@@ -1,32 +1,18 @@
 """Sellers take turns to post their best price, until nobody moves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from proofglass.core.progress import track
 from proofglass.market.inputs.market import ABSENT, Market
-from proofglass.market.model.engine import Engine, Turn
+from proofglass.market.model.engine import Turn
+from proofglass.market.model.outcome import Outcome
+from proofglass.market.solve import bundles, engine, knapsack
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    history: list[list[int]]
-    """All prices after each round."""
-    ending: Literal["stable", "cycle", "open"]
-    thresholds: np.ndarray
-    """(stated, low and high values; buyers; datasets), at each dataset's last turn."""
-    expected: np.ndarray
-    """The revenue of each best response, at that turn."""
-    bought: np.ndarray
-    """Buyers by datasets, at the final prices."""
-    gained: np.ndarray
-    """The value of each buyer's purchase."""
-
-
-def settle(market: Market, rounds: int, engine: Engine) -> Outcome:
+def settle(market: Market, rounds: int) -> Outcome:
     """In the first round sellers enter one by one. In later ones each answers the prices of all the others."""
     uncertain = (market.low != market.high).any()
     values = np.array([market.values, market.low, market.high] if uncertain else [market.values])
@@ -36,7 +22,7 @@ def settle(market: Market, rounds: int, engine: Engine) -> Outcome:
     history = [list(prices)]
     ending: Literal["stable", "cycle", "open"] = "open"
     while ending == "open" and len(history) <= rounds:
-        turns = _turns(market, values, prices, movers, engine)
+        turns = _turns(market, values, prices, movers)
         for dataset, willing in track(turns, f"Pricing, round {len(history)}", len(movers)):
             thresholds[:, :, dataset] = willing
             price, expected[dataset] = engine.best_price(willing[0], int(market.floors[dataset]))
@@ -47,7 +33,14 @@ def settle(market: Market, rounds: int, engine: Engine) -> Outcome:
         elif prices in history:
             ending = "cycle"
         history.append(list(prices))
-    bought, gained = _purchases(market, prices, engine)
+    bought, gained = _purchases(market, prices)
+    bounds = np.array([prices, prices]).clip(0)
+    for dataset in movers if uncertain else ():
+        _, low, high = thresholds[:, :, dataset]
+        floor = int(market.floors[dataset])
+        bounds[:, dataset] = price_bounds(low, high, floor)
+        if engine.best_price(low, floor)[1] < market.costs[dataset]:
+            bounds[0, dataset] = 0
     return Outcome(
         history=history[1:],
         ending=ending,
@@ -55,12 +48,11 @@ def settle(market: Market, rounds: int, engine: Engine) -> Outcome:
         expected=expected,
         bought=bought,
         gained=gained,
+        bounds=bounds,
     )
 
 
-def _turns(
-    market: Market, values: np.ndarray, prices: list[int], movers: list[int], engine: Engine
-) -> Iterator[Turn]:
+def _turns(market: Market, values: np.ndarray, prices: list[int], movers: list[int]) -> Iterator[Turn]:
     budgets = market.budgets.tolist()
     if market.utilities is None:
         yield from engine.turns(values, budgets, prices, movers)
@@ -68,20 +60,20 @@ def _turns(
     for dataset in movers:
         shifts = (values - market.values)[:, :, dataset].T
         willing = [
-            [engine.bundle_willingness(own, prices, budget, dataset, shift) for shift in asked]
+            [bundles.willingness(own, prices, budget, dataset, shift) for shift in asked]
             for own, budget, asked in zip(market.utilities, budgets, shifts, strict=True)
         ]
         yield dataset, np.array(willing).T
 
 
-def _purchases(market: Market, prices: list[int], engine: Engine) -> tuple[np.ndarray, np.ndarray]:
+def _purchases(market: Market, prices: list[int]) -> tuple[np.ndarray, np.ndarray]:
     budgets = market.budgets.tolist()
     if market.utilities is None:
         rows = zip(market.values.tolist(), budgets, strict=True)
-        bought = np.array([engine.purchase(own, prices, budget) for own, budget in rows])
+        bought = np.array([knapsack.purchase(own, prices, budget) for own, budget in rows])
         return bought, (bought * market.values).sum(axis=1)
     tables = zip(market.utilities, budgets, strict=True)
-    chosen = np.array([engine.bundle_purchase(own, prices, budget) for own, budget in tables])
+    chosen = np.array([bundles.purchase(own, prices, budget) for own, budget in tables])
     return (chosen[:, None] >> np.arange(len(prices))) % 2 == 1, market.utilities[range(len(chosen)), chosen]
 
 
