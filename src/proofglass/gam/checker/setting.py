@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proofglass.core.names import fold
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
 from proofglass.gam.inputs.domains import code_of, find_name
@@ -63,10 +64,8 @@ def _is_as_asked(model: Model, decision: Decision, settings: Mapping[str, Any]) 
     if settings["tolerance"] is not None:
         return (decision.kind, decision.bar) == ("tolerance", settings["tolerance"])
     adverse = None if decision.adverse is None else decision.labels[decision.adverse]
-    spelt = [str(label).strip().casefold().removesuffix(".0") for label in (adverse, settings["adverse"])]
-    if (adverse is None) != (settings["adverse"] is None) or (
-        spelt[0] != spelt[1] and spelt[1] in decision.labels
-    ):
+    named = (adverse, settings["adverse"])
+    if len({label and fold(label).removesuffix(".0") for label in named}) > 1:
         return False
     if model.outputs > 1:
         return decision.kind == "largest"
