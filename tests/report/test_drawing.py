@@ -114,7 +114,7 @@ def test_a_gallery_folds_after_a_dozen():
 def test_a_dense_map_shows_sign_by_hue_and_size_by_depth():
     image = pytest.importorskip("PIL.Image")
     heat = b.HeatMap(rows=["a", "b"], columns=["x", "y"], values=[[2, 0], [-2, 1]])
-    encoded = shading.picture(heat, shading.Scale.over(heat.values, diverging=True))
+    encoded = shading.picture(heat, shading.ColourScale.over(heat.values, diverging=True))
     pixels = np.asarray(image.open(io.BytesIO(base64.b64decode(encoded)))).astype(int)
     up, zero, down, half = pixels[0, 1], pixels[0, -1], pixels[-1, 1], pixels[-1, -1]
     assert up[2] > up[0]

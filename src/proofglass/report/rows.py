@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from proofglass.core.blocks import Cases, Rows, Table
-from proofglass.core.errors import InputError, suggest
-from proofglass.report.wording import count, is_number, show
+from proofglass.core.errors import InputError, counted, suggest
+from proofglass.report.wording import is_number, show
 
 MOST_CELLS = 60_000
 MOST_COLUMNS = 120
@@ -63,7 +63,7 @@ def excerpt(block: Rows, path: Path, seed: int) -> RowExcerpt:
     notes = []
     if size < total:
         notes.append(
-            f"A random sample of {size:,} of the {count(total, 'row')} (seed {seed}). "
+            f"A random sample of {size:,} of the {counted(total, 'row')} (seed {seed}). "
             "Search and sorting cover the sample only."
         )
     if len(columns) < len(wanted):
