@@ -31,7 +31,7 @@ def regression(rng, id, rows, skewed):
     """The errors have variance 1, and so has the prediction."""
     scores, errors = (
         rng.normal(size=rows),
-        rng.exponential(size=rows) - 1 if skewed else rng.normal(size=rows),
+        (rng.lognormal(size=rows) - np.e**0.5) / np.sqrt(np.e**2 - np.e) if skewed else rng.normal(size=rows),
     )
     return covers(claim(NUMBER, id, scores, scores + errors), {"rmse": 1, "r2": 0.5}[id])
 
@@ -86,7 +86,7 @@ CASES = [
     *(
         Case(f"`gam fit`: {what}", condition, partial(regression, id=id, rows=rows, skewed=skewed))
         for id, what in (("rmse", "RMSE"), ("r2", "R²"))
-        for condition, rows, skewed in (("200 rows", 200, False), ("40 rows, skewed errors", 40, True))
+        for condition, rows, skewed in (("200 rows", 200, False), ("40 rows, log-normal errors", 40, True))
     ),
     *(
         Case(f"`gam count`: {what}", condition, partial(sampled, samples=samples, bar=bar, shap=shap))

@@ -71,5 +71,6 @@ def test_a_tie_in_the_source_proves_nothing(ties):
     own = gam.explain(model, rows, threshold=15, ties=ties, smallest=2)
     assert set(edge.table("rows").status) == {"unknown"} and edge.table("rows").proposed.isna().all()
     assert list(own.table("rows").status) == ["proved", "unknown", "proved"]
+    assert own.claim("outcomes").status == "unknown" and edge.claim("outcomes").status == "proved"
     assert gam.examine(model, threshold=30, ties=ties).claim("redundant/a").status == "unknown"
     assert all(proofglass.verify(run).ok for run in (advice, edge, own))

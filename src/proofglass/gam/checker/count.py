@@ -15,6 +15,7 @@ from proofglass.gam.checker.convolution import Convolution
 from proofglass.gam.checker.measure import stretches
 from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import (
+    corrected_claims,
     members,
     reopen,
     require_rows,
@@ -73,7 +74,12 @@ def check(run: Run, verifier: Verifier) -> None:
         "decision domain outcomes unseen_categories text_in_numbers" if method == "sampling" else "*"
     )
     findings = of_count(question, asked, found)
-    verifier.compare(findings, independent=independent, rounding={"rows": recount.error})
+    verifier.compare(
+        findings,
+        independent=independent,
+        corrected=corrected_claims(question.model),
+        rounding={"rows": recount.error},
+    )
 
 
 class _Recount:

@@ -17,6 +17,7 @@ from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import (
     agreeing_rows,
     changed,
+    corrected_claims,
     members,
     reopen,
     require_clear,
@@ -58,7 +59,12 @@ def check(run: Run, verifier: Verifier) -> None:
     shap = [pa.chunked_array([column]) for column in values]
     found = RowReasons(outcomes, totals, reasons, shap, base, smallest, proposed)
     rounding = {"rows": space.numbers.error, "shap": 16 * space.numbers.error}
-    verifier.compare(of_explain(question, found, run.seed), independent="*", rounding=rounding)
+    verifier.compare(
+        of_explain(question, found, run.seed),
+        independent="*",
+        corrected=corrected_claims(question.model),
+        rounding=rounding,
+    )
 
 
 def _stored_reasons(run: Run, verifier: Verifier, question: RowQuestion, explained: Mask) -> pa.Table:

@@ -11,7 +11,7 @@ from proofglass.core.verification import Verifier
 from proofglass.gam.checker.numbers import Arithmetic
 from proofglass.gam.checker.proofs import RowProofs
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import agreeing_rows, reopen, rescore, stored_columns
+from proofglass.gam.checker.stored import agreeing_rows, corrected_claims, reopen, rescore, stored_columns
 from proofglass.gam.findings.adverse import of_reasons
 from proofglass.gam.inputs.codes import ReasonCodes, read_codes, read_wording
 from proofglass.gam.model.decision import Side
@@ -37,7 +37,7 @@ def check(run: Run, verifier: Verifier) -> None:
     space.hold_unused(verifier)
     findings = of_reasons(question, outcomes, totals, table, run.settings["top"])
     rounding = dict.fromkeys(findings.tables, space.numbers.error)
-    verifier.compare(findings, independent="*", rounding=rounding)
+    verifier.compare(findings, independent="*", corrected=corrected_claims(question.model), rounding=rounding)
 
 
 def _fault(

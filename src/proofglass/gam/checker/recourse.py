@@ -10,7 +10,14 @@ from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Verifier
 from proofglass.gam.checker.changes import Actions, ChangeProof
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import read_value, reopen, require_clear, rescore, stored_columns
+from proofglass.gam.checker.stored import (
+    corrected_claims,
+    read_value,
+    reopen,
+    require_clear,
+    rescore,
+    stored_columns,
+)
 from proofglass.gam.findings.adverse import of_recourse
 from proofglass.gam.inputs.actions import Menu, build_menus
 from proofglass.gam.inputs.rules import read_rules
@@ -39,7 +46,12 @@ def check(run: Run, verifier: Verifier) -> None:
         verifier.require(fault is None, f"Row {question.cases.rows[k]}: {fault}.")
     cases = np.repeat(wanting, [len(options) for options in by_row])
     findings = of_recourse(question, outcomes, totals, cases, table.drop_columns("row"))
-    verifier.compare(findings, independent="*", rounding={"options": space.numbers.error})
+    verifier.compare(
+        findings,
+        independent="*",
+        corrected=corrected_claims(question.model),
+        rounding={"options": space.numbers.error},
+    )
 
 
 class _OfferCheck:

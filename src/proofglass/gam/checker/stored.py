@@ -87,6 +87,11 @@ def require_clear(verifier: Verifier, is_clear: ArrayLike) -> None:
         raise Refuted(problem)
 
 
+def corrected_claims(model: Model) -> str:
+    """The first release counted a converted model's ties as outcomes."""
+    return "outcomes" if model.rounding else ""
+
+
 def read_value(feature: Feature, text: str | None) -> float:
     if text is None:
         return np.nan

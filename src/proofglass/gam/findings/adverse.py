@@ -24,7 +24,7 @@ def of_reasons(question: RowQuestion, outcomes: Ints, totals: Floats, codes: pa.
         tables["disagreements"] = start.append_column("production", pa.array(production.values[flagged]))
     return Findings(
         title="Reasons for each adverse decision",
-        claims=[*about_rows(question, outcomes, production), *_coded(codes, top)],
+        claims=[*about_rows(question, outcomes, totals, production), *_coded(codes, top)],
         tables=tables,
         sections=[reasons_section(tables["reasons"]), *model_sections(question.model)],
         warnings=row_warnings(question, production),
@@ -39,7 +39,7 @@ def of_recourse(
     table = beside(start.select(["row"]), options.select(["option"]), start, options)
     return Findings(
         title="What would change the decision",
-        claims=[*about_rows(question, outcomes), *_offered(table)],
+        claims=[*about_rows(question, outcomes, totals), *_offered(table)],
         tables={"options": table},
         sections=[options_section(table), *model_sections(question.model)],
         warnings=question.cases.warnings,

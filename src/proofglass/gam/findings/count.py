@@ -21,7 +21,7 @@ def of_count(question: RowQuestion, asked: Counting, found: Brackets) -> Finding
         tables["shap"] = beside(pa.table(key), found.shap)
     return Findings(
         title="How firmly the model decided",
-        claims=[*about_rows(question, found.outcomes), *_counted(model, asked, found)],
+        claims=[*about_rows(question, found.outcomes, found.totals), *_counted(model, asked, found)],
         tables=tables,
         sections=[*share_sections(tables, asked.probability), *model_sections(model)],
         warnings=question.cases.warnings,

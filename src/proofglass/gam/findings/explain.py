@@ -33,7 +33,10 @@ def of_explain(question: RowQuestion, found: RowReasons, seed: int) -> Findings:
     explained = tables["rows"] if production is None else tables["rows"].filter(~production.disagrees)
     return Findings(
         title="Why the model decided as it did",
-        claims=[*about_rows(question, found.outcomes, production), *_explained(explained, found)],
+        claims=[
+            *about_rows(question, found.outcomes, found.totals, production),
+            *_explained(explained, found),
+        ],
         tables=tables,
         sections=[cases, features, shapes, every_row, domains],
         warnings=[

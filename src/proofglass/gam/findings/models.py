@@ -25,8 +25,7 @@ from proofglass.gam.model.complexity import Forecast, cells, steps
 from proofglass.gam.model.structure import Floats, Mask, Model
 from proofglass.gam.sections.model import model_sections
 
-_TAIL = 3
-_LONG_TAILED = f"Gaffke's interval, allowing for an unseen row {_TAIL} times as extreme as any"
+_LONG_TAILED = "Gaffke's interval, allowing for an unseen row several times as extreme as any"
 
 
 def of_fit(model: Model, scores: Floats, target: Floats, held: Mask) -> Findings:
@@ -92,7 +91,9 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask) -> Iterat
 
 def _long_tailed(values: Floats, floor: float = -math.inf, reach: float = -math.inf) -> Estimate:
     """Return a mean of errors, whose largest are seldom in a sample. They can be as large as `reach` at least."""
-    least, most = values.mean() + _TAIL * (np.array([values.min(), values.max()]) - values.mean())
+    # The fewer the rows, the more of the tail they lack. This much covers log-normal errors from 30 rows on.
+    stretch = max(3, 50 / math.sqrt(len(values)))
+    least, most = values.mean() + stretch * (np.array([values.min(), values.max()]) - values.mean())
     return mean_interval(values, within=(max(least, floor), max(most, reach)))
 
 

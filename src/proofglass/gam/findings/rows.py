@@ -45,14 +45,20 @@ def setting(model: Model, decision: Decision | None) -> list[Proved]:
 
 
 def about_rows(
-    question: RowQuestion, outcomes: Ints, production: Production | None = None
+    question: RowQuestion, outcomes: Ints, totals: Floats, production: Production | None = None
 ) -> Iterator[Claim]:
     decision, counted = question.decision, partial(Proved, certificate="the data")
     yield from setting(question.model, decision)
     counts = {label: int((outcomes == k).sum()) for k, label in enumerate(decision.labels)}
     shares = ", ".join(f'{count:,} are "{label}"' for label, count in counts.items())
     text = f"Of {len(outcomes):,} rows, {shares}."
-    yield counted(id="outcomes", text=text, value=counts, detail=decision.kind == "tolerance")
+    if ties := _ties(question, totals):
+        reason = f"{ties:,} rows lie on the boundary to within the rounding of the model's curves."
+        yield Unknown(
+            id="outcomes", text=text, value=counts, reason=reason, remedy="Move the threshold a little."
+        )
+    else:
+        yield counted(id="outcomes", text=text, value=counts, detail=decision.kind == "tolerance")
     count = int((question.cases.columns == UNSEEN).sum())
     text = f"{count:,} cells hold a category that the model lacks."
     yield counted(id="unseen_categories", text=text, value=count, detail=not count)
@@ -64,6 +70,15 @@ def about_rows(
         some = f"disagree with the model on {count:,} rows, which get no reason"
         text = f"Production scores, read as {production.meaning}, {some if count else 'all agree with the model'}."
         yield counted(id="disagreements", text=text, value=count)
+
+
+def _ties(question: RowQuestion, totals: Floats) -> int:
+    """Count the rows to which the source of a converted model may give another outcome."""
+    model, decision = question.model, question.decision
+    if not model.rounding or decision.kind == "tolerance":
+        return 0
+    leads = np.diff(np.sort(totals))[:, -1] if model.outputs > 1 else np.abs(totals[:, 0] - decision.bar)
+    return int((leads <= model.rounding).sum())
 
 
 def unless_open(
