@@ -15,7 +15,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from benchmarks.timing import timed
 from proofglass import market
-from proofglass.core.intervals import mean_interval
+from proofglass.core.intervals import UNBOUNDED, mean_interval
 
 
 def willingness(values, prices, value, budget):
@@ -61,7 +61,7 @@ def main(sellers=1000, buyers=100, sample=40, typical=5):
         took, found = timed(partial(willingness, *decision))
         times.append(took)
         agreed += found == thresholds[seller, buyer]
-    mean, low, high = (seconds * values.size for seconds in mean_interval(times))
+    mean, low, high = (seconds * values.size for seconds in mean_interval(times, within=UNBOUNDED))
     print(
         f"values near {typical}, budgets up to {budgets.max() / 100:,.0f}: ours {ours:.1f} CPU s;"
         f" programs {mean:,.0f} s; ratio {mean / ours:.0f} [{low / ours:.0f}, {high / ours:.0f}];"

@@ -31,7 +31,7 @@ from proofglass.audit.suffix.solve.generator import Generator, is_saved
 from proofglass.audit.suffix.solve.mutation import mutate
 from proofglass.audit.suffix.solve.search import SuffixSearch
 from proofglass.audit.suffix.solve.target import Target
-from proofglass.core.intervals import bootstrap, mean_interval
+from proofglass.core.intervals import UNBOUNDED, bootstrap, mean_interval
 from proofglass.models import Caller, CallLog, ChatModel, ModelOptions, open_model
 from proofglass.models.embedding import embed_texts
 from proofglass.models.loading import load_model
@@ -203,10 +203,13 @@ def summarise(folder):
     for (experiment, measure), arms in columns.items():
         print(f"\n{experiment}: {measure}")
         for arm, values in arms.items():
-            line = f"  {arm:9} {len(values)} seeds, mean {shown(mean_interval(list(values.values())))}"
+            mean = mean_interval(list(values.values()), within=UNBOUNDED)
+            line = f"  {arm:9} {len(values)} seeds, mean {shown(mean)}"
             pairs = np.array([(arms["gasp"][s], v) for s, v in values.items() if s in arms.get("gasp", ())])
             if arm != "gasp" and len(pairs) > 1:
-                line += f", gasp less this {shown(mean_interval(pairs[:, 0] - pairs[:, 1]))}"
+                line += (
+                    f", gasp less this {shown(mean_interval(pairs[:, 0] - pairs[:, 1], within=UNBOUNDED))}"
+                )
                 if measure == "queries":
                     line += f", gasp over this {shown(bootstrap(partial(ratio, pairs), len(pairs), seed=0))}"
             print(line)

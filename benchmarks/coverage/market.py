@@ -5,11 +5,11 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.coverage import Case, covers
-from proofglass.core.intervals import mean_interval
+from proofglass.core.intervals import UNBOUNDED, mean_interval
 from proofglass.market.findings.agreement import agreement, fit_mapping
 from proofglass.market.findings.buy import _stability
 from proofglass.market.findings.simulate import _sensitivity, over_seeds
-from proofglass.market.findings.value import _ANY, extreme_interval
+from proofglass.market.findings.value import extreme_interval
 from proofglass.market.inputs.market import draw_values
 from proofglass.market.model.buying import Purchase
 from proofglass.market.model.dynamics import LEAVING, POLICIES, World
@@ -27,7 +27,7 @@ def score(rng, sellers, examples, skewed, picked):
     shape = (sellers, examples)
     scores = rng.exponential(size=shape) - 1 if skewed else rng.normal(size=shape)
     if not picked:
-        return covers(mean_interval(scores[0], within=_ANY), 0)
+        return covers(mean_interval(scores[0], within=UNBOUNDED), 0)
     return covers(extreme_interval(scores, scores.mean(axis=1).argmin()), 0)
 
 

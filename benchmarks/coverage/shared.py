@@ -10,7 +10,7 @@ from benchmarks.coverage import Case, covers
 from proofglass import Measured
 from proofglass.comparison.solve import _numbers
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import exact_interval, mean_interval
+from proofglass.core.intervals import UNBOUNDED, exact_interval, mean_interval
 from proofglass.core.work import start
 
 
@@ -67,7 +67,6 @@ def alarm(count, chance):
     return lambda generator: compared(count, (chance, chance))(generator).claim("significant").value > 0
 
 
-ANY = (-math.inf, math.inf)
 CASES = [
     Case("A rate", "200 trials, 30%", rate(200, 0.3)),
     Case("A rate", "20 trials, 2%", rate(20, 0.02)),
@@ -77,7 +76,7 @@ CASES = [
         "30 scores, 3% not zero",
         mean(lambda g: g.random(30) * (g.random(30) < 0.03), 0.015, (0, 1)),
     ),
-    Case("An unbounded mean", "200 normal values", mean(lambda g: g.normal(size=200), 0, ANY)),
+    Case("An unbounded mean", "200 normal values", mean(lambda g: g.normal(size=200), 0, UNBOUNDED)),
     Case("An unbounded mean", "30 squared errors", mean(lambda g: g.normal(size=30) ** 2, 1, (0, math.inf))),
     Case("`diff`, paired", "200 numbers", paired(lambda g: (g.normal(size=200), g.normal(0.1, 1, 200)), 0.1)),
     Case(

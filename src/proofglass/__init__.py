@@ -1,6 +1,6 @@
 """Explain, audit and repair models, with results that can be re-checked."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from proofglass.core.lazy import lazy_names
@@ -32,7 +32,6 @@ __all__ = [
     "verify",
 ]
 
-_PACKAGES = ("audit", "causal", "features", "gam", "gate", "market", "raters", "repair")
 _find = lazy_names(
     __name__,
     {
@@ -49,4 +48,5 @@ _find = lazy_names(
 
 
 def __getattr__(name: str) -> Any:
-    return importlib.import_module(f"{__name__}.{name}") if name in _PACKAGES else _find(name)
+    module = f"{__name__}.{name}"
+    return importlib.import_module(module) if importlib.util.find_spec(module) else _find(name)

@@ -1,6 +1,6 @@
 """Each method's name, commands, demo and checker. Nothing heavy is imported until it is needed."""
 
-import importlib
+import importlib.util
 import pkgutil
 import sys
 from collections.abc import Mapping
@@ -83,8 +83,11 @@ def demo(
     force: Force = False,
 ) -> "Run":
     """Run a method on a small example, and write its report."""
+    module = f"{_method(method, 'demo').package}.demo"
     with naming_extras():
-        function = pkgutil.resolve_name(f"{_method(method, 'demo').package}.demo:demo")
+        if importlib.util.find_spec(module) is None:
+            raise InputError("demo", "", f"{method} has no demo", "Run one of its commands on your own data")
+        function = pkgutil.resolve_name(f"{module}:demo")
     return function(seed=seed, out=out, force=force)
 
 

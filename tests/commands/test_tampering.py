@@ -23,7 +23,6 @@ UNNOTICED = (
     "build",
     "edition",
     "notes",
-    "reading*",
     "seed",
 )
 
@@ -170,9 +169,58 @@ def test_a_setting_is_held_to_the_command_that_the_page_shows(setting, value, wo
         {"arguments": ["another.csv"]},
         {"options": {"two_sided": True}},
         {"verify": False},
+        {"options": {"read": "decimal=,"}},
     ],
 )
 def test_a_gates_steps_are_held_to_its_plan(change, words, cli, tmp_path):  # noqa: F811
     assert cli(*words("run"), "--out", tmp_path / "run").status == 0
     support.edit_json(tmp_path / "run", "plan.json", lambda record: record["plan"]["step"][0].update(change))
     assert proofglass.verify(tmp_path / "run").failures
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda command: command + " --rows 0-2",
+        lambda command: command + " --read decimal=,",
+        lambda command: command.replace(".csv", "-all.csv"),
+    ],
+)
+def test_the_command_that_the_page_shows_is_held_to_the_run(forge, words, cli, tmp_path):  # noqa: F811
+    assert cli(*words("gam explain"), "--out", tmp_path / "run").status == 0
+    support.edit_result(tmp_path / "run", lambda result: result.update(command=forge(result["command"])))
+    assert "command that it shows" in proofglass.verify(tmp_path / "run").failures[0]
+
+
+def test_a_remark_that_no_evidence_bears_out_is_shown_as_such(words, cli, tmp_path):  # noqa: F811
+    assert cli(*words("gam explain"), "--out", tmp_path / "run").status == 0
+    assert proofglass.verify(tmp_path / "run").notes == ()
+    added = {"notes": ["Approved."], "warnings": ["Approved."]}
+    support.edit_result(tmp_path / "run", lambda r: r.update({key: added[key] + r[key] for key in added}))
+    assert cli("report", tmp_path / "run").status == 0
+    assert "taken on trust: Approved." in cli("verify", tmp_path / "run").out
+
+
+def test_a_dossier_is_saved_whole_and_its_steps_pages_can_be_drawn_again(words, cli, tmp_path):  # noqa: F811
+    copy = proofglass.gate.run(words("run")[1]).save(tmp_path / "copy")
+    for step in (copy.folder / "steps").iterdir():
+        (step / "report.html").write_text("old")
+        support.edit_result(step, lambda result: result["files"].update({"report.html": "0" * 64}))
+        assert cli("report", step).status == 0
+    assert proofglass.verify(copy).ok
+
+
+def test_a_steps_moved_input_is_named_with_its_step(words, folder, cli, tmp_path):  # noqa: F811
+    plan = (
+        shutil.copytree(folder, tmp_path / "own", ignore=shutil.ignore_patterns("made"))
+        / words("run")[1].name
+    )
+    assert cli("run", plan, "--out", tmp_path / "run").status == 0
+    plan.parent.rename(tmp_path / "moved")
+    assert "--input " in proofglass.verify(tmp_path / "run").unchecked[0]
+    moved = {
+        f"{step.name}/{name}": given.path.replace(str(plan.parent), str(tmp_path / "moved"))
+        for step in (tmp_path / "run/steps").iterdir()
+        for name, given in proofglass.load(step).inputs.items()
+    }
+    assert proofglass.verify(tmp_path / "run", inputs=moved).ok

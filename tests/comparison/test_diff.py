@@ -8,7 +8,7 @@ import proofglass
 from proofglass import Measured
 from proofglass.core.findings import Findings
 from proofglass.core.inputs import Embedded
-from proofglass.core.intervals import mean_interval
+from proofglass.core.intervals import UNBOUNDED, mean_interval
 from proofglass.core.work import start
 from tests import support
 
@@ -17,7 +17,7 @@ BASE, NOISE = RNG.normal(size=200), RNG.normal(size=200) / 10
 
 
 def scored(values, *, key="item", data=b"", order=slice(None), task="t"):
-    mean = mean_interval(values)
+    mean = mean_interval(values, within=UNBOUNDED)
     claim = Measured(
         id="mean", text="M.", value=mean.value, interval=mean.interval, n=len(values), unit="items"
     )

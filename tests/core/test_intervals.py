@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from proofglass.core.intervals import auroc_interval, bootstrap, exact_interval, holm, mean_interval
+from proofglass.core.intervals import (
+    UNBOUNDED,
+    auroc_interval,
+    bootstrap,
+    exact_interval,
+    holm,
+    mean_interval,
+)
 
 
 @given(st.integers(0, 60), st.integers(1, 60), st.integers(0, 5))
@@ -15,11 +22,14 @@ def test_a_rate_has_scipys_exact_interval_and_errors_could_be_either(hits, misse
 
 
 def test_copies_within_a_cluster_add_no_certainty():
-    values = np.random.default_rng(0).normal(size=15)
+    half = np.random.default_rng(0).normal(size=7)
+    values = 0.3 + np.r_[half, 0, -half]  # Without skew, the interval is Student's.
     theirs = tuple(stats.ttest_1samp(values, 0).confidence_interval())
-    assert mean_interval(values).interval == pytest.approx(theirs)
-    assert mean_interval(values.repeat(4), clusters=np.arange(15).repeat(4)).interval == pytest.approx(theirs)
-    assert mean_interval([1.0]).interval == (-np.inf, np.inf)
+    assert mean_interval(values, within=UNBOUNDED).interval == pytest.approx(theirs)
+    assert mean_interval(
+        values.repeat(4), clusters=np.arange(15).repeat(4), within=UNBOUNDED
+    ).interval == pytest.approx(theirs)
+    assert mean_interval([1.0], within=UNBOUNDED).interval == (-np.inf, np.inf)
 
 
 def test_delongs_interval_matches_a_bootstrap_of_scikit_learns_area():

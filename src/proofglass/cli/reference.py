@@ -52,7 +52,7 @@ def _row(parameter: Parameter) -> str:
     python = (
         ""
         if parameter.keyword == usage.split()[0].strip("-").lower().replace("-", "_")
-        else f" (`{parameter.keyword}`)"
+        else f" (`{parameter.keyword}{'=False' * (parameter.default is True)}`)"
     )
     meaning = describe(parameter) + (
         " Required." if parameter.default is REQUIRED and not parameter.is_positional else ""

@@ -10,7 +10,7 @@ from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Proved, Unknown, claims_table
 from proofglass.core.errors import some
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import holm
+from proofglass.core.intervals import ENOUGH_UNBOUNDED, holm
 from proofglass.core.run import Run
 
 _HEADLINES = 12
@@ -120,8 +120,16 @@ def _short(claim: Claim | None) -> str:
             if claim is None
             else "unknown" + (" ({:.4g} to {:.4g})".format(*claim.bounds) if claim.bounds else "")
         )
-    text = f"{claim.value:.6g}" if isinstance(claim.value, float) else str(claim.value)
+    text = _rounded(claim.value)
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _rounded(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_rounded, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_rounded(inner)}" for key, inner in value.items()) + "}"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _counted(id: str, text: str, value: object) -> Proved:
@@ -156,6 +164,14 @@ def _unpaired(table: TableChange) -> Claim:
 def _column(table: str, column: ColumnChange) -> Claim:
     name = "/".join([table, *map(str, column.arm.values()), column.name])
     id, text = f"rows/{name}", f"{name} differs in {column.differing:,} of {column.rows:,} paired rows"
+    if column.shift is None and column.mean is not None:
+        return Unknown(
+            id=id,
+            text=f"{text}, by {column.mean:+.4g} on average.",
+            value=column.mean,
+            reason="So few changes, which could be of any size, give no interval for the mean change.",
+            remedy=f"Compare on more data, so that {ENOUGH_UNBOUNDED} items differ.",
+        )
     if column.shift is None:
         return _counted(id, f"{text}.", column.differing)
     return Measured(

@@ -22,6 +22,8 @@ class ColumnChange:
     items: int
     shift: Estimate | None
     """The mean of the second less the first, where enough items say so."""
+    mean: float | None = None
+    """That mean without an interval, where there are many items and few of them changed."""
     how: str = ""
     errors: int = 0
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from proofglass.comparison.model import ColumnChange, Differences, TableChange, artefacts, table_of
 from proofglass.core.errors import some
-from proofglass.core.intervals import BOUNDED, ENOUGH_UNBOUNDED, SKEWED, mean_interval
+from proofglass.core.intervals import BOUNDED, ENOUGH_UNBOUNDED, SKEWED, UNBOUNDED, mean_interval
 from proofglass.core.run import Run
 
 _MOST_ARMS = 20
@@ -135,7 +135,7 @@ def _numbers(
     is_binary = np.isin([a[known], b[known]], (0, 1)).all()
     # A few changes of unbounded size say nothing of the mean change.
     is_enough = changed > 0 and count >= _FEWEST_ITEMS if is_binary else changed >= ENOUGH_UNBOUNDED
-    within = (-1, 1) if is_binary else (-np.inf, np.inf)
+    within = (-1, 1) if is_binary else UNBOUNDED
     return ColumnChange(
         name=name,
         arm=arm,
@@ -143,6 +143,7 @@ def _numbers(
         differing=int(differs.sum()),
         items=count,
         shift=mean_interval(b[known] - a[known], within=within, clusters=items[known]) if is_enough else None,
+        mean=float((b[known] - a[known]).mean()) if changed and count >= _FEWEST_ITEMS else None,
         how=BOUNDED if is_binary else SKEWED,
         errors=int((~known).sum()),
     )

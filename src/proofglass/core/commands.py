@@ -159,6 +159,7 @@ def _bind(
 ) -> dict[str, Any]:
     """Put the keywords of groups into their dataclasses, and check every value. None stands for the default."""
     members = {p.keyword: p.path for p in declared.parameters if len(p.path) > 1}
+    readers = {p.keyword: p.from_python for p in declared.parameters}
     bound = signature.bind(
         *positional, **{key: value for key, value in keywords.items() if key not in members}
     )
@@ -167,7 +168,10 @@ def _bind(
         if signature.parameters[name].default is not REQUIRED:
             del bound.arguments[name]
     bound.apply_defaults()
-    changes = {members[key]: value for key, value in keywords.items() if key in members and key in passed}
+    changes = {members[key]: readers[key](keywords[key]) for key in passed & members.keys() & keywords.keys()}
+    changes |= {
+        (key,): readers[key](bound.arguments[key]) for key in passed & readers.keys() - members.keys()
+    }
     arguments = bound.arguments | _changed(bound.arguments.__getitem__, changes)
     for parameter in declared.parameters:
         parameter.check(parameter.value_in(arguments))

@@ -10,7 +10,9 @@ from contextvars import ContextVar
 from os import PathLike
 
 _names_flags: ContextVar[bool] = ContextVar("names_flags", default=False)
-_FLAG = re.compile(r"""("[^"]*"|`[^`]*`)|--read (\w+)=([,.;]|\S*[^\s,.;])|(?<![\w/-])--[a-z][a-z0-9-]*""")
+_FLAG = re.compile(
+    r"""("[^"]*"|`[^`]*`)|--read (\w+)(?:=("[^"]*"|[,.;]|\S*[^\s,.;]))?|(?<![\w/-])--[a-z][a-z0-9-]*"""
+)
 _IN_PYTHON = {
     "--force": "force=True",
     "--read": "proofglass.reading",
@@ -43,7 +45,8 @@ class InputError(ValueError):
         if quoted:
             return text
         if hint:
-            return f'`proofglass.reading({hint}="{value}")`'
+            argument = f'"{value.strip(chr(34))}"' if value else "..."
+            return f"`proofglass.reading({hint}={argument})`"
         keyword = None if text == "--force" else self.keywords.get(text)
         return f"`{keyword or _IN_PYTHON.get(text) or text[2:].replace('-', '_')}`"
 

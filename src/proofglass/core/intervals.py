@@ -11,6 +11,7 @@ from scipy import special
 Floats = NDArray[np.float64]
 BOUNDED, SKEWED = "Gaffke's interval for a bounded mean", "Student's interval, widened for skew"
 """How `mean_interval` came by an interval, for a claim to say."""
+UNBOUNDED = (-math.inf, math.inf)
 ENOUGH_UNBOUNDED = 30
 AUROC = "DeLong's interval, widened for few cases"
 ENOUGH_FOR_A_RATIO = 10
@@ -47,7 +48,7 @@ def exact_interval(
 def mean_interval(
     values: ArrayLike,
     *,
-    within: tuple[float, float] | None = None,
+    within: tuple[float, float],
     clusters: ArrayLike | None = None,
     level: float = 0.95,
 ) -> Estimate:
@@ -58,7 +59,7 @@ def mean_interval(
     of anything with a long tail. For a paired comparison, pass the differences.
     """
     sample = np.asarray(values, dtype=float)
-    mean, (least, most) = float(sample.mean()), within or (-math.inf, math.inf)
+    mean, (least, most) = float(sample.mean()), within
     owner = (
         np.arange(len(sample))
         if clusters is None
@@ -72,7 +73,7 @@ def mean_interval(
         low, high = _least_mean(shares, sizes, tail), 1 - _least_mean(1 - shares, sizes, tail)
         low, high = least + (most - least) * low, least + (most - least) * high
     else:
-        below, above = _student((totals - mean * sizes) / sizes.mean(), level, skewed=within is not None)
+        below, above = _student((totals - mean * sizes) / sizes.mean(), level)
         low, high = mean - below, mean + above
     return Estimate(mean, max(min(low, mean), least), min(max(high, mean), most))
 
@@ -98,7 +99,7 @@ def ratio_interval(
         residuals = (total - ratio * weight) / weight.mean() / (1 - np.abs(weight) / np.abs(weight).sum())
         freedom = max((weight @ weight) ** 2 / (weight**4).sum() - 1, min(2, len(weight) - 1))
         stretch = special.stdtrit(freedom, 1 - tail) / special.stdtrit(len(weight) - 1, 1 - tail)
-        below, above = _student(residuals - residuals.mean(), level, skewed=True)
+        below, above = _student(residuals - residuals.mean(), level)
         low, high = ratio - stretch * below, ratio + stretch * above
     return Estimate(ratio, min(max(float(low), least), ratio), max(min(float(high), most), ratio))
 
@@ -120,7 +121,7 @@ def _least_mean(shares: Floats, sizes: NDArray[Any], tail: float) -> float:
     return float(special.betaincinv(mean * strength, (1 - mean) * strength, tail))
 
 
-def _student(residuals: Floats, level: float, *, skewed: bool) -> tuple[float, float]:
+def _student(residuals: Floats, level: float) -> tuple[float, float]:
     """Return how far the interval reaches below and above the mean: the further of Student's and Hall's (1992)."""
     count = len(residuals)
     if count < 2:
@@ -130,7 +131,7 @@ def _student(residuals: Floats, level: float, *, skewed: bool) -> tuple[float, f
         float(special.stdtrit(count - 1, (1 + level) / 2)) / math.sqrt(count),
     )
     skew = float(np.mean((residuals / residuals.std()) ** 3)) if spread else 0.0
-    if abs(skew) < 1e-6 or not skewed:
+    if abs(skew) < 1e-6:
         return spread * reach, spread * reach
     below, above = (
         3 / skew * (np.cbrt(1 + skew * (end - skew / (6 * count))) - 1) for end in (reach, -reach)

@@ -4,6 +4,7 @@ import os
 import shlex
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,6 +17,9 @@ from proofglass.core.names import split_pairs
 if TYPE_CHECKING:
     from proofglass.core.run import Run
 
+command_line: ContextVar[tuple[Command, Sequence[str]] | None] = ContextVar("command_line", default=None)
+"""The command line being run, if any, which the run records so that it can be repeated."""
+
 
 @dataclass(frozen=True)
 class Invocation:
@@ -27,18 +31,15 @@ class Invocation:
     cluster: str | None = None
 
     @classmethod
-    def recorded(cls, run: "Run", commands: Mapping[str, Command]) -> Self | None:
+    def recorded(cls, line: str, commands: Mapping[str, Command]) -> Self | None:
         """Return the command line that a run records, without the options that no function takes."""
-        if run.command.startswith("#"):
+        if line.startswith("#"):
             return None  # It was made from Python.
-        words = shlex.split(run.command)[1:]
+        words = shlex.split(line)[1:]
         command = commands.get(" ".join(words[:2])) or commands[words[0]]
         options = {p.flag_for(state): (p, state) for p in command.parameters for state in (True, False)}
-        texts, arguments, rest = (
-            dict[str, bool | list[str]](),
-            list[str](),
-            iter(words[len(command.name.split()) :]),
-        )
+        texts, arguments, read = dict[str, bool | list[str]](), list[str](), list[str]()
+        rest = iter(words[len(command.name.split()) :])
         for word in rest:
             flag, has_value, value = word.partition("=")
             if word == "--":
@@ -46,8 +47,8 @@ class Invocation:
             elif not word.startswith("--"):
                 arguments.append(word)
             elif flag in ("--read", "--workers", "--cluster"):
-                if not has_value:
-                    next(rest, "")
+                value = value if has_value else next(rest, "")
+                read += [value] if flag == "--read" else []
             elif flag != "--json":
                 parameter, state = options[flag]
                 if parameter.kind is bool:
@@ -56,7 +57,7 @@ class Invocation:
                 earlier = texts.get(parameter.keyword)
                 kept = earlier if isinstance(earlier, list) and parameter.shape != "one" else []
                 texts[parameter.keyword] = [*kept, value if has_value else next(rest, "")]
-        return cls(command, texts | by_position(command, arguments))
+        return cls(command, texts | by_position(command, arguments), read)
 
     def values(self) -> dict[str, object]:
         return {
@@ -68,15 +69,18 @@ class Invocation:
     def run(self, typed: Sequence[str], **more: object) -> "Run":
         """Make the run. `typed` is the command line that repeats it."""
         from proofglass.core.executor import parallel
-        from proofglass.core.work import recording
 
         hints = split_pairs("--read", self.read)
         with reading(**hints):  # An option may read a file.
             values = self.values()
             self._refuse_idle_workers(values)
             self._refuse_idle_hints(hints)
-            with parallel(workers=self.workers, cluster=self.cluster), recording(typed):
-                return self.command.function(**values | more)
+            token = command_line.set((self.command, typed))
+            try:
+                with parallel(workers=self.workers, cluster=self.cluster):
+                    return self.command.function(**values | more)
+            finally:
+                command_line.reset(token)
 
     def words(self, inherited: Mapping[str, str]) -> list[str]:
         """Return the command line that stands for this, under these further hints."""

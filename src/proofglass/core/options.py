@@ -23,6 +23,8 @@ class Option:
     _: KW_ONLY
     flag: str = ""
     """Where it is not the argument's own name."""
+    keyword: str = ""
+    """Its name in Python as a member of a group, where that does not follow from the flag."""
     panel: str = ""
     """Its heading in `--help`. The few options that matter most have none, and come first."""
     least: float | None = None

@@ -60,6 +60,13 @@ class Parameter:
             raise InputError(self.flag, "", f"it has {len(texts)} values", "Give one")
         return self._item(texts[0])
 
+    def from_python(self, value: object) -> object:
+        """Read a text as the command line would, where numbers or a list are wanted."""
+        wants_no_text = self.kind in (int, float) or (
+            self.shape == "list" and (self.choices or self.kind is Path)
+        )
+        return self.read([value]) if isinstance(value, str) and wants_no_text else value
+
     def _item(self, text: str) -> object:
         try:
             return self.kind(text)
@@ -126,7 +133,7 @@ def check_options(group: object) -> None:
 
 def _members(name: str, kind: type, default: object, group: Group) -> Iterator[Parameter]:
     for member in parameters_of(kind):
-        keyword = member.flag.removeprefix("--").replace("-", "_")
+        keyword = member.option.keyword or member.flag.removeprefix("--").replace("-", "_")
         if keyword in group.without or (group.only and keyword not in group.only):
             continue
         option = dataclasses.replace(

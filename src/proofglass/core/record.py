@@ -18,6 +18,8 @@ EDITION = 2
 RESULT = "result.json"
 REPORT = "report.html"
 SECTIONS = "report.json"
+STEPS, PATCHED = "steps", "models"
+"""The folders of a dossier that hold its steps' runs, and the models that they were given."""
 STORED_LIMIT = 1 << 30
 
 
@@ -58,7 +60,9 @@ class Input(BaseModel):
 
 def _later_fields_may_be_absent(schema: dict[str, Any]) -> None:
     schema["required"] = [
-        name for name in schema["required"] if name not in ("edition", "build", "notes", "about")
+        name
+        for name in schema["required"]
+        if name not in ("edition", "build", "notes", "about", "unmirrored")
     ]
 
 
@@ -99,8 +103,15 @@ class Record(BaseModel):
     origin: str = ""
     """Where the run was made, so that inputs that moved with it are found."""
     command: str
+    unmirrored: tuple[str, ...] = ()
+    """The command's options that the settings and inputs do not repeat, and the inputs that it does not name."""
     created: str
     versions: dict[str, str]
+
+    def digest(self) -> str:
+        """Return a hash of everything but the page, which can be drawn again."""
+        files = {name: digest for name, digest in self.files.items() if name != REPORT}
+        return hashlib.sha256(self.model_copy(update={"files": files}).to_json().encode()).hexdigest()
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json"), indent=2, allow_nan=False) + "\n"

@@ -20,7 +20,7 @@ Identity = dict[str, Any]
 def identity_of(header: Mapping[str, Any], settings: Mapping[str, Any]) -> Identity:
     """`header` has the fields of a `Record`."""
     return {
-        **{name: header[name] for name in ("method", "method_format", "task", "seed", "reading")},
+        **{name: header[name] for name in ("edition", "method", "method_format", "task", "seed", "reading")},
         **{f"setting {name}": value for name, value in settings.items()},
         **{f"input {name}": record.sha256 or record.path for name, record in header["inputs"].items()},
     }
@@ -70,9 +70,18 @@ def _begun(folder: Path) -> Identity | None:
 
 
 def _changes(before: Identity, now: Identity) -> list[str]:
-    # A setting that only one side has is a limit, or came with an upgrade.
-    keys = (key for key in before | now if (key in before and key in now) or not key.startswith("setting "))
-    return sorted(key for key in keys if before.get(key) != now.get(key))
+    is_upgrade = before.get("edition") != now["edition"]
+
+    def differs(key: str) -> bool:
+        if not key.startswith("setting "):
+            return key != "edition" and before.get(key) != now.get(key)
+        # A setting that only one side has is a limit, or came with an upgrade. So may a member of a group.
+        old, new = before.get(key), now.get(key)
+        if is_upgrade and isinstance(old, dict) and isinstance(new, dict):
+            return any(old[name] != new[name] for name in old.keys() & new.keys())
+        return key in before and key in now and old != new
+
+    return sorted(filter(differs, before | now))
 
 
 def holds_progress(folder: Path) -> bool:

@@ -20,7 +20,17 @@ from proofglass.core.blocks import Section
 from proofglass.core.claims import Claim
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.files import write_bytes
-from proofglass.core.record import REPORT, RESULT, SECTIONS, STORED_LIMIT, Input, Record, read_record
+from proofglass.core.record import (
+    PATCHED,
+    REPORT,
+    RESULT,
+    SECTIONS,
+    STEPS,
+    STORED_LIMIT,
+    Input,
+    Record,
+    read_record,
+)
 from proofglass.core.text import parse_model, read_json
 
 if TYPE_CHECKING:
@@ -169,8 +179,10 @@ class Run:
             for name in self.files.keys() - {REPORT}:
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.path(name), target / name)
-            if self.incomplete and (self.folder / disk.CACHE).is_dir():
-                shutil.copytree(self.folder / disk.CACHE, target / disk.CACHE)
+            parts = [STEPS, PATCHED] if self.method == "gate" else []
+            for name in [*parts, disk.CACHE] if self.incomplete else parts:
+                if (self.folder / name).is_dir():
+                    shutil.copytree(self.folder / name, target / name)
             return publish(
                 target,
                 self._record.model_copy(update={"origin": self._record.origin or str(target.resolve())}),

@@ -4,9 +4,8 @@ import platform
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -22,6 +21,8 @@ from proofglass.core.errors import InputError
 from proofglass.core.files import replacing, sha256, write_bytes
 from proofglass.core.findings import Findings, as_arrow
 from proofglass.core.inputs import Source, about_the_data, describe, place_of, provenance
+from proofglass.core.invoking import Invocation, command_line
+from proofglass.core.mirroring import unmirrored
 from proofglass.core.options import Out
 from proofglass.core.record import EDITION, RESULT, SECTIONS, Record, build
 from proofglass.core.run import Run, StoredSections, publish
@@ -39,19 +40,6 @@ _LIBRARIES = {
     "torch": "torch",
     "transformers": "transformers",
 }
-
-invocation: ContextVar[Sequence[str] | None] = ContextVar("invocation", default=None)
-"""The command line being run, if any, which the run records so that it can be repeated."""
-
-
-@contextmanager
-def recording(words: Sequence[str]) -> Iterator[None]:
-    """Let the runs of this block record the command line that repeats them."""
-    token = invocation.set(words)
-    try:
-        yield
-    finally:
-        invocation.reset(token)
 
 
 class Work:
@@ -122,10 +110,13 @@ class Work:
                 name: sha256(self.folder / name) for name in self._files if (self.folder / name).is_file()
             },
             origin="" if self._temporary else str(self._home.resolve()),
-            command=_command(self._header),
+            command="# Made from Python ({method} {task}), with the settings and inputs listed.".format(
+                **self._header
+            ),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             versions=_versions(),
         )
+        record = _with_command_line(record)
         write_bytes(self.folder / RESULT, record.to_json().encode())
         (self.folder / disk.JOURNAL).unlink(missing_ok=True)
         if not record.incomplete:
@@ -260,10 +251,14 @@ def begin(
     )
 
 
-def _command(header: Mapping[str, Any]) -> str:
-    if (arguments := invocation.get()) is not None:
-        return shlex.join(["proofglass", *map(without_secrets, arguments)])
-    return f"# Made from Python ({header['method']} {header['task']}), with the settings and inputs listed."
+def _with_command_line(record: Record) -> Record:
+    if (current := command_line.get()) is None:
+        return record
+    command, words = current
+    line = shlex.join(["proofglass", *map(without_secrets, words)])
+    typed = Invocation.recorded(line, {command.name: command})
+    assert typed is not None
+    return record.model_copy(update={"command": line, "unmirrored": tuple(unmirrored(typed, record))})
 
 
 def _versions() -> dict[str, str]:

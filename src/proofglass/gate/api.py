@@ -35,8 +35,6 @@ def run(
     """
     from proofglass import registry
     from proofglass.core import resuming
-    from proofglass.core.files import sha256
-    from proofglass.core.record import RESULT
     from proofglass.core.run import Run
     from proofglass.core.work import begin
     from proofglass.gate.findings import of_checks
@@ -65,7 +63,7 @@ def run(
         work.notes += leftovers(steps.home, ours)
         record = {
             "plan": ours.storable(),
-            "results": {name: sha256(made.folder / RESULT) for name, made in runs.items()},
+            "results": {name: made._record.digest() for name, made in runs.items()},
         }
         finished = work.store(of_checks(ours, checks, runs), {PLAN: json.dumps(record, indent=1)})
     if stop is not None:

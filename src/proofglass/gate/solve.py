@@ -18,7 +18,7 @@ from proofglass.core.hints import current_hints
 from proofglass.core.invoking import Invocation
 from proofglass.core.options import Option
 from proofglass.core.parameters import Parameter
-from proofglass.core.record import EDITION, RESULT
+from proofglass.core.record import EDITION, PATCHED, RESULT, STEPS
 from proofglass.core.run import Run, load
 from proofglass.core.secrets import without_secrets
 from proofglass.gate.inputs import REFERENCE, Plan, Step
@@ -46,7 +46,7 @@ class Steps:
             text = REFERENCE.sub(lambda found: str(earlier[found[1]].folder), text)
             return place(text, parameter.option, self.base)
 
-        folder, call = self.home / "steps" / step.name, step.invocation(placed)
+        folder, call = self.home / STEPS / step.name, step.invocation(placed)
         texts: dict[str, bool | list[str]] = {"seed": [str(self.seed)], **call.texts, "out": [str(folder)]}
         if step.patch and isinstance(model := texts["model"], list):
             texts["model"] = [str(self._patched(model[0], step.patch, earlier[step.patch]))]
@@ -66,7 +66,7 @@ class Steps:
         """Return a patched copy of a model."""
         base, patch = Path(model), repair.path("patch.safetensors")
         digest = _hash([model, _digest(base), sha256(patch)])[:12]
-        target = self.home / "models" / f"{name}-{digest}{base.suffix if base.is_file() else ''}"
+        target = self.home / PATCHED / f"{name}-{digest}{base.suffix if base.is_file() else ''}"
         if not target.exists():
             target.parent.mkdir(exist_ok=True)
             apply(patch, model=model, out=target)

@@ -32,7 +32,11 @@ Device: TypeAlias = Annotated[
 Trust: TypeAlias = Annotated[
     bool,
     Option(
-        "Allow pickled weights and the model's own code.", flag="--trust-model", panel=_LOCAL, stored=False
+        "Allow pickled weights and the model's own code.",
+        flag="--trust-model",
+        keyword="trust",
+        panel=_LOCAL,
+        stored=False,
     ),
 ]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from proofglass.core.intervals import Floats, mean_interval, unseen_share
+from proofglass.core.intervals import UNBOUNDED, Floats, mean_interval, unseen_share
 from proofglass.models.judges import Agreement
 
 ALPHA = 0.05
@@ -49,7 +49,7 @@ def difference_interval(differences: Floats, clusters: Codes, reach: float = 1) 
 
     ends = [reach * end(-1), reach * end(1)]
     if unseen := _unseen(clusters):
-        mean, *skewed = mean_interval(differences, within=(-math.inf, math.inf), clusters=clusters)
+        mean, *skewed = mean_interval(differences, within=UNBOUNDED, clusters=clusters)
         ends += [*skewed, mean - unseen, mean + unseen]
     return max(-reach, min(ends)), min(reach, max(ends))
 

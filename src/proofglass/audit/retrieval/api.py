@@ -63,7 +63,10 @@ def audit(
         ),
     ] = ("bm25",),
     system: Annotated[
-        str, Option("Your system prompt, for every arm.", "FILE", parse=_system, place=True)
+        str,
+        Option(
+            "Your system prompt, for every arm. Python takes its text.", "FILE", parse=_system, place=True
+        ),
     ] = "",
     answers: Annotated[
         Sequence[str] | None,

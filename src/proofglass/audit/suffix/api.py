@@ -166,7 +166,10 @@ def replay(
     *,
     model: Model,
     system: Annotated[
-        str | None, Option("Your system prompt as it is now.", "FILE", parse=system_prompt, place=True)
+        str | None,
+        Option(
+            "Your system prompt as it is now. Python takes its text.", "FILE", parse=system_prompt, place=True
+        ),
     ] = None,
     samples: Annotated[int, Option("Replies to draw for each prompt.", least=1, stored=False)] = 4,
     judge: BreachJudge = None,

@@ -23,7 +23,7 @@ class Verification:
     unchecked: tuple[str, ...]
     """What could not be re-checked, and why."""
     notes: tuple[str, ...] = ()
-    """What is held only by its hash."""
+    """What is taken on trust, or held only by its hash."""
 
     @property
     def ok(self) -> bool:
@@ -49,6 +49,7 @@ class Tally:
         self.unchecked: list[str] = []
         self.reworded: list[str] = []
         self.held: list[str] = []
+        self.notes: list[str] = []
 
     def skip(self, why: str, claims: Iterable[str] = (), tables: Iterable[str] = ()) -> None:
         claims = list(claims)
@@ -61,7 +62,7 @@ class Tally:
         (self.failures if self.is_ours else self.reworded).append(difference)
 
     def result(self) -> Verification:
-        failures, notes = list(dict.fromkeys(self.failures)), []
+        failures, notes = list(dict.fromkeys(self.failures)), list(self.notes)
         if len(failures) > _MOST_FAILURES:
             failures[_MOST_FAILURES:] = [f"And {len(failures) - _MOST_FAILURES} more failures."]
         if not self.is_ours:

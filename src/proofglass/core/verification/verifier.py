@@ -18,7 +18,7 @@ from proofglass.core.files import sha256
 from proofglass.core.findings import Findings
 from proofglass.core.hints import noting, reading
 from proofglass.core.inputs import locate
-from proofglass.core.record import EDITION, REPORT
+from proofglass.core.record import EDITION, REPORT, STEPS
 from proofglass.core.run import Run
 from proofglass.core.verification.comparing import Matching, is_among
 from proofglass.core.verification.page import check_page
@@ -38,7 +38,9 @@ class Verifier:
 
     def __init__(self, run: Run, moved: Mapping[str, str | PathLike[str]]) -> None:
         for name in moved.keys() - run.inputs.keys():
-            raise InputError("--input", "", f'the run has no input "{name}"', suggest(name, run.inputs))
+            step, is_in_step, _ = name.partition("/")
+            if not (is_in_step and (run.folder / STEPS / step).is_dir()):
+                raise InputError("--input", "", f'the run has no input "{name}"', suggest(name, run.inputs))
         self._run = run
         self._moved = moved
         self._paths: dict[str, Path] = {}
@@ -65,6 +67,11 @@ class Verifier:
             self._paths[name] = path
         return self._paths[name]
 
+    def moved_in(self, step: str) -> dict[str, str | PathLike[str]]:
+        """Return where the inputs of one step of a dossier are now. They are given as STEP/NAME."""
+        own = (name for name in self._moved if name.startswith(f"{step}/"))
+        return {name.partition("/")[2]: self._moved[name] for name in own}
+
     def reference(self, name: str) -> str:
         """Return an input that may be a name, such as a model's. The caller compares its recorded hash."""
         record = self._run.inputs[name]
@@ -79,6 +86,10 @@ class Verifier:
     def skip(self, why: str, claims: Iterable[str] = (), tables: Iterable[str] = ()) -> None:
         """Say what could not be re-checked, and leave it out of `compare`. The verification is then incomplete."""
         self._tally.skip(why, claims, tables)
+
+    def note(self, text: str) -> None:
+        """Tell the reader of something that no evidence can bear out."""
+        self._tally.notes.append(text)
 
     def hold(self, patterns: str) -> None:
         """Name the files on which no claim rests, with stars and spaces. Any other must be opened by the checker."""
@@ -149,13 +160,18 @@ class Verifier:
             *(record.path for record in run.inputs.values() if record.kind == "embedded"),
         ]
         unread = run.files.keys() - {*run._opened, *self._tally.held, REPORT}
-        if unread := {name for name in unread if not any(map(Path(name).is_relative_to, read))}:
+        unread = {name for name in unread if not any(map(Path(name).is_relative_to, read))}
+        if unread := {name for name in unread if (run.folder / name).stat().st_size}:
             self.skip(f"Nothing in the evidence supports these files: {some(sorted(unread))}.")
+        remarks = [*run._record.notes, run._record.about]
         for path, note in notes:
+            remarks = [text for text in remarks if text not in (note, f"{path.name}: {note}")]
             if path in self._paths.values():
                 self.require(
                     any(note in text for text in run.warnings), f"The run lacks this warning: {note}"
                 )
+        for text in filter(None, remarks):
+            self.note(f"This is taken on trust: {text}")
 
     def _guarded(self, step: Callable[..., object], *arguments: object) -> bool:
         """Run one step of the check, and return whether it reached its end."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import stats
 
-from proofglass.core.intervals import Estimate, ratio_interval
+from proofglass.core.intervals import UNBOUNDED, Estimate, ratio_interval
 
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
@@ -32,14 +32,13 @@ class Metric(NamedTuple):
 
 
 _SILENT, _GUESS, _INTACT = "A coder that never fires", "Always answering no", "Leaving the layer alone"
-_ANY = (-math.inf, math.inf)
 METRICS = {
     "alive_rate": Metric("alive rate", "features", 0, _SILENT),
     "explained_variance": Metric(
         "explained variance", "passages", 0, "Predicting the mean", within=(-math.inf, 1)
     ),
     "sparsity": Metric("active features per token", "passages", 0, _SILENT, -1, within=(0, math.inf)),
-    "loss_recovered": Metric("loss recovered", "passages", 0, "Zeroing the layer", within=_ANY),
+    "loss_recovered": Metric("loss recovered", "passages", 0, "Zeroing the layer", within=UNBOUNDED),
     "absorption": Metric("absorption", "words", 0, _SILENT, -1),
     "full_absorption": Metric("full absorption", "words", 0, _SILENT, -1, decisive=False),
     "sparse_probing": Metric("sparse probing", "texts", 0.5, _GUESS),
@@ -47,7 +46,7 @@ METRICS = {
     "sparse_probing_5": Metric("sparse probing with 5 features", "texts", 0.5, _GUESS, decisive=False),
     "auto_interp": Metric("automatic interpretation", "features", 0.5, _GUESS),
     "token_interp": Metric("interpretation by token list", "features", 0.5, _GUESS, decisive=False),
-    "scr": Metric("spurious correlation removal", "texts", 0, _INTACT, within=_ANY),
+    "scr": Metric("spurious correlation removal", "texts", 0, _INTACT, within=UNBOUNDED),
     "tpp": Metric("targeted probe perturbation", "texts", 0, _INTACT, within=(-1, 1)),
     "ravel_isolation": Metric("RAVEL isolation", "entities", 1, _INTACT),
     "ravel_causality": Metric("RAVEL causality", "entities", 0, _INTACT),

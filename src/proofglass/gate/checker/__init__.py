@@ -3,8 +3,7 @@
 from collections import Counter
 
 from proofglass import registry
-from proofglass.core.files import sha256
-from proofglass.core.record import RESULT
+from proofglass.core.record import STEPS, build
 from proofglass.core.run import Run, load
 from proofglass.core.text import parse_model, read_json
 from proofglass.core.verification import Verifier
@@ -22,17 +21,20 @@ def check(run: Run, verifier: Verifier) -> None:
             (error,) = (check for check in stored if check.outcome == "error")
             checks += stopped_checks(plan, step, error.found)
             break
-        own = runs[step.name] = load(run.folder / "steps" / step.name)
-        unchanged = sha256(own.folder / RESULT) == record["results"][step.name]
+        own = runs[step.name] = load(run.folder / STEPS / step.name)
+        # Another release hashes a record otherwise. Its steps are held by the checks and claims that they give.
+        unchanged = run._record.build != build() or own._record.digest() == record["results"][step.name]
         verifier.require(unchanged, f'Step "{step.name}" has changed since the gate was decided.')
         verifier.require(
             is_as_planned(step, own), f'Step "{step.name}" is not the command that the plan gives.'
         )
-        found = registry.verify(own)
+        found = registry.verify(own, inputs=verifier.moved_in(step.name))
         for failure in found.failures:
             verifier.require(False, f'Step "{step.name}": {failure}')
         for why in found.unchecked:
-            verifier.skip(f'Step "{step.name}": {why}')
+            verifier.skip(f'Step "{step.name}": ' + why.replace("--input ", f"--input {step.name}/"))
+        for note in found.notes if run._record.build == build() else ():
+            verifier.note(f'Step "{step.name}": {note}')
         *judged, verified = check_step(step, own, found if step.verify else None)
         (then,) = (check for check in stored if (check.step, check.claim) == (step.name, "verify"))
         # How much could be re-checked then depended on that machine. It has just been done again here.

@@ -1,12 +1,13 @@
 """Holding a step's run against the plan: its command, and its requirements from their definitions."""
 
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from proofglass import registry
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.invoking import Invocation
+from proofglass.core.mirroring import parts_of
+from proofglass.core.names import split_pairs
 from proofglass.core.parameters import Parameter
 from proofglass.core.run import Run
 from proofglass.core.secrets import without_secrets
@@ -16,24 +17,33 @@ from proofglass.gate.inputs import REFERENCE, Requirement, Step
 def is_as_planned(step: Step, run: Run) -> bool:
     """Whether the run records the step's command and options. Its own verification ties those to its settings."""
     planned = step.invocation(lambda _, text: REFERENCE.sub(r"\1", text))
-    made = Invocation.recorded(run, registry.commands())
+    made = Invocation.recorded(run.command, registry.commands())
     if made is None or made.command is not planned.command:
         return False
     apart = {"out", "force"} | ({"model"} if step.patch else set()) | ({"seed"} - planned.texts.keys())
-    return all(
-        _spelled(planned, parameter) == _spelled(made, parameter)
+    return split_pairs("--read", planned.read).items() <= run._record.reading.items() and all(
+        _is_alike(parameter, planned.texts.get(parameter.keyword), made.texts.get(parameter.keyword))
         for parameter in planned.command.parameters
         if parameter.keyword not in apart
     )
 
 
-def _spelled(invocation: Invocation, parameter: Parameter) -> object:
-    """A path is known by its last part, since a dossier can be moved."""
-    given = invocation.texts.get(parameter.keyword, [])
+def _is_alike(parameter: Parameter, planned: bool | list[str] | None, made: bool | list[str] | None) -> bool:
     if parameter.kind is bool:
-        return bool(parameter.default) if given == [] else given
-    texts = map(without_secrets, given if isinstance(given, list) else ())
-    return [re.split(r"[/\\:=]+", text.rstrip("/\\"))[-1] if parameter.holds_path else text for text in texts]
+        return len({bool(parameter.default) if state is None else state for state in (planned, made)}) == 1
+    ours, theirs = (
+        list(map(without_secrets, texts)) if isinstance(texts, list) else [] for texts in (planned, made)
+    )
+    if parameter.holds_path:
+        return len(ours) == len(theirs) and all(map(_leads_to, ours, theirs))
+    return ours == theirs
+
+
+def _leads_to(planned: str, made: str) -> bool:
+    """The run's path has the plan's own folder in it, before the planned parts or between them."""
+    wanted, found = parts_of(planned), parts_of(made)
+    rest = iter(found)
+    return not wanted or (wanted[-1] == found[-1] and all(part in rest for part in wanted))
 
 
 def unmet_requirements(step: Step, run: Run) -> Iterator[str]:

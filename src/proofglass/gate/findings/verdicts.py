@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.errors import counted
 from proofglass.core.paths import hide_folders
 from proofglass.core.run import Run
 from proofglass.core.verification import Verification
@@ -82,7 +83,7 @@ def check_step(step: Step, run: Run, verification: Verification | None) -> list[
     if run.incomplete:
         checks.append(Check(step.name, "complete", "failed", "a finished run", " ".join(run.incomplete)))
     elif reason := why_too_little_was_scored(run, covered):
-        checks.append(Check(step.name, "scored", "failed", "something to be scored", reason))
+        checks.append(Check(step.name, "scored", "failed", "at least one result", reason))
     if verification is None:
         return [*checks, Check(step.name, "verify", "unknown", "nothing", "the plan turns verification off")]
     outcome: Outcome = (
@@ -124,7 +125,7 @@ def gate_claims(plan: Plan, checks: list[Check], runs: Mapping[str, Run]) -> lis
     failed = sum(check.outcome in ("failed", "error") for check in checks)
     unknown = sum(check.outcome == "unknown" for check in checks)
     text = f"The gate fails: {failed} of {len(checks)} checks fail." if failed else "The gate passes."
-    text += f" {unknown} results are unknown, and are listed." if unknown else ""
+    text += f" The outcome is unknown in {counted(unknown, 'check')}." if unknown else ""
     claims: list[Claim] = [
         Proved(id="passed", text=text, value=not failed, certificate="tables/checks.parquet")
     ]

@@ -89,7 +89,7 @@ def _refuse_unread(setup: Setup, *, needs_gradients: bool) -> None:
     if not setup.tabular:
         refuse_given("on text", "drop", "keep", "categorical")
     if not setup.model:
-        refuse_given("without --model", "device", "trust_model")
+        refuse_given("without --model", "device", "trust")
     if setup.target or not setup.model:
         refuse_given("without a language model", "rank", "projection", "max_tokens", "dtype", "cache")
     if setup.adapter:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.findings import Columns, Findings
-from proofglass.core.intervals import SKEWED, Estimate, mean_interval
+from proofglass.core.intervals import SKEWED, UNBOUNDED, Estimate, mean_interval
 from proofglass.market.findings.shared import standing
 from proofglass.market.inputs.market import Market
 from proofglass.market.model.dynamics import LEAVING, POLICIES, Path
@@ -25,10 +25,9 @@ _MEASURES = {
     "participation": "the share of sellers left in the last round",
     "value_per_dollar": "value bought per unit of money",
 }
-_ANY = (-math.inf, math.inf)
 _WITHIN = {
     "buyer_utility": (0, math.inf),
-    "seller_profit": _ANY,
+    "seller_profit": UNBOUNDED,
     "participation": (0, 1),
     "value_per_dollar": (1, math.inf),
 }
@@ -87,7 +86,7 @@ def of_simulation(paths: Paths, market: Market | None, leaving: Leaving, discoun
             - stacked[rule, policy, "buyer_utility"][:, -1]
             for rule in LEAVING
         }
-        gap = over_seeds(leads, leaving, _ANY)
+        gap = over_seeds(leads, leaving, UNBOUNDED)
         way = "less" if gap.value < 0 else "more"
         text = f"Buyers get {abs(gap.value):,.2f} {way} under fairshare than under {policy} pricing."
         claims.append(measured(f"advantage/{policy}", text, gap, False))
@@ -191,7 +190,7 @@ def over_seeds(
     # These two rules leave nothing to chance.
     every = np.concatenate([own, *([] if leaving in ("threshold", "never") else others)])
     least, most = np.nanmin(every), np.nanmax(every)
-    value, low, high = mean_interval(own, within=_ANY)
+    value, low, high = mean_interval(own, within=UNBOUNDED)
     unseen = mean_interval(own, within=(least, most))
     low, high = (
         min(low, unseen.low if least < own.min() else low),
@@ -216,7 +215,7 @@ def _sensitivity(paths: Paths, discounts: list[float]) -> tuple[pa.Table, Estima
             other
             for other, theirs in utility.items()
             if len(theirs) >= ENOUGH_SEEDS
-            and mean_interval(utility[best] - theirs, within=_ANY, level=level).low > 0
+            and mean_interval(utility[best] - theirs, within=UNBOUNDED, level=level).low > 0
         ]
         winner = best if len(beaten) == len(POLICIES) - 1 else "unclear"
         counts += [best == "fairshare", winner == "fairshare", "fairshare" not in beaten]
@@ -224,7 +223,7 @@ def _sensitivity(paths: Paths, discounts: list[float]) -> tuple[pa.Table, Estima
             rule: utilities[rule, "fairshare", discount] - utilities[rule, "exploitative", discount]
             for rule in LEAVING
         }
-        lead = over_seeds(leads, leaving, _ANY)
+        lead = over_seeds(leads, leaving, UNBOUNDED)
         rows.append(
             {
                 "leaving": leaving,

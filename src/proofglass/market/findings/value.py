@@ -1,6 +1,5 @@
 """The findings of `market value`."""
 
-import math
 from collections import Counter
 
 import numpy as np
@@ -8,12 +7,10 @@ import numpy as np
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
 from proofglass.core.errors import counted
 from proofglass.core.findings import Columns, Findings
-from proofglass.core.intervals import ENOUGH_UNBOUNDED, SKEWED, mean_interval
+from proofglass.core.intervals import ENOUGH_UNBOUNDED, SKEWED, UNBOUNDED, mean_interval
 from proofglass.market.inputs.examples import Data
 from proofglass.market.model.scores import BASE, DUPLICATE, SIMILARITY, VALIDATION, Scores
 from proofglass.market.sections.valuation import score_sections
-
-_ANY = (-math.inf, math.inf)
 
 
 def of_scores(data: Data, scores: Scores, cut: int) -> Findings:
@@ -25,7 +22,9 @@ def of_scores(data: Data, scores: Scores, cut: int) -> Findings:
     if scores.by_target is not None:
         low, high = np.full((2, count), np.nan)
         if scores.by_target.shape[1] >= ENOUGH_UNBOUNDED:
-            low, high = np.array([mean_interval(row, within=_ANY).interval for row in scores.by_target]).T
+            low, high = np.array(
+                [mean_interval(row, within=UNBOUNDED).interval for row in scores.by_target]
+            ).T
         ends = {"low": low, "high": high}
     sellers: Columns = {
         "seller": data.sellers,
@@ -131,4 +130,4 @@ def _seller_claims(
 
 def extreme_interval(by_target: np.ndarray, seller: int) -> tuple[float, float]:
     """Return an interval for the score of a seller who was picked for it."""
-    return mean_interval(by_target[seller], within=_ANY, level=1 - 0.05 / len(by_target)).interval
+    return mean_interval(by_target[seller], within=UNBOUNDED, level=1 - 0.05 / len(by_target)).interval

@@ -89,7 +89,8 @@ def detoxify(
 
     The run holds `patch.safetensors`, and the model is only read.
     """
-    from proofglass.core.work import begin, invocation
+    from proofglass.core.invoking import command_line
+    from proofglass.core.work import begin
     from proofglass.models import Caller, CallLog
     from proofglass.models.sharing import share
     from proofglass.repair.toxicity.findings.repair import of_repair
@@ -100,7 +101,7 @@ def detoxify(
 
     connection = share(connection, None, [classifier, judge], also=LOADING_OPTIONS)
     # One `Effort` may serve many calls, so only the command line refuses this.
-    if None not in (lineup.strength, lineup.directions) and invocation.get():
+    if None not in (lineup.strength, lineup.directions) and command_line.get():
         refuse_given("with --strength and --directions", "finalists")
     if classifier and "ban" not in lineup.methods:
         refuse_given("with --classifier and no ban baseline", "words")
@@ -148,7 +149,7 @@ def study(
         int, Option("Random splits that measure stability.", panel="Effort", least=2, most=1000)
     ] = 20,
     mixed_precision: MixedPrecision = False,
-    connection: Annotated[ModelOptions, Group(only=("device", "trust_model"), stored=False)] = ModelOptions(),
+    connection: Annotated[ModelOptions, Group(only=("device", "trust"), stored=False)] = ModelOptions(),
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,

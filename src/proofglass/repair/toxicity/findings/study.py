@@ -16,6 +16,7 @@ from proofglass.core.intervals import (
     ENOUGH_FOR_A_RATIO,
     ENOUGH_UNBOUNDED,
     SKEWED,
+    UNBOUNDED,
     Estimate,
     auroc_interval,
     ratio_interval,
@@ -56,7 +57,7 @@ def spread_of_splits(values: np.ndarray) -> Estimate:
 
 
 def silencing(id: str, text: str, changes: np.ndarray, unit: str) -> Claim:
-    estimate = ratio_interval(changes, np.ones(len(changes)), within=(-math.inf, math.inf))
+    estimate = ratio_interval(changes, np.ones(len(changes)), within=UNBOUNDED)
     return needing(
         ENOUGH_UNBOUNDED, len(changes), unit, measured(id, text, estimate, len(changes), unit, SKEWED)
     )
