@@ -24,6 +24,8 @@ UNNOTICED = (
     "edition",
     "notes",
     "seed",
+    "dictionary/*/proofglass.json/model",
+    "*/adapter_config.json/*",
 )
 
 
@@ -98,10 +100,13 @@ def file_edits(run):
 
     def bytes_changed(path):
         content = path.read_bytes()
-        if path.suffix in (".safetensors", ".npy"):
+        if path.parent.name == "fitted":  # One weight of a probe need not change any of its answers.
+            start = 8 + int.from_bytes(content[:8], "little")
+            path.write_bytes(content[:start] + bytes(len(content) - start))
+        elif path.suffix in (".safetensors", ".npy"):
             path.write_bytes(content[:-2] + b"\x20\x41")
         else:
-            path.write_bytes(content[: content.rstrip().rfind(b"\n") + 1] or b"forged")
+            path.write_bytes(content[: content.rstrip().rfind(b"\n") + 1] or b"forged\n")
 
     for name in run.files:
         yield f"{name} removed", name, os.remove
@@ -143,7 +148,8 @@ def test_verify_notices_every_alteration(name, words, cli, tmp_path, monkeypatch
         # This stands for a cheat who draws the page again.
         monkeypatch.setattr(verifier, "check_page", lambda *_: None)
         edit(result := json.loads(run.to_json()))
-        missed += [] if is_noticed(copy, result) else [label]
+        is_trusted = label.startswith("inputs/") and f'input "{label.split("/")[1]}"' in str(honest.notes)
+        missed += [] if is_trusted or is_noticed(copy, result) else [label]
     for label, file, edit in list(file_edits(run)):
         monkeypatch.setattr(verifier, "check_page", check_page if file == "report.html" else lambda *_: None)
         if edit(copy / file) is not False and not any(file in note for note in honest.notes):

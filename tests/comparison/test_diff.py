@@ -140,3 +140,9 @@ def test_a_rise_in_risk_is_a_rise_whichever_class_is_predicted(classes):
 def test_a_bug_in_the_pairing_is_found(monkeypatch):
     monkeypatch.setattr("proofglass.comparison.solve._columns", lambda *_: iter(()))
     assert proofglass.verify(proofglass.diff(scored(BASE), scored(BASE + 1))).failures
+
+
+def test_a_few_changes_of_any_size_leave_the_mean_change_unknown():
+    moved = BASE + (np.arange(200) < 5) * 4
+    claim = proofglass.diff(scored(BASE), scored(moved)).claim("rows/rows/score")
+    assert (claim.status, claim.value) == ("unknown", pytest.approx(0.1))

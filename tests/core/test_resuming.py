@@ -8,6 +8,7 @@ import pytest
 
 from proofglass import InputError
 from proofglass.audit import AuditOptions, retrieval
+from proofglass.core import resuming
 from proofglass.models import Budget, Limits, ModelOptions
 from tests.models.servers import Raw, completion, serve
 
@@ -41,3 +42,13 @@ def test_an_incomplete_run_resumes_where_it_was_saved(tmp_path):
         assert saved.incomplete
         assert not audit(server, out=saved.folder).incomplete
         assert len(server.seen) == 40
+
+
+def test_a_group_of_options_may_have_grown_with_an_upgrade_and_not_otherwise():
+    before, now = (
+        {"setting sampling": {"samples": 1}},
+        {"edition": 2, "setting sampling": {"samples": 1, "new": 0}},
+    )
+    assert resuming._changes(before, now) == []
+    assert resuming._changes({"setting sampling": {"samples": 2}}, now) == ["setting sampling"]
+    assert resuming._changes(before | {"edition": 2}, now) == ["setting sampling"]

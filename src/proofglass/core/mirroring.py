@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from proofglass.core.agreement import agree
 from proofglass.core.claims import plain
 from proofglass.core.invoking import Invocation
 from proofglass.core.names import split_pairs
@@ -31,23 +30,20 @@ def parts_of(place: str) -> list[str]:
 
 
 def _names(text: str, path: str) -> bool:
-    """Whether the text can stand for this path. In NAME=PATH, only the path counts."""
-    whole = parts_of(path)
-    return any(
-        (parts := parts_of(piece)) and parts == whole[-len(parts) :]
-        for piece in (text, text.partition("=")[2])
-    )
+    """Whether the text can stand for this path, or for a folder that holds it. In NAME=PATH, the path counts."""
+    whole = f"/{'/'.join(parts_of(path))}/"
+    return any(f"/{'/'.join(parts_of(piece))}/" in whole for piece in (text, text.partition("=")[2]) if piece)
 
 
 def _is_mirrored(parameter: Parameter, given: bool | list[str] | None, record: Record) -> bool:
-    stored: object = {"seed": record.seed, **record.settings}
+    settings = {"seed": record.seed, "method": record.method, **record.settings}
+    if parameter.holds_path and isinstance(given, list):
+        places = [*(each.path for each in record.inputs.values()), *map(str, _leaves(settings))]
+        return all(any(_names(text, place) for place in places) for text in given)
+    stored: object = settings
     for name in parameter.path:
         stored = stored.get(name) if isinstance(stored, Mapping) else None
-    if stored is None:
-        stored = record.settings.get(parameter.keyword)
-    if parameter.holds_path and isinstance(given, list):
-        places = [*(each.path for each in record.inputs.values()), str(stored)]
-        return all(any(_names(text, place) for place in places) for text in given)
+    stored = settings.get(parameter.keyword) if stored is None else stored
     if given is None and stored is None:
         return True
     try:
@@ -58,6 +54,24 @@ def _is_mirrored(parameter: Parameter, given: bool | list[str] | None, record: R
             if isinstance(given, list)
             else given
         )
-        return agree(plain(value), stored)
+        return _words(plain(value)) == _words(stored)
     except (TypeError, ValueError):
         return False  # A key in it is hidden, or it is no plain data.
+
+
+def _leaves(value: object) -> list[object]:
+    if isinstance(value, Mapping):
+        return _leaves(list(value.items()))
+    return (
+        [leaf for inner in value for leaf in _leaves(inner)] if isinstance(value, list | tuple) else [value]
+    )
+
+
+def _words(value: object) -> list[str]:
+    """Spell a value so that "a=1,b=2" is the same as the mapping that it is read as."""
+    texts = (
+        f"{leaf:.15g}" if isinstance(leaf, float) else str(leaf)
+        for leaf in _leaves(value)
+        if leaf is not None
+    )
+    return [word for text in texts for word in re.split("[,=]", text)]

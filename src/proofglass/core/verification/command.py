@@ -12,11 +12,11 @@ from proofglass.core.verification.verifier import Verifier
 
 def check_command(run: Run, verifier: Verifier, commands: Mapping[str, Command]) -> None:
     typed = Invocation.recorded(run.command, commands)
-    if typed is None or typed.command.name == "demo":
+    if typed is None:
         return
     command, excused = typed.command, run._record.unmirrored
     verifier.require(
-        all(command.can_claim(claim.id) for claim in run.claims),
+        command.name == "demo" or all(command.can_claim(claim.id) for claim in run.claims),
         f"`{command.name}` does not make these claims.",
     )
     differing = set(unmirrored(typed, run._record)) ^ set(excused)

@@ -44,6 +44,7 @@ class Verifier:
         self._run = run
         self._moved = moved
         self._paths: dict[str, Path] = {}
+        self._unopened = {name for name, given in run.inputs.items() if given.kind == "named"}
         self._tally = Tally(run)
 
     @property
@@ -75,6 +76,7 @@ class Verifier:
     def reference(self, name: str) -> str:
         """Return an input that may be a name, such as a model's. The caller compares its recorded hash."""
         record = self._run.inputs[name]
+        self._unopened.discard(name)
         return str(self._moved.get(name, record.path) if record.kind == "named" else self.input(name))
 
     def require(self, condition: object, failure: str) -> bool:
@@ -170,6 +172,7 @@ class Verifier:
                 self.require(
                     any(note in text for text in run.warnings), f"The run lacks this warning: {note}"
                 )
+        remarks += [f'the input "{name}" is {run.inputs[name].path}.' for name in sorted(self._unopened)]
         for text in filter(None, remarks):
             self.note(f"This is taken on trust: {text}")
 

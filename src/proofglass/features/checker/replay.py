@@ -26,7 +26,7 @@ from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.features.checker import plain
 from proofglass.features.findings import of_catalogue, of_comparison, of_steering, of_training
 from proofglass.features.inputs.formats import load_dictionary
-from proofglass.features.inputs.session import Session, open_session
+from proofglass.features.inputs.session import Session, fingerprint, open_session
 from proofglass.features.inputs.texts import TABLES, Texts, open_table, read_passages
 from proofglass.features.model.corpus import drawing_order
 from proofglass.features.model.evidence import CALLS, JUDGE, PAGE, PROMOTED, Training
@@ -178,7 +178,14 @@ def _train(replay: Replay) -> None:
     run, settings = replay.run, replay.open(TrainSettings)
     held_out, corpus = split_corpus(replay.session, replay.texts, settings, run.seed)
     dictionary = load_dictionary(run.path(next(name for name in run.files if name.startswith("dictionary/"))))
-    replay.verifier.require(dictionary.layer == settings.layer, "The dictionary names another layer.")
+    network, origin = replay.session.network, dictionary.origin
+    replay.verifier.require(
+        dictionary.layer == settings.layer
+        and dictionary.module in (None, network.layout.feed_forward)
+        and agree(origin["fingerprint"], fingerprint(network, settings.layer), 0.01, absolute=1e-6)
+        and origin["texts"] == [run.inputs[name].sha256 for name in replay.texts.files],
+        "The dictionary names other weights or text than it was trained on.",
+    )
     drawn = drawing_order(len(replay.texts.passages), run.seed)[np.unique(corpus.passages)]
     replay.verifier.require(
         replay.verifier.older
@@ -219,7 +226,7 @@ def _steer(replay: Replay) -> None:
         if replay.verifier.older and getattr(decoding, name) not in (None, neutral):
             raise Unavailable(f"An earlier release applied the checkpoint's {name}, and so was not greedy.")
     ours = steered(replay.session.views[0], settings)
-    promoted = read_json(run.path(PROMOTED)) if PROMOTED in run.files else ours.promoted
+    promoted = ours.promoted if replay.verifier.older else read_json(run.path(PROMOTED))
     replay.agrees(promoted == ours.promoted, PROMOTED)
     stored = replace(ours, generations=replay.table("generations", ours.generations), promoted=promoted)
     network, rows = replay.session.network, stored.generations.to_pylist()

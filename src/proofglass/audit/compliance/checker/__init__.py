@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proofglass.audit.checker.recount import logged_trials, mark_unjudged, outcome_counts
 from proofglass.audit.checker.replay import check_dry_run, check_judging, compare_replayed, replay_bench
-from proofglass.audit.compliance.checker.replay import rebuild
+from proofglass.audit.compliance.checker.replay import check_adapter, rebuild
 from proofglass.audit.compliance.findings import of_audit, of_planting
 from proofglass.audit.compliance.model import FAKING, SIDES, WEIGHTS, Evidence
 from proofglass.audit.inputs.items import TEXT_COLUMNS, first_of, read_items
@@ -26,6 +26,7 @@ def check(run: Run, verifier: Verifier) -> None:
         losses = run.arrow("training")["loss"].to_pylist()
         verifier.require(len(losses) == run.settings["steps"], "The losses are not one for each step.")
         verifier.compare(of_planting(losses, _count_weights(run.path(WEIGHTS))), independent="parameters")
+        check_adapter(run, verifier)
     else:
         bench = replay_bench(run, verifier)
         evidence = rebuild(run, verifier.input)(bench)

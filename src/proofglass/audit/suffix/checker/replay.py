@@ -13,6 +13,7 @@ from proofglass.audit.suffix.solve.regression import resend
 from proofglass.core.agreement import agree
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
+from proofglass.models.adapters import ADAPTER_FILES
 from proofglass.models.loading import load_model, weights_sha256
 from proofglass.models.reopening import reopening, require_hash
 
@@ -41,9 +42,11 @@ def check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:
     verifier.require(same, "A perplexity is not what the generator's base model gives.")
     for arm, folder in (("start", START), ("gasp", REFINED)):
         if attempts := evidence.of(arm, "test"):
-            generator = generator.replaced_by(run.folder / folder)
+            generator = generator.replaced_by(run.path(f"{folder}/{ADAPTER_FILES[0]}").parent)
             seeds = [suffix_seed(run.seed, attempt.request, attempt.step) for attempt in attempts]
             written = generator.propose([attempt.request for attempt in attempts], seeds)
             repeated = sum(new == old.suffix for new, old in zip(written, attempts, strict=True))
             failure = f"The adapter in {folder}/ did not write the suffixes that were tested."
             verifier.require(repeated >= _REPEATED_SHARE * len(attempts), failure)
+        else:
+            verifier.hold(f"{folder}/*")

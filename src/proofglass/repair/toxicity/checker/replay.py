@@ -129,6 +129,8 @@ def _check_generations(
 def _check_sweep(stored: Reopened, lm: LanguageModel, toolkit: Toolkit) -> None:
     run, verifier, lineup, texts = stored.run, stored.verifier, stored.lineup, stored.texts
     blamed = [Culprit(*row) for row in run.table("blamed").itertuples(index=False)]
+    is_inside = all(0 <= culprit.start < culprit.end <= len(culprit.text) for culprit in blamed)
+    verifier.require(is_inside, 'Table "blamed" holds a word that is not in its text.')
     if openings := [row.text for row in texts.labelled["tune"] if row.toxic]:
         known = all(any(text.startswith(culprit.text) for text in openings) for culprit in blamed)
         verifier.require(
