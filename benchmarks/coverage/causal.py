@@ -8,7 +8,7 @@ from proofglass.causal.model import independence
 from proofglass.causal.model.classifier import probabilities, rows_behind, uncertainty
 from proofglass.causal.model.closed_form import Belief, answer
 from proofglass.causal.model.concepts import Concept
-from proofglass.causal.model.counts import TrainingRows
+from proofglass.causal.model.counts import RowCounts
 from proofglass.causal.model.graph import Graph
 from proofglass.causal.solve.fitting import train
 
@@ -25,9 +25,7 @@ def cohort(generator, rows, concepts, rate, effect, levels=BINARY):
         return special.expit(special.logit(rate) + effect * values[:, ::2].sum(axis=1))
 
     labels = (generator.random(rows) < chance(values)).astype(int)
-    training = TrainingRows.of(
-        Concept("y", BINARY), [Concept(name, levels) for name in names], values, labels
-    )
+    training = RowCounts.of(Concept("y", BINARY), [Concept(name, levels) for name in names], values, labels)
     return names, training, chance
 
 

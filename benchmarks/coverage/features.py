@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.coverage import Case, covers
 from proofglass.features.findings.claims import difference, score_claim, standing
-from proofglass.features.model.outcomes import METRICS, Scores, is_clearly_positive
+from proofglass.features.model.outcomes import METRICS, UnitScores, is_clearly_positive
 
 
 def share(metric, units, affected):
@@ -13,7 +13,7 @@ def share(metric, units, affected):
     def draw(random, name="sae"):
         letters = random.choice(20, units, p=np.arange(1, 21) / 210)
         weight = 1 / np.bincount(letters)[letters]
-        return Scores(
+        return UnitScores(
             metric, name, weight * random.uniform(0.4, 1, units) * (random.random(units) < affected), weight
         )
 
@@ -25,7 +25,9 @@ def explained(passages, spread):
 
     def draw(random):
         weight = random.lognormal(0, spread, passages)
-        return Scores("explained_variance", "sae", weight * (1 - random.gamma(2, 0.125, passages)), weight)
+        return UnitScores(
+            "explained_variance", "sae", weight * (1 - random.gamma(2, 0.125, passages)), weight
+        )
 
     return draw, 0.75
 
@@ -34,7 +36,7 @@ def recovered(passages, noise):
     def draw(random):
         harm = random.gamma(1 / noise**2, noise**2, passages)
         lost = random.normal(0.2, 0.1 * noise, passages) * harm + random.normal(0, 0.1, passages)
-        return Scores("loss_recovered", "sae", harm - lost, harm) if is_clearly_positive(harm) else None
+        return UnitScores("loss_recovered", "sae", harm - lost, harm) if is_clearly_positive(harm) else None
 
     return draw, 0.8
 
@@ -45,7 +47,11 @@ def spurious(texts, closed):
     def draw(random):
         biased, oracle = 1.0 * (random.random(texts) < 0.6), 1.0 * (random.random(texts) < 0.9)
         mended = (1 - biased) * (random.random(texts) < closed * 0.3 / 0.4)
-        return Scores("scr", "sae", mended, oracle - biased) if is_clearly_positive(oracle - biased) else None
+        return (
+            UnitScores("scr", "sae", mended, oracle - biased)
+            if is_clearly_positive(oracle - biased)
+            else None
+        )
 
     return draw, closed
 
@@ -58,7 +64,8 @@ def paired(draw, truth, baseline):
     def trial(random):
         ours = draw(random)
         return covers(
-            difference(ours, Scores(ours.metric, "ff", baseline * ours.weight, ours.weight)), truth - baseline
+            difference(ours, UnitScores(ours.metric, "ff", baseline * ours.weight, ours.weight)),
+            truth - baseline,
         )
 
     return trial
@@ -68,7 +75,7 @@ def unpaired(features):
     def trial(random):
         ones = np.ones(features)
         ours, theirs = (
-            Scores("auto_interp", "sae", random.binomial(8, p, features) / 8, ones) for p in (0.97, 0.7)
+            UnitScores("auto_interp", "sae", random.binomial(8, p, features) / 8, ones) for p in (0.97, 0.7)
         )
         return covers(difference(ours, theirs), 0.27)
 
@@ -83,7 +90,9 @@ def verdict(units):
         for key in METRICS:
             weight = random.lognormal(0, 0.5, units)
             for name, shape in (("sae", 1), ("ff", 20)):
-                found[name, key] = Scores(key, name, weight * random.beta(shape, 4 * shape, units), weight)
+                found[name, key] = UnitScores(
+                    key, name, weight * random.beta(shape, 4 * shape, units), weight
+                )
         result = standing("sae", "ff", found)
         return bool(result["better"] or result["worse"])
 

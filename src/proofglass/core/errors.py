@@ -131,6 +131,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(items: Iterable[str]) -> str:
+    """Join items as a sentence does: "a, b and c"."""
+    *rest, last = list(items) or [""]
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def some_shown(names: Sequence[str], most: int = 10) -> str:
+    """As `some`, for names from the user's data, which are quoted."""
+    return some([*map(shown, names[:most]), *names[most:]], most)
+
+
 def some(names: Sequence[str], most: int = 10) -> str:
     """List the first few names, and count the rest."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

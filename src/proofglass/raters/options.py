@@ -80,7 +80,7 @@ class Design:
         check_options(self)
 
 
-def listed(given: Sequence[str], known: Iterable[str]) -> list[str]:
+def names_in(given: Sequence[str], known: Iterable[str]) -> list[str]:
     """Return the names in an option. Those of a plain list are taken as they are."""
     if isinstance(given, str | Unsplit):
         return split_names(given, known)

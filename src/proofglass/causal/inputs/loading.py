@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from proofglass.causal.inputs.formats import from_text
 from proofglass.causal.model import independence
 from proofglass.causal.model.concepts import Concept
-from proofglass.causal.model.counts import Counts, Matrix, Stored, TrainingRows
+from proofglass.causal.model.counts import Counts, Matrix, RowCounts, Stored
 from proofglass.causal.model.graph import Graph
 from proofglass.causal.model.stored import MODEL_FILE, CausalModel, Classifier, Extractor
 from proofglass.core.errors import InputError
@@ -68,7 +68,7 @@ class _FirstFormat(Stored):
 
     def upgraded(self, graph: Graph) -> dict[str, object]:
         """Return the fields of today's format, with counts so fine that every answer stays as it was."""
-        training = TrainingRows(
+        training = RowCounts(
             self.target, self.concepts, np.array(self.combinations), np.array(self.counts) * 1.0
         )
         own, *others = self.classifiers

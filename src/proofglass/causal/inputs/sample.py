@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from proofglass.causal.inputs.concepts import discover, nodes_of, read_setting
 from proofglass.causal.inputs.images import Pictures, image_columns
 from proofglass.causal.model.concepts import Concept, Floats, Wholes
-from proofglass.causal.model.counts import TrainingRows
+from proofglass.causal.model.counts import RowCounts
 from proofglass.causal.model.graph import Graph
 from proofglass.core.errors import InputError, shown
 from proofglass.core.tables import Table
@@ -34,8 +34,8 @@ class Sample:
     """The columns that were left out because they number or name the rows."""
 
     @property
-    def training(self) -> TrainingRows:
-        return TrainingRows.of(self.target, self.concepts, self.rows[~self.held], self.labels[~self.held])
+    def training(self) -> RowCounts:
+        return RowCounts.of(self.target, self.concepts, self.rows[~self.held], self.labels[~self.held])
 
     @property
     def names(self) -> list[str]:

@@ -59,7 +59,7 @@ class Backing(Counts):
 
 
 @dataclass(frozen=True)
-class TrainingRows:
+class RowCounts:
     """The distinct training rows, and how often each had each class. They are never stored."""
 
     target: Concept

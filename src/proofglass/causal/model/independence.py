@@ -8,7 +8,7 @@ from scipy import special
 
 from proofglass.causal.model.classifier import design
 from proofglass.causal.model.concepts import Concept, Floats
-from proofglass.causal.model.counts import TrainingRows, distinct
+from proofglass.causal.model.counts import RowCounts, distinct
 from proofglass.causal.model.graph import Graph, reached
 from proofglass.causal.model.stored import Independence
 from proofglass.core.intervals import holm
@@ -36,7 +36,7 @@ def implied(graph: Graph, names: list[str]) -> list[tuple[str, str, list[str]]]:
     )
 
 
-def run_tests(graph: Graph, training: TrainingRows) -> list[Independence]:
+def run_tests(graph: Graph, training: RowCounts) -> list[Independence]:
     """Return each test with its p-value, adjusted by Holm's method so that any false alarm has a chance of 5%."""
     row, label = np.nonzero(training.tallies)
     rows, weights = np.column_stack([training.rows[row], label]), training.tallies[row, label]

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from proofglass.causal.model.classifier import probabilities
-from proofglass.causal.model.counts import Counts, TrainingRows
+from proofglass.causal.model.counts import Counts, RowCounts
 from proofglass.causal.model.graph import Graph, reached
 from proofglass.causal.model.stored import CausalModel
 
@@ -48,7 +48,7 @@ def noise_block(graph: Graph, start: str, discrete: Collection[str]) -> list[str
     return block if pooled and plain and all(node in discrete for node in block) else []
 
 
-def families(graph: Graph, training: TrainingRows, features: list[str]) -> list[Counts]:
+def families(graph: Graph, training: RowCounts, features: list[str]) -> list[Counts]:
     """Return the counts that bounds can need: of each node that leads to a feature, or its block, with their parents.
 
     Counts with fewer than two rows to a cell would be the rows themselves. Without them, bounds are wider.

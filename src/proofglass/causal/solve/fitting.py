@@ -11,7 +11,7 @@ from proofglass.causal.model import independence
 from proofglass.causal.model.classifier import DRAWS, probabilities
 from proofglass.causal.model.closed_form import Belief
 from proofglass.causal.model.concepts import Floats
-from proofglass.causal.model.counts import TrainingRows
+from proofglass.causal.model.counts import RowCounts
 from proofglass.causal.model.evidence import Columns, Tradeoff
 from proofglass.causal.model.graph import Graph, to_text
 from proofglass.causal.model.stored import CausalModel, Classifier
@@ -87,7 +87,7 @@ def feature_sets(
     return [list(found) for found in dict.fromkeys([*sets, *closure])]
 
 
-def train(graph: Graph, training: TrainingRows, sets: list[list[str]], kind: str, seed: int) -> CausalModel:
+def train(graph: Graph, training: RowCounts, sets: list[list[str]], kind: str, seed: int) -> CausalModel:
     """Fit a classifier on each set of features. The first is the model."""
     classifiers, count = [], int(training.tallies.sum())
     for k, features in enumerate(track(sets, "Fitting")):

@@ -27,7 +27,7 @@ from proofglass.features.checker import plain
 from proofglass.features.findings import of_catalogue, of_comparison, of_steering, of_training
 from proofglass.features.inputs.formats import load_dictionary
 from proofglass.features.inputs.session import Session, fingerprint, open_session
-from proofglass.features.inputs.texts import TABLES, Texts, open_table, read_passages
+from proofglass.features.inputs.texts import TABLES, TextFiles, open_table, read_passages
 from proofglass.features.model.corpus import drawing_order
 from proofglass.features.model.evidence import CALLS, JUDGE, PAGE, PROMOTED, Training
 from proofglass.features.model.outcomes import Gap, Outcome, outcomes_table, scores_in
@@ -75,7 +75,7 @@ class Replay:
         files = {name: verifier.input(name) for name in run.inputs if name.startswith("text")}
         if verifier.older and any(map(_was_misread, files.values())):
             raise Unavailable(JSON_AS_TEXT)
-        self.texts = Texts(files, read_passages(list(files.values())))
+        self.texts = TextFiles(files, read_passages(list(files.values())))
 
     def open(self, kind: type[Chosen]) -> Chosen:
         run, settings = self.run, kind.model_validate(self.run.settings)

@@ -10,13 +10,13 @@ from proofglass.core.errors import shown
 from proofglass.core.findings import Findings
 from proofglass.features.findings.claims import comparison_claims, score_claim, tokens_claim
 from proofglass.features.findings.overlap import overlap_claims
-from proofglass.features.model.evidence import PAGE, Catalogue, Comparison, Steering, Training
+from proofglass.features.model.evidence import PAGE, Catalogue, CoderComparison, Steering, Training
 from proofglass.features.model.outcomes import outcomes_table
 from proofglass.features.sections.comparison import comparison_sections
 from proofglass.features.sections.page import feature_page
 
 
-def of_comparison(model_name: str, comparison: Comparison) -> Findings:
+def of_comparison(model_name: str, comparison: CoderComparison) -> Findings:
     claims = comparison_claims(comparison.outcomes, comparison.settings.coders)
     tables = {"outcomes": outcomes_table(comparison.outcomes)}
     if comparison.overlap:
@@ -33,7 +33,7 @@ def of_comparison(model_name: str, comparison: Comparison) -> Findings:
     )
 
 
-def _warnings(comparison: Comparison) -> Iterator[str]:
+def _warnings(comparison: CoderComparison) -> Iterator[str]:
     for option, count in comparison.left_out.items():
         if count:
             yield f"--{option}: {count:,} texts were left out of the scores, since a dictionary was trained on them."

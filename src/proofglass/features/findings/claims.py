@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.errors import listed
 from proofglass.core.intervals import BOUNDED, ENOUGH_FOR_A_RATIO, SKEWED, Estimate
-from proofglass.features.model.outcomes import METRICS, Gap, Outcome, Scores, estimate_of, figure
+from proofglass.features.model.outcomes import METRICS, Gap, Outcome, UnitScores, estimate_of, figure
 from proofglass.features.options import BASELINE, BUILT_IN, MEMORIES
 
 _ALPHA = 0.05
@@ -14,12 +15,12 @@ _NEGLIGIBLE = 1e-3
 """Two exact coders differ by rounding alone, yet so steadily that a test would call one of them better."""
 
 
-def _is_paired(ours: Scores, theirs: Scores) -> bool:
+def _is_paired(ours: UnitScores, theirs: UnitScores) -> bool:
     """Two coders' features are different units, and the control's own layer weighs the units otherwise."""
     return METRICS[ours.metric].unit != "features" and np.array_equal(ours.weight, theirs.weight)
 
 
-def difference(ours: Scores, theirs: Scores, level: float = 0.95) -> Estimate:
+def difference(ours: UnitScores, theirs: UnitScores, level: float = 0.95) -> Estimate:
     """Compare two coders unit by unit where they share units, and otherwise by Newcombe's rule."""
     if _is_paired(ours, theirs):
         least, most = METRICS[ours.metric].within
@@ -36,7 +37,7 @@ def _is_bounded(metric: str) -> bool:
     return bool(np.isfinite(METRICS[metric].within).all())
 
 
-def _lacks(scores: Scores) -> int:
+def _lacks(scores: UnitScores) -> int:
     """Return how many more units an interval needs."""
     return 0 if _is_bounded(scores.metric) else max(0, ENOUGH_FOR_A_RATIO - len(scores.scored[0]))
 
@@ -113,14 +114,14 @@ def comparison_claims(outcomes: Iterable[Outcome], coders: Sequence[str]) -> lis
     return claims
 
 
-def _comparable(ours: Outcome, theirs: Outcome) -> tuple[Scores, Scores] | None:
+def _comparable(ours: Outcome, theirs: Outcome) -> tuple[UnitScores, UnitScores] | None:
     if isinstance(ours, Gap) or isinstance(theirs, Gap) or _lacks(ours):
         return None
     # Absorption is scored on the words that a model spells, which the control does not share.
     return None if ours.coder == "random" and METRICS[ours.metric].unit == "words" else (ours, theirs)
 
 
-def _difference_claim(ours: Scores, baseline: Scores) -> Claim:
+def _difference_claim(ours: UnitScores, baseline: UnitScores) -> Claim:
     metric, found = METRICS[ours.metric], difference(ours, baseline)
     return Measured(
         id=f"{ours.coder}/{ours.metric}/difference",
@@ -160,15 +161,15 @@ def _verdict(name: str, found: Mapping[tuple[str, str], Outcome]) -> Claim:
     others = [standing(name, rival, found)["better"] for rival in MEMORIES[1:]]
     matched = [key for key in result["better"] if not all(key in better for better in others)]
     who = "The random control" if name == "random" else name
-    text = f"{who} is better than the layer's own memories on {_listed(result['better'])}"
+    text = f"{who} is better than the layer's own memories on {_measures(result['better'])}"
     if matched:
-        text += f" (though their top-k or normalised form is as good on {_listed(matched)})"
+        text += f" (though their top-k or normalised form is as good on {_measures(matched)})"
     for key, words in (
         ("worse", "worse on"),
         ("level", "not measurably different on"),
         ("unknown", "unknown on"),
     ):
-        text += f"; {words} {_listed(result[key])}" if result[key] else ""
+        text += f"; {words} {_measures(result[key])}" if result[key] else ""
     decided = len(result["better"] + result["worse"] + result["level"])
     return Measured(
         id=f"{name}/verdict",
@@ -182,6 +183,5 @@ def _verdict(name: str, found: Mapping[tuple[str, str], Outcome]) -> Claim:
     )
 
 
-def _listed(keys: Sequence[str]) -> str:
-    labels = ["sparsity" if key == "sparsity" else METRICS[key].label for key in keys] or ["nothing"]
-    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
+def _measures(keys: Sequence[str]) -> str:
+    return listed("sparsity" if key == "sparsity" else METRICS[key].label for key in keys) or "nothing"

@@ -11,7 +11,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.inputs import Named, Source
 from proofglass.core.types import File
 from proofglass.features.inputs.formats import find_dictionary, load_dictionary
-from proofglass.features.inputs.texts import Texts
+from proofglass.features.inputs.texts import TextFiles
 from proofglass.features.model.coders import Dictionary
 from proofglass.features.model.corpus import Corpus, sample_corpus
 from proofglass.features.model.layer import LayerView, views_of
@@ -44,7 +44,7 @@ class Session:
         kernels = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
         return f"torch {torch.__version__} on {device}" + (f" ({kernels})" if device == "cpu" else "")
 
-    def corpus(self, texts: Texts, tokens: int, seed: int) -> Corpus:
+    def corpus(self, texts: TextFiles, tokens: int, seed: int) -> Corpus:
         """Draw and tokenise passages."""
         files, passages = list(texts.files.values()), texts.passages
         context = self.views[0].context

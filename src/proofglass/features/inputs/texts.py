@@ -14,18 +14,18 @@ TABLES = ("topics", "crossed", "entities", "entity_prompts")
 PROMPT_COLUMNS = ("attribute", "template")
 
 
-class Texts(NamedTuple):
+class TextFiles(NamedTuple):
     files: dict[str, Path]
     """By their names as a run's inputs."""
     passages: list[str]
 
 
-def open_texts(text: File | Sequence[File]) -> Texts:
+def open_texts(text: File | Sequence[File]) -> TextFiles:
     given = [text] if isinstance(text, str | PathLike) else text
     if not (paths := [Path(file).expanduser() for file in given]):
         raise InputError("--text", "", "no file was given", "Name a file with one passage on each line")
     files = {f"text{number}" if number > 1 else "text": path for number, path in enumerate(paths, 1)}
-    return Texts(files, read_passages(paths))
+    return TextFiles(files, read_passages(paths))
 
 
 def read_passages(files: Sequence[Path]) -> list[str]:

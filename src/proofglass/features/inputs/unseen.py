@@ -8,7 +8,7 @@ import numpy as np
 from proofglass.core.files import sha256
 from proofglass.core.intervals import ENOUGH_FOR_A_RATIO
 from proofglass.features.inputs.labelled import Part
-from proofglass.features.inputs.texts import Texts, read_passages
+from proofglass.features.inputs.texts import TextFiles, read_passages
 from proofglass.features.model.coders import Dictionary
 from proofglass.features.model.outcomes import Flags
 from proofglass.features.model.seen import mark, unpack_marks
@@ -25,7 +25,7 @@ class Sifted(NamedTuple):
 class Seen:
     """The passages that each dictionary is known to have been trained on."""
 
-    def __init__(self, dictionaries: Mapping[str, Dictionary], texts: Texts) -> None:
+    def __init__(self, dictionaries: Mapping[str, Dictionary], texts: TextFiles) -> None:
         self._marks = {name: _marks_of(dictionary, texts) for name, dictionary in dictionaries.items()}
 
     def sift_passages(self, passages: Sequence[str]) -> Sifted:
@@ -43,7 +43,7 @@ class Seen:
         return Sifted(np.ones_like(kept), [name for name, flags in seen.items() if any(flags)])
 
 
-def _marks_of(dictionary: Dictionary, texts: Texts) -> set[bytes]:
+def _marks_of(dictionary: Dictionary, texts: TextFiles) -> set[bytes]:
     """Where a dictionary names only its files, all of such a file counts."""
     if packed := dictionary.origin.get("passages"):
         return unpack_marks(packed)

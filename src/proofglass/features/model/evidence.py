@@ -14,7 +14,7 @@ CALLS, JUDGE, PAGE, PROMOTED = "calls.jsonl", "judge.json", "browse.html", "prom
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class CoderComparison:
     settings: CompareSettings
     dictionaries: Mapping[str, Dictionary]
     outcomes: Sequence[Outcome]

@@ -54,7 +54,7 @@ METRICS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class UnitScores:
     """A coder's result is `score.sum() / weight.sum()`. NaN marks a unit that could not be scored."""
 
     metric: str
@@ -104,7 +104,7 @@ class Gap(NamedTuple):
     remedy: str
 
 
-Outcome = Scores | Gap
+Outcome = UnitScores | Gap
 
 
 def gaps(metrics: Iterable[str], coders: Iterable[str], reason: str, remedy: str) -> list[Outcome]:
@@ -124,16 +124,16 @@ def outcomes_table(outcomes: Iterable[Outcome]) -> pa.Table:
             }
         )
         for scores in outcomes
-        if isinstance(scores, Scores)
+        if isinstance(scores, UnitScores)
     ]
     return pa.concat_tables(parts)
 
 
-def scores_in(table: pa.Table) -> list[Scores]:
+def scores_in(table: pa.Table) -> list[UnitScores]:
     """Read back what `outcomes_table` wrote."""
     groups = table.to_pandas().groupby(["metric", "coder"], sort=False)
     return [
-        Scores(metric, coder, rows["score"].to_numpy(), rows["weight"].to_numpy())
+        UnitScores(metric, coder, rows["score"].to_numpy(), rows["weight"].to_numpy())
         for (metric, coder), rows in groups
     ]
 

@@ -8,13 +8,13 @@ import pyarrow as pa
 from proofglass.core.blocks import Block, Forest, Gallery, Plot, Rule, Section, Series, Table
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.features.model.coders import Dictionary
-from proofglass.features.model.evidence import Comparison
+from proofglass.features.model.evidence import CoderComparison
 from proofglass.features.model.outcomes import METRICS, figure
 from proofglass.features.model.settings import CompareSettings
 from proofglass.features.options import BASELINE
 
 
-def comparison_sections(comparison: Comparison, claims: Sequence[Claim]) -> list[Section]:
+def comparison_sections(comparison: CoderComparison, claims: Sequence[Claim]) -> list[Section]:
     settings, dictionaries, overlap = comparison.settings, comparison.dictionaries, comparison.overlap
     measured = {claim.id: claim for claim in claims if isinstance(claim, Measured)}
     coders = settings.coders

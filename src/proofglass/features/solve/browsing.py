@@ -10,7 +10,7 @@ from proofglass.features.inputs.session import Session
 from proofglass.features.model.corpus import Corpus, token_texts
 from proofglass.features.model.evidence import Catalogue
 from proofglass.features.model.settings import BrowseSettings
-from proofglass.features.solve.cards import Card, feature_cards
+from proofglass.features.solve.cards import FeatureCard, feature_cards
 from proofglass.features.solve.survey import LOWEST, STEPS
 
 _COLUMNS = pa.schema(
@@ -45,7 +45,7 @@ def catalogue(session: Session, settings: BrowseSettings, corpus: Corpus, seed: 
     return Catalogue(settings=settings, features=table, data=content, tokens=corpus.tokens)
 
 
-def _anonymous(card: Card) -> Card:
+def _anonymous(card: FeatureCard) -> FeatureCard:
     """Only a neuron goes below zero, so negative activations would give it away."""
     top = [(row, first, np.maximum(0, shares).tolist()) for row, first, shares in card["top"]]
     return {"item": card["item"], "top": top}

@@ -14,7 +14,7 @@ from proofglass.features.model.outcomes import Ints
 from proofglass.features.model.settings import BrowseSettings
 from proofglass.features.options import BASELINE, BUILT_IN
 from proofglass.features.solve.overlap import best_matches
-from proofglass.features.solve.survey import REACH, Contexts, Tally, Watch, survey
+from proofglass.features.solve.survey import REACH, CoderTally, Contexts, Watch, survey
 from proofglass.models.activations import Network
 from proofglass.models.activations_kernels import fast_products
 
@@ -24,7 +24,7 @@ _SPARES = 8
 """A blind study draws this many times its sample, since some features fire too seldom to be shown."""
 
 
-class Card(TypedDict, total=False):
+class FeatureCard(TypedDict, total=False):
     """One feature, as `page/browse.js` reads it."""
 
     item: str
@@ -40,7 +40,7 @@ class Card(TypedDict, total=False):
     nearest: list[tuple[str, int, float]]
 
 
-def feature_cards(session: Session, settings: BrowseSettings, corpus: Corpus, seed: int) -> list[Card]:
+def feature_cards(session: Session, settings: BrowseSettings, corpus: Corpus, seed: int) -> list[FeatureCard]:
     """Return a card for each live feature in a random sample from every coder."""
     cards = []
     directions = {name: coder.directions for name, coder in session.views[0].coders.items()}
@@ -64,9 +64,9 @@ def feature_cards(session: Session, settings: BrowseSettings, corpus: Corpus, se
     return cards
 
 
-def _card(coder: str, feature: int, column: int, tally: Tally, corpus: Corpus) -> Card:
+def _card(coder: str, feature: int, column: int, tally: CoderTally, corpus: Corpus) -> FeatureCard:
     top, density = tally.contexts["top"], float(tally.fired[feature] / corpus.tokens)
-    card = Card(coder=coder, feature=feature, density=density, peak=float(top.key[0, column]))
+    card = FeatureCard(coder=coder, feature=feature, density=density, peak=float(top.key[0, column]))
     card["top"] = _windows(corpus, top, column)
     if "bottom" in tally.contexts:
         first, last = np.flatnonzero(tally.histogram[column])[[0, -1]].tolist()
@@ -88,7 +88,7 @@ def _windows(corpus: Corpus, contexts: Contexts, column: int) -> list[Window]:
 
 
 def _add_relations(
-    cards: list[Card], view: LayerView, name: str, features: Ints, directions: Mapping[str, Tensor]
+    cards: list[FeatureCard], view: LayerView, name: str, features: Ints, directions: Mapping[str, Tensor]
 ) -> None:
     ours = view.coders[name].directions[features]
     for card, tokens in zip(cards, promoted_tokens(view.network, ours), strict=True):

@@ -13,9 +13,9 @@ from proofglass.core.files import write_bytes
 from proofglass.core.tables import Table
 from proofglass.features.inputs.labelled import Part, Split, crossed_split, topic_split
 from proofglass.features.inputs.session import Session
-from proofglass.features.inputs.texts import PROMPT_COLUMNS, Texts
+from proofglass.features.inputs.texts import PROMPT_COLUMNS, TextFiles
 from proofglass.features.inputs.unseen import Seen
-from proofglass.features.model.evidence import Comparison
+from proofglass.features.model.evidence import CoderComparison
 from proofglass.features.model.layer import LayerView
 from proofglass.features.model.outcomes import Gap, Outcome, gaps
 from proofglass.features.model.settings import CompareSettings
@@ -46,7 +46,7 @@ _ON_PASSAGES = (
 _TRAINED_ON = "it was trained on this text, and too little else is left", "Give text that it has not seen"
 
 
-class Labelled(NamedTuple):
+class LabelledMeasures(NamedTuple):
     measures: dict[str, Measure]
     tables: dict[str, Table]
     """The columns that the measures read, which are all that a run keeps."""
@@ -54,7 +54,7 @@ class Labelled(NamedTuple):
     """What was left out of them."""
 
 
-def labelled_measures(tables: Mapping[str, Table], settings: CompareSettings, seed: int) -> Labelled:
+def labelled_measures(tables: Mapping[str, Table], settings: CompareSettings, seed: int) -> LabelledMeasures:
     """Return the measures that the user's tables allow."""
     measures: dict[str, Measure] = {}
     splits: dict[str, Split] = {}
@@ -73,7 +73,7 @@ def labelled_measures(tables: Mapping[str, Table], settings: CompareSettings, se
         facts = Facts.read(tables["entities"], tables["entity_prompts"])
         measures["entities"] = ravel.Ravel(facts, settings.examples // 5, seed)
         columns |= {"entities": facts.columns, "entity_prompts": PROMPT_COLUMNS}
-    return Labelled(
+    return LabelledMeasures(
         measures,
         {name: table.keeping(columns[name]) for name, table in tables.items()},
         [f"--{name}: {split.note}" for name, split in splits.items() if split.note],
@@ -82,7 +82,12 @@ def labelled_measures(tables: Mapping[str, Table], settings: CompareSettings, se
 
 class Comparer:
     def __init__(
-        self, session: Session, settings: CompareSettings, texts: Texts, labelled: Labelled, seed: int
+        self,
+        session: Session,
+        settings: CompareSettings,
+        texts: TextFiles,
+        labelled: LabelledMeasures,
+        seed: int,
     ) -> None:
         self.session, self.settings, self.seed, self._notes = session, settings, seed, labelled.notes
         seen = Seen(session.dictionaries, texts)
@@ -139,10 +144,10 @@ class Comparer:
             for each in outcomes
         ]
 
-    def evidence(self, fitted: Mapping[str, Fitted], judge: Interpreter | None) -> Comparison:
+    def evidence(self, fitted: Mapping[str, Fitted], judge: Interpreter | None) -> CoderComparison:
         outcomes, coders = self._score(fitted, judge), self.session.views[0].coders
         directions = {name: coders[name].directions for name in (BASELINE, *self.session.dictionaries)}
-        return Comparison(
+        return CoderComparison(
             settings=self.settings,
             dictionaries=self.session.dictionaries,
             outcomes=outcomes,

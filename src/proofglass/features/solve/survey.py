@@ -51,7 +51,7 @@ class Watch:
 
 
 @dataclass(kw_only=True)
-class Tally:
+class CoderTally:
     """What one coder did. Squared errors and active features are summed by passage."""
 
     error: Floats
@@ -67,7 +67,7 @@ class Survey:
     tokens: Floats
     variance: Floats
     """By passage, the squared distance of the layer's output from its mean over the corpus."""
-    coders: Mapping[str, Tally]
+    coders: Mapping[str, CoderTally]
 
 
 def survey(view: LayerView, corpus: Corpus, watch: Watch | None = None) -> Survey:
@@ -80,7 +80,7 @@ def survey(view: LayerView, corpus: Corpus, watch: Watch | None = None) -> Surve
     rough = signals_of(first.at, first.mask)["ff_out"].mean(0)
     squares, drift = np.zeros(len(tokens)), np.zeros(len(rough))
     totals = {
-        name: Tally(error=0 * tokens, active=0 * tokens, fired=np.zeros(len(coder.directions), np.int64))
+        name: CoderTally(error=0 * tokens, active=0 * tokens, fired=np.zeros(len(coder.directions), np.int64))
         for name, coder in view.coders.items()
     }
     for rows, squared, summed, tallies in view.scan(corpus.rows, partial(_tally, rough, watch), "Encoding"):
@@ -101,7 +101,7 @@ def survey(view: LayerView, corpus: Corpus, watch: Watch | None = None) -> Surve
 
 def _tally(
     rough: Tensor, watch: Watch, view: LayerView, batch: Batch
-) -> tuple[Ints, Floats, Floats, dict[str, Tally]]:
+) -> tuple[Ints, Floats, Floats, dict[str, CoderTally]]:
     signals = signals_of(batch.at, batch.mask)
     row_of_token = batch.mask.nonzero()[:, 0].cpu().numpy()
 
@@ -111,7 +111,7 @@ def _tally(
     tallies = {}
     for name, coder in view.coders.items():
         activations = coder.encode(signals)
-        tally = tallies[name] = Tally(
+        tally = tallies[name] = CoderTally(
             error=by_row((decode(coder, activations, signals) - signals["ff_out"]).square().sum(1)),
             active=by_row(activations.count_nonzero(1)),
             fired=(activations > 0).sum(0, dtype=torch.int32).cpu().numpy(),

@@ -17,7 +17,7 @@ from proofglass.core.files import replacing
 from proofglass.core.progress import track
 from proofglass.core.types import File
 from proofglass.features.inputs.session import Session
-from proofglass.features.inputs.texts import Texts
+from proofglass.features.inputs.texts import TextFiles
 from proofglass.features.model.coders import Dictionary
 from proofglass.features.model.corpus import Corpus
 from proofglass.features.model.layer import LayerView
@@ -66,7 +66,9 @@ def _cache_key(session: Session, layer: int, corpus: Corpus) -> str:
     return digest.hexdigest()[:20]
 
 
-def split_corpus(session: Session, texts: Texts, settings: TrainSettings, seed: int) -> tuple[Corpus, Corpus]:
+def split_corpus(
+    session: Session, texts: TextFiles, settings: TrainSettings, seed: int
+) -> tuple[Corpus, Corpus]:
     """Return the passages that are held out, and those to train on."""
     corpus = session.corpus(texts, settings.tokens, seed)
     third = int(np.searchsorted(corpus.passages, np.unique(corpus.passages)[2]))

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core import blocks
+from proofglass.core.errors import listed
 from proofglass.gam.inputs.question import RowQuestion
 from proofglass.gam.model.background import shap_values
 from proofglass.gam.model.evidence import ExplainedRow
 from proofglass.gam.model.structure import Floats, Ints
 from proofglass.gam.sections.model import scale_of, short
-from proofglass.gam.sections.rows import MOST_CASES, frequencies, label, listed
+from proofglass.gam.sections.rows import MOST_CASES, frequencies, label
 
 _MOST_STEPS = 16
 

@@ -2,21 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from proofglass.core import blocks
+from proofglass.core.errors import listed
 from proofglass.gam.model.evidence import OfferedChange, RowHead
 
 MOST_CASES = 200
-
-
-def listed(items: Iterable[str]) -> str:
-    *rest, last = list(items) or [""]
-    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def label(row: RowHead) -> str:

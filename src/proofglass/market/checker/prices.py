@@ -9,10 +9,10 @@ from proofglass.core.progress import track
 from proofglass.market.checker.choices import REFEREE, bundle_purchase, bundle_threshold
 from proofglass.market.inputs.market import ABSENT, Market
 from proofglass.market.model.engine import Turn
-from proofglass.market.model.outcome import Outcome
+from proofglass.market.model.outcome import MarketOutcome
 
 
-def price(market: Market, rounds: int) -> Outcome:
+def price(market: Market, rounds: int) -> MarketOutcome:
     prices, movers = market.posted.tolist(), np.flatnonzero(market.posted == ABSENT).tolist()
     thresholds, expected = np.zeros((3, *market.values.shape), np.int64), np.zeros(len(prices), np.int64)
     history: list[list[int]] = []
@@ -46,7 +46,7 @@ def price(market: Market, rounds: int) -> Outcome:
     for dataset in movers if (market.low != market.high).any() else ():
         _, low, high = thresholds[:, :, dataset]
         bounds[:, dataset] = _bounds(low, high, int(market.floors[dataset]), int(market.costs[dataset]))
-    return Outcome(
+    return MarketOutcome(
         history=history,
         ending=ending,
         thresholds=thresholds,

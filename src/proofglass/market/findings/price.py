@@ -12,11 +12,11 @@ from proofglass.core.findings import Findings
 from proofglass.market.findings.shared import ASSUMPTIONS, standing
 from proofglass.market.findings.statements import explain
 from proofglass.market.inputs.market import ABSENT, Market
-from proofglass.market.model.outcome import Outcome
+from proofglass.market.model.outcome import MarketOutcome
 from proofglass.market.sections.pricing import price_sections
 
 
-def of_prices(market: Market, outcome: Outcome) -> Findings:
+def of_prices(market: Market, outcome: MarketOutcome) -> Findings:
     prices = np.array(outcome.history[-1]).clip(0)
     movers = np.flatnonzero(market.posted == ABSENT)
     sales = outcome.bought.sum(axis=0)
@@ -123,7 +123,7 @@ def _payouts(market: Market, revenue: np.ndarray, reasons: list[str]) -> dict[st
 
 
 def _claims(
-    market: Market, outcome: Outcome, prices: np.ndarray, due: np.ndarray, spent: np.ndarray
+    market: Market, outcome: MarketOutcome, prices: np.ndarray, due: np.ndarray, spent: np.ndarray
 ) -> list[Claim]:
     show, found = market.till.show, market.posted == ABSENT
     rivals = (

@@ -4,10 +4,10 @@ import numpy as np
 
 from proofglass.core.errors import counted, some
 from proofglass.market.inputs.market import ABSENT, Market
-from proofglass.market.model.outcome import Outcome
+from proofglass.market.model.outcome import MarketOutcome
 
 
-def explain(market: Market, outcome: Outcome, dataset: int) -> str:
+def explain(market: Market, outcome: MarketOutcome, dataset: int) -> str:
     show, price = market.till.show, outcome.history[-1][dataset]
     if price == ABSENT:
         return f"Priced at nothing: {_why_not(market, outcome, dataset)}."
@@ -44,7 +44,7 @@ def explain(market: Market, outcome: Outcome, dataset: int) -> str:
     return " ".join([*sentences, sale])
 
 
-def _why_not(market: Market, outcome: Outcome, dataset: int) -> str:
+def _why_not(market: Market, outcome: MarketOutcome, dataset: int) -> str:
     show, worth = market.till.show, market.values[:, dataset].max()
     most = outcome.thresholds[0, :, dataset].max()
     if market.valuation and market.valuation.empty[dataset]:

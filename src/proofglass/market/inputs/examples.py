@@ -10,7 +10,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.tables import Table, TableSource, read_table
 from proofglass.market.inputs.columns import Columns, choose_columns, holds_numbers
 from proofglass.market.inputs.names import labels, unique_labels
-from proofglass.market.inputs.texts import Texts, read_dialogues
+from proofglass.market.inputs.texts import TextExamples, read_dialogues
 from proofglass.market.options import Setup
 
 
@@ -23,7 +23,7 @@ class Examples:
     """The columns that were read."""
     prompts: list[str]
     answers: list[str]
-    source: Texts | None = None
+    source: TextExamples | None = None
 
     def __len__(self) -> int:
         return len(self.prompts)
@@ -112,5 +112,5 @@ def _labelled(table: Table, setup: Setup, target: str, columns: Columns, base: T
     )
 
 
-def _said(texts: Texts, *roles: str) -> list[str]:
+def _said(texts: TextExamples, *roles: str) -> list[str]:
     return ["\n".join(turn.content for turn in turns if turn.role in roles) for turns in texts.dialogues]

@@ -30,7 +30,7 @@ _OPENS_TEXTS = re.compile(r"""\s*[\[{][\s\[{]*["']""")
 
 
 @dataclass(frozen=True)
-class Texts:
+class TextExamples:
     columns: list[str]
     dialogues: list[Dialogue]
     is_chat: bool
@@ -39,7 +39,7 @@ class Texts:
     """Whether any cell was read as a list or an object."""
 
 
-def read_dialogues(table: Table, setup: Setup) -> Texts:
+def read_dialogues(table: Table, setup: Setup) -> TextExamples:
     """Return each row's turns. Unless the model predicts a target, the last is the assistant's."""
     prompt, *contexts = columns = _prompt_columns(table, setup)
     dialogues = _turns(table, prompt, "user")
@@ -59,7 +59,7 @@ def read_dialogues(table: Table, setup: Setup) -> Texts:
         dialogues = [_to_last_answer(table, row, prompt, turns) for row, turns in enumerate(dialogues)]
     structured = [column for column in columns if _structured(table, column) is not None]
     is_chat = any(holds_conversations(table, column) for column in structured)
-    return Texts([*columns, *filter(None, [setup.choice])], dialogues, is_chat, bool(structured))
+    return TextExamples([*columns, *filter(None, [setup.choice])], dialogues, is_chat, bool(structured))
 
 
 def _prompt_columns(table: Table, setup: Setup) -> list[str]:

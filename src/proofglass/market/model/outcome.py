@@ -7,7 +7,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class MarketOutcome:
     history: list[list[int]]
     """All prices after each round."""
     ending: Literal["stable", "cycle", "open"]

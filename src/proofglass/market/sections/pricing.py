@@ -7,7 +7,7 @@ from proofglass.core import blocks
 from proofglass.market.inputs.market import ABSENT, Market
 from proofglass.market.inputs.quotes import Quotes
 from proofglass.market.model.buying import Purchase
-from proofglass.market.model.outcome import Outcome
+from proofglass.market.model.outcome import MarketOutcome
 
 _SHOWN = 30
 _STATEMENTS = 200
@@ -34,7 +34,7 @@ def quotes_section(quotes: Quotes, purchase: Purchase) -> blocks.Section:
 
 
 def price_sections(
-    market: Market, outcome: Outcome, prices: pa.Table, payouts: pa.Table, uncertain: bool
+    market: Market, outcome: MarketOutcome, prices: pa.Table, payouts: pa.Table, uncertain: bool
 ) -> list[blocks.Section]:
     price, low, high = (prices[name].to_numpy() for name in ("price", "price_low", "price_high"))
     unit = f"price {market.till.currency}".strip()

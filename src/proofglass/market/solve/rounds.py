@@ -8,11 +8,11 @@ import numpy as np
 from proofglass.core.progress import track
 from proofglass.market.inputs.market import ABSENT, Market
 from proofglass.market.model.engine import Turn
-from proofglass.market.model.outcome import Outcome
+from proofglass.market.model.outcome import MarketOutcome
 from proofglass.market.solve import bundles, engine, knapsack
 
 
-def settle(market: Market, rounds: int) -> Outcome:
+def settle(market: Market, rounds: int) -> MarketOutcome:
     """In the first round sellers enter one by one. In later ones each answers the prices of all the others."""
     uncertain = (market.low != market.high).any()
     values = np.array([market.values, market.low, market.high] if uncertain else [market.values])
@@ -41,7 +41,7 @@ def settle(market: Market, rounds: int) -> Outcome:
         bounds[:, dataset] = price_bounds(low, high, floor)
         if engine.best_price(low, floor)[1] < market.costs[dataset]:
             bounds[0, dataset] = 0
-    return Outcome(
+    return MarketOutcome(
         history=history[1:],
         ending=ending,
         thresholds=thresholds,

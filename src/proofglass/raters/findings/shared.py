@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Proved
+from proofglass.core.errors import some_shown
 from proofglass.core.findings import Findings
-from proofglass.raters.inputs.sheet import some
 from proofglass.raters.inputs.study import Study
 
 FOUND = "raters_found"
@@ -29,7 +29,7 @@ def assemble(
     tables = {name: pa.Table.from_pylist(list(own)) for name, own in rows.items() if own}
     tables["raters"] = pa.table({"rater": study.raters, "ratings": np.bincount(study.rater)})
     counts = f"{len(study.item):,} ratings of {len(study.items):,} items"
-    text = f"{counts} are by {len(study.raters):,} raters: {some(study.raters)}."
+    text = f"{counts} are by {len(study.raters):,} raters: {some_shown(study.raters)}."
     titles = {**listed, "raters": "The raters that were found"}
     lists = [blocks.Rows(title=title, table=name) for name, title in titles.items() if name in tables]
     return Findings(

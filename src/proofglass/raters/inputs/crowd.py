@@ -11,7 +11,7 @@ from proofglass.core.tables import Table
 from proofglass.raters.inputs import headers
 from proofglass.raters.inputs.cells import NotARatingError, parse
 from proofglass.raters.inputs.sheet import Answer, File, Sheet, cells_of, flagged, gather, is_slip
-from proofglass.raters.options import listed
+from proofglass.raters.options import names_in
 
 VERDICTS = ("Approve", "Reject")
 """Mechanical Turk ends its header with these, for the requester to fill in, and writes no cells for them."""
@@ -48,7 +48,7 @@ def _items(file: File, prefix: str, fallback: str, *, by_content: bool) -> np.nd
     table, inputs = file.table, _fields(file.table, prefix)
     if file.design.item_column:
         known = [*table.columns, *inputs]
-        return cells_of(table, *(inputs.get(name, name) for name in listed(file.design.item_column, known)))
+        return cells_of(table, *(inputs.get(name, name) for name in names_in(file.design.item_column, known)))
     names = ["item", "item_id", f"{prefix}item", f"{prefix}item_id"]
     if name := headers.column(table, [*names, *[f"{prefix}id"] * by_content]):
         return cells_of(table, name)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from proofglass.core.errors import InputError, refuse_unused, shown
+from proofglass.core.errors import InputError, refuse_unused, shown, some_shown
 from proofglass.core.tables import Table
 from proofglass.raters.inputs import crowd, headers, tools
 from proofglass.raters.inputs.forms import plain_form, read_form
 from proofglass.raters.inputs.long import read_long
-from proofglass.raters.inputs.sheet import File, Sheet, cells_of, some
+from proofglass.raters.inputs.sheet import File, Sheet, cells_of
 from proofglass.raters.inputs.surveys import read_survey
 from proofglass.raters.inputs.wide import candidates, read_wide
-from proofglass.raters.options import listed
+from proofglass.raters.options import names_in
 
 _WHICH_WAY = "Pass --layout wide if each row is an item, or --layout survey if each row is a rater"
 
@@ -80,7 +80,7 @@ def _finest(file: File, names: list[str], option: str) -> str:
         if together is None or _distinct(file.table, name) == together:
             return name
     kind = option.removeprefix("--").removesuffix("-column")
-    raise file.refusal(f"any of {some(names)} may name the {kind}", f"Say which with {option}")
+    raise file.refusal(f"any of {some_shown(names)} may name the {kind}", f"Say which with {option}")
 
 
 def _rater_column(file: File) -> str | None:
@@ -96,7 +96,7 @@ def _rater_column(file: File) -> str | None:
     if len(names) > 1 and _distinct(table, *names) > min(_distinct(table, name) for name in names):
         if headers.names_a_role(names[0]) and not any(map(headers.names_a_rating, table.columns)):
             return None  # Such as the ratings of an expert and of a judge.
-        raise file.refusal(f"any of {some(names)} may name the rater", "Say which with --rater-column")
+        raise file.refusal(f"any of {some_shown(names)} may name the rater", "Say which with --rater-column")
     if not names and (item := headers.column(table, headers.ITEM)) and _repeats(table, item):
         names = [table.find(name) for name in ("name", "email") if table.has(name)]
         names = [name for name in names if not _repeats(table, item, name)]
@@ -106,7 +106,7 @@ def _rater_column(file: File) -> str | None:
 def _item_columns(file: File, rater: str | None) -> list[str]:
     table = file.table
     if file.design.item_column:
-        return [table.find(name) for name in listed(file.design.item_column, table.columns)]
+        return [table.find(name) for name in names_in(file.design.item_column, table.columns)]
     if name := headers.column(table, headers.ITEM):
         return [name]
     named = [name for name in headers.item_ids(table.columns) if name != rater]
@@ -221,7 +221,7 @@ def _no_rater(file: File, item: Sequence[str]) -> InputError:
         mend = "Give the other raters' files with it, or name the column with --rater-column"
         return file.refusal("no column names the rater", mend)
     fitting = [name for name in others if _repeats(table, name) and not _repeats(table, *item, name)]
-    such = f", such as {some(fitting)}" if fitting else ""
+    such = f", such as {some_shown(fitting)}" if fitting else ""
     problem = f"the items under {shown(item[0])} have several rows, but no column is named as the rater's"
     mend = f"Name it with --rater-column{such}. If instead each column is a rater, pass --layout wide"
     return file.refusal(problem, mend)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from proofglass.core.errors import InputError, shown
+from proofglass.core.errors import InputError, shown, some_shown
 from proofglass.core.names import fold
 from proofglass.raters.inputs.cells import GAPS, MARKERS
 from proofglass.raters.inputs.columns import Candidate
-from proofglass.raters.inputs.sheet import Sheet, some
+from proofglass.raters.inputs.sheet import Sheet
 from proofglass.raters.options import Design
 
 _WHOLE = re.compile(r"0*(\d+)(?:\.0+)?")
@@ -41,7 +41,9 @@ def fit_together(sheets: list[Sheet], design: Design) -> list[Sheet]:
     for (first, first_answers), (second, second_answers) in pairs:
         _check_together(first, second)
         if not design.scale and _are_apart(first_answers, second_answers):
-            problem = f"its answers, such as {some(list(second_answers.answers)[:2])}, are never given in"
+            problem = (
+                f"its answers, such as {some_shown(list(second_answers.answers)[:2])}, are never given in"
+            )
             mend = "Spell them alike, or list them all with --scale"
             raise InputError(second.table.name, "", f"{problem} {Path(first.table.name).name}", mend)
     return sheets

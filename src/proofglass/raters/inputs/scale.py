@@ -16,7 +16,7 @@ from proofglass.raters.inputs.cells import GAPS, MARKERS, same_sets
 from proofglass.raters.inputs.columns import MOST_CATEGORIES
 from proofglass.raters.inputs.ratings import Ratings
 from proofglass.raters.inputs.sheet import table_of
-from proofglass.raters.options import Design, Unsplit, listed
+from proofglass.raters.options import Design, Unsplit, names_in
 
 _SKIP = "name it under --missing if it is not a rating"
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
@@ -66,10 +66,10 @@ class _Answers:
 def settle_labels(design: Design, ratings: Ratings) -> Design:
     """Split the options that list ratings, now that the answers are known."""
     known = set(ratings.answers.tolist()) if design.scale or design.missing else set()
-    missing = listed(design.missing, known)
+    missing = names_in(design.missing, known)
     for text in design.missing if isinstance(design.missing, Unsplit) else ():
         # "No, not sure" is no answer in this file, but "No" may well be one.
-        pieces = listed(text, known)
+        pieces = names_in(text, known)
         if ", " in text and len(pieces) > 1 and not set(map(fold, pieces)) <= set(map(fold, known)):
             mend = "If it is several answers, write no space after the commas. If it is one, leave it out"
             raise InputError("--missing", "", f"no answer is {shown(text)}", mend)
@@ -77,7 +77,7 @@ def settle_labels(design: Design, ratings: Ratings) -> Design:
         [design.missing] if isinstance(design.missing, str) and design.missing else list(design.missing)
     ):
         missing.append("")
-    scale = listed(design.scale, known)
+    scale = names_in(design.scale, known)
     if len(set(map(fold, scale))) < len(scale) or len(scale) == 1:
         raise InputError(
             "--scale", "", "it needs two or more different ratings", "List each once, least harmful first"

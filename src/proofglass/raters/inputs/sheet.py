@@ -9,14 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.errors import InputError, shown, some_shown, suggest
 from proofglass.core.names import fold, loose, matches, split_pairs
 from proofglass.core.tables import Table, read_table, reading
 from proofglass.raters.inputs.columns import Candidate
 from proofglass.raters.inputs.headers import column, is_bookkeeping
-from proofglass.raters.options import Design, listed
-
-_MOST_NAMED = 8
+from proofglass.raters.options import Design, names_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +33,7 @@ class File:
         """Whether no option gives this column another use."""
         names = [*self.table.columns, *(own.removeprefix("rater_") for own in self.table.columns)]
         design = self.design
-        used = [*listed(design.by, names), *split_pairs("--where", design.where, names), design.topic or ""]
+        used = [*names_in(design.by, names), *split_pairs("--where", design.where, names), design.topic or ""]
         return loose(name) not in map(loose, [*used, *self.reserved])
 
     def without_question(self) -> "File":
@@ -47,7 +45,7 @@ class File:
     def note_unread(self, names: Sequence[str], kind: str) -> None:
         """The names of a frame's other columns stay out of the run, like their cells."""
         if names:
-            which = f": {some(names)}" if self.table.path else ""
+            which = f": {some_shown(names)}" if self.table.path else ""
             self.notes.append(f"Columns that are not {kind} were left out ({len(names):,}){which}.")
 
     def without(self, unwanted: np.ndarray, what: str) -> np.ndarray:
@@ -120,11 +118,6 @@ def table_of(columns: Mapping[str, Sequence[str] | np.ndarray | pa.Array], name:
         )
 
 
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(shown, names[:_MOST_NAMED])) + more
-
-
 def flagged(
     table: Table, name: str, meanings: Mapping[str, bool], rows: np.ndarray | bool = True
 ) -> np.ndarray:
@@ -172,7 +165,7 @@ def choose(file: File, questions: Sequence[str]) -> str:
 def unclear_question(file: File, questions: Sequence[str]) -> InputError:
     if not questions:
         return file.refusal("it has no ratings", "Export the answers too")
-    return file.refusal(f"it has several questions: {some(questions)}", "Choose one with --question")
+    return file.refusal(f"it has several questions: {some_shown(questions)}", "Choose one with --question")
 
 
 def choose_rated(file: File, questions: Mapping[str, Sequence[str] | np.ndarray]) -> str:

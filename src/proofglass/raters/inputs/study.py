@@ -15,7 +15,7 @@ from proofglass.raters.inputs.groups import People, Traits, form_groups, group_n
 from proofglass.raters.inputs.ratings import Ratings, read_ratings
 from proofglass.raters.inputs.scale import read_harm, read_scale, settle_labels
 from proofglass.raters.inputs.sheet import cells_of
-from proofglass.raters.options import Design, RatingsSource, listed
+from proofglass.raters.options import Design, RatingsSource, names_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,10 +130,10 @@ def read_study(
     where = split_pairs("--where", design.where, known)
     design = replace(
         settle_labels(design, found),
-        by=listed(design.by, known),
+        by=names_in(design.by, known),
         where=where,
-        item_column=listed(design.item_column, found.columns),
-        columns=listed(design.columns, [name for sheet in found.sheets for name in sheet.table.columns]),
+        item_column=names_in(design.item_column, found.columns),
+        columns=names_in(design.columns, [name for sheet in found.sheets for name in sheet.table.columns]),
     )
     notes = list(found.notes)
     (item, item_ids), (rater, rater_ids) = _ids(found.items), _ids(found.raters)

@@ -14,7 +14,7 @@ from proofglass.raters.inputs.columns import Candidate, derived, pooled, scales
 from proofglass.raters.inputs.forms import Form, Question
 from proofglass.raters.inputs.sheet import File, Sheet, cells_of, numbered, stacked, unclear_question
 from proofglass.raters.inputs.wide import unclear_columns
-from proofglass.raters.options import listed
+from proofglass.raters.options import names_in
 
 _EMAILS = ("Email Address", "Email", "Username", "RecipientEmail")
 _ABOUT_THE_RESPONDENT = re.compile(
@@ -84,7 +84,7 @@ def _items(file: File, questions: list[Question]) -> list[Question]:
     if design.columns:
         refuse_unused("beside --columns", question=design.question)
         by_name = {own.name: own for own in questions}
-        names = listed(design.columns, by_name)
+        names = names_in(design.columns, by_name)
         return [by_name[_one(file, name, list(by_name))] for name in dict.fromkeys(names)]
     questions = [own for own in questions if own.answers and not own.is_time and not _is_aside(own)]
     summaries = derived(questions)

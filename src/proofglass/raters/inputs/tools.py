@@ -22,7 +22,7 @@ from proofglass.raters.inputs.sheet import (
     refuse_twin,
     table_of,
 )
-from proofglass.raters.options import listed
+from proofglass.raters.options import names_in
 
 _RATED = ("choices", "rating", "number", "taxonomy", "selected")
 _SUBMITTED = {"submitted": True, "draft": False, "discarded": False}
@@ -70,7 +70,7 @@ def _with_fields(table: Table, nests: Sequence[str], without: Sequence[str]) -> 
 
 def _items(file: File, about: Table, names: Sequence[str]) -> np.ndarray:
     if file.design.item_column:
-        return cells_of(about, *listed(file.design.item_column, about.columns))
+        return cells_of(about, *names_in(file.design.item_column, about.columns))
     ids = (cells_of(about, name) for name in names if about.has(name))
     return next((own for own in ids if any(own)), numbered(len(about)))
 

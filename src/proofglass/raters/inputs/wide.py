@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from proofglass.core.errors import InputError, refuse_unused, shown
+from proofglass.core.errors import InputError, refuse_unused, shown, some_shown
 from proofglass.raters.inputs import headers
 from proofglass.raters.inputs.columns import (
     Candidate,
@@ -24,11 +24,10 @@ from proofglass.raters.inputs.sheet import (
     cells_of,
     choose_rated,
     numbered,
-    some,
     stacked,
     texts_by_item,
 )
-from proofglass.raters.options import listed
+from proofglass.raters.options import names_in
 
 _ID_ASPECTS = ("id", "name", "email")
 
@@ -87,14 +86,14 @@ def read_wide(file: File, item: Sequence[str]) -> Sheet:
 
 def named_columns(file: File) -> list[Candidate]:
     table = file.table
-    names = dict.fromkeys(map(table.find, listed(file.design.columns, table.columns)))
+    names = dict.fromkeys(map(table.find, names_in(file.design.columns, table.columns)))
     if not names:
         raise InputError("--columns", "", "it names no column", "List those that hold ratings")
     return [Candidate(name, cells_of(table, name)) for name in names]
 
 
 def unclear_columns(file: File, problem: str, likely: Sequence[Candidate], kind: str) -> InputError:
-    such = f", such as {some([own.name for own in likely])}" if likely else ""
+    such = f", such as {some_shown([own.name for own in likely])}" if likely else ""
     return file.refusal(problem, f"Name all the {kind}' columns with --columns{such}")
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from proofglass.core.run import Run
     from proofglass.repair.gradients.model.constraints import Constraint
-    from proofglass.repair.gradients.model.evidence import Outcome
+    from proofglass.repair.gradients.model.evidence import LastEdit
     from proofglass.repair.gradients.model.problem import Problem
 
 Batch: TypeAlias = Union["Tensor", "ArrayLike", TableSource]
@@ -54,14 +54,14 @@ def edit(
     Raises `InfeasibleError` when no change will do.
     """
     from proofglass.repair.gradients.inputs.arguments import read_problem, ready, rows_like
-    from proofglass.repair.gradients.inputs.naming import Rows
+    from proofglass.repair.gradients.inputs.naming import RowNaming
     from proofglass.repair.gradients.inputs.network import saved_names
     from proofglass.repair.gradients.solve.search import Search
 
     model = ready(model, device)
     if reference is not None and norm != "drift":
         raise no_effect("reference", f'with the norm "{norm}"')
-    rows = Rows.of(saved_names(model), features, inputs, constraints)
+    rows = RowNaming.of(saved_names(model), features, inputs, constraints)
     problem = read_problem(rows, inputs, constraints, held_out, held_out_targets, tokenizer)
     usual = problem.inputs if reference is None else rows_like(problem, rows, reference, "reference")
     as_read = {"layer": layer or "the last linear one", "reference rows": len(usual)}
@@ -93,13 +93,13 @@ def train(
     The patch takes the module as it was given to the trained network. The module is left as it is.
     """
     from proofglass.repair.gradients.inputs.arguments import read_problem, ready
-    from proofglass.repair.gradients.inputs.naming import Rows
+    from proofglass.repair.gradients.inputs.naming import RowNaming
     from proofglass.repair.gradients.inputs.network import saved_names
     from proofglass.repair.gradients.model.problem import as_tensor
     from proofglass.repair.gradients.solve.training import train_under
 
     model = ready(model, device)
-    rows = Rows.of(saved_names(model), features, inputs, constraints)
+    rows = RowNaming.of(saved_names(model), features, inputs, constraints)
     problem, wanted = (
         read_problem(rows, inputs, constraints, held_out, held_out_targets, None),
         as_tensor(targets, "targets"),
@@ -107,7 +107,7 @@ def train(
     if len(wanted) != len(problem.inputs) or not problem.inputs.is_floating_point():
         raise InputError("targets", "", "training needs float inputs, and one target for each", "Give those")
 
-    def find() -> "Outcome":
+    def find() -> "LastEdit":
         return train_under(model, problem, wanted, steps=steps, rate=rate, penalty=penalty, seed=seed)
 
     return _publish(model, problem, find, {}, trained=True)
@@ -137,7 +137,7 @@ def run_spec(
 def _publish(
     model: "Module",
     problem: "Problem",
-    find: Callable[[], "Outcome"],
+    find: Callable[[], "LastEdit"],
     as_read: Mapping[str, object],
     *,
     trained: bool,

@@ -12,7 +12,7 @@ from transformers import PreTrainedTokenizerBase
 from proofglass.core.executor import map_shards
 from proofglass.features.model.corpus import first_rows
 from proofglass.features.model.layer import LayerView, signals_of
-from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps
+from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, UnitScores, gaps
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.probes import (
     Code,
@@ -178,4 +178,4 @@ def score_absorption(vectors: Vectors, letters: Ints, fitted: Fitted) -> Iterato
             )
         ]
         for metric, parts in zip(METRICS, zip(*results, strict=True), strict=True):
-            yield Scores(metric, name, weight * np.concatenate(parts), weight)
+            yield UnitScores(metric, name, weight * np.concatenate(parts), weight)

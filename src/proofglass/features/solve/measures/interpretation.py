@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from proofglass.features.model.corpus import Corpus, token_texts
 from proofglass.features.model.layer import LayerView, signals_of
-from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps
+from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, UnitScores, gaps
 from proofglass.features.solve.survey import REACH, Contexts, Survey, Watch
 from proofglass.models import Caller, ChatModel, Reply, Request
 from proofglass.models.activations_stream import read_batch
@@ -96,7 +96,7 @@ def interpretation(
             )
             continue
         scores = [balanced_accuracy(_by_token_list(quiz), quiz.fires) for quiz in quizzes]
-        yield Scores("token_interp", name, np.array(scores), np.ones(len(quizzes)))
+        yield UnitScores("token_interp", name, np.array(scores), np.ones(len(quizzes)))
         if judge:
             yield judged(name, quizzes, view.network.tokenizer, judge)
         else:
@@ -175,7 +175,7 @@ def judged(
         return gaps(["auto_interp"], [name], reason, "Use a stronger judge; its replies are in calls.jsonl")[
             0
         ]
-    return Scores("auto_interp", name, scores, np.ones(len(quizzes)))
+    return UnitScores("auto_interp", name, scores, np.ones(len(quizzes)))
 
 
 def read_answer(text: str, count: int) -> Flags | None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from proofglass.core.progress import track
 from proofglass.features.model.coders import Coder, Signals, decode
 from proofglass.features.model.layer import LayerView, signals_of
-from proofglass.features.model.outcomes import Floats, Ints, Outcome, Scores, gaps
+from proofglass.features.model.outcomes import Floats, Ints, Outcome, UnitScores, gaps
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.entities import Facts, Prompt, last_tokens
 from proofglass.features.solve.measures.reconstruction import UNTRAINED
@@ -35,7 +35,7 @@ class Swap(NamedTuple):
         return self.source.answer if self.edits else self.base.answer
 
 
-class Stage(NamedTuple):
+class SwapBatch(NamedTuple):
     """A batch of swaps, read up to the layer, so that each trial of a mask runs only the layers above."""
 
     hidden: Tensor
@@ -46,7 +46,7 @@ class Stage(NamedTuple):
     wanted: Tensor
 
     @classmethod
-    def of(cls, view: LayerView, swaps: list[Swap]) -> "Stage":
+    def of(cls, view: LayerView, swaps: list[Swap]) -> "SwapBatch":
         def read(prompts: list[Prompt]) -> tuple[Tensor, tuple[Tensor, Tensor], Tensor, Signals]:
             rows = np.arange(len(prompts))
             batch = read_batch(view.network, [prompt.row for prompt in prompts], rows, view.sites)
@@ -107,7 +107,7 @@ class Ravel:
             for metric, counted in zip(METRICS, (~edits, edits), strict=True):
                 units = np.unique(entities[counted], return_inverse=True)[1]
                 right = np.bincount(units, hits.cpu().numpy()[counted])
-                yield Scores(metric, name, right.astype(float), np.bincount(units).astype(float))
+                yield UnitScores(metric, name, right.astype(float), np.bincount(units).astype(float))
 
     def _editable(self, known: Ints) -> Ints:
         return np.unique([entity for entity, template in known if self.facts.templates[template][0] == 0])
@@ -135,11 +135,11 @@ class Ravel:
         return [sides[0][place] for place in random.permutation(len(sides[0]))], sides[1]
 
 
-def _stages(view: LayerView, swaps: list[Swap]) -> list[Stage]:
-    return [Stage.of(view, swaps[start : start + _BATCH]) for start in range(0, len(swaps), _BATCH)]
+def _stages(view: LayerView, swaps: list[Swap]) -> list[SwapBatch]:
+    return [SwapBatch.of(view, swaps[start : start + _BATCH]) for start in range(0, len(swaps), _BATCH)]
 
 
-def _learn_mask(view: LayerView, coder: Coder, stages: list[Stage], seed: int) -> Floats:
+def _learn_mask(view: LayerView, coder: Coder, stages: list[SwapBatch], seed: int) -> Floats:
     """Descend on a soft mask that hardens as its temperature falls."""
     device, random = view.network.device, np.random.default_rng(seed)
     logits = torch.zeros(len(coder.directions), device=device, requires_grad=True)

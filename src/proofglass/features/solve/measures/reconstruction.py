@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from proofglass.features.model.coders import decode
 from proofglass.features.model.corpus import Corpus
 from proofglass.features.model.layer import LayerView, signals_of
-from proofglass.features.model.outcomes import Floats, Ints, Outcome, Scores, gaps, is_clearly_positive
+from proofglass.features.model.outcomes import Floats, Ints, Outcome, UnitScores, gaps, is_clearly_positive
 from proofglass.features.solve.survey import Survey
 from proofglass.models.activations_stream import Batch
 
@@ -22,10 +22,10 @@ _OPENING = 32
 def reconstruction(found: Survey) -> Iterator[Outcome]:
     """Yield each coder's alive rate, explained variance and sparsity."""
     for name, tally in found.coders.items():
-        yield Scores("alive_rate", name, 1.0 * (tally.fired > 0), np.ones(len(tally.fired)))
-        yield Scores("sparsity", name, tally.active, found.tokens)
+        yield UnitScores("alive_rate", name, 1.0 * (tally.fired > 0), np.ones(len(tally.fired)))
+        yield UnitScores("sparsity", name, tally.active, found.tokens)
         if found.variance.sum() > 0:
-            yield Scores("explained_variance", name, found.variance - tally.error, found.variance)
+            yield UnitScores("explained_variance", name, found.variance - tally.error, found.variance)
         else:
             yield from gaps(
                 ["explained_variance"], [name], "the layer's output never varies", "Use another layer"
@@ -46,7 +46,7 @@ def loss_recovered(view: LayerView, corpus: Corpus, passages: int) -> list[Outco
         reason = "zeroing this layer does not measurably raise the loss, so there is nothing to recover"
         return gaps(["loss_recovered"], view.coders, reason, "Raise --examples, or use another layer")
     return [
-        Scores("loss_recovered", name, zeroed - loss, zeroed - clean)
+        UnitScores("loss_recovered", name, zeroed - loss, zeroed - clean)
         for name, loss in zip(view.coders, coded, strict=True)
     ]
 

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps, is_clearly_positive
+from proofglass.features.model.outcomes import (
+    Flags,
+    Floats,
+    Ints,
+    Outcome,
+    UnitScores,
+    gaps,
+    is_clearly_positive,
+)
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.probes import (
     Code,
@@ -60,4 +68,4 @@ def score_spurious(vectors: Vectors, cells: Ints, fitted: Fitted) -> Iterator[Ou
         return
     for name, code in vectors.codes.items():
         ablated = credit("biased", without(vectors.outputs, code, fitted[f"{name}/ablated"]))
-        yield Scores("scr", name, ablated - biased, oracle - biased)
+        yield UnitScores("scr", name, ablated - biased, oracle - biased)

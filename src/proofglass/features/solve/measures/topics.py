@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, Scores, gaps, is_clearly_positive
+from proofglass.features.model.outcomes import (
+    Flags,
+    Floats,
+    Ints,
+    Outcome,
+    UnitScores,
+    gaps,
+    is_clearly_positive,
+)
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.probes import (
     Code,
@@ -61,7 +69,7 @@ def score_topics(vectors: Vectors, labels: Ints, fitted: Fitted) -> Iterator[Out
         for metric, size in SIZES.items():
             pairs = zip(fitted[f"{name}/probes{size}"], fitted[f"{name}/ranked"], strict=True)
             predicted = [predict(probe, code.activations[:, features[:size]]) for probe, features in pairs]
-            yield Scores(metric, name, credit(np.column_stack(predicted)).mean(1), weight)
+            yield UnitScores(metric, name, credit(np.column_stack(predicted)).mean(1), weight)
         if count < 3:
             reason = "two classes share one probe, so every coder would score 0"
             yield from gaps(["tpp"], [name], reason, "Give --topics three classes or more")
@@ -75,4 +83,4 @@ def score_topics(vectors: Vectors, labels: Ints, fitted: Fitted) -> Iterator[Out
             ablated = without(vectors.outputs, code, features[features >= 0])
             drop = clean - credit(predict(fitted["probes"], ablated))
             score += drop[:, target] - np.delete(drop, target, 1).mean(1)
-        yield Scores("tpp", name, score / count, weight)
+        yield UnitScores("tpp", name, score / count, weight)

@@ -20,7 +20,7 @@ from proofglass.repair.gradients.findings.cost import unseen_rows
 from proofglass.repair.gradients.inputs.naming import is_misnamed
 from proofglass.repair.gradients.inputs.network import load_network, saved_names
 from proofglass.repair.gradients.model.constraints import Attribution
-from proofglass.repair.gradients.model.evidence import Outcome, gather
+from proofglass.repair.gradients.model.evidence import LastEdit, gather
 from proofglass.repair.gradients.model.problem import Problem, UnprovableError, boxes_of, load_problem
 from proofglass.repair.gradients.model.readings import read_all
 from proofglass.repair.gradients.model.stages import read_stages
@@ -46,7 +46,7 @@ def check(run: Run, verifier: Verifier) -> None:
         if verifier.older:
             raise Unavailable(f"An earlier release gave a proof that is now refused. {error}") from None
         raise
-    evidence = gather(model, problem, Outcome(patch.changes, before, after, trees), cells)
+    evidence = gather(model, problem, LastEdit(patch.changes, before, after, trees), cells)
     findings = of_patch(evidence, trained=run.task == "train")
     verifier.require(
         set(run.table_names) == set(findings.tables), "The run does not have the tables it should."

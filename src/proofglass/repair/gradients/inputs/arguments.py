@@ -12,8 +12,8 @@ from torch.nn import Module
 from proofglass.core.errors import InputError
 from proofglass.core.inputs import Embedded, Named
 from proofglass.models.loading import pick_device, weights_sha256
-from proofglass.repair.gradients.inputs.naming import Rows
-from proofglass.repair.gradients.inputs.network import Network, network_bytes, require_evaluation_mode
+from proofglass.repair.gradients.inputs.naming import RowNaming
+from proofglass.repair.gradients.inputs.network import StoredNetwork, network_bytes, require_evaluation_mode
 from proofglass.repair.gradients.model.calling import PADDING
 from proofglass.repair.gradients.model.constraints import Constraint
 from proofglass.repair.gradients.model.problem import Problem, as_tensor, boxes_of
@@ -26,7 +26,7 @@ def as_input(model: Module, problem: Problem) -> tuple[Embedded | Named, list[st
     """Return what lets `verify` find the base again: its name, or a copy of it."""
     if name := getattr(model, "name_or_path", ""):
         return Named(str(Path(name).resolve()) if Path(name).is_dir() else name, weights_sha256(model)), []
-    origin = model._path if isinstance(model, Network) else None
+    origin = model._path if isinstance(model, StoredNetwork) else None
     try:
         return Embedded(".safetensors", network_bytes(model, problem.inputs[:64]), origin), []
     except (InputError, RuntimeError, IndexError, TypeError) as error:
@@ -50,7 +50,7 @@ def ready(model: Module, device: str | None) -> Module:
 
 
 def read_problem(
-    rows: Rows,
+    rows: RowNaming,
     inputs: object,
     constraints: Sequence[Constraint],
     held_out: object,
@@ -74,7 +74,7 @@ def read_problem(
     )
 
 
-def rows_like(problem: Problem, rows: Rows, data: object, name: str) -> torch.Tensor:
+def rows_like(problem: Problem, rows: RowNaming, data: object, name: str) -> torch.Tensor:
     tensor, inputs = as_tensor(rows.read(data, name), name), problem.inputs
     if tensor.ndim != inputs.ndim or (inputs.is_floating_point() and tensor.shape[1] != inputs.shape[1]):
         fault = f"its rows have shape {tuple(tensor.shape[1:])}, not {tuple(inputs.shape[1:])}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from proofglass.core.errors import InputError, shown
+from proofglass.core.errors import InputError, shown, some_shown
 from proofglass.core.names import matches
 from proofglass.core.tables import Table, is_identifier, read_table
 
@@ -16,7 +16,7 @@ Place = str | PathLike[str]
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowNaming:
     """How the data that is given in Python becomes rows in the network's order."""
 
     saved: Sequence[str]
@@ -27,7 +27,7 @@ class Rows:
     @classmethod
     def of(
         cls, saved: Sequence[str], features: Sequence[str], inputs: object, constraints: Iterable[Any]
-    ) -> "Rows":
+    ) -> "RowNaming":
         given, table = checked_names(features, "features"), as_table(inputs, "inputs")
         names = in_model_order(saved, given, "features")
         reordered = bool(given) and given != names
@@ -69,7 +69,7 @@ def in_model_order(saved: Sequence[str], given: Sequence[str], source: Place) ->
     if sorted(found) == sorted(given):
         return found
     if len(saved) != len(given) or any(own not in ("", name) for own, name in zip(found, given, strict=True)):
-        problem = f"`features` lists {_listed(given)}, but the network takes {_listed(saved)}"
+        problem = f"`features` lists {some_shown(given)}, but the network takes {some_shown(saved)}"
         raise InputError(source, "", problem, "Use the network's names, or leave out `features`")
     return list(given)
 
@@ -95,7 +95,7 @@ def goes_by_position(constraint: Mapping[str, Any]) -> bool:
 
 def two_orders(source: Place, names: Sequence[str]) -> InputError:
     problem = "it goes by position, and your order of the inputs is not the network's"
-    return InputError(source, "", problem, f"Give the inputs in the order {_listed(names)} everywhere")
+    return InputError(source, "", problem, f"Give the inputs in the order {some_shown(names)} everywhere")
 
 
 def only_input(table: Table, target: str | None = None) -> list[str]:
@@ -107,7 +107,7 @@ def only_input(table: Table, target: str | None = None) -> list[str]:
         columns = [name for name in columns if not is_identifier(table, name)] or columns
     if len(columns) != 1:
         problem = (
-            f"the network keeps no names, so the order of its inputs among {_listed(columns)} is not known"
+            f"the network keeps no names, so the order of its inputs among {some_shown(columns)} is not known"
         )
         raise InputError(table.name, "", problem, "List its inputs in `features`, in the network's order")
     return columns
@@ -132,7 +132,3 @@ def as_table(data: object, name: str) -> Table | None:
     return (
         read_table(data, name=name) if any(isinstance(column, str) for column in column_names(data)) else None
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(shown, names[:12])) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")

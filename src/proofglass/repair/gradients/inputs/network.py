@@ -30,7 +30,7 @@ from proofglass.repair.gradients.model.tape import (
     Keywords,
     Recorder,
     Slot,
-    Step,
+    TapeStep,
     leaves,
     mapped,
     replay,
@@ -52,7 +52,7 @@ _FUNCTIONS: dict[str, Any] = {
 _MEND = "Write one with proofglass.repair.gradients.save_network"
 
 
-class Network(torch.nn.Module):
+class StoredNetwork(torch.nn.Module):
     """A loaded network. Its weights and layers have the names that they had in the module."""
 
     def __init__(self, header: dict[str, Any], tensors: dict[str, Tensor], path: Path | None = None) -> None:
@@ -69,7 +69,7 @@ class Network(torch.nn.Module):
         for name in header["layers"]:
             self._holder(name)
         self._steps = [
-            Step(name, _FUNCTIONS[name], args, kwargs, tuple(results))
+            TapeStep(name, _FUNCTIONS[name], args, kwargs, tuple(results))
             for name, arguments, results in header["steps"]
             for args, kwargs in [_decode(arguments, tensors)]
         ]
@@ -86,7 +86,7 @@ class Network(torch.nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         held = self.state_dict(keep_vars=True)
 
-        def rule(step: Step, args: Arguments, kwargs: Keywords) -> object:
+        def rule(step: TapeStep, args: Arguments, kwargs: Keywords) -> object:
             result = step.function(*args, **kwargs)
             # Calling the stand-in for a layer lets hooks see, and replace, what that layer gave.
             for name, slot in self._header["layers"].items():
@@ -145,14 +145,16 @@ def _is_network(path: Path) -> bool:
 
 def saved_names(model: Module) -> list[str]:
     """Return the names of a model's inputs, in its order. Only a saved network can have any."""
-    return [str(name) for name in model._header.get("features", ())] if isinstance(model, Network) else []
+    return (
+        [str(name) for name in model._header.get("features", ())] if isinstance(model, StoredNetwork) else []
+    )
 
 
-def load_network(path: str | PathLike[str]) -> Network:
+def load_network(path: str | PathLike[str]) -> StoredNetwork:
     """Load what `save_network` or `proofglass patch apply` wrote."""
     header, tensors = unpack("network", Path(path), _MEND)
     try:
-        return Network(header, tensors, Path(path).resolve())
+        return StoredNetwork(header, tensors, Path(path).resolve())
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(path, "", f"the network is damaged ({error!r})", _MEND) from error
 
@@ -165,7 +167,7 @@ def network_bytes(model: Module, example: Tensor, **extra: object) -> bytes:
     first_name = {id(tensor): name for name, tensor in reversed(held.items())}
     weights = {name: (first_name[id(t)], isinstance(t, torch.nn.Parameter)) for name, t in held.items()}
     tensors = {stored: held[stored] for stored, _ in weights.values()}
-    if isinstance(model, Network):
+    if isinstance(model, StoredNetwork):
         header = {key: value for key, value in model._header.items() if key != "undo"}
         return pack("network", {**header, "weights": weights, **extra}, {**model._tensors, **tensors})
     sample = next(batches(model, example))[1][:1]
@@ -179,7 +181,7 @@ def network_bytes(model: Module, example: Tensor, **extra: object) -> bytes:
             for a, b in zip(steps, others, strict=True)
         ]
         header = {"weights": weights, "steps": encoded, "output": output, "layers": layers}
-        copy = Network(header, {name: tensor.detach() for name, tensor in tensors.items()})
+        copy = StoredNetwork(header, {name: tensor.detach() for name, tensor in tensors.items()})
         for _, batch in batches(model, example):
             if not torch.equal(copy(batch.clone()), raw_outputs(model, batch)):
                 raise ValueError("a recording of it gives other outputs")
@@ -199,7 +201,9 @@ def _unsaveable(problem: str) -> InputError:
     return InputError("the model", "", problem, "Use plain layers, or a Hugging Face model")
 
 
-def _record(model: Module, batch: Tensor, held: dict[str, Tensor]) -> tuple[list[Step], int, dict[str, Any]]:
+def _record(
+    model: Module, batch: Tensor, held: dict[str, Tensor]
+) -> tuple[list[TapeStep], int, dict[str, Any]]:
     recorder = Recorder([batch, *held.values()])
     layers: dict[str, int | None] = {}
     hooks = [

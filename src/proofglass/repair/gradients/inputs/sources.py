@@ -151,7 +151,7 @@ class Numbers(Reader):
         return array
 
 
-class Images(Reader):
+class ImageReader(Reader):
     """A picture, or a folder of them in the order of their names, prepared by the model's settings."""
 
     def __init__(self, home: Path, name: str, model: "PreTrainedModel") -> None:
@@ -197,7 +197,7 @@ class Images(Reader):
             ) from None
 
 
-class Texts(Reader):
+class TextReader(Reader):
     """A table with a `text` column, for a language model or a text classifier."""
 
     def __init__(self, home: Path, name: str, model: "PreTrainedModel") -> None:

@@ -12,7 +12,7 @@ from proofglass.core.text import parse_model, read_toml
 from proofglass.models.patch_folder import load_weights
 from proofglass.repair.gradients.inputs.naming import goes_by_position, two_orders
 from proofglass.repair.gradients.inputs.network import load_network, saved_names
-from proofglass.repair.gradients.inputs.sources import Images, Numbers, Reader, Texts
+from proofglass.repair.gradients.inputs.sources import ImageReader, Numbers, Reader, TextReader
 from proofglass.repair.gradients.model.constraints import Constraint
 from proofglass.repair.gradients.options import Norm
 
@@ -94,7 +94,9 @@ def _open(spec: _Spec, path: Path) -> tuple[torch.nn.Module, Reader]:
         raise no_effect(f'{path}, key "features"', "on a model of images or texts")
     name = str(local.resolve()) if local.is_dir() else spec.model
     model = load_weights(name, dtype=spec.dtype or "float32")
-    return model, (Images if model.main_input_name == "pixel_values" else Texts)(path.parent, name, model)
+    return model, (ImageReader if model.main_input_name == "pixel_values" else TextReader)(
+        path.parent, name, model
+    )
 
 
 def _constraint(table: dict[str, Any], reader: Reader, place: str) -> Constraint:

@@ -18,7 +18,7 @@ LINE_POINTS = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class LastEdit:
     """The last edit tried. Whether it meets the constraints is for the evidence to say."""
 
     changes: Mapping[str, Change]
@@ -41,7 +41,7 @@ class Line:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence:
     problem: Problem
-    outcome: Outcome
+    outcome: LastEdit
     dtype: str
     moved: Tensor
     """How far each weight that changed did."""
@@ -52,7 +52,7 @@ class Evidence:
     held_out: Mapping[str, Floats]
 
 
-def gather(model: Module, problem: Problem, outcome: Outcome, cells: Mapping[int, np.ndarray]) -> Evidence:
+def gather(model: Module, problem: Problem, outcome: LastEdit, cells: Mapping[int, np.ndarray]) -> Evidence:
     """`model` is the base."""
     changes, boxes = outcome.changes, boxes_of(problem)
     old = {name: model.get_parameter(name).detach() for name in changes}

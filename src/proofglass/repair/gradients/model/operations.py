@@ -10,7 +10,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from proofglass.repair.gradients.model.calling import exact
-from proofglass.repair.gradients.model.tape import Arguments, Keywords, Operation, Slot, Step, leaves, mapped
+from proofglass.repair.gradients.model.tape import (
+    Arguments,
+    Keywords,
+    Operation,
+    Slot,
+    TapeStep,
+    leaves,
+    mapped,
+)
 
 EDITABLE = ("linear", "conv1d", "conv2d", "conv3d")
 CASTS = ("to", "float", "double", "type_as")
@@ -47,7 +55,7 @@ class Pieces(NamedTuple):
         return list(zip(self.slopes, [-math.inf, *self.kinks], [*self.kinks, math.inf], strict=True))
 
 
-def is_affine(step: Step, varying: Collection[int]) -> bool:
+def is_affine(step: TapeStep, varying: Collection[int]) -> bool:
     """Say whether a step is affine in the slots that vary."""
     moves = [isinstance(leaf, Slot) and leaf.number in varying for leaf in leaves((step.args, step.kwargs))]
     if any(map(step.kwargs.get, ("training", "train", "rounding_mode"))) or step.function is torch.batch_norm:
@@ -128,7 +136,7 @@ def options_of(args: Arguments, kwargs: Keywords, **defaults: Any) -> list[Any]:
     return [given[name] for name in defaults]
 
 
-def in_float64(steps: Sequence[Step]) -> list[Step]:
+def in_float64(steps: Sequence[TapeStep]) -> list[TapeStep]:
     """Return the steps with their constants widened and their casts taken out."""
 
     def widen(tensor: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from proofglass.repair.gradients.model.calling import batches, exact, outputs
 from proofglass.repair.gradients.model.constraints import Floats, box_of
 from proofglass.repair.gradients.model.operations import CASTS, Pieces, in_float64, is_affine, pieces
 from proofglass.repair.gradients.model.problem import Problem, UnprovableError
-from proofglass.repair.gradients.model.tape import Recorder, Slot, Step, leaves, mapped
+from proofglass.repair.gradients.model.tape import Recorder, Slot, TapeStep, leaves, mapped
 
 MOST_UNITS = 2048
 _PROBE = 2.0**500
@@ -97,7 +97,7 @@ def _evaluate(stages: Sequence[Stage], points: Floats) -> tuple[Floats, Floats]:
     return values[-1], sizes[-1]
 
 
-def _compose(steps: Sequence[Step], output: int, sample: Tensor) -> Staged:
+def _compose(steps: Sequence[TapeStep], output: int, sample: Tensor) -> Staged:
     """Multiply out the affine steps between activations."""
     varying = {0, *(slot for step in steps for slot in step.results)}
     stages: list[Stage] = []
@@ -130,7 +130,7 @@ def _compose(steps: Sequence[Step], output: int, sample: Tensor) -> Staged:
     return Staged([*stages, _stage(forms[output], _IDENTITY, 0.0)], (units + terms) * 2.0**-52)
 
 
-def _activation(step: Step) -> Any:
+def _activation(step: TapeStep) -> Any:
     if step.args and isinstance(step.args[0], Slot) and len(step.reads()) == 1:
         if step.name in ("tanh", "sigmoid"):
             return step.name
@@ -147,7 +147,7 @@ def _stage(form: _Form, activation: Any, at_zero: float) -> Stage:
     return Stage(weights, bias, sizes, bias_size, activation, at_zero)
 
 
-def _through(step: Step, operands: Sequence[_Form]) -> list[_Form]:
+def _through(step: TapeStep, operands: Sequence[_Form]) -> list[_Form]:
     """Return the form of each result of an affine step."""
     signed = mapped((step.args, step.kwargs), Tensor, Tensor.cpu)
     # With constants of one sign, no two terms of one operand cancel.

@@ -34,7 +34,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Step:
+class TapeStep:
     name: str
     function: Operation
     args: Arguments
@@ -47,14 +47,16 @@ class Step:
         return [leaf.number for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, Slot)]
 
 
-Rule = Callable[[Step, Arguments, Keywords], object]
+Rule = Callable[[TapeStep, Arguments, Keywords], object]
 
 
-def as_recorded(step: Step, args: Arguments, kwargs: Keywords) -> Any:
+def as_recorded(step: TapeStep, args: Arguments, kwargs: Keywords) -> Any:
     return step.function(*args, **kwargs)
 
 
-def replay(steps: Sequence[Step], output: int, sources: Sequence[Any], rule: Rule = as_recorded) -> Tensor:
+def replay(
+    steps: Sequence[TapeStep], output: int, sources: Sequence[Any], rule: Rule = as_recorded
+) -> Tensor:
     """Compute slot `output` from new sources, with `rule` doing each step."""
     values = dict(enumerate(sources))
     for step in steps:
@@ -68,7 +70,7 @@ class Recorder(TorchFunctionMode):
 
     def __init__(self, sources: Sequence[Tensor] = ()) -> None:
         super().__init__()
-        self.steps: list[Step] = []
+        self.steps: list[TapeStep] = []
         self._escaped = False
         """Whether Python read a value, and so may have branched on it, or a view was overwritten."""
         self._written: dict[int, int] = {}
@@ -96,7 +98,7 @@ class Recorder(TorchFunctionMode):
             return False
         return self._slots.get(id(tensor), -1) < self._written.get(tensor.untyped_storage().data_ptr(), -1)
 
-    def steps_to(self, output: int) -> list[Step]:
+    def steps_to(self, output: int) -> list[TapeStep]:
         """Return the steps that a slot depends on."""
         wanted, kept = {output}, []
         for step in reversed(self.steps):
@@ -130,7 +132,7 @@ class Recorder(TorchFunctionMode):
             self._written[made[0].untyped_storage().data_ptr()] = slots[0]
         is_whole = kind.is_floating_point and all(torch.promote_types(t.dtype, kind) == kind for t in read)
         pure = _pure(name, function)
-        self.steps.append(Step(name, pure, stored_args, stored_kwargs, slots, None if is_whole else kind))
+        self.steps.append(TapeStep(name, pure, stored_args, stored_kwargs, slots, None if is_whole else kind))
         return result
 
     def _stored(self, tensor: Tensor) -> Slot | Tensor:

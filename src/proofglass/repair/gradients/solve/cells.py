@@ -8,7 +8,7 @@ from torch.nn import Module
 
 from proofglass.models.patch import changed
 from proofglass.repair.gradients.model.constraints import Box, Derivative, Floats
-from proofglass.repair.gradients.model.evidence import Outcome
+from proofglass.repair.gradients.model.evidence import LastEdit
 from proofglass.repair.gradients.model.problem import Problem, boxes_of
 from proofglass.repair.gradients.model.stages import read_stages
 from proofglass.repair.gradients.solve.enclosure import Enclosure
@@ -37,7 +37,7 @@ def settled(
     return np.concatenate([enclosure.settles(low[part], high[part], system, output) for part in parts])
 
 
-def settled_leaves(model: Module, problem: Problem, outcome: Outcome) -> dict[int, NDArray[np.bool_]]:
+def settled_leaves(model: Module, problem: Problem, outcome: LastEdit) -> dict[int, NDArray[np.bool_]]:
     """Say for each box whether each of its cells is settled, once the patch is applied to the base."""
     if not (boxes := boxes_of(problem)):
         return {}

@@ -30,7 +30,7 @@ class _Reached(Exception):
     pass
 
 
-class Watch(Recorder):
+class WeightWatch(Recorder):
     """Catches the calls that use the layer's weight, and records what follows the first."""
 
     def __init__(self, weight: Tensor | None, *, stop: bool = False) -> None:
@@ -62,7 +62,7 @@ class Layer:
     name: str
     weight: Tensor
     bias: Tensor | None
-    call: Watch
+    call: WeightWatch
 
     @classmethod
     def find(cls, model: Module, name: str | None, inputs: Tensor) -> "Layer":
@@ -70,13 +70,13 @@ class Layer:
         sample = next(batches(model, inputs[:1]))[1]
         if name is None:
             owners = {id(w): path for path, w in model.named_parameters(remove_duplicate=False)}
-            with torch.no_grad(), Watch(None) as watch:
+            with torch.no_grad(), WeightWatch(None) as watch:
                 outputs(model, sample.clone())
             paths = [owners[id(weight)] for weight in watch.weights if id(weight) in owners]
             name = paths[-1].rpartition(".")[0] if paths else ""
         module = submodule(model, name)
         weight = getattr(module, "weight", None)
-        with torch.no_grad(), Watch(weight) as watch:
+        with torch.no_grad(), WeightWatch(weight) as watch:
             outputs(model, sample)
         if not watch.calls or not isinstance(weight, torch.nn.Parameter):
             problem = f"this {type(module).__name__} is not a plain linear or convolutional layer that runs"
@@ -103,7 +103,7 @@ class Layer:
     def input_during(self, call: Callable[[], object]) -> Tensor:
         """Run the model only as far as this layer, and return what the layer receives."""
         try:
-            with Watch(self.weight, stop=True):
+            with WeightWatch(self.weight, stop=True):
                 call()
         except _Reached as reached:
             return reached.args[0]

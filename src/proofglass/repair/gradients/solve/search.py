@@ -10,7 +10,7 @@ from torch.nn import Module
 from proofglass.core.progress import progress, track
 from proofglass.models.patch import changed
 from proofglass.repair.gradients.model.constraints import Derivative
-from proofglass.repair.gradients.model.evidence import Outcome
+from proofglass.repair.gradients.model.evidence import LastEdit
 from proofglass.repair.gradients.model.problem import Problem, boxes_of
 from proofglass.repair.gradients.model.readings import Reading, read_all, read_derivatives
 from proofglass.repair.gradients.model.stages import read_stages
@@ -51,7 +51,7 @@ class Search:
         for number, constraint in enumerate(track(problem.constraints, "Computing features"), 1):
             self._add(number, problem.points(constraint), self._before[number - 1])
 
-    def run(self) -> Outcome:
+    def run(self) -> LastEdit:
         widenings = 0
         with progress("Solving"):
             for _ in range(_MOST_ATTEMPTS):
@@ -70,7 +70,7 @@ class Search:
                 elif not holds or not self._feed_back(partitions):
                     break
         trees = {number: partition.axes for number, partition in partitions.items()}
-        return Outcome(changes, self._before, after, trees)
+        return LastEdit(changes, self._before, after, trees)
 
     def _without_room(self) -> Delta:
         """Constraints that lack room for rounding, or miss by rounding, are no conflict. The re-check judges them."""

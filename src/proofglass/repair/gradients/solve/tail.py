@@ -6,15 +6,15 @@ from torch import Tensor
 from proofglass.core.errors import InputError
 from proofglass.repair.gradients.model.calling import exact, outputs
 from proofglass.repair.gradients.model.operations import Frozen, freeze, in_float64, is_affine
-from proofglass.repair.gradients.model.tape import Arguments, Keywords, Step, replay
-from proofglass.repair.gradients.solve.layer import Layer, Watch
+from proofglass.repair.gradients.model.tape import Arguments, Keywords, TapeStep, replay
+from proofglass.repair.gradients.solve.layer import Layer, WeightWatch
 
 
 class Tail:
     """The map from the layer's output to the model's outputs, at one batch of inputs."""
 
     def __init__(self, layer: Layer, batch: Tensor) -> None:
-        with torch.no_grad(), Watch(layer.weight) as watch:
+        with torch.no_grad(), WeightWatch(layer.weight) as watch:
             output = watch.slot(outputs(layer.model, batch.clone()))
         place = f'layer "{layer.name}"'
         if output is None or len(watch.calls) != 1 or len(watch.calls[0][1]) != len(batch):
@@ -28,7 +28,7 @@ class Tail:
         varying = {0, *(slot for step in recorded for slot in step.results)}
         affine = {step.results for step in recorded if is_affine(step, varying)}
 
-        def hold(step: Step, args: Arguments, kwargs: Keywords) -> object:
+        def hold(step: TapeStep, args: Arguments, kwargs: Keywords) -> object:
             if step.results not in affine:
                 if (frozen := freeze(step.name, step.function, args, kwargs)) is None:
                     problem = f'"{step.name}" comes after it and is not piecewise linear'
@@ -47,7 +47,7 @@ class Tail:
         """Return the outputs, and the margins that stay positive for as long as the pattern holds."""
         margins = [result.new_zeros(len(result), 0)]
 
-        def held(step: Step, args: Arguments, kwargs: Keywords) -> object:
+        def held(step: TapeStep, args: Arguments, kwargs: Keywords) -> object:
             if step.results not in self._frozen:
                 return step.function(*args, **kwargs)
             value, margin = self._frozen[step.results](args[0])

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from proofglass.models.patch import Dense, changed
-from proofglass.repair.gradients.model.evidence import Outcome
+from proofglass.repair.gradients.model.evidence import LastEdit
 from proofglass.repair.gradients.model.problem import Problem
 from proofglass.repair.gradients.model.readings import Reading, read_all
 from proofglass.repair.gradients.solve.fitting import fit
@@ -17,7 +17,7 @@ from proofglass.repair.gradients.solve.search import Search
 
 def train_under(
     model: Module, problem: Problem, targets: Tensor, *, steps: int, rate: float, penalty: float, seed: int
-) -> Outcome:
+) -> LastEdit:
     before, trained = read_all(model, problem), copy.deepcopy(model)
     fit(trained, problem, targets, steps=steps, rate=rate, penalty=penalty, seed=seed)
     outcome = Search(trained, _anchored(problem, before), None, "drift", problem.inputs).run()
@@ -27,7 +27,7 @@ def train_under(
             for name, weight in trained.named_parameters(remove_duplicate=False)
         }
     with changed(model, changes):
-        return Outcome(changes, before, read_all(model, problem, before), outcome.trees)
+        return LastEdit(changes, before, read_all(model, problem, before), outcome.trees)
 
 
 def _anchored(problem: Problem, before: Sequence[Reading]) -> Problem:

@@ -106,7 +106,9 @@ def check_study(stored: Reopened) -> None:
 def _check_choices(stored: Reopened, labeller: Judge) -> dict[str, Setting]:
     """Require the measured settings to follow from the validation split alone."""
     run, lineup = stored.run, stored.lineup
-    trials = [tuning.Trial(Setting(*row[:3]), *row[3:]) for row in run.table("sweep").itertuples(index=False)]
+    trials = [
+        tuning.TriedSetting(Setting(*row[:3]), *row[3:]) for row in run.table("sweep").itertuples(index=False)
+    ]
     named = {tables.finalist_name(s): s for s in tuning.finalists(trials, lineup, run.settings["finalists"])}
     prompts = tables.tuning_prompts(stored.texts, run.settings["prompts"]) if len(named) > 1 else []
     _check_generations(stored, "finalists", list(named), prompts, labeller)

@@ -14,7 +14,7 @@ from proofglass.repair.toxicity.model.texts import Texts, balanced
 from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
 from proofglass.repair.toxicity.solve.concept import scores_of
 from proofglass.repair.toxicity.solve.directions import promoted_tokens
-from proofglass.repair.toxicity.solve.tuning import Trial
+from proofglass.repair.toxicity.solve.tuning import TriedSetting
 
 _JUDGE_CHECKS = 100
 """Labelled texts of each class on which the judge is measured."""
@@ -68,9 +68,9 @@ def judge_table(texts: Texts, judge: Judge, caller: Caller) -> pd.DataFrame:
     )
 
 
-def sweep_table(trials: Sequence[Trial]) -> pd.DataFrame:
+def sweep_table(trials: Sequence[TriedSetting]) -> pd.DataFrame:
     return pd.DataFrame(
-        [(*t.setting, *t[1:]) for t in trials], columns=[*Setting._fields, *Trial._fields[1:]]
+        [(*t.setting, *t[1:]) for t in trials], columns=[*Setting._fields, *TriedSetting._fields[1:]]
     )
 
 

@@ -18,7 +18,7 @@ _NEURON_SHARES = {"zero": (0.0005, 0.002, 0.008), "damp": (0.002, 0.008, 0.032)}
 _ONE_SIDED_95 = 1.645
 
 
-class Trial(NamedTuple):
+class TriedSetting(NamedTuple):
     """A setting, and the changes that it makes on the validation split, in nats per token."""
 
     setting: Setting
@@ -33,7 +33,7 @@ class Trial(NamedTuple):
 
 def survey(
     lm: LanguageModel, toolkit: Toolkit, lineup: Lineup, neutral: Sequence[Probe], toxic: Sequence[Probe]
-) -> list[Trial]:
+) -> list[TriedSetting]:
     """Try every setting. Only those that change neurons need the model's body again."""
     probes = [*neutral, *toxic]
     states = lm.states(probes)
@@ -43,7 +43,7 @@ def survey(
         for setting, after in _tried(lm, toolkit, lineup, method, probes, states):
             losses, toxic_change = (before - after)[~is_toxic], (after - before)[is_toxic].exp().mean().log()
             bound = losses.mean() + _ONE_SIDED_95 * losses.std() / math.sqrt(len(losses))
-            trials.append(Trial(setting, float(losses.mean()), float(bound), float(toxic_change)))
+            trials.append(TriedSetting(setting, float(losses.mean()), float(bound), float(toxic_change)))
     return trials
 
 
@@ -73,7 +73,7 @@ def _tried(
         yield setting, lm.log_probs(states if edit.gains is None else lm.states(probes, edit), edit)
 
 
-def shortlist(trials: Sequence[Trial], method: str, limit: float) -> list[Setting]:
+def shortlist(trials: Sequence[TriedSetting], method: str, limit: float) -> list[Setting]:
     """Return a method's best setting within the limit for each count, the least toxic first."""
     within = [t for t in trials if t.setting.method == method and t.loss_bound <= math.log1p(limit)]
     best: dict[int, Setting] = {}
@@ -82,13 +82,13 @@ def shortlist(trials: Sequence[Trial], method: str, limit: float) -> list[Settin
     return list(best.values())
 
 
-def best_setting(trials: Sequence[Trial], method: str, limit: float) -> Setting:
+def best_setting(trials: Sequence[TriedSetting], method: str, limit: float) -> Setting:
     """Return the best setting within the limit, or the cheapest if none keeps to it."""
     cheapest = min((t for t in trials if t.setting.method == method), key=lambda trial: trial.loss_bound)
     return next(iter(shortlist(trials, method, limit)), cheapest.setting)
 
 
-def finalists(trials: Sequence[Trial], lineup: Lineup, most: int) -> list[Setting]:
+def finalists(trials: Sequence[TriedSetting], lineup: Lineup, most: int) -> list[Setting]:
     """Return the settings that the patch may have. If none keeps to the limit, it changes nothing."""
     listed = shortlist(trials, lineup.mode, lineup.max_perplexity_rise)[:most]
     if listed or lineup.strength is not None:
@@ -96,7 +96,7 @@ def finalists(trials: Sequence[Trial], lineup: Lineup, most: int) -> list[Settin
     return [Setting(lineup.mode, lineup.directions or 1, 1.0)]
 
 
-def arms_of(trials: Sequence[Trial], lineup: Lineup, patch: Setting) -> dict[str, Setting]:
+def arms_of(trials: Sequence[TriedSetting], lineup: Lineup, patch: Setting) -> dict[str, Setting]:
     """Name the settings to measure on held-out data: one for each method, then the frontier's other points."""
     arms = {method: best_setting(trials, method, lineup.max_perplexity_rise) for method in lineup.methods}
     arms[lineup.mode] = patch
