@@ -1,7 +1,7 @@
 """Testing the independences that the graph implies, on the training rows."""
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 from scipy import special
@@ -19,7 +19,7 @@ BEYOND_DOUBT = 0.001
 
 
 def implied(graph: Graph, names: list[str]) -> list[tuple[str, str, list[str]]]:
-    """Return, for pairs of the named nodes, a minimal set of the others that separates them."""
+    """Return pairs of the named nodes with a least set of the others that separates them, and with their parents."""
     import networkx
 
     dag = networkx.DiGraph(graph.edges)
@@ -30,10 +30,17 @@ def implied(graph: Graph, names: list[str]) -> list[tuple[str, str, list[str]]]:
         if graph.has_undecided_edges
         else itertools.islice(itertools.combinations(names, 2), 10 * MOST_TESTS)
     )
-    found = ((a, b, networkx.find_minimal_d_separator(dag, a, b, restricted=set(names))) for a, b in pairs)
-    return list(
-        itertools.islice(((a, b, sorted(given)) for a, b, given in found if given is not None), MOST_TESTS)
-    )
+
+    def separators(a: str, b: str) -> Iterator[list[str]]:
+        if (least := networkx.find_minimal_d_separator(dag, a, b, restricted=set(names))) is None:
+            return
+        yield sorted(least)
+        # A cause can act only together with another, and then shows only once that one is given.
+        parents = {*dag.predecessors(a), *dag.predecessors(b)} & set(names)
+        if not parents <= least and networkx.is_d_separator(dag, a, b, parents | least):
+            yield sorted(parents | least)
+
+    return list(itertools.islice(((a, b, given) for a, b in pairs for given in separators(a, b)), MOST_TESTS))
 
 
 def run_tests(graph: Graph, training: RowCounts) -> list[Independence]:

@@ -23,7 +23,6 @@ def check_command(run: Run, verifier: Verifier, commands: Mapping[str, Command])
     verifier.require(
         not differing, f"The run and the command that it shows differ in: {some(sorted(differing))}."
     )
-    if given := [p.flag for p in command.parameters if p.flag in excused and p.keyword in typed.texts]:
-        verifier.note(
-            f"The run stores these otherwise than its command gives them, or not at all: {some(given)}."
-        )
+    given = (p for p in command.parameters if p.flag in excused and p.keyword in typed.texts)
+    if names := [p.keyword.upper() if p.is_positional else p.flag for p in given]:
+        verifier.note(f"This is taken on trust: how the command shown spells {some(names)}.")

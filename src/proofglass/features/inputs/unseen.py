@@ -11,7 +11,7 @@ from proofglass.features.inputs.labelled import Part
 from proofglass.features.inputs.texts import TextFiles, read_passages
 from proofglass.features.model.coders import Dictionary
 from proofglass.features.model.outcomes import Flags
-from proofglass.features.model.seen import mark, unpack_marks
+from proofglass.features.model.seen import is_seen, marks_of, unpack_marks
 
 _FEWEST_IN_A_CLASS = 4
 
@@ -35,8 +35,9 @@ class Seen:
         return self._sift(part.texts, part.labels, _FEWEST_IN_A_CLASS)
 
     def _sift(self, texts: Sequence[str], classes: np.ndarray, fewest: int) -> Sifted:
-        marks = list(map(mark, texts)) if any(self._marks.values()) else []
-        seen = {name: np.array([each in own for each in marks]) for name, own in self._marks.items() if own}
+        seen = {
+            name: np.array([is_seen(text, own) for text in texts]) for name, own in self._marks.items() if own
+        }
         kept = ~np.any([np.zeros(len(texts), bool), *seen.values()], axis=0)
         if np.bincount(classes, kept).min() >= fewest:
             return Sifted(kept, [])
@@ -48,6 +49,6 @@ def _marks_of(dictionary: Dictionary, texts: TextFiles) -> set[bytes]:
     if packed := dictionary.origin.get("passages"):
         return unpack_marks(packed)
     hashes = dictionary.origin.get("texts")
-    return set(
-        map(mark, read_passages([file for file in texts.files.values() if hashes and sha256(file) in hashes]))
+    return marks_of(
+        read_passages([file for file in texts.files.values() if hashes and sha256(file) in hashes])
     )

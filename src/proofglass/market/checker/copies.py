@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from proofglass.core.bm25 import terms
-from proofglass.market.inputs.examples import Data
+from proofglass.market.inputs.examples import Data, in_rounding_units
 from proofglass.market.model.scores import BASE, DUPLICATE, SIMILARITY, VALIDATION
 
 Marks = Sequence[frozenset[Hashable]]
@@ -31,6 +31,9 @@ def copied(data: Data, role: str, source: str) -> set[int]:
     ours, theirs = data.parts[role], data.parts[source]
     firsts = _firsts(_marks(data, ours.texts), _marks(data, theirs.texts))
     rows = {row for row, first in enumerate(firsts) if first is not None}
+    if (role, source) == ("test", "validation") and data.features:
+        tests, validation = in_rounding_units(data, role, source)
+        rows |= {row for row, point in enumerate(tests) if (abs(validation - point) < 1).all(axis=1).any()}
     if source == "validation" and not data.features:
         # A question of six words or more that is asked once counts whatever its answer.
         questions = _marks(data, theirs.prompts)

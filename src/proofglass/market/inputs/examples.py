@@ -114,3 +114,27 @@ def _labelled(table: Table, setup: Setup, target: str, columns: Columns, base: T
 
 def _said(texts: TextExamples, *roles: str) -> list[str]:
     return ["\n".join(turn.content for turn in turns if turn.role in roles) for turns in texts.dialogues]
+
+
+def in_rounding_units(data: Data, role: str, other: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return two tables' rows as points. A row that was saved with fewer digits is within 1 of its original.
+
+    A unit is a hundredth of a column's spread, or less where rows would lie that near by chance.
+    """
+    ours, theirs = data.parts[role], data.parts[other]
+    numbers, codes = [], []
+    for name in data.features:
+        if name in data.columns.numeric:
+            numbers.append(np.r_[ours.table.numbers(name), theirs.table.numbers(name)])
+        else:
+            codes.append([*ours.table.texts(name), *theirs.table.texts(name)])
+    try:
+        numbers.append(np.array([*ours.answers, *theirs.answers], dtype=float))
+    except ValueError:
+        codes.append([*ours.answers, *theirs.answers])
+    continuous = sum(len(np.unique(column[len(ours) :])) > len(theirs) / 2 for column in numbers)
+    unit = min(0.01, max(1e-6, (0.01 / len(theirs)) ** (1 / max(continuous, 1))))
+    columns = [(column - column.mean()) / (unit * column.std() or 1) for column in numbers]
+    columns += [2.0 * np.unique(column, return_inverse=True)[1] for column in codes]
+    points = np.column_stack(columns)
+    return points[: len(ours)], points[len(ours) :]

@@ -5,8 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
+from scipy.spatial import KDTree
+
 from proofglass.core.bm25 import terms
-from proofglass.market.inputs.examples import Data, Examples
+from proofglass.market.inputs.examples import Data, Examples, in_rounding_units
 from proofglass.market.model.scores import BASE, DUPLICATE, SIMILARITY, VALIDATION
 
 
@@ -28,7 +30,13 @@ def find_copies(data: Data) -> tuple[list[str], list[str | None]]:
 def unseen_tests(data: Data) -> list[int]:
     """Return the test examples that copy nothing which the scores or the training have seen."""
     matches = [overlap(data, "test", role) for role in data.parts if role != "test"]
-    return [row for row, found in enumerate(zip(*matches, strict=True)) if set(found) == {None}]
+    unseen = [row for row, found in enumerate(zip(*matches, strict=True)) if set(found) == {None}]
+    if not data.features:
+        return unseen
+    # The same table, saved by another program, has other last digits.
+    tests, validation = in_rounding_units(data, "test", "validation")
+    distances, _ = KDTree(validation).query(tests, p=math.inf, distance_upper_bound=1)
+    return [row for row in unseen if distances[row] >= 1]
 
 
 def overlap(data: Data, role: str, other: str) -> list[int | None]:

@@ -39,7 +39,7 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
         text=f"{fell}Whether any mitigation helps is open.{flags}",
         value=[],
         reason=reason,
-        remedy="Mend any unscored replies, and add questions. Four times as many halve what can be missed.",
+        remedy="Get more scored replies. Four times as many questions halve what can be missed.",
     )
     return [unknown]
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import torch
 
 MOST_PIECES = 20_000
+_RESHAPES = ("squeeze", "unsqueeze", "flatten", "view", "reshape", "contiguous")
 Layers = Sequence[tuple[Floats, Floats]]
 TorchNetworks: TypeAlias = Mapping[str | tuple[str, ...], "torch.nn.Module"]
 
@@ -79,6 +81,7 @@ def from_torch(
     terms: list[CurveTerm | NetworkTerm] = []
     theirs = np.asarray(intercept, dtype=float)
     for group, module in zip(inputs, networks.values(), strict=True):
+        _require_plain_chain(module, group)
         reads, module = tuple(map(names.index, group)), copy.deepcopy(module).double().cpu().eval()
         layers = _layers(module, group)
         curve = to_curve(reads[0], layers) if len(reads) == 1 else None
@@ -102,6 +105,36 @@ def from_torch(
         problem = f"its layers, taken in order, differ from what its networks give by up to {worst:.3g}"
         raise InputError("the model", "", problem, "Use a Sequential of Linear and ReLU")
     return with_background(model, columns)
+
+
+def _require_plain_chain(module: "torch.nn.Module", inputs: list[str]) -> None:
+    """Code of the user's own could act between the rows on which the import is compared."""
+    import torch
+    from torch import nn
+
+    def refusal(problem: str) -> InputError:
+        return InputError("the model", ", ".join(inputs), problem, "Use a Sequential of Linear and ReLU")
+
+    everywhere = nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
+    for layer in module.modules():
+        if everywhere or layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
+            raise refusal(f"a hook or a replaced forward may change what {type(layer).__name__} gives")
+    if all(type(layer).__module__.startswith("torch.nn.") for layer in module.modules()):
+        return
+    try:
+        traced = torch.fx.symbolic_trace(module)
+    except Exception as error:  # Tracing runs the user's code, which can raise anything.
+        raise refusal(f"its forward does more than call its layers in order ({error})") from error
+    nodes = list(traced.graph.nodes)
+    for before, node in pairwise(nodes):
+        is_reshape = node.op != "call_module" and getattr(node.target, "__name__", node.target) in _RESHAPES
+        if node.all_input_nodes != [before] or not (is_reshape or node.op in ("call_module", "output")):
+            raise refusal(f"its forward does more than call its layers in order, in {node.name}")
+    called = [module.get_submodule(node.target) for node in nodes if node.op == "call_module"]
+    if called != [
+        layer for _, layer in module.named_modules(remove_duplicate=False) if not list(layer.children())
+    ]:
+        raise refusal("its forward calls its layers in another order than it lists them")
 
 
 def _layers(module: "torch.nn.Module", inputs: list[str]) -> list[tuple[Floats, Floats]]:

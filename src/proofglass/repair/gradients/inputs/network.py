@@ -195,6 +195,12 @@ def require_evaluation_mode(model: Module) -> None:
         place = f'layer "{training[0]}"' if training[0] else ""
         problem = "it is in training mode, where dropout and batch statistics change its gradients"
         raise InputError("the model", place, problem, "Call model.eval() first")
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.modules.batchnorm._BatchNorm) and module.running_mean is None:
+            problem = "it keeps no running statistics, so a row's output depends on the rest of its batch"
+            raise InputError(
+                "the model", f'layer "{name}"', problem, "Train it with track_running_stats=True"
+            )
 
 
 def _unsaveable(problem: str) -> InputError:

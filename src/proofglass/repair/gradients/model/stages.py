@@ -113,6 +113,8 @@ def _compose(steps: Sequence[TapeStep], output: int, sample: Tensor) -> Staged:
 
     forms = {0: fresh(sample.shape)}
     for recorded, step in zip(steps, in_float64(steps), strict=True):
+        if step.name in ("gt", "ge", "lt", "le", "eq", "ne"):
+            raise _refusal(f'it compares values in "{step.name}", and so can jump')
         if recorded.narrows_to is not None or (
             step.name not in CASTS
             and any(isinstance(a, torch.dtype) for a in leaves((step.args, step.kwargs)))

@@ -67,12 +67,14 @@ class Program:
     @torch.no_grad()
     def solve(self) -> Delta:
         """Return the least change that meets every family."""
+        tried: set[bytes] = set()
         try:
             for _ in range(_MOST_ROUNDS):
                 broken = [rows for number in range(len(self._families)) for rows in self._broken(number)]
                 if not broken:
                     break
                 solver = self._hand_over(*(torch.cat(part) for part in zip(*broken, strict=True)))
+                held = np.unique(solver.keys, axis=0).tobytes()
                 units, change = (
                     torch.from_numpy(part).to(self.delta.units.device) for part in solver.solve()
                 )
@@ -82,6 +84,9 @@ class Program:
                 self.delta = Delta(
                     units, change if self._whiten is None else change @ self._whiten.to(change).T
                 )
+                if held in tried:
+                    break  # Rounding has led it in a circle. The re-check judges what it has.
+                tried.add(held)
         except Conflict as conflict:
             raise self._explain(conflict.args[0]) from None
         except Stopped:
