@@ -1,4 +1,4 @@
-"""Permutation tests beside a loop over the krippendorff package, memory and the miss rate.
+"""Permutation tests beside a loop over the krippendorff package, memory, false alarms and the miss rate.
 
 pip install krippendorff; python -m benchmarks.raters_agreement
 """
@@ -17,6 +17,7 @@ from benchmarks.timing import timed
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
 from proofglass.raters.inputs.study import read_study
+from proofglass.raters.solve.analysis import adjusted
 from proofglass.raters.solve.inference import permute
 from proofglass.raters.solve.steering import calibrate
 
@@ -74,6 +75,17 @@ def memory():
             )
 
 
+def false_alarms(studies):
+    """Count the studies with any finding, where raters differ in strictness but groups do not."""
+    alarms = 0
+    for seed in range(studies):
+        ratings, people, _ = generate(seed, people=40, count=30, each=20, effect=0)
+        study = read_study(ratings, people, None, Design(by=["region", "age"]))
+        p, _ = permute(study, slice(None), np.column_stack(list(study.groups.values())), 1000, seed)
+        alarms += (adjusted(np.array([p.gai, p.higher])) <= 0.05).any()
+    return alarms
+
+
 def miss_rate():
     """Split DICES-350 at random 500 times. The guard is the experts' label plus noise."""
     folder = Path(__file__).resolve().parents[2] / "shared/data/raters"
@@ -103,6 +115,7 @@ if __name__ == "__main__":
         "speed": speed,
         "memory": memory,
         "misses": miss_rate,
+        "alarms": lambda: print(f"false alarms: {false_alarms(2000)} of 2,000"),
     }
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()
