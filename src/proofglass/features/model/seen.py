@@ -12,7 +12,7 @@ _MOST_RUNS = 500_000
 
 
 def marks_of(passages: Iterable[str]) -> set[bytes]:
-    wholes, runs = set(), set()
+    wholes, runs = set[bytes](), set[bytes]()
     for words in map(_words, passages):
         wholes.add(_mark(words))
         runs.update(_runs(words, step=_RUN))
