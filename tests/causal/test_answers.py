@@ -72,6 +72,10 @@ def test_intervals_cover_the_truth(case):
     assert np.mean(outcomes(case, 100)) >= 0.9
 
 
+def test_a_tables_usual_interval_is_neither_too_narrow_nor_too_wide():
+    assert 0.93 <= np.mean(outcomes(CASES[0], 300)) <= 0.97
+
+
 def test_a_rare_outcome_is_not_swamped_and_one_cell_has_nearly_the_exact_interval():
     data = pd.DataFrame({"drug": [0, 1] * 250, "ill": [0] * 494 + [1] * 6})
     model = causal.fit([("drug", "ill")], data, target="ill", intervene=["drug"])
