@@ -154,9 +154,9 @@ def _is_current(folder: Path, key: str, call: Invocation) -> bool:
 def leftovers(home: Path, plan: Plan) -> list[str]:
     """Name the runs of steps that the plan no longer has. They may have been paid for, so they stay."""
     names = sorted(
-        {path.parent.name for path in home.glob(f"steps/*/{RESULT}")} - {s.name for s in plan.step}
+        {path.parent.name for path in home.glob(f"{STEPS}/*/{RESULT}")} - {s.name for s in plan.step}
     )
-    return [f"steps/{name} is left from an earlier plan, and is no part of this verdict." for name in names]
+    return [f"{STEPS}/{name} is left from an earlier plan, and is no part of this verdict." for name in names]
 
 
 def stated_reason(error: Exception, *folders: Path) -> str:
