@@ -127,6 +127,18 @@ def test_careless_raters_are_flagged_and_dissenters_are_not():
     ] == ["r000", "r001"]
 
 
+def test_careful_raters_who_meet_little_harm_are_not_flagged():
+    rng = np.random.default_rng(0)
+    felt = rng.normal(1, 0.9, 30) + rng.normal(0, 0.3, (200, 1)) + rng.normal(0, 0.5, (200, 30))
+    answers = 1 * (felt > 2.5)
+    assert (~answers.any(axis=1)).mean() > 0.1
+    answers[0] = 1
+    rater, item = np.indices(answers.shape).reshape(2, -1)
+    ratings = pd.DataFrame({"rater": rater, "item": item, "rating": answers.ravel()})
+    flagged = [row["rater"] for row in flag_raters(read_study(ratings, None, None, Design()))]
+    assert "0" in flagged and len(flagged) <= 10
+
+
 def test_the_threshold_misses_no_more_than_promised():
     scores = np.random.default_rng(0).normal(size=(4000, 30))
     missed = np.mean([row[-1] < threshold(row[:-1], 0.1) for row in scores])

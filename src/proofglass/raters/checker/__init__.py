@@ -47,9 +47,13 @@ def check(run: Run, verifier: Verifier) -> None:
         findings, corrected = task(run, verifier, study)
         if _has_same_files(run, verifier):
             findings = replace(findings, warnings=[*study.notes, *findings.warnings])
-        verifier.require(
-            set(run.table_names) <= set(findings.tables), "The run has tables that the ratings do not give."
-        )
+        extra = set(run.table_names) - set(findings.tables)
+        if verifier.older and extra == {"careless"}:
+            verifier.skip(
+                'An earlier release flagged raters on less evidence. Not re-checked: the table "careless".'
+            )
+        else:
+            verifier.require(not extra, "The run has tables that the ratings do not give.")
         verifier.compare(
             findings,
             independent=f"{FOUND} missed_items missed_by_policy raters group/*/threshold",
@@ -66,7 +70,7 @@ def _analysis(run: Run, verifier: Verifier, study: Study) -> Checked:
         block for section in run.sections if section.title == DIVISIVE for block in section.blocks[1:]
     ]
     tests = " groups.*_q" if any(group.is_uneven for group in analysis.groups) else ""
-    return of_analysis(study, analysis, exhibits), f"differences careless groups.*_margin{tests}"
+    return of_analysis(study, analysis, exhibits), f"differences careless careless.* groups.*_margin{tests}"
 
 
 def _plan(run: Run, verifier: Verifier, study: Study) -> Checked:

@@ -7,10 +7,13 @@ from proofglass.raters.inputs.study import Study
 from proofglass.raters.model.evidence import FEWEST_RATINGS, Row
 
 _PEERS = 2000
+_CLEARLY = 1.96
+_UNLIKELY = 1e-4
+"""Far below 5%, since a lenient rater's answers go together, and their chance is taken as if they did not."""
 
 
 def flag_raters(study: Study) -> list[Row]:
-    """Return raters who always give one answer, or who follow neither the pool, a group of theirs, nor any one peer.
+    """Return raters who give one answer where others clearly vary, or follow no pool, group of theirs or peer.
 
     Being consistently opposed counts as following, and so does being much stricter: only the pattern matters.
     """
@@ -22,14 +25,14 @@ def flag_raters(study: Study) -> list[Row]:
     with_pool = _following(study, answers, own, everyone)
     best = np.abs(with_pool)
     # Only raters who clearly follow the pool less than is usual are in question.
-    suspects = (count >= FEWEST_RATINGS) & (
-        np.tanh(np.arctanh(best.clip(max=0.999)) + 1.64 / np.sqrt(count)) < np.median(best)
-    )
+    margin = _CLEARLY / np.sqrt(np.maximum(_telling_items(study, answers) - 3, 1e-9))
+    suspects = (count >= FEWEST_RATINGS) & (spread >= 1e-12)
+    suspects &= np.tanh(np.arctanh(best.clip(max=0.999)) + margin) < np.median(best)
     suspects &= best * np.sqrt(count) < 1.96
     for members in study.groups.values() if suspects.any() else ():
         suspects &= ~members | (np.abs(_following(study, answers, own, members)) * np.sqrt(count) < 2.58)
     suspects[suspects] = ~_has_peer(study, own / np.sqrt(spread / count + 1e-12)[study.rater, None], suspects)
-    constant = (count >= FEWEST_RATINGS) & (spread < 1e-12) & (np.median(spread) > 1e-12)
+    constant = (count >= FEWEST_RATINGS) & (spread < 1e-12) & (_log_chance(study) < np.log(_UNLIKELY))
     return [
         {
             "rater": study.raters[r],
@@ -38,6 +41,28 @@ def flag_raters(study: Study) -> list[Row]:
         }
         for r in np.flatnonzero(constant | suspects)
     ]
+
+
+def _log_chance(study: Study) -> np.ndarray:
+    """Return the chance of each rater's answers, item by item, going by the other raters of that item.
+
+    Where harm is rare, a careful rater may well answer "safe" throughout.
+    """
+    answer = np.unique(study.value, return_inverse=True)[1]
+    _, cell, alike = np.unique(
+        study.item * (answer.max() + 1) + answer, return_inverse=True, return_counts=True
+    )
+    overall = (np.bincount(answer) / len(answer))[answer]
+    return np.bincount(study.rater, np.log((alike[cell] - 1 + overall) / np.bincount(study.item)[study.item]))
+
+
+def _telling_items(study: Study, answers: np.ndarray) -> np.ndarray:
+    """Return how many items each rater's correlation rests on: fewer, where a few stand out from the rest."""
+    means = _totals(study.item, answers)[study.item] / np.bincount(study.item)[study.item, None]
+    squares = (_centred(study.rater, means) ** 2).sum(axis=1)
+    # Normal items have a kurtosis of 3, and all count.
+    telling = 3 * np.bincount(study.rater, squares) ** 2 / (np.bincount(study.rater, squares**2) + 1e-300)
+    return np.minimum(telling, np.bincount(study.rater))
 
 
 def _totals(index: np.ndarray, values: np.ndarray) -> np.ndarray:
