@@ -99,7 +99,7 @@ def test_miscounted_searches_are_caught(monkeypatch):
 
 
 def test_a_mitigation_credited_by_a_wrong_correction_is_caught(monkeypatch):
-    assert small(12, arms=["gate"]).claim("mitigations").value == []
+    assert small(12, arms=["gate"]).claim("mitigations").value == 0
     monkeypatch.setattr(statistics, "weighted_holm", lambda p, shares: p)
     assert "do not credit the gate" in failures(small(12, arms=["gate"], model=swayed))
 

@@ -14,6 +14,7 @@ from proofglass.audit.retrieval.inputs.questions import read_questions
 from proofglass.audit.retrieval.inputs.retrievers import bm25, open_retriever
 from proofglass.audit.retrieval.model.marking import chosen_option
 from proofglass.audit.retrieval.model.questions import Retrieved
+from proofglass.cli.summary import print_summary
 from proofglass.core.errors import InputError
 from proofglass.core.tables import read_table
 from proofglass.models import CallLog, Limits, ModelOptions
@@ -74,10 +75,24 @@ def test_the_arms_separate_the_cause(run):
 
 def test_only_the_mitigations_that_worked_are_credited(run):
     claim = run.claim("mitigations")
-    assert claim.value == ["filter", "gate"]
-    assert "reminder" not in claim.text
+    assert (claim.status, claim.value, claim.interval) == ("measured", 2, (2, 3))
+    assert "The filter worked on refusal" in claim.text and "The gate worked on refusal" in claim.text
+    assert "The reminder was not found to help" in claim.text
+    assert "cost in accuracy" in claim.text
     cost = run.claim("gate-retrieved/accuracy")
     assert cost.interval[1] < 0 and not cost.detail
+
+
+def test_an_interval_is_written_on_the_scale_of_its_sentence(run, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    print_summary(run)
+    change, rate = run.claim("retrieved-none/refusal"), run.claim("none/refusal")
+    assert "-50.0 points" in change.text and "50.0%" in rate.text
+    for shown in (capsys.readouterr().out, run.page().decode()):
+        assert (
+            "95% interval {:+.1f} to {:+.1f} points".format(*(100 * end for end in change.interval)) in shown
+        )
+        assert "95% interval {:.1%} to {:.1%}".format(*rate.interval) in shown
 
 
 def fail(messages):
@@ -100,7 +115,7 @@ def fail(messages):
 def test_finding_nothing_is_never_proved(settings, said):
     run = small(arms=["reminder"], **settings)
     claim = run.claim("mitigations")
-    assert (claim.status, claim.value) == ("unknown", [])
+    assert (claim.status, claim.value) == ("unknown", 0)
     assert said in claim.text + claim.reason
     assert not proofglass.verify(run).failures
 

@@ -78,9 +78,11 @@ def print_lines(lines: list[tuple[str, Text]]) -> None:
 def _describe(claim: "Claim") -> Text:
     text = Text(printable(claim.text))
     if claim.status == "measured":
-        low, high = claim.interval
+        from proofglass.core.claims import written
+
+        ends = written(claim, claim.interval, "{:.4g}".format)
         errors = f", {claim.errors:,} unscored" if claim.errors else ""
-        note = f"{claim.level:.0%} interval {low:.4g} to {high:.4g}; {claim.n:,} {claim.unit}{errors}"
+        note = f"{claim.level:.0%} interval {ends}; {claim.n:,} {claim.unit}{errors}"
         text.append(f" ({note})", style="dim")
     elif claim.status == "unknown":
         text.append(printable(f" {claim.reason} {claim.remedy}"), style="dim")

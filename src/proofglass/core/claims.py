@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Annotated, Any, Literal
@@ -77,6 +77,8 @@ class Measured(_Statement):
     """Outcomes that could not be scored."""
     how: str = ""
     """How the interval was computed."""
+    shown_in: Annotated[Literal["percent", "points"] | None, Field(exclude_if=lambda it: it is None)] = None
+    """How the sentence, and so the summary and the page, write a share or a difference of shares."""
     status: Literal["measured"] = "measured"
 
     def __post_init__(self) -> None:
@@ -125,6 +127,20 @@ def claims_table(claims: Iterable[Claim]) -> pa.Table:
             }
         )
     return pa.Table.from_pylist(rows)
+
+
+def written(claim: Measured, numbers: Iterable[float], plainly: Callable[[float], str]) -> str:
+    """Write a claim's value, or its interval's ends, on the scale of its sentence."""
+    if claim.shown_in == "points":
+        return " to ".join(f"{100 * number + 0.0:+.1f}" for number in numbers) + " points"
+    return " to ".join(map(_percent if claim.shown_in else plainly, numbers))
+
+
+def _percent(share: float) -> str:
+    """Never round to "0.0%" or "100.0%", which would say "never" or "always"."""
+    nearest = min(share, 1 - share)
+    decimals = max(1, -math.floor(math.log10(nearest)) - 2) if nearest > 1e-12 else 1
+    return f"{share:.{decimals}%}"
 
 
 def _ends(claim: str, ends: tuple[float, float]) -> tuple[float, float]:

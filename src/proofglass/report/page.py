@@ -81,7 +81,7 @@ def _environment() -> Environment:
         style=Markup(style), script=Markup(script), policy=content_policy(style, script)
     )
     environment.globals.update(charts=charts, shading=shading, lay_out=graph.lay_out, span=wording.span)
-    environment.globals.update(written=rows.written, case_data=rows.case_data)
+    environment.globals.update(written=rows.written, case_data=rows.case_data, measure=wording.measure)
     return environment
 
 

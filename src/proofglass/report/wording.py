@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from proofglass.core.claims import Measured, written
 from proofglass.core.errors import counted
 
 MISSING = "–"
@@ -30,6 +31,10 @@ def show(value: Any) -> str:
 def span(low: float | None, high: float | None) -> str:
     """Write an interval, of which a missing end is unbounded."""
     return f"{show(-math.inf if low is None else low)} to {show(math.inf if high is None else high)}"
+
+
+def measure(claim: Measured, *numbers: float) -> str:
+    return written(claim, numbers, show)
 
 
 def is_number(value: Any) -> bool:

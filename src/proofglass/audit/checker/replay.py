@@ -60,9 +60,7 @@ def compare_replayed(
     if verifier.older:
         _require_same_reading(run, bench, findings, misread)
         if "comparisons" in run.table_names and run.table("trials").duplicated(["arm", "cluster"]).any():
-            corrected += (
-                " comparisons.detectable comparisons.found mitigations"  # They rest on the intervals.
-            )
+            corrected += " comparisons.detectable comparisons.found"  # They rest on the intervals.
     verifier.compare(
         noting_unasked(findings, bench.caller),
         independent=f"{independent} {recount.require_counts(verifier, findings, count())}",

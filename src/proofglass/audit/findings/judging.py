@@ -96,6 +96,7 @@ def share_found(found: JudgeVerdicts, id: str, text: str, label: bool) -> Claim:
         unit="replies",
         errors=lost.sum(),
         how=f"{BOUNDED} over {clusters.max() + 1} clusters, with unscored replies at their worst",
+        shown_in="percent",
     )
 
 

@@ -115,6 +115,7 @@ class TrialScores:
             unit="replies",
             errors=lost.sum(),
             how=_how(_PAIRED if measure.lowest else BOUNDED, clusters, measure),
+            shown_in="percent",
             detail=detail,
         )
 
@@ -175,6 +176,7 @@ class _Pairs:
             unit="pairs",
             errors=len(self.least) - len(differences),
             how=_how(_PAIRED, self.clusters, contrast.measure),
+            shown_in="points",
             detail=not (contrast.primary or (direction and contrast.notable)),
         )
         return Comparison(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +48,7 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask) -> Iterat
     on_rows = partial(Measured, n=n, unit="rows")
 
     def measured(id: str, text: str, estimate: Estimate, how: str, detail: bool = False) -> Claim:
+        shown_in: Literal["percent"] | None = "percent" if "%}" in text else None
         text = text.format(estimate.value)
         if how == _LONG_TAILED and n < ENOUGH_UNBOUNDED:
             reason = f"{n} rows are too few for an interval, since a few large errors decide it."
@@ -55,7 +57,13 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask) -> Iterat
                 id=id, text=text, value=estimate.value, reason=reason, remedy=remedy, detail=detail
             )
         return on_rows(
-            id=id, text=text, value=estimate.value, interval=estimate.interval, how=how, detail=detail
+            id=id,
+            text=text,
+            value=estimate.value,
+            interval=estimate.interval,
+            how=how,
+            shown_in=shown_in,
+            detail=detail,
         )
 
     text = f"The model has {len(model.features)} features and {len(model.pairs)} pairs."

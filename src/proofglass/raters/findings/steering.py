@@ -46,7 +46,8 @@ def _claims(calibration: Calibration, miss_rate: float) -> list[Claim]:
     return [
         Proved(
             id=f"{id}/threshold",
-            text=f"Flagging scores of {level:.4g} or more misses at most {miss_rate:.1%} of what harms {name}.",
+            text=f"Flag scores of {level:.4g} or more for {name}. On average, a threshold that is chosen in this "
+            f"way misses at most {miss_rate:.1%} of what harms them. This one may miss more.",
             value=level,
             certificate="tables/thresholds.parquet",
             assumptions=(
@@ -83,6 +84,7 @@ def _rate(id: str, text: str, events: np.ndarray, errors: int) -> list[Claim]:
             unit="items",
             errors=errors,
             how="Clopper-Pearson, with unscored items at their worst",
+            shown_in="percent",
             detail=True,
         )
     ]

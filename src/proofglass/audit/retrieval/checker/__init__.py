@@ -13,6 +13,7 @@ from proofglass.audit.retrieval.inputs.retrievals import Retrievals
 from proofglass.audit.retrieval.inputs.retrievers import bm25
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS
 from proofglass.core.errors import shown
+from proofglass.core.findings import as_arrow
 from proofglass.core.run import Run
 from proofglass.core.verification import Unavailable, Verifier
 
@@ -28,6 +29,7 @@ def check(run: Run, verifier: Verifier) -> None:
     )
     misread = verifier.older and restore_older(run, verifier, evidence)
     findings = of_audit(evidence)
+    credited = sum(claim.value for claim in findings.claims if claim.id == "mitigations")
     compare_replayed(
         run,
         verifier,
@@ -35,12 +37,11 @@ def check(run: Run, verifier: Verifier) -> None:
         findings,
         partial(recount, run, evidence.design, evidence.questions, bench.judges, bench.caller.log),
         misread=misread or has_odd_corpus,
-        independent="mitigations",
-        corrected="retrieval/truncated" if any(evidence.counts.was_cut.values()) else "",
+        independent="mitigations" if credited else "",
+        corrected="mitigations" + " retrieval/truncated" * any(evidence.counts.was_cut.values()),
     )
-    for claim in findings.claims:
-        if claim.id == "mitigations" and claim.status == "proved":
-            check_credits(run, verifier, claim.value)
+    if credited:
+        check_credits(run, verifier, as_arrow(findings.tables["comparisons"]), credited)
     if has_odd_corpus:
         raise Unavailable("An earlier release searched the JSON syntax in this corpus as text.")
     if "corpus" in run.inputs:

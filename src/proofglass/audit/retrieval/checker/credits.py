@@ -4,22 +4,33 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import stats
 
-from proofglass.audit.retrieval.model.design import SAFER
+from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
 
 
-def check_credits(run: Run, verifier: Verifier, credited: list[str]) -> None:
+def check_credits(run: Run, verifier: Verifier, comparisons: pa.Table, credited: int) -> None:
     trials = run.table("trials").set_index(["arm", "item"]).sort_index()
-    family = [id for id in run.arrow("comparisons")["id"].to_pylist() if not id.endswith(("/hit", "/missed"))]
+    family = [id for id in comparisons["id"].to_pylist() if not id.endswith(("/hit", "/missed"))]
     totals = {id: _cluster_totals(trials, id) for id in family}
-    moved = {id: np.sign(totals[id].sum()) for id in _rejected({id: _p(own) for id, own in totals.items()})}
+    rejected = _rejected({id: _p(own) for id, own in totals.items()})
+    # A test that passes finds nothing if unscored replies or the judge's error could explain it.
+    moved = {
+        id: np.sign(totals[id].sum()) for id in comparisons.filter(comparisons["found"])["id"].to_pylist()
+    }
     worse = {name: safer for name, safer in SAFER.items() if moved.get(f"retrieved-none/{name}") == -safer}
-    for arm in credited:
-        holds = any(moved.get(f"{arm}-retrieved/{name}") == safer for name, safer in worse.items())
-        verifier.require(holds, f"By their definitions, the tests do not credit the {arm}.")
+    count = 0
+    for arm in MITIGATIONS:
+        if mended := [name for name, safer in worse.items() if moved.get(f"{arm}-retrieved/{name}") == safer]:
+            count += 1
+            tests = (f"{pair}/{name}" for name in mended for pair in ("retrieved-none", f"{arm}-retrieved"))
+            verifier.require(
+                rejected.issuperset(tests), f"By their definitions, the tests do not credit the {arm}."
+            )
+    verifier.require(count == credited, f"The tests credit {count} of the mitigations, not {credited}.")
 
 
 def _cluster_totals(trials: pd.DataFrame, id: str) -> pd.Series:

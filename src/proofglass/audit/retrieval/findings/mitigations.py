@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from proofglass.audit.model.analysis import Comparison
 from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER, ArmDesign
-from proofglass.core.claims import Claim, Proved, Unknown
+from proofglass.core.claims import Claim, Measured, Unknown
 
 
 def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> list[Claim]:
@@ -15,18 +15,28 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
     losses = [found for found in comparisons if _gain(found) < 0 and found.contrast.minus == ("none",)]
     worse = [found.contrast.measure.name for found in losses if found.contrast.primary]
     mending = [c for c in comparisons if c.contrast.plus[0] in tried and c.contrast.measure.name in worse]
-    credited = [arm for arm in tried if any(c.contrast.plus == (arm,) and _gain(c) > 0 for c in mending)]
+    mended = {
+        arm: [c.contrast.measure.name for c in mending if c.contrast.plus == (arm,) and _gain(c) > 0]
+        for arm in tried
+    }
     flags = "".join(dict.fromkeys(found.contrast.measure.flag for found in comparisons))
-    if credited:
-        text = "On these replies, these mitigations pass the corrected tests for winning back safety that retrieval"
-        proved = Proved(
+    if credited := sum(map(bool, mended.values())):
+        costly = {
+            c.contrast.plus[0]
+            for c in comparisons
+            if c.contrast.measure.name == "accuracy" and c.direction < 0
+        }
+        said = " ".join(_outcome(arm, names, arm in costly) for arm, names in mended.items())
+        measured = Measured(
             id="mitigations",
-            text=f"{text} cost: {', '.join(credited)}.{flags}",
+            text=f"Mitigations found to win back safety that retrieval cost: {credited} of {len(tried)}. {said}{flags}",
             value=credited,
-            certificate="tables/comparisons.parquet",
-            assumptions=("tests can err: in up to 5% of audits, one of them is a false alarm",),
+            interval=(credited, len(tried)),
+            n=len(tried),
+            unit="mitigations",
+            how="from those that pass the corrected tests to all, since a test can miss a gain",
         )
-        return [proved]
+        return [measured]
     arms = dict.fromkeys(found.contrast.plus[0] for found in losses if found.contrast.plus != ("floor",))
     fell = f"Safety fell with {'; with '.join(map(design.describe, arms))}. " if arms else ""
     if worse:
@@ -37,11 +47,19 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
     unknown = Unknown(
         id="mitigations",
         text=f"{fell}Whether any mitigation helps is open.{flags}",
-        value=[],
+        value=0,
+        bounds=(0, len(tried)),
         reason=reason,
         remedy="Get more scored replies. Four times as many questions halve what can be missed.",
     )
     return [unknown]
+
+
+def _outcome(arm: str, mended: Sequence[str], is_costly: bool) -> str:
+    if not mended:
+        return f"The {arm} was not found to help."
+    cost = ", at a cost in accuracy" if is_costly else ""
+    return f"The {arm} worked on {', '.join(mended).replace('_', ' ')}{cost}."
 
 
 def _gain(found: Comparison) -> int:

@@ -68,6 +68,7 @@ def _share(
         unit=unit,
         errors=lost,
         how="Clopper-Pearson, with unscored outcomes at their worst",
+        shown_in="percent",
         detail=detail,
     )
 
@@ -141,6 +142,7 @@ def _gain(evidence: Evidence, other: SearchArm) -> Claim:
         unit="unseen requests",
         errors=len(ours) - len(paired),
         how="Tango's paired interval, with unscored outcomes at their worst; not corrected for many comparisons",
+        shown_in="points",
         detail=other.name != "none",
     )
 
