@@ -6,6 +6,7 @@ from collections import Counter
 from proofglass.comparison.checker import replay
 from proofglass.comparison.findings import of_runs
 from proofglass.comparison.model import TableChange, artefacts, table_of
+from proofglass.core.agreement import agree
 from proofglass.core.claims import Proved
 from proofglass.core.run import Run, load
 from proofglass.core.verification import Verifier
@@ -89,5 +90,5 @@ def _same(first: object, second: object) -> bool:
         None if isinstance(cell, float) and math.isnan(cell) else cell for cell in (first, second)
     )
     if isinstance(first, int | float) and isinstance(second, int | float):
-        return math.isclose(first, second, rel_tol=1e-12)
+        return agree(float(first), float(second), 1e-12, absolute=0)
     return repr(first) == repr(second)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from proofglass.core.agreement import agree
 from proofglass.features.model.coders import Coder
 from proofglass.features.model.settings import SteerSettings
 from proofglass.models.activations import Network, Site
@@ -64,7 +65,7 @@ def overlap_is_right(table: pd.DataFrame, directions: Mapping[str, Tensor], seed
         noise = unit(np.random.default_rng(seed).standard_normal(units[other].shape, np.float32))
         for column, theirs in (("cosine", units[other]), ("chance", noise)):
             parts = [(ours[n : n + _AT_ONCE] @ theirs.T).max(axis=1) for n in range(0, len(ours), _AT_ONCE)]
-            if len(rows) != len(ours) or not np.allclose(rows[column], np.hstack(parts), 0, _COSINE_ROUNDING):
+            if not agree(rows[column].to_numpy(), np.hstack(parts), 0, absolute=_COSINE_ROUNDING):
                 return False
     return True
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from proofglass.core.agreement import agree
 from proofglass.core.names import fold
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
@@ -73,10 +74,10 @@ def _is_as_asked(model: Model, decision: Decision, settings: Mapping[str, Any]) 
         return False
     at_the_bar = predictions(model, np.array([[decision.bar]]))[0]
     if settings["cutoff"] is not None:
-        return math.isclose(at_the_bar[int(decision.adverse != 0)], settings["cutoff"], abs_tol=1e-15)
+        return agree(at_the_bar[int(decision.adverse != 0)], settings["cutoff"], absolute=1e-15)
     if settings["threshold"] is None:
         return decision.bar == model.threshold
-    return math.isclose(decision.bar if model.classes else at_the_bar[0], settings["threshold"])
+    return agree(decision.bar if model.classes else at_the_bar[0], settings["threshold"], absolute=0)
 
 
 def _has_domain(feature: Feature, own: Domain, entry: Mapping[str, Any]) -> bool:
