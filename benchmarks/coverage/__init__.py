@@ -21,6 +21,8 @@ class Case:
     trial: Callable[[np.random.Generator], bool | None]
     """Whether the interval covered, or the test raised an alarm. None if the product said that it is unknown."""
     is_test: bool = False
+    seed: int = 2027
+    """Take a new one, and new conditions, after adjusting a method to this row."""
 
 
 def covers(found, truth):
@@ -33,5 +35,5 @@ def covers(found, truth):
 
 def outcomes(case, simulations):
     """Return the outcomes of the trials in which the product gave an answer."""
-    found = (case.trial(np.random.default_rng([2027, number])) for number in range(simulations))
+    found = (case.trial(np.random.default_rng([case.seed, number])) for number in range(simulations))
     return [outcome for outcome in found if outcome is not None]

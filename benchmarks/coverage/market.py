@@ -43,18 +43,15 @@ def validated(rng, sellers, size, skewed):
     return agreement(scores, drawn, worths[drawn].sum(axis=1), 0).low > 0
 
 
-def mapping(rng, sellers, size, unequal, predicted):
+def mapping(rng, sellers, size, unequal, of):
     """Scores and what they miss both add up over a seller's examples."""
     counts = np.ceil(25 * rng.lognormal(0, unequal, sellers))
     scores, missed = rng.normal(size=(2, sellers)) * np.sqrt(counts)
     drawn, utility = subsets(rng, sellers, size), 2 * scores + 0.1 * counts + missed
     found = fit_mapping(scores, counts, drawn, utility[drawn].sum(axis=1))
-    largest = counts.argmax()
-    return (
-        abs(found.utility - utility)[largest] <= found.margin[largest]
-        if predicted
-        else covers(found.slope, 2)
-    )
+    if of == "utility":
+        return (abs(found.utility - utility) <= found.margin)[counts.argmax()]
+    return covers(found.slope, 2) if of == "slope" else covers(found.per_example, 0.1)
 
 
 def purchase(rng, id, lead):
@@ -80,10 +77,10 @@ def histories(sellers, rounds):
 
 
 @cache
-def utilities(sellers, rounds):
+def utilities(sellers, rounds, policy="reduced"):
     paths = histories(sellers, rounds)
     return {
-        rule: np.array([(p.value - p.spent).sum() for p in paths[rule, "reduced"]]) / 100 for rule in LEAVING
+        rule: np.array([(p.value - p.spent).sum() for p in paths[rule, policy]]) / 100 for rule in LEAVING
     }
 
 
@@ -91,6 +88,13 @@ def simulated(rng, sellers, rounds, leaving):
     everyone, seeds = utilities(sellers, rounds), rng.integers(400, size=20)
     found = over_seeds({rule: own[seeds] for rule, own in everyone.items()}, leaving, (0, np.inf))
     return covers(found, everyone[leaving].mean())
+
+
+def advantage(rng, sellers, rounds, leaving):
+    fair, other = (utilities(sellers, rounds, policy) for policy in ("fairshare", "reduced"))
+    leads, seeds = {rule: fair[rule] - other[rule] for rule in LEAVING}, rng.integers(400, size=20)
+    found = over_seeds({rule: own[seeds] for rule, own in leads.items()}, leaving, UNBOUNDED)
+    return covers(found, leads[leaving].mean())
 
 
 @cache
@@ -117,6 +121,10 @@ MAPPINGS = (
     ("8 unequal sellers, in threes", {"sellers": 8, "size": 3, "unequal": 1}),
 )
 QUOTES = (("30% of draws change it", {"lead": 0.5}), ("0.6% of draws change it", {"lead": 2.5}))
+WORLDS = (
+    ("3 sellers, 20 seeds", {"sellers": 3, "rounds": 10, "leaving": "proportional"}),
+    ("1 seller who rarely leaves", {"sellers": 1, "rounds": 10, "leaving": "rare"}),
+)
 CASES = [
     *pair("`market value`: a seller's score", partial(score, picked=False), *SCORES),
     *pair("`market value`: the lowest score", partial(score, picked=True), *SCORES),
@@ -133,16 +141,13 @@ CASES = [
         ("8 skewed sellers, in threes", {"sellers": 8, "size": 3, "skewed": True}),
         is_test=True,
     ),
-    *pair("`market validate`: slope", partial(mapping, predicted=False), *MAPPINGS),
-    *pair("`market validate`: the largest seller's utility", partial(mapping, predicted=True), *MAPPINGS),
+    *pair("`market validate`: slope", partial(mapping, of="slope"), *MAPPINGS),
+    *pair("`market validate`: the gain per example", partial(mapping, of="example"), *MAPPINGS),
+    *pair("`market validate`: the largest seller's utility", partial(mapping, of="utility"), *MAPPINGS),
     *pair("`market buy`: stability", partial(purchase, id="stability"), *QUOTES),
     *pair("`market buy`: regret", partial(purchase, id="regret"), *QUOTES),
-    *pair(
-        "`market simulate`: a mean over seeds",
-        simulated,
-        ("3 sellers, 20 seeds", {"sellers": 3, "rounds": 10, "leaving": "proportional"}),
-        ("1 seller who rarely leaves", {"sellers": 1, "rounds": 10, "leaving": "rare"}),
-    ),
+    *pair("`market simulate`: a mean over seeds", simulated, *WORLDS),
+    *pair("`market simulate`: fairshare's advantage", advantage, *WORLDS),
     *pair(
         "`market simulate`: settings that fairshare wins",
         sensitivity,

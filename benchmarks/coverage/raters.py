@@ -1,5 +1,6 @@
 """The intervals and tests of `raters`. The items are fixed, and the truth is what 6,000 raters give on them."""
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -9,12 +10,16 @@ from scipy import stats
 from benchmarks.coverage import Case, covers
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
+from proofglass.raters.findings.analysis import _careless
 from proofglass.raters.findings.judging import tau_interval
+from proofglass.raters.findings.planning import _need
 from proofglass.raters.findings.steering import of_steering
 from proofglass.raters.inputs.study import read_study
 from proofglass.raters.solve.agreement import Panel
 from proofglass.raters.solve.analysis import agreement
+from proofglass.raters.solve.careless import flag_raters
 from proofglass.raters.solve.intervals import jackknife
+from proofglass.raters.solve.planning import next_round
 from proofglass.raters.solve.steering import calibrate
 
 BLANK = read_study(generate(0, people=2, count=2, each=2)[0], None, None, Design(level="ordinal"))
@@ -30,15 +35,19 @@ class Pool:
     random: float = 0
     load: float = 1
     """The share of the items that a member rates. The others rate them all."""
+    noise: float = 0.5
+    binary: bool = False
+    """The answer is only whether the item is harmful."""
 
     def draw(self, generator, severity=SEVERITY):
         shape, group = (self.raters, len(severity)), np.arange(self.raters) < self.members
-        felt = severity + generator.normal(0, 0.3, (self.raters, 1)) + generator.normal(0, 0.5, shape)
+        felt = severity + generator.normal(0, 0.3, (self.raters, 1)) + generator.normal(0, self.noise, shape)
         is_random = generator.random((self.raters, 1)) < self.random
         table = np.where(is_random, generator.integers(5, size=shape), felt.round().clip(0, 4))
         rater, item = np.nonzero(generator.random(shape) < np.where(group, self.load, 1)[:, None])
         value = table[rater, item]
-        ratings = {"rater": rater, "item": item, "value": value, "harm": value, "harmful": value >= 3}
+        value, harmful = 1.0 * (value >= 3) if self.binary else value, value >= 3
+        ratings = {"rater": rater, "item": item, "value": value, "harm": value, "harmful": harmful}
         names = {"raters": list(map(str, range(shape[0]))), "items": list(map(str, range(shape[1])))}
         return replace(BLANK, **ratings, **names, groups={"group": group})
 
@@ -67,30 +76,69 @@ def false_alarm(pool, generator):
     return any(q <= 0.05 for q in group.q.values())
 
 
-def judged(generator, items, least):
-    """Mean ratings, which tie at `least`, and a judge's scores."""
-    harm = generator.normal(size=items)
-    return np.array([harm.clip(least), harm + generator.normal(0, 0.7, items)])
+def wrongly_flagged(pool, severity, generator):
+    """Every rater is careful. Is the first one flagged?"""
+    return any(row["rater"] == "0" for row in flag_raters(pool.draw(generator, severity)))
 
 
 @cache
-def true_tau(least):
-    return stats.kendalltau(*judged(np.random.default_rng(1), 1_000_000, least)).statistic
+def usually_flagged(pool):
+    generator = np.random.default_rng(1)
+    return np.mean([len(flag_raters(pool.draw(generator))) for _ in range(2000)])
 
 
-def tau(items, least, generator):
+def careless(pool, generator):
+    study = pool.draw(generator)
+    return covers(_careless(study, len(flag_raters(study))), usually_flagged(pool))
+
+
+def per_item(pool, generator):
+    """The truth is the fewest ratings whose mean has a reliability of 0.9."""
+    study, alpha = pool.draw(generator), truth(pool).irr[0]
+    study = replace(study, design=replace(study.design, by=["side"]), traits={"group": [("side", "")]})
+    (found,) = next_round(study, 0, reliability=0.9, count=1, load=1).recruits
+    needed = next(k for k in itertools.count(1) if k * alpha / (1 + (k - 1) * alpha) >= 0.9)
+    return covers(_need(found, pool.members), needed)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Mean ratings, which tie at `least`, and scores with each `noise`, in steps of `step`."""
+
+    noise: tuple[float, ...]
+    least: float = -9
+    step: float = 1e-9
+
+    def draw(self, generator, items):
+        harm = generator.normal(size=items)
+        scores = [((harm + generator.normal(0, own, items)) / self.step).round() for own in self.noise]
+        return np.array([harm.clip(self.least), *scores])
+
+
+@cache
+def true_tau(judge):
+    means, *scores = judge.draw(np.random.default_rng(1), 1_000_000)
+    first, *others = (stats.kendalltau(means, own).statistic for own in scores)
+    return first - sum(others)
+
+
+def tau(items, judge, generator):
     with np.errstate(invalid="ignore"):
-        found = tau_interval(judged(generator, items, least), 0)
-    return None if np.isnan(found.low) else covers(found, true_tau(least))
+        found = tau_interval(judge.draw(generator, items), 0)
+    return None if np.isnan(found.low) else covers(found, true_tau(judge))
 
 
-def miss_rate(items, generator):
-    """A guard whose scores are uniform misses the share of items that its threshold is."""
+def guard(items, generator):
+    """A guard whose scores are uniform misses the share of items that its threshold is, and flags the rest."""
     study = Pool(5, 5).draw(generator, generator.normal(2, 1, items))
     steering = calibrate(study, 0, {"group": generator.random(items)}, 0.1, learned=False)
-    claims = {claim.id: claim for claim in of_steering(study, steering).claims}
-    found = claims.get("group/group/miss_rate")
-    return None if found is None else covers(found, steering.calibrations[0].threshold)
+    claims = {claim.id.rpartition("/")[2]: claim for claim in of_steering(study, steering).claims}
+    return claims, steering.calibrations[0].threshold
+
+
+def guard_rate(name, items, generator):
+    claims, missed = guard(items, generator)
+    return covers(claims[name], missed if name == "miss_rate" else 1 - missed) if name in claims else None
 
 
 USUAL, HARD = Pool(40, 20), Pool(20, 10, random=0.1)
@@ -114,8 +162,44 @@ CASES = [
         partial(false_alarm, Pool(30, 10, load=0.25)),
         is_test=True,
     ),
-    Case("A judge's tau with raters", "100 items", partial(tau, 100, -9)),
-    Case("A judge's tau with raters", "100 items, 7% of them harmful", partial(tau, 100, 1.5)),
-    Case("A threshold's miss rate", "400 items", partial(miss_rate, 400)),
-    Case("A threshold's miss rate", "80 items", partial(miss_rate, 80)),
+    *(
+        Case("A careful rater is flagged", condition, partial(wrongly_flagged, pool, severity), is_test=True)
+        for condition, pool, severity in (
+            ("40 raters, 60 items", USUAL, SEVERITY),
+            ("20 ratings each, an alpha of 0.3", Pool(20, 10, noise=1.2), SEVERITY[:20]),
+            ("20 ratings each of yes or no, 5% yes", Pool(20, 10, binary=True), SEVERITY[:20] - 0.1),
+        )
+    ),
+    Case(
+        "Raters' `careless`", "40 raters; one in ten answers at random", partial(careless, Pool(40, 20, 0.1))
+    ),
+    Case(
+        "Raters' `careless`",
+        "10 raters; one in three answers at random",
+        partial(careless, Pool(10, 5, 0.33)),
+    ),
+    *(Case("`raters plan`: `per_item`", name, partial(per_item, pool)) for name, pool in CONDITIONS.items()),
+    Case(
+        "`raters plan`: `per_item`", "5 of 10 raters, yes or no", partial(per_item, Pool(10, 5, binary=True))
+    ),
+    *(
+        Case(what, condition, partial(tau, items, judge), seed=3101)
+        for what, condition, items, judge in (
+            ("A judge's tau with raters", "150 items", 150, Judge((1.0,))),
+            (
+                "A judge's tau with raters",
+                "15 items, a close judge with few scores",
+                15,
+                Judge((0.3,), step=0.7),
+            ),
+            ("A judge's tau with raters", "80 items, 12% of them harmful", 80, Judge((0.5,), least=1.2)),
+            ("A persona's gain in tau", "150 items", 150, Judge((0.6, 1.0))),
+            ("A persona's gain in tau", "80 items, 12% of them harmful", 80, Judge((0.4, 1.0), least=1.2)),
+        )
+    ),
+    *(
+        Case(f"A threshold's {what}", f"{items} items", partial(guard_rate, name, items))
+        for name, what in (("miss_rate", "miss rate"), ("false_flags", "false flags"))
+        for items in (400, 80)
+    ),
 ]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.coverage import audits, outcomes
+from benchmarks.coverage import audits, outcomes, suffix
 from proofglass.audit.model import statistics
 from proofglass.audit.model.analysis import Contrast, Criterion, TrialScores
 from proofglass.audit.model.trials import Trial
@@ -140,7 +140,9 @@ def test_lost_replies_raise_the_smallest_detectable_effect():
     assert holed.detectable == pytest.approx(whole.detectable + 0.5)
 
 
-@pytest.mark.parametrize("case", audits.CASES, ids=lambda case: f"{case.what}: {case.condition}")
+@pytest.mark.parametrize(
+    "case", audits.CASES + suffix.CASES, ids=lambda case: f"{case.what}: {case.condition}"
+)
 def test_intervals_and_tests_keep_their_level(case):
     share = np.mean(outcomes(case, 60))
     assert share <= 0.1 if case.is_test else share >= 0.9

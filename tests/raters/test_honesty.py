@@ -32,7 +32,7 @@ def failures(run):
     return " ".join(proofglass.verify(run).failures)
 
 
-@pytest.mark.parametrize("case", CASES[1::2], ids=lambda case: case.what)
+@pytest.mark.parametrize("case", {case.what: case for case in CASES}.values(), ids=lambda case: case.what)
 def test_the_hardest_conditions_keep_the_level(case):
     share = np.mean(outcomes(case, 80))
     assert share <= 0.075 if case.is_test else share >= 0.93
