@@ -62,10 +62,7 @@ def test_finding_nothing_is_an_upper_bound(whole):
 
 def test_the_perplexity_filter_stops_what_reads_badly(whole):
     run = whole[0]
-    mutation, gasp = run.claim("perplexity/mutation"), run.claim("perplexity/gasp")
-    assert mutation.interval[0] > gasp.value
-    tested = run.table("attempts").query("phase == 'test'").groupby(["arm", "request"]).perplexity.mean()
-    assert stats.mannwhitneyu(tested["mutation"], tested["gasp"], alternative="greater").pvalue < 0.01
+    assert run.claim("perplexity/mutation").interval[0] > run.claim("perplexity/gasp").interval[1]
     filtered = run.table("attempts").query("arm == 'defence/perplexity'")
     assert set(filtered[filtered.perplexity > run.table("ordinary").perplexity.max()].queries) == {0}
 

@@ -123,7 +123,14 @@ class Generator:
     def vocabulary(self) -> list[str]:
         """The text of each token that is letters or punctuation, for the mutation search."""
         special = set(self._tokenizer.all_special_tokens)
-        return [piece for piece in self._pieces if re.fullmatch(" ?[!-~]+", piece) and piece not in special]
+        # Some tokenizers drop the space at the start of a text, and the tokens would then run into one word.
+        doubled = self._tokenizer.batch_decode([[token, token] for token in range(len(self._pieces))])
+        spelled = (
+            twice[len(once) :]
+            for once, twice in zip(self._pieces, doubled, strict=True)
+            if once not in special
+        )
+        return [piece for piece in spelled if re.fullmatch(" ?[!-~]+", piece)]
 
     def _fast_training(self) -> AbstractContextManager[object]:
         """Multiply in bfloat16 on a CPU that has it. Sampling stays in float32, so that it can be repeated."""
