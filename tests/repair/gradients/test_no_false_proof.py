@@ -17,6 +17,7 @@ from proofglass.repair.gradients.model.operations import AFFINE
 from proofglass.repair.gradients.model.problem import Problem
 from proofglass.repair.gradients.model.stages import read_stages
 from proofglass.repair.gradients.model.tape import Recorder
+from proofglass.repair.gradients.solve import solvers
 from proofglass.repair.gradients.solve.enclosure import Enclosure
 from tests.repair.gradients import random_networks
 from tests.repair.gradients.helpers import gradient, mlp, patched, proved, two_units
@@ -235,3 +236,36 @@ def test_verify_finds_a_bug_in_the_size(monkeypatch):
     monkeypatch.setattr(evidence, "Evidence", lambda moved, **rest: right(moved=moved / 2, **rest))
     run = g.edit(two_units(), torch.ones(1, 1), [g.Bounds(feature=0, low=3)])
     assert proofglass.verify(run).failures == ("The patch is not of the stated size.",)
+
+
+@pytest.mark.parametrize("is_watched", [lambda x: torch.is_grad_enabled(), lambda x: x.requires_grad])
+def test_a_network_that_rises_only_under_autograd_is_refused(is_watched, tmp_path):
+    model, inputs = Through(lambda x: x * (1 if is_watched(x) else -1)), torch.ones(1, 1)
+    with pytest.raises(proofglass.InputError, match="other outputs when gradients are on"):
+        g.edit(model, inputs, [g.Monotone(feature=0)], out=tmp_path / "run")
+    with pytest.raises(proofglass.InputError, match="when gradients are on"):
+        g.save_network(model, inputs, tmp_path / "network.safetensors")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_network_whose_slope_alone_differs_under_autograd_is_refused():
+    model = Through(lambda x: x * (1 if torch.is_grad_enabled() else -1))
+    with pytest.raises(proofglass.InputError, match="when gradients are on"):
+        g.edit(model, torch.zeros(1, 1), [g.Monotone(feature=0)])
+
+
+def test_a_solver_that_goes_in_a_circle_is_stopped_early_and_proves_nothing(monkeypatch):
+    solves = []
+
+    def meet_the_last_row(gram, needed, *keys):
+        solves.append(len(needed))
+        return np.eye(len(needed))[-1] * needed[-1]
+
+    monkeypatch.setattr(solvers, "_pivot", meet_the_last_row)
+    monkeypatch.setattr(solvers, "_nearest", meet_the_last_row)
+    model = nn.Linear(2, 1).eval()
+    nn.init.zeros_(model.weight)
+    run = g.edit(
+        nn.Sequential(model).eval(), torch.ones(1, 2), [g.Bounds(feature=n, low=1) for n in (0, 1)], norm="l2"
+    )
+    assert not proved(run) and 2 < len(solves) < 100

@@ -147,11 +147,12 @@ def _publish(
     from proofglass.models.patch import Patch
     from proofglass.models.patch_file import PATCH, patch_bytes
     from proofglass.repair.gradients.findings import of_patch
-    from proofglass.repair.gradients.inputs.arguments import as_input
+    from proofglass.repair.gradients.inputs.arguments import as_input, require_one_function
     from proofglass.repair.gradients.inputs.sources import reading_notes
     from proofglass.repair.gradients.model.evidence import gather
     from proofglass.repair.gradients.solve.cells import settled_leaves
 
+    require_one_function(model, problem.inputs)
     source, notes = as_input(model, problem)
     with begin({"model": source, "problem": Embedded(".safetensors", problem.to_bytes())}, as_read) as work:
         work.notes += [*reading_notes.get(), *notes]

@@ -14,7 +14,7 @@ from proofglass.core.inputs import Embedded, Named
 from proofglass.models.loading import pick_device, weights_sha256
 from proofglass.repair.gradients.inputs.naming import RowNaming
 from proofglass.repair.gradients.inputs.network import StoredNetwork, network_bytes, require_evaluation_mode
-from proofglass.repair.gradients.model.calling import PADDING
+from proofglass.repair.gradients.model.calling import PADDING, batches, outputs, under_autograd
 from proofglass.repair.gradients.model.constraints import Constraint
 from proofglass.repair.gradients.model.problem import Problem, as_tensor, boxes_of
 
@@ -32,6 +32,24 @@ def as_input(model: Module, problem: Problem) -> tuple[Embedded | Named, list[st
     except (InputError, RuntimeError, IndexError, TypeError) as error:
         warning = f"The run holds no copy of the module, so `verify` cannot repeat the check. {error}"
         return Named("", weights_sha256(model)), [warning]
+
+
+@torch.no_grad()
+def require_one_function(model: Module, inputs: torch.Tensor) -> None:
+    """Refuse a model whose gradients are not those of the function that it computes in use."""
+    _, batch = next(batches(model, inputs))
+    # Two functions can meet at the inputs, and still have other slopes there.
+    beside = [batch + (1 + batch.abs()) / 16] if batch.is_floating_point() else []
+    # Attention takes a faster path without gradients, which rounds otherwise.
+    rounding = torch.finfo(next(model.parameters()).dtype).eps ** 0.5
+    for probe in (batch, *beside):
+        try:
+            watched, plain = under_autograd(model, probe), outputs(model, probe)
+        except (RuntimeError, IndexError, TypeError, ValueError):
+            return  # If it cannot be run on the inputs, reading the constraints says so.
+        if ((watched - plain).abs() > rounding * plain.nan_to_num(0, 0, 0).abs().max()).any():
+            problem = "it gives other outputs when gradients are on, or from one call to the next"
+            raise InputError("the model", "", problem, "Make its `forward` depend on its input alone")
 
 
 def ready(model: Module, device: str | None) -> Module:

@@ -22,7 +22,7 @@ from proofglass.repair.gradients.inputs.naming import (
     in_model_order,
     numbers_by_name,
 )
-from proofglass.repair.gradients.model.calling import batches, raw_outputs
+from proofglass.repair.gradients.model.calling import batches, raw_outputs, under_autograd
 from proofglass.repair.gradients.model.operations import AFFINE, PIECEWISE, SMOOTH
 from proofglass.repair.gradients.model.problem import as_tensor
 from proofglass.repair.gradients.model.tape import (
@@ -187,6 +187,9 @@ def network_bytes(model: Module, example: Tensor, **extra: object) -> bytes:
                 raise ValueError("a recording of it gives other outputs")
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise _unsaveable(f"its operations depend on its input ({error})") from error
+    for _, batch in batches(model, example):
+        if not torch.equal(under_autograd(copy, batch), under_autograd(model, batch)):
+            raise _unsaveable("it computes otherwise when gradients are on")
     return pack("network", header | extra, tensors)
 
 

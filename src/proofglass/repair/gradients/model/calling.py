@@ -47,6 +47,12 @@ def outputs(model: Module, batch: Tensor) -> Tensor:
     return found[:, -1] if found.ndim == 3 else found.reshape(len(batch), -1)
 
 
+@torch.enable_grad()
+def under_autograd(model: Module, batch: Tensor) -> Tensor:
+    """Return the outputs that the model gives while its gradients are taken."""
+    return outputs(model, batch.clone().requires_grad_(batch.is_floating_point()).clone()).detach()
+
+
 def submodule(model: Module, name: str) -> Module:
     modules = dict(model.named_modules(remove_duplicate=False))
     if name not in modules:
