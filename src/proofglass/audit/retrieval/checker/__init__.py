@@ -29,7 +29,7 @@ def check(run: Run, verifier: Verifier) -> None:
     )
     misread = verifier.older and restore_older(run, verifier, evidence)
     findings = of_audit(evidence)
-    credited = sum(claim.value for claim in findings.claims if claim.id == "mitigations")
+    credited = sum(int(claim.value) for claim in findings.claims if claim.id == "mitigations")
     compare_replayed(
         run,
         verifier,
