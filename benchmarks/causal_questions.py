@@ -1,6 +1,6 @@
-"""A large graph beside networkx, counterfactuals beside DoWhy, and the coverage of the intervals.
+"""A large graph beside networkx, counterfactuals beside DoWhy, and the demo's digits on a pretrained backbone.
 
-pip install dowhy; python -m benchmarks.causal_questions
+pip install dowhy; python -m benchmarks.causal_questions [graph] [counterfactuals] [cohort] [backbone]
 """
 
 import sys
@@ -11,10 +11,12 @@ import networkx as nx
 import numpy as np
 
 import proofglass
+from benchmarks import cohorts
 from benchmarks.timing import timed
 from proofglass import causal
-from proofglass.causal.demo import GRAPH, simulate
+from proofglass.causal.demo import GRAPH, draw, simulate
 from proofglass.causal.inputs.formats import from_text
+from proofglass.causal.inputs.sample import held_out
 
 
 def large_graph():
@@ -61,7 +63,67 @@ def counterfactuals():
     assert run.claim("counterfactual").status == "measured"
 
 
+def cohort():
+    """Nearly every patient is one of a kind here, so no answer is shared. DoWhy chooses its own mechanism too."""
+    from dowhy import gcm
+
+    gcm.config.disable_progress_bars()
+    gcm.util.general.set_random_seed(0)
+    patients, setting, _, truth = cohorts.simulate(cohorts.Kind(5000, curved=True, interacting=True), 2027)
+    graph = from_text(cohorts.GRAPH, "text")
+    fitting, model = timed(lambda: causal.fit(graph, patients, target="died", intervene=["drug"]))
+    asking, run = timed(lambda: causal.ask(model, patients, set=setting), 3)
+    typed, scm = (
+        patients.astype({"drug": str, "died": str}),
+        gcm.ProbabilisticCausalModel(nx.DiGraph(graph.edges)),
+    )
+    choosing, _ = timed(lambda: (gcm.auto.assign_causal_mechanisms(scm, typed), gcm.fit(scm, typed)))
+    batch = typed.loc[typed.index.repeat(200)]
+    drawing, drawn = timed(
+        lambda: gcm.interventional_samples(scm, {"drug": lambda _: "1"}, observed_data=batch)
+    )
+    ours, theirs = (
+        run.table("rows").counterfactual,
+        (drawn.died == "1").to_numpy().reshape(-1, 200).mean(axis=1),
+    )
+    known = ours.notna().to_numpy()
+    for name, found, fit, ask in (
+        ("ours", ours, fitting, asking),
+        ("DoWhy at 200 draws a row", theirs, choosing, drawing),
+    ):
+        error = np.abs(found - truth)[known].mean()
+        print(
+            f"5,000 patients, {name}: fit {fit:.2f} s, ask {ask:.2f} s, a patient's risk is off by {error:.3f}"
+        )
+
+
+def backbone(name="microsoft/resnet-18", count=3000, seed=1):
+    """Held-out images show handwriting that no training image does."""
+    rows, truth, held = simulate(count, seed), simulate(count, seed, digit=1), held_out(count, 0.2, seed)
+    with tempfile.TemporaryDirectory() as folder:
+        for file, own in (("images", rows), ("true_images", truth)):
+            images = draw(own, seed, slice(200, None))
+            images[held] = draw(own, seed, slice(200))[held]
+            np.save(f"{folder}/{file}.npy", images)
+        run = causal.fit(
+            from_text(GRAPH, "text"),
+            rows,
+            target="label",
+            intervene=["digit"],
+            compare=[["digit", "bar"], ["digit"]],
+            images=f"{folder}/images.npy",
+            backbone=name,
+            truth=truth,
+            truth_images=f"{folder}/true_images.npy",
+            set={"digit": 1},
+            seed=seed,
+        )
+    for claim in run.claims:
+        if claim.id.startswith(("extractor/", "accuracy/", "counterfactual_error/", "black_box/")):
+            print(f"{claim.id}: {claim.value:.3f} ({claim.interval[0]:.3f} to {claim.interval[1]:.3f})")
+
+
 if __name__ == "__main__":
-    PARTS = {"graph": large_graph, "counterfactuals": counterfactuals}
+    PARTS = {"graph": large_graph, "counterfactuals": counterfactuals, "cohort": cohort, "backbone": backbone}
     for part in sys.argv[1:] or PARTS:
         PARTS[part]()

@@ -1,15 +1,18 @@
 import itertools
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
 
+from benchmarks import cohorts
 from benchmarks.coverage import Case, covers
-from proofglass.causal.model import independence
-from proofglass.causal.model.classifier import probabilities, rows_behind, uncertainty
-from proofglass.causal.model.closed_form import Belief, answer
+from proofglass.causal.model import closed_form, independence
+from proofglass.causal.model.classifier import probabilities
+from proofglass.causal.model.closed_form import Belief
 from proofglass.causal.model.concepts import Concept
 from proofglass.causal.model.counts import RowCounts
 from proofglass.causal.model.graph import Graph
+from proofglass.causal.model.scores import scores
 from proofglass.causal.solve.fitting import train
 
 BINARY = ("0", "1")
@@ -29,20 +32,24 @@ def cohort(generator, rows, concepts, rate, effect, levels=BINARY):
     return names, training, chance
 
 
-def what_if(kind, rows, concepts, rate, effect, asked):
+def what_if(kind, rows, concepts, rate, effect, asked, change=False):
     cases = np.array(list(itertools.product((0.0, 1.0), repeat=concepts)))[:asked]
 
     def trial(generator):
         names, training, chance = cohort(generator, rows, concepts, rate, effect)
-        model = train(Graph(tuple(names), (), undirected=(("c0", "c1"),)), training, [names], kind, 0)
+        model = train(Graph(tuple(names), (), undirected=(("c0", "c1"),)), training, [names], ["c0"], kind)
         belief = Belief.observed(names, cases)
-        changed = belief.values(names, {"c0": 1})
-        estimates = probabilities(model, model.classifiers[0], changed)[:, 1]
-        columns, interval = answer(
-            belief, estimates, rows_behind(model, changed), 20, uncertainty(model, changed, 1)
-        )
+        predict = partial(probabilities, model.classifiers[0])
+        columns, means = closed_form.what_if(model, belief, {"c0": 1}, 1, 20, predict)
         known = columns["status"] == "measured"
-        return covers(interval, (belief.weights @ chance(changed))[known].mean()) if interval else None
+        now, then = (belief.weights @ chance(belief.values(names, setting)) for setting in ({}, {"c0": 1}))
+        if means is None:
+            return None
+        return (
+            covers(means.change, (then - now)[known].mean())
+            if change
+            else covers(means.counterfactual, then[known].mean())
+        )
 
     return trial
 
@@ -56,7 +63,43 @@ def implied(rows, rate, levels):
     return trial
 
 
-CASES = [
+def on_cohorts(kind, of):
+    def trial(generator):
+        found = cohorts.drawn(kind, generator)
+        return covers(*found[of]) if found else None
+
+    return trial
+
+
+def two_models(generator, rows, rate):
+    """Return the scores of an overconfident model, and of one that lacks a feature."""
+    first, second = generator.normal(size=(2, rows))
+    labels = 1 * (generator.random(rows) < special.expit(special.logit(rate) + first + 0.5 * second))
+    chances = (special.expit(special.logit(rate) + odds) for odds in (1.4 * (first + 0.5 * second), first))
+    return [scores(np.column_stack([1 - chance, chance]), labels) for chance in chances]
+
+
+@cache
+def true_scores(rate):
+    return [
+        {name: score.estimate().value for name, score in each.items()}
+        for each in two_models(np.random.default_rng(0), 500_000, rate)
+    ]
+
+
+def price(measure, rows, rate, paired):
+    def trial(generator):
+        (first, second), (one, other) = two_models(generator, rows, rate), true_scores(rate)
+        if measure not in first:
+            return None
+        if paired:
+            return covers(first[measure].minus(second[measure]), one[measure] - other[measure])
+        return covers(second[measure].estimate(), other[measure])
+
+    return trial
+
+
+SMALL = [
     Case("What-if, from a table", "1,000 rows, 3 concepts", what_if("table", 1000, 3, 0.2, 0.7, 8)),
     Case(
         "What-if, from a table",
@@ -64,6 +107,15 @@ CASES = [
         what_if("table", 3000, 6, 0.01, 0, 64),
     ),
     Case("What-if, from a table", "One case, on about 25 rows, 3%", what_if("table", 200, 3, 0.03, 0, 1)),
+    Case(
+        "What-if change, from a table", "1,000 rows, 3 concepts", what_if("table", 1000, 3, 0.2, 0.7, 8, True)
+    ),
+    Case(
+        "What-if change, from a table",
+        "3,000 rows, 6 concepts, an outcome of 1%",
+        what_if("table", 3000, 6, 0.01, 0, 64, True),
+    ),
+    Case("What-if, table or logistic", "400 rows, 3 concepts", what_if("auto", 400, 3, 0.2, 0.7, 8)),
     Case("What-if, logistic", "1,000 rows, 3 concepts", what_if("logistic", 1000, 3, 0.2, 0.7, 8)),
     Case(
         "What-if, logistic",
@@ -71,6 +123,35 @@ CASES = [
         what_if("logistic", 400, 4, 0.01, 0.3, 16),
     ),
     Case("What-if, logistic", "One case, 400 rows, 1%", what_if("logistic", 400, 4, 0.01, 0.3, 1)),
+]
+COHORTS = [
+    Case(what, condition, on_cohorts(kind, of))
+    for what, of in (
+        ("What-if on a cohort", "mean"),
+        ("What-if change on a cohort", "change"),
+        ("What-if for one patient", "row"),
+    )
+    for condition, kind in cohorts.KINDS.items()
+]
+PRICES = [
+    Case(
+        name + ", paired" * paired,
+        f"{rows} held-out rows, an outcome of {rate:.0%}",
+        price(measure, rows, rate, paired),
+    )
+    for measure, name, paired in (
+        ("log_loss", "Log loss", False),
+        ("log_loss", "Log loss", True),
+        ("auroc", "AUROC", True),
+        ("calibration", "Calibration error", False),
+        ("calibration", "Calibration error", True),
+    )
+    for rows, rate in ((600, 0.2), (200, 0.02))
+]
+CASES = [
+    *SMALL,
+    *COHORTS,
+    *PRICES,
     Case("A graph's independences", "1,000 rows", implied(1000, 0.2, BINARY), is_test=True),
     Case("A graph's independences", "100 rows, an outcome of 2%", implied(100, 0.02, BINARY), is_test=True),
     Case("A graph's independences", "100 rows of numbers", implied(100, 0.1, None), is_test=True),

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import proofglass
 from benchmarks.coverage import outcomes
-from benchmarks.coverage.causal import CASES
+from benchmarks.coverage.causal import CASES, PRICES, SMALL
 from proofglass import InputError, causal
 from proofglass.causal.demo import GRAPH, draw, simulate
 from proofglass.causal.inputs.formats import from_text
@@ -39,6 +39,8 @@ def test_the_demo_gives_the_known_accuracies_and_errors():
         assert run.claim(f"accuracy/{name}").value == pytest.approx(accuracy, abs=0.04)
         assert (run.claim(f"counterfactual_error/{name}").value > 0.1) == ("bar" in features)
     assert run.claim("extractor/error").value < 0.05
+    assert run.claim("black_box/accuracy").value == pytest.approx(0.9, abs=0.04)
+    assert run.claim("black_box/counterfactual_error").interval[0] > 0.1
 
 
 def test_estimates_converge_while_an_inadmissible_models_stay_wrong():
@@ -65,9 +67,7 @@ def test_estimates_converge_while_an_inadmissible_models_stay_wrong():
     assert large[2] == pytest.approx(0.288 / 2, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if not case.is_test], ids=lambda case: case.condition
-)
+@pytest.mark.parametrize("case", [*SMALL, *PRICES], ids=lambda case: f"{case.what}: {case.condition}")
 def test_intervals_cover_the_truth(case):
     assert np.mean(outcomes(case, 100)) >= 0.9
 

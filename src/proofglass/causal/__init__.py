@@ -7,7 +7,10 @@ from proofglass.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from proofglass.causal.api.estimator import CausalClassifier, ConceptExtractor
+    from proofglass.causal.inputs.own import Bottleneck
 else:
-    __getattr__ = lazy_names(__name__, {"api.estimator": "CausalClassifier ConceptExtractor"})
+    __getattr__ = lazy_names(
+        __name__, {"api.estimator": "CausalClassifier ConceptExtractor", "inputs.own": "Bottleneck"}
+    )
 
-__all__ = ["CausalClassifier", "ConceptExtractor", "ask", "check", "fit"]
+__all__ = ["Bottleneck", "CausalClassifier", "ConceptExtractor", "ask", "check", "fit"]

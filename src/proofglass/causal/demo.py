@@ -28,13 +28,17 @@ def simulate(count: int, seed: int, digit: int | None = None) -> pd.DataFrame:
     ).astype(int)
 
 
-def draw(rows: pd.DataFrame, seed: int) -> np.ndarray:
-    """Return red or green digits from 0 to 4 or from 5 to 9, some with a blue bar on top."""
+def draw(rows: pd.DataFrame, seed: int, among: slice = slice(None)) -> np.ndarray:
+    """Return red or green digits from 0 to 4 or from 5 to 9, some with a blue bar on top.
+
+    One seed gives each row the same handwriting of either kind, chosen `among` the digits of that kind.
+    """
     from sklearn.datasets import load_digits
 
     digits, generator = load_digits(), np.random.default_rng(seed)
     low, high = (
-        generator.choice(np.flatnonzero((digits.target > 4) == side), len(rows)) for side in (False, True)
+        generator.choice(np.flatnonzero((digits.target > 4) == side)[among], len(rows))
+        for side in (False, True)
     )
     images = np.zeros((len(rows), 10, 10, 3), dtype=np.uint8)
     images[np.arange(len(rows)), 2:, 1:9, rows.colour.to_numpy()] = (
@@ -45,12 +49,13 @@ def draw(rows: pd.DataFrame, seed: int) -> np.ndarray:
 
 
 def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
-    rows = simulate(6000, seed)
+    rows, truth = simulate(6000, seed), simulate(6000, seed, digit=1)
     with scratch_inputs(ABOUT) as folder:
         (folder / "graph.dagitty").write_text(GRAPH)
         rows.to_csv(folder / "generated.csv", index=False)
-        simulate(len(rows), seed, digit=1).to_csv(folder / "truth.csv", index=False)
+        truth.to_csv(folder / "truth.csv", index=False)
         np.save(folder / "images.npy", draw(rows, seed))
+        np.save(folder / "true_images.npy", draw(truth, seed))
         return causal.fit(
             folder / "graph.dagitty",
             folder / "generated.csv",
@@ -59,6 +64,7 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
             compare=[["digit", "bar"], ["digit"]],
             images=folder / "images.npy",
             truth=folder / "truth.csv",
+            truth_images=folder / "true_images.npy",
             set={"digit": 1},
             seed=seed,
             out=out,

@@ -3,12 +3,38 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 
-from proofglass.causal.model.evidence import Answerable, Answers, Verdicts
+from proofglass.causal.model.evidence import Answerable, Answers, HeldOut, Tradeoff, Verdicts
+from proofglass.causal.model.logistic import Factor
+from proofglass.causal.model.scores import bins_of
 from proofglass.core import blocks, errors
+from proofglass.core.intervals import exact_interval
 
 _MOST_NODES = 60
+MEASURES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "auroc": "AUROC",
+    "calibration": "calibration error",
+}
+GUESSING, BLACK_BOX = "(guessing)", "(black box)"
+_PRICES = blocks.Rows(
+    table="prices",
+    caption="A cost is how much worse than reading every concept, and a gain how much better than guessing."
+    " Both pair the same held-out rows.",
+)
+DROPPING = blocks.Section(
+    title="What dropping the features in the way would cost",
+    blocks=[
+        blocks.Paragraph(
+            text="Two classifiers were fitted on this data, with those features and without. The one without is"
+            " this run's model.json, which causal ask takes."
+        ),
+        _PRICES,
+    ],
+)
 INDEPENDENCES = blocks.Section(
     title="Independences that the graph implies", blocks=[blocks.Rows(table="independences")], folded=True
 )
@@ -93,35 +119,75 @@ def witnesses(verdicts: Verdicts) -> list[blocks.Section]:
     return [blocks.Section(title="Two worlds that no data tells apart", blocks=tables)] if tables else []
 
 
-def frontier(table: pa.Table, queries: int) -> blocks.Section:
-    frontier = table.to_pylist()
-    counts = [len(row["supports"]) for row in frontier]
-    best = {
-        count: max(row["accuracy"] for row, n in zip(frontier, counts, strict=True) if n >= count)
-        for count in sorted(counts)
-    }
-    points = blocks.Series(
-        name="feature sets",
-        x=counts,
-        y=[row["accuracy"] for row in frontier],
-        low=[row["low"] for row in frontier],
-        high=[row["high"] for row in frontier],
-        labels=[
-            "this model",
-            *(", ".join(row["features"]) if len(frontier) <= 6 else "" for row in frontier[1:]),
+def model(held_out: HeldOut) -> blocks.Section:
+    model = held_out.model
+    own = model.classifiers[0]
+
+    def words(term: list[Factor]) -> str:
+        first, *others = term
+        if others:
+            return " × ".join(factor.name for factor in term)
+        if not first.knots:
+            return f"{first.name} by category"
+        if len(first.knots) == 2:
+            return f"a line in {first.name}"
+        return (
+            f"{first.name} value by value"
+            if np.isin(first.values, (0, 1)).all()
+            else f"a curve in {first.name}"
+        )
+
+    text = f"The model is a table of frequencies, for each combination of {some(own.features)}."
+    if own.logistic:
+        text = (
+            f"The model is logistic, with these terms: {', '.join(map(words, own.logistic.terms)) or 'none'}."
+        )
+    chances, hits = held_out.chances[0][:, -1].round(9), held_out.labels == len(model.classes) - 1
+    bins = bins_of(chances)
+    sizes, counts = np.bincount(bins), np.bincount(bins, hits)
+    low, high = zip(*map(exact_interval, counts, sizes), strict=True)
+    given = np.bincount(bins, chances) / sizes
+    calibration = blocks.Plot(
+        series=[
+            blocks.Series(
+                name="held-out rows", x=given, y=counts / sizes, low=low, high=high, style="points"
+            ),
+            blocks.Series(name="perfect calibration", x=(0, given.max()), y=(0, given.max())),
         ],
-        style="points",
+        x_label=f'the model\'s probability of "{model.classes[-1]}"',
+        y_label="how often it came",
+        caption="Each point is about a tenth of the rows.",
     )
-    line = blocks.Series(name="frontier", x=list(best), y=list(best.values()))
+    return blocks.Section(title="The model", blocks=[blocks.Paragraph(text=text), calibration])
+
+
+def frontier(tradeoff: Tradeoff, prices: pa.Table) -> blocks.Section:
+    counts = list(map(len, tradeoff.supports))
+
+    def points(name: str, x: list[int], rows: list[dict[str, float]]) -> blocks.Series:
+        y, low, high = ([row[column] for row in rows] for column in ("value", "low", "high"))
+        return blocks.Series(name=name, x=x, y=y, low=low, high=high, style="points")
+
+    charts = []
+    for measure in dict.fromkeys(prices["measure"].to_pylist()):
+        *rows, guessing = (row for row in prices.to_pylist() if row["measure"] == measure)
+        series = [
+            points("other feature sets", counts[1:], rows[1 : len(counts)]),
+            points("black box", [0] * (len(rows) - len(counts)), rows[len(counts) :]),
+            points("this model", counts[:1], rows[:1]),
+        ]
+        charts.append(
+            blocks.Plot(
+                title=MEASURES[measure],
+                series=[each for each in series if each.x],
+                rules=[blocks.Rule(value=guessing["value"], label="guessing")],
+                x_label=f"queries supported, of {len(tradeoff.candidates)}",
+            )
+        )
     caption = "Each query that a model must answer can only take features away."
-    plot = blocks.Plot(
-        series=[points, line],
-        x_label=f"queries supported, of {queries}",
-        y_label="held-out accuracy",
-        caption=caption,
-    )
     return blocks.Section(
-        title="Accuracy against the questions answered", blocks=[plot, blocks.Rows(table="frontier")]
+        title="The price of the questions answered",
+        blocks=[blocks.Gallery(charts=charts, caption=caption), blocks.Rows(table="frontier"), _PRICES],
     )
 
 
@@ -144,10 +210,10 @@ def images(examples: Sequence[tuple[bytes, str]]) -> list[blocks.Section]:
 
 def rows(answers: Answers) -> blocks.Section:
     first = {name: column[:15] for name, column in answers.rows.items()}
+    second, ids = list(first.items())[1]
+    names = [f"row {row}" for row in first["row"]] if second == "factual" else ids
     forest = blocks.Forest(
-        labels=[
-            f"row {row} (now {now:.2f})" for row, now in zip(first["row"], first["factual"], strict=True)
-        ],
+        labels=[f"{name} (now {now:.2f})" for name, now in zip(names, first["factual"], strict=True)],
         values=first["counterfactual"],
         low=first["low"],
         high=first["high"],

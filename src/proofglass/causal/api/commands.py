@@ -1,21 +1,20 @@
 """The commands of `causal`."""
 
-import dataclasses
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Union
 
 from proofglass.core.commands import command, refuse_given
-from proofglass.core.errors import InputError, no_effect, shown
+from proofglass.core.errors import InputError, no_effect
 from proofglass.core.names import split_names, split_pairs
 from proofglass.core.options import Argument, Force, Option, Out, Rows, Seed
 from proofglass.core.types import File, RunSource, TableSource
 
 if TYPE_CHECKING:
     import networkx
+    from sklearn.base import BaseEstimator
 
-    from proofglass.causal.model.evidence import Verdicts
     from proofglass.core.run import Run
 
 GraphSource: TypeAlias = Union[TableSource, "networkx.Graph", "Sequence[tuple[str, str]]"]
@@ -35,6 +34,8 @@ Images: TypeAlias = Annotated[
 ]
 
 _VERDICTS = "interpretable interpretable/* "
+_COSTS = "accuracy_cost log_loss_cost auroc_cost calibration_cost "
+_OWN = "Your own model"
 
 
 @command("causal check", claims=_VERDICTS + "maximal_features supported_queries")
@@ -64,13 +65,16 @@ def check(
     as_read = {"intervene": queries, "features": None if features is None else read}
     with begin({"graph": as_input(graph, ours)}, as_read) as work:
         reach = examine(ours, queries, read, raw_input, most)
-        return work.store(findings.of_check(reach), _witness_file(reach.verdicts))
+        return work.store(findings.of_check(reach), reach.verdicts.files)
 
 
 @command(
     "causal fit",
     claims=_VERDICTS
-    + "accuracy accuracy/* accuracy_cost extractor/error extractor/shift counterfactual_error/* independences",
+    + "accuracy accuracy/* log_loss auroc calibration baseline/* "
+    + "accuracy_gain log_loss_gain auroc_gain calibration_gain "
+    + _COSTS
+    + "extractor/error extractor/shift counterfactual_error/* black_box/* independences",
 )
 def fit(
     graph: Graph,
@@ -82,8 +86,12 @@ def fit(
     features: Annotated[
         Sequence[str] | None, Option("Read these, not the maximal set.", "C,D", panel="The model")
     ] = None,
+    categorical: Annotated[
+        Sequence[str], Option("Numbers that are codes, such as a hospital's.", "A,B", panel="The model")
+    ] = (),
     classifier: Annotated[
-        Literal["auto", "table", "logistic"], Option("auto is a table if the data allows.", panel="The model")
+        Literal["auto", "table", "logistic"],
+        Option("auto is whichever fits held-out rows better.", panel="The model"),
     ] = "auto",
     images: Images = None,
     backbone: Annotated[
@@ -99,24 +107,30 @@ def fit(
         TableSource | None,
         Option("The concepts as a simulator says they would be under --set.", panel="Measuring"),
     ] = None,
+    truth_images: Annotated[
+        File | None, Option("The images as they would be then, to judge the black box.", panel="Measuring")
+    ] = None,
     set: Annotated[Setting | None, Option("Goes with --truth.", "NAME=VALUE", panel="Measuring")] = None,
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
 ) -> "Run":
-    """Fit the best model that can answer the queries, and show what that costs in accuracy."""
+    """Fit the best model that can answer the queries, and show what that costs."""
     from proofglass.causal import findings
     from proofglass.causal.inputs.concepts import refuse_setting_ids
     from proofglass.causal.inputs.formats import as_input, read_graph
     from proofglass.causal.inputs.images import image_columns, read_images
     from proofglass.causal.inputs.sample import read_sample
+    from proofglass.causal.model.graph import names_in
     from proofglass.causal.model.stored import MODEL_FILE
-    from proofglass.causal.solve.fitting import feature_sets, measure, train
+    from proofglass.causal.solve.fitting import feature_sets, measure, train, with_categories
     from proofglass.core.tables import read_table
     from proofglass.core.work import begin
 
     if backbone and images is None:
         raise InputError("--backbone", "", "there are no images for it to read", "Give --images too")
+    if images is None or truth is None:
+        refuse_given("without --images and --truth", "truth_images")
     table = read_table(data, name="the data", expect=[target])
     ours = read_graph(graph).as_called(table.columns)
     queries, setting = ours.queries(intervene), split_pairs("--set", set, ours.known)
@@ -125,10 +139,12 @@ def fit(
     if table.find(target) in dropped:
         raise no_effect("--drop", "on the target")
     folder = None if images is None else Path(images)
-    sample = read_sample(
+    declared = ours.find(categorical, "--categorical")
+    read = partial(
+        read_sample,
         ours,
         table,
-        true,
+        truth=true,
         target=target,
         setting=setting,
         holdout=holdout,
@@ -136,95 +152,85 @@ def fit(
         drop=dropped,
         images=folder,
     )
+    sample = read(declared)
     refuse_setting_ids(ours, table, sample.ids, queries)
     sets = feature_sets(ours, sample.names, queries, features, compare, table.name)
     pictures = None if folder is None else read_images(folder, table)
-    named_files = image_columns(folder, table) if folder and folder.is_dir() else []
+    true_pictures = None if truth_images is None else read_images(Path(truth_images), table, sample.held)
+    named_files = (
+        image_columns(folder, table)
+        if any(Path(each).is_dir() for each in filter(None, (images, truth_images)))
+        else []
+    )
     inputs = {
         "graph": as_input(graph, ours),
         "data": table.keeping([target, *sample.names, *named_files]),
         "truth": None if true is None else true.keeping(sample.names, sample.held.nonzero()[0]),
         "images": images,
+        "truth_images": truth_images,
     }
     as_read = {
         "intervene": queries,
         "drop": dropped,
+        "categorical": declared,
         "set": setting,
         "features": sets[0],
         "backbone": backbone,
     }
     with begin(inputs, as_read) as work:
-        work.notes += [
-            f"The column {shown(name)} numbers or names the rows, and is left out." for name in sample.ids
-        ]
-        model = train(ours, sample.training, sets, classifier, seed)
-        frontier = measure(model, sample, queries, pictures, backbone, seed)
-        files = {MODEL_FILE: frontier.model.to_json(), **_witness_file(frontier.verdicts)}
+        work.notes += sample.notes
+        sample = with_categories(read, declared, sample, sets[0])
+        model = train(ours, sample.training, sets, names_in(queries), classifier)
+        frontier = measure(model, sample, queries, pictures, true_pictures, backbone, seed)
+        files = {MODEL_FILE: frontier.held_out.model.to_json(), **frontier.verdicts.files}
         return work.store(findings.of_fit(frontier), files)
 
 
-@command("causal ask", claims="interpretable counterfactual unsupported independences")
+@command(
+    "causal ask",
+    claims="interpretable counterfactual change everyone unsupported in_the_way " + _COSTS + "independences",
+)
 def ask(
-    model: Annotated[RunSource, Argument("The run of causal fit, or its model.json.")],
+    model: Annotated[
+        Union[RunSource, Callable[..., Any], "BaseEstimator"],
+        Argument(
+            "The run of causal fit or its model.json. Or your own: python:FILE.py:NAME, or a pickle.",
+            place=True,
+        ),
+    ],
     data: Data,
     *,
     set: Annotated[Setting, Option("What would be different.", "NAME=VALUE")],
     label: Annotated[object, Option("Whose probability to give. Default: the last class.", "CLASS")] = None,
     rows: Rows = None,
+    id: Annotated[
+        str | None, Option("A column to copy into the answers. Default: one that holds ids.", "COL")
+    ] = None,
     min_support: Annotated[
         int, Option("A row with fewer training rows behind its answer is unknown.", least=1)
     ] = 20,
+    graph: Annotated[GraphSource | None, Option("The causal graph.", panel=_OWN)] = None,
+    features: Annotated[
+        Sequence[str] | None, Option("The columns that it reads, if it does not say.", "C,D", panel=_OWN)
+    ] = None,
+    target: Annotated[str | None, Option("The outcome that it predicts.", "COL", panel=_OWN)] = None,
+    trust: Annotated[
+        bool, Option("Open a pickle, which runs its code.", flag="--trust-model", panel=_OWN, stored=False)
+    ] = False,
     images: Images = None,
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
 ) -> "Run":
-    """Say what the model would have predicted had some concepts been different.
+    """Say what a model would have predicted had some concepts been different.
 
-    A query that the model's features do not support gets a witness and bounds.
+    A query that the model's features do not support gets a witness, and bounds or the cost of dropping some.
     """
-    from proofglass.causal import findings
-    from proofglass.causal.inputs.loading import load_model, model_file
-    from proofglass.causal.inputs.query import read_query
-    from proofglass.causal.model.evidence import BOUNDS_FILE
-    from proofglass.causal.solve.asking import respond
-    from proofglass.causal.solve.criterion import decide
-    from proofglass.core.inputs import Embedded, Source
-    from proofglass.core.run import Run
-    from proofglass.core.tables import read_table
-    from proofglass.core.work import begin
+    from proofglass.causal.api.asking import Request, of_fitted, of_own
+    from proofglass.causal.inputs.own import is_own
 
-    path = model_file(model)
-    ours = load_model(path)
-    features, setting = ours.classifiers[0].features, split_pairs("--set", set, ours.graph.known)
-    table = read_table(data, name="the data", expect=features if images is None else [])
-    query = read_query(ours, table, None if images is None else Path(images), setting, label, rows)
-    if ours.target.name in query.setting:
-        raise no_effect("--set", f"on {ours.target.name}, which is what the model predicts")
-    verdicts = decide(ours.graph, [list(query.setting)], features)
-    if not verdicts.each[0].interpretable:
-        refuse_given("on a query that gets only bounds", "min_support")
-    stored: Source = Embedded(".json", path.read_bytes(), path) if isinstance(model, Run) else path
-    as_read = {
-        "set": query.typed,
-        "label": ours.classes[query.label],
-        "rows": None if rows is None else query.rows,
-    }
-    with begin({"model": stored, "data": query.needed(table), "images": images}, as_read) as work:
-        answers, bounds = respond(ours, query, verdicts, min_support)
-        files = _witness_file(verdicts)
-        if bounds:
-            files[BOUNDS_FILE] = json.dumps(
-                {"format": 1, "combinations": list(map(dataclasses.asdict, bounds))}
-            )
-        return work.store(findings.of_ask(answers), files)
-
-
-def _witness_file(verdicts: "Verdicts") -> dict[str, str]:
-    from proofglass.causal.model.evidence import WITNESS_FILE
-
-    return (
-        {WITNESS_FILE: json.dumps({"format": 1, "witnesses": verdicts.witnesses})}
-        if verdicts.witnesses
-        else {}
-    )
+    request = Request(data, set, label, rows, id, min_support, None if images is None else Path(images))
+    if is_own(model):
+        return of_own(model, request, graph, features, target, trust, seed)
+    refuse_given("on a model that causal fit made", "graph", "features", "target", "trust")
+    return of_fitted(model, request)

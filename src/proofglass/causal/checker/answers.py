@@ -1,5 +1,7 @@
 """Checking `causal ask`: the closed form again, or the stored bounds."""
 
+from functools import partial
+
 from pydantic import TypeAdapter
 
 from proofglass.causal import findings
@@ -8,10 +10,9 @@ from proofglass.causal.checker.graphs import check_verdicts
 from proofglass.causal.checker.independence import check_decisions
 from proofglass.causal.checker.models import predict
 from proofglass.causal.inputs.loading import load_model
-from proofglass.causal.inputs.query import read_query
+from proofglass.causal.inputs.query import keys, read_query
 from proofglass.causal.model import independence
-from proofglass.causal.model.classifier import rows_behind, uncertainty
-from proofglass.causal.model.closed_form import answer, bounded, unanswered
+from proofglass.causal.model.closed_form import bounded, unanswered, what_if
 from proofglass.causal.model.evidence import BOUNDS_FILE, AnswerBounds, Answers
 from proofglass.causal.model.unidentified import OpenQuery
 from proofglass.core.run import Run
@@ -25,9 +26,10 @@ def check(run: Run, verifier: Verifier) -> None:
     classifier, images = model.classifiers[0], verifier.input("images") if "images" in run.inputs else None
     table = read_table(verifier.input("data"), expect=[] if images else classifier.features)
     query = read_query(model, table, images, settings["set"], settings["label"], settings["rows"])
-    belief, interval = query.belief, None
+    belief, means = query.belief, None
+    own = partial(predict, model, classifier, classifier.features, setting={})
     verdicts = check_verdicts(run, verifier, model.graph, [list(query.setting)], classifier.features)
-    check_decisions(verifier, model)
+    check_decisions(verifier, model.graph, model.independences)
     now = predict(model, classifier, belief.names, belief.combinations, {})[:, query.label]
     if refuted := independence.refuting(model.graph, model.independences, query.setting, classifier.features):
         columns = unanswered(len(query.rows))
@@ -35,14 +37,7 @@ def check(run: Run, verifier: Verifier) -> None:
             why = "An earlier release gave an answer under a graph that the data rejects."
             verifier.skip(why, ["counterfactual", "unsupported"], tables=["rows"])
     elif verdicts.each[0].interpretable:
-        changed = belief.values(classifier.features, query.setting)
-        columns, interval = answer(
-            belief,
-            predict(model, classifier, belief.names, belief.combinations, query.setting)[:, query.label],
-            rows_behind(model, changed),
-            settings["min_support"],
-            uncertainty(model, changed, query.label),
-        )
+        columns, means = what_if(model, belief, query.setting, query.label, settings["min_support"], own)
     else:
         problem = OpenQuery(model, query.setting, query.label)
         stored = TypeAdapter(list[AnswerBounds]).validate_python(
@@ -50,7 +45,7 @@ def check(run: Run, verifier: Verifier) -> None:
         )
         for actual, bounds in zip(belief.worlds(), stored, strict=True):
             if not holds(problem, actual, bounds):
-                if verifier.older and not classifier.weights:
+                if verifier.older and not classifier.logistic:
                     verifier.skip(
                         "The method has been corrected since this run.", ["counterfactual"], ["rows"]
                     )
@@ -59,17 +54,21 @@ def check(run: Run, verifier: Verifier) -> None:
         columns = bounded(belief, stored)
     answers = Answers(
         verdicts=verdicts,
-        model=model,
+        target=model.target.name,
         setting=query.typed,
         label=model.classes[query.label],
         min_support=settings["min_support"],
-        rows={"row": query.rows, "factual": belief.weights @ now, **columns},
-        interval=interval,
+        rows={**keys(table, query.rows, settings.get("id")), "factual": belief.weights @ now, **columns},
+        gaps=query.gaps,
+        means=means,
+        independences=model.independences,
         refuted=refuted,
     )
-    independent = "interpretable independences" + ("" if interval else " counterfactual")
-    # Each cell of a table had a prior, which moved the probabilities.
-    corrected = "rows.low rows.high" + (
-        "" if classifier.weights else " counterfactual rows.factual rows.counterfactual"
-    )
+    independent = "interpretable independences in_the_way" + ("" if means else " counterfactual")
+    corrected = "rows.low rows.high change everyone in_the_way independences*"
+    if not classifier.logistic:  # Each cell of a table had a prior, which moved the probabilities.
+        corrected += " counterfactual rows.factual rows.counterfactual"
+    if means and (columns["support"][columns["status"] == "measured"] < settings["min_support"]).any():
+        # A row that the setting leaves as it is needed support too.
+        corrected += " counterfactual unsupported rows.counterfactual rows.status"
     verifier.compare(findings.of_ask(answers), independent=independent, corrected=corrected, tolerance=1e-6)

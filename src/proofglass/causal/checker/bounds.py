@@ -11,6 +11,7 @@ import numpy as np
 
 from proofglass.causal.model.evidence import AnswerBounds, Certificate
 from proofglass.causal.model.unidentified import OpenQuery, ResponseProgram, World
+from proofglass.core.agreement import agree
 
 _SLACK = 1e-6
 History = tuple[int, ...]
@@ -39,9 +40,11 @@ def _is_optimal(program: ResponseProgram, sign: int, end: float, proof: Certific
     dual, types = np.array(list(map(Fraction, proof.dual))), np.array(proof.types)
     reduced = sign * np.array(program.payoffs) - dual.dot(program.produces.astype(int))
     floor = max(dual.dot(np.array(program.chances)) + reduced.min(), min(sign, 0))
-    is_distribution = types.min() > -_SLACK and abs(types.sum() - 1) <= _SLACK
-    gives_the_data = np.allclose(program.produces @ types, np.array(program.chances, dtype=float), 0, _SLACK)
-    reaches_the_end = abs(types @ np.array(program.payoffs, dtype=float) - end) < _SLACK
+    is_distribution = types.min() > -_SLACK and agree(types.sum(), 1.0, 0, absolute=_SLACK)
+    gives_the_data = agree(
+        program.produces @ types, np.array(program.chances, dtype=float), 0, absolute=_SLACK
+    )
+    reaches_the_end = agree(types @ np.array(program.payoffs, dtype=float), end, 0, absolute=_SLACK)
     return floor >= sign * end and is_distribution and gives_the_data and reaches_the_end
 
 

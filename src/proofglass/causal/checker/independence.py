@@ -5,41 +5,46 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from proofglass.causal.inputs.sample import Sample
-from proofglass.causal.model.stored import CausalModel
+from proofglass.causal.model.concepts import Concept, Floats
+from proofglass.causal.model.graph import Graph
+from proofglass.causal.model.stored import Independence
 from proofglass.core.agreement import agree
 from proofglass.core.verification import Verifier
 
 
-def check_tests(verifier: Verifier, model: CausalModel, sample: Sample) -> None:
-    rows = pd.DataFrame(sample.rows, columns=sample.names).assign(**{sample.target.name: sample.labels})[
-        ~sample.held
-    ]
-    levels = {concept.name: concept.levels for concept in (*sample.concepts, sample.target)}
-    raw = [
-        (
-            _by_strata(rows, names)
-            if all(levels[name] for name in names)
-            else _by_regression(rows, names, levels)
-        )
-        for names in ([test.first, test.second, *test.given] for test in model.independences)
-    ]
-    for test, p in zip(model.independences, raw, strict=True):
+def check_tests(
+    verifier: Verifier, graph: Graph, tests: list[Independence], concepts: list[Concept], values: Floats
+) -> None:
+    levels = {concept.name: concept.levels for concept in concepts}
+    rows = pd.DataFrame(
+        {
+            c.name: np.where(c.is_empty(column), np.nan, column)
+            for c, column in zip(concepts, values.T, strict=True)
+        }
+    )
+
+    def p_value(names: list[str]) -> float:
+        if (full := rows[names].dropna()).empty:
+            return 1.0
+        return _by_strata(full, names) if all(map(levels.get, names)) else _by_regression(full, names, levels)
+
+    raw = [p_value([test.first, test.second, *test.given]) for test in tests]
+    for test, p in zip(tests, raw, strict=True):
         # Holm's rule: the k-th least of n counts n - k + 1 times, and never less than those before it.
         adjusted = min(max(other * sum(later >= other for later in raw) for other in raw if other <= p), 1)
         verifier.require(
             agree(adjusted, test.p, 1e-6), f"The test of {test.first} and {test.second} is wrong."
         )
-    check_decisions(verifier, model)
+    check_decisions(verifier, graph, tests)
 
 
-def check_decisions(verifier: Verifier, model: CausalModel) -> None:
+def check_decisions(verifier: Verifier, graph: Graph, tests: list[Independence]) -> None:
     """Each test must be of an independence that the graph implies, and be decided at 5%."""
-    graph = networkx.DiGraph(model.graph.edges)
-    graph.add_nodes_from(model.graph.nodes)
-    graph.add_edges_from((pair, node) for pair in model.graph.confounded for node in pair)
-    for test in model.independences:
-        is_implied = networkx.is_d_separator(graph, test.first, test.second, set(test.given))
+    dag = networkx.DiGraph(graph.edges)
+    dag.add_nodes_from(graph.nodes)
+    dag.add_edges_from((pair, node) for pair in graph.confounded for node in pair)
+    for test in tests:
+        is_implied = networkx.is_d_separator(dag, test.first, test.second, set(test.given))
         holds = is_implied and test.rejected == (test.p < 0.05)
         verifier.require(holds, f"The test of {test.first} and {test.second} is misjudged.")
 

@@ -3,11 +3,13 @@
 import pyarrow as pa
 
 from proofglass.causal import sections
+from proofglass.causal.findings import answers as answer_claims
 from proofglass.causal.findings import claims
+from proofglass.causal.findings.prices import Prices
 from proofglass.causal.model.evidence import Answerable, Answers, Tradeoff, Verdicts
-from proofglass.causal.model.stored import CausalModel
+from proofglass.causal.model.stored import Independence
+from proofglass.core.claims import Unknown
 from proofglass.core.findings import Findings
-from proofglass.core.intervals import exact_interval
 
 _NAMES = pa.list_(pa.string())
 
@@ -34,36 +36,36 @@ def of_check(reach: Answerable) -> Findings:
 
 
 def of_fit(frontier: Tradeoff) -> Findings:
-    verdicts, model = frontier.verdicts, frontier.model
-    sets = [classifier.features for classifier in model.classifiers]
+    verdicts, model, prices = frontier.verdicts, frontier.held_out.model, Prices(frontier.held_out)
     tested, warnings = claims.independences(model.independences)
-    right = [frontier.holdout[f"correct {k}"] for k in range(len(sets))]
-    intervals = [exact_interval(int(hits.sum()), len(hits)) for hits in right]
     table = pa.table(
         {
-            "features": sets,
+            "features": [classifier.features for classifier in model.classifiers],
             "supports": [[" + ".join(query) for query in queries] for queries in frontier.supports],
-            "accuracy": [hits.mean() for hits in right],
-            "low": [low for low, _ in intervals],
-            "high": [high for _, high in intervals],
+            **prices.frontier(),
         }
     )
+    scores = prices.table()
     return Findings(
         title="A model that can answer counterfactual questions",
         claims=[
             *claims.interpretable(verdicts.each),
-            *claims.fitted(sets, model.names, frontier.holdout),
+            *prices.of_the_model(),
+            *prices.costs(),
+            *prices.of_the_others(),
             tested,
         ],
         tables={
             "queries": _queries(verdicts),
             "frontier": table,
-            "holdout": frontier.holdout,
-            "independences": _independences(model),
+            "prices": scores,
+            "holdout": prices.holdout(),
+            "independences": _independences(model.independences),
         },
         sections=[
             sections.graph(verdicts, model.target.name),
-            sections.frontier(table, len(frontier.candidates)),
+            sections.model(frontier.held_out),
+            sections.frontier(frontier, scores),
             *sections.witnesses(verdicts),
             *sections.images(frontier.examples),
             sections.INDEPENDENCES,
@@ -73,19 +75,28 @@ def of_fit(frontier: Tradeoff) -> Findings:
 
 
 def of_ask(answers: Answers) -> Findings:
-    verdicts, model = answers.verdicts, answers.model
-    tested, warnings = claims.independences(model.independences)
-    said = [claims.withheld(answers, answers.refuted)] if answers.refuted else claims.answered(answers)
+    verdicts = answers.verdicts
+    tested, warnings = claims.independences(answers.independences)
+    said, tables, costs = answer_claims.claims(answers), {}, []
+    if answers.without:
+        prices = Prices(answers.without)
+        said += prices.costs()
+        tables, costs = {"prices": prices.table()}, [sections.DROPPING]
+    elif answers.target is None and verdicts.in_the_way:
+        text, reason = "What that would cost is not known.", "No column is named as the outcome."
+        said.append(Unknown(id="accuracy_cost", text=text, reason=reason, remedy="Give --target."))
     return Findings(
         title="What the model would have predicted",
         claims=[*claims.interpretable(verdicts.each), *said, tested],
         tables={
             "rows": {name: pa.array(column, from_pandas=True) for name, column in answers.rows.items()},
             "queries": _queries(verdicts),
-            "independences": _independences(model),
+            "independences": _independences(answers.independences),
+            **tables,
         },
         sections=[
-            sections.graph(verdicts, model.target.name),
+            sections.graph(verdicts, answers.target or ""),
+            *costs,
             *sections.witnesses(verdicts),
             sections.rows(answers),
         ],
@@ -98,7 +109,7 @@ def _queries(verdicts: Verdicts) -> pa.Table:
     return pa.Table.from_pylist([vars(verdict) for verdict in verdicts.each], schema)
 
 
-def _independences(model: CausalModel) -> pa.Table:
+def _independences(tests: list[Independence]) -> pa.Table:
     types = {
         "first": pa.string(),
         "second": pa.string(),
@@ -106,4 +117,4 @@ def _independences(model: CausalModel) -> pa.Table:
         "p": pa.float64(),
         "rejected": pa.bool_(),
     }
-    return pa.Table.from_pylist([test.model_dump() for test in model.independences], pa.schema(types))
+    return pa.Table.from_pylist([test.model_dump() for test in tests], pa.schema(types))

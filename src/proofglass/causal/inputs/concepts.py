@@ -1,31 +1,49 @@
 """Finding the concepts among a table's columns, and reading the values that the user sets."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from proofglass.causal.model.concepts import Concept
+from proofglass.causal.model.concepts import EMPTY, MOST_CATEGORIES, Concept
 from proofglass.causal.model.graph import Graph
 from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.names import loose
 from proofglass.core.tables import Table, is_identifier
 
 MOST_LEVELS = 10
 """A numeric column with more distinct values than this is continuous."""
-_MOST_TEXTS = 100
+_CODE = re.compile(r"[\w./-]*\d[\w./-]*")
 
 
-def discover(table: Table, column: str, name: str) -> Concept:
-    _, labels = table.categories(column)
-    if _holds_numbers(table, column, len(labels)):
-        values = np.unique(table.numbers(column) + 0.0).tolist()
-        levels = tuple(repr(value).removesuffix(".0") for value in values)
-        return Concept(name, levels if len(levels) <= MOST_LEVELS else None, table.unit(column))
-    if len(labels) > _MOST_TEXTS:
-        problem = f"it has {len(labels):,} different texts"
+def discover(table: Table, column: str, name: str, *, categorical: bool = False) -> Concept:
+    """With `categorical`, numbers are levels however many there are."""
+    codes, labels = table.categories(column)
+    is_empty, unit = codes < 0, ""
+    if table.is_numeric(column) if categorical else _holds_numbers(table, column, len(labels)):
+        values, unit = table.numbers(column, allow_missing=True) + 0.0, table.unit(column)
+        is_empty = np.isnan(values)
+        labels = [repr(value).removesuffix(".0") for value in np.unique(values[~is_empty]).tolist()]
+        if len(labels) > MOST_LEVELS and not categorical:
+            return Concept(name, None, unit)
+    if len(labels) > MOST_CATEGORIES:
+        problem = f"it has {len(labels):,} different {'values' if categorical else 'texts'}"
         raise InputError(
             table.name, f"column {shown(column)}", problem, "Group them, or leave it out with --drop"
         )
-    return Concept(name, tuple(labels))
+    return Concept(name, (*labels, EMPTY) if is_empty.any() else tuple(labels), unit)
+
+
+def id_column(table: Table, concepts: Collection[str]) -> str | None:
+    """Return the column that the answers carry: one called an id, or one of codes. People's names stay out of runs."""
+    others = [column for column in table.columns if loose(column) not in map(loose, concepts)]
+    called = (column for column in others if re.search(r"(?i:(\b|_)id\b)|[a-z]I[dD]$", column))
+    coded = (
+        column
+        for column in others
+        if is_identifier(table, column) and all(map(_CODE.fullmatch, table.texts(column, allow_missing=True)))
+    )
+    return next(called, None) or next(coded, None)
 
 
 def _holds_numbers(table: Table, column: str, labels: int) -> bool:
@@ -39,13 +57,19 @@ def _holds_numbers(table: Table, column: str, labels: int) -> bool:
     return numbers > MOST_LEVELS and bool(is_text.any())
 
 
-def nodes_of(graph: Graph, table: Table, others: Collection[str]) -> tuple[list[str], list[str]]:
+def nodes_of(
+    graph: Graph, table: Table, others: Collection[str], categorical: Collection[str] = ()
+) -> tuple[list[str], list[str]]:
     """Return the nodes that have columns, and the columns that are left out as ids.
 
     Any other column that the graph lacks is an error: what affects it is not known.
     """
     found: dict[str, str] = {}
-    ids = [column for column in table.columns if column not in others and is_identifier(table, column)]
+    ids = [
+        column
+        for column in table.columns
+        if column not in others and graph.match(column) not in categorical and is_identifier(table, column)
+    ]
     for column in (column for column in table.columns if column not in others and column not in ids):
         node = graph.match(column)
         if node is None or node in graph.latent:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from proofglass.causal.model.concepts import Chosen, Floats
+from proofglass.causal.model.counts import Matrix
 from proofglass.causal.model.stored import Extractor
 from proofglass.core.errors import InputError
 from proofglass.core.tables import Table
@@ -49,16 +50,21 @@ def read_images(path: Path, table: Table, rows: Chosen = slice(None)) -> Picture
     return list(array[rows])
 
 
-def extract(extractor: Extractor, features: Floats) -> Floats:
-    """Return `[image, combination]` probabilities."""
-    for depth, (weight, bias) in enumerate(extractor.layers):
+def forward(layers: Sequence[tuple[Matrix, list[float]]], features: Floats) -> Floats:
+    """Return a network's probabilities for each image."""
+    for depth, (weight, bias) in enumerate(layers):
         features = (features.clip(0) if depth else features) @ np.array(weight) + bias
     return special.softmax(features, axis=1)
 
 
 def look(extractor: Extractor, images: Pictures) -> Floats:
+    """Return `[image, combination]` probabilities."""
+    return forward(extractor.layers, embed(extractor, images))
+
+
+def embed(extractor: Extractor, images: Pictures) -> Floats:
     features, digest = embed_images(images, extractor.backbone)
     if digest != extractor.backbone_sha256:
         problem = "its weights are not those that the extractor was fitted on"
         raise InputError(str(extractor.backbone), "", problem, "Restore them, or fit again")
-    return extract(extractor, features)
+    return features

@@ -1,7 +1,7 @@
 """The inputs of `causal fit`, read and split."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from proofglass.causal.inputs.concepts import discover, nodes_of, read_setting
 from proofglass.causal.inputs.images import Pictures, image_columns
-from proofglass.causal.model.concepts import Concept, Floats, Wholes
+from proofglass.causal.model.concepts import EMPTY, Concept, Floats, Wholes
 from proofglass.causal.model.counts import RowCounts
 from proofglass.causal.model.graph import Graph
-from proofglass.core.errors import InputError, shown
+from proofglass.core.errors import InputError, counted, shown, suggest
 from proofglass.core.tables import Table
 from proofglass.models.vision import thumbnail
 
@@ -26,7 +26,8 @@ class Sample:
     rows: Floats
     labels: Wholes
     held: NDArray[np.bool_]
-    """Which rows are kept from training."""
+    trained: NDArray[np.bool_]
+    """A row whose target is empty is neither held out nor trained on."""
     setting: dict[str, float]
     truth: Floats | None
     """The held rows' concepts as they would really be under `setting`, where a simulator knows."""
@@ -35,7 +36,16 @@ class Sample:
 
     @property
     def training(self) -> RowCounts:
-        return RowCounts.of(self.target, self.concepts, self.rows[~self.held], self.labels[~self.held])
+        return RowCounts.of(self.target, self.concepts, self.rows[self.trained], self.labels[self.trained])
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"The column {shown(name)} numbers or names the rows, and is left out." for name in self.ids]
+        if unused := int((~self.held & ~self.trained).sum()):
+            notes.append(
+                f"{shown(self.target.name)} is empty in {counted(unused, 'row')}, which the fit leaves out."
+            )
+        return notes
 
     @property
     def names(self) -> list[str]:
@@ -54,17 +64,19 @@ class Sample:
 def read_sample(
     graph: Graph,
     table: Table,
-    truth: Table | None,
+    categorical: Collection[str],
     *,
     target: str,
-    setting: Mapping[str, object],
     holdout: float,
     seed: int,
-    drop: Collection[str],
-    images: Path | None,
+    drop: Collection[str] = (),
+    images: Path | None = None,
+    truth: Table | None = None,
+    setting: Mapping[str, object] | None = None,
 ) -> Sample:
     column = table.find(target)
     outcome = discover(table, column, graph.match(column) or column)
+    outcome = replace(outcome, levels=tuple(level for level in outcome.levels or () if level != EMPTY))
     if len(outcome.levels or ()) < 2:
         raise InputError(
             table.name,
@@ -72,10 +84,16 @@ def read_sample(
             "the target needs from 2 to 10 classes",
             "Choose another --target",
         )
-    nodes, ids = nodes_of(graph, table, {column, *drop, *image_columns(images, table)})
-    concepts = [discover(table, table.find(node), node) for node in nodes]
-    if not concepts or len(table) < _FEWEST_ROWS:
-        problem = f"it has {len(concepts)} concepts and {len(table)} rows"
+    nodes, ids = nodes_of(graph, table, {column, *drop, *image_columns(images, table)}, categorical)
+    for name in (name for name in categorical if name not in nodes):
+        raise InputError(
+            table.name, "--categorical", f"{shown(name)} is not among its concepts", suggest(name, nodes)
+        )
+    concepts = [discover(table, table.find(node), node, categorical=node in categorical) for node in nodes]
+    labels = outcome.read(table).astype(int)
+    labelled = labels < len(outcome.levels or ())
+    if not concepts or labelled.sum() < _FEWEST_ROWS:
+        problem = f"it has {len(concepts)} concepts and {labelled.sum()} rows with a target"
         raise InputError(
             table.name, "", problem, f"Give a concept besides the target, and {_FEWEST_ROWS} rows"
         )
@@ -86,12 +104,16 @@ def read_sample(
             "it goes with --set, and needs a row for each row of the data",
             "Give both or neither",
         )
-    held = np.random.default_rng(seed).permutation(len(table)) < max(round(holdout * len(table)), 2)
-    rows, labels = np.column_stack([c.read(table) for c in concepts]), outcome.read(table).astype(int)
-    if truth is None:
-        return Sample(outcome, concepts, rows, labels, held, {}, None, ids)
-    true = np.column_stack([concept.read(truth, held) for concept in concepts])
-    return Sample(outcome, concepts, rows, labels, held, read_setting(graph, concepts, setting), true, ids)
+    held = labelled.copy()
+    held[labelled] = held_out(int(labelled.sum()), holdout, seed)
+    rows = np.column_stack([concept.read(table) for concept in concepts])
+    true = None if truth is None else np.column_stack([concept.read(truth, held) for concept in concepts])
+    codes = read_setting(graph, concepts, setting) if setting else {}
+    return Sample(outcome, concepts, rows, labels, held, labelled & ~held, codes, true, ids)
+
+
+def held_out(count: int, share: float, seed: int) -> NDArray[np.bool_]:
+    return np.random.default_rng(seed).permutation(count) < max(round(share * count), 2)
 
 
 def candidate_queries(queries: list[list[str]], names: list[str]) -> list[list[str]]:

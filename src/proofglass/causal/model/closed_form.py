@@ -1,14 +1,17 @@
 """The counterfactual of an admissible model: read the concepts, overwrite those that are set, classify, average."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
+from proofglass.causal.model.classifier import rows_behind, uncertainty
 from proofglass.causal.model.concepts import Floats
 from proofglass.causal.model.counts import distinct
-from proofglass.causal.model.evidence import AnswerBounds, Columns
+from proofglass.causal.model.evidence import AnswerBounds, Columns, Means
+from proofglass.causal.model.stored import CausalModel
 from proofglass.causal.model.uncertainty import Uncertainty
 
 MOST_DOUBT = 0.05
@@ -39,18 +42,56 @@ class Belief:
             values[:, k] = setting.get(name, values[:, k])
         return values
 
+    def changes(self, features: list[str], setting: Mapping[str, float]) -> NDArray[np.bool_]:
+        """Return which combinations the setting changes, in these features. The others need no support."""
+        read = [name for name in features if name in setting]
+        return (self.values(read, {}) != self.values(read, setting)).any(axis=1)
+
+
+def what_if(
+    model: CausalModel,
+    belief: Belief,
+    setting: Mapping[str, float],
+    label: int,
+    least: int,
+    predict: Callable[[Floats], Floats],
+) -> tuple[Columns, Means | None]:
+    """Return each row's answer, and the intervals of the means over the rows that have one.
+
+    `predict` gives the model's class probabilities for rows of its features.
+    """
+    features = model.classifiers[0].features
+    changed, actual = belief.values(features, setting), belief.values(features, {})
+    then, support = predict(changed)[:, label], rows_behind(model, changed, setting)
+    thin = (support < least) & belief.changes(features, setting)
+    columns = answer(belief, then, support, thin, uncertainty(model, changed, label))
+    known = ~np.isnan(columns["counterfactual"])
+    if not known.any():
+        return columns, None
+    share = belief.weights.T @ (known / known.sum())
+    backed, doubt = share * ~thin, share @ thin
+    both, estimates = (
+        uncertainty(model, np.vstack([changed, actual]), label),
+        np.r_[then, predict(actual)[:, label]],
+    )
+    ((low, high),) = both.ends(sparse.csr_array(np.r_[backed, 0 * backed][None]), estimates)
+    fall, rise = both.change(np.r_[backed, -backed], estimates)
+    return columns, Means(
+        counterfactual=(low, min(high + doubt, 1)),
+        change=(fall - doubt, rise + doubt),
+        n=model.training_rows,
+        unit="training rows",
+        how=both.how,
+    )
+
 
 def answer(
-    belief: Belief, estimates: Floats, support: Floats, least: int, uncertainty: Uncertainty
-) -> tuple[Columns, tuple[float, float] | None]:
-    """Average the combinations' estimates over each row's belief. Return the columns, and the interval of their mean.
+    belief: Belief, estimates: Floats, support: Floats, thin: NDArray[np.bool_], uncertainty: Uncertainty
+) -> Columns:
+    """Average the combinations' estimates over each row's belief.
 
-    A combination with too little support could be anything, and widens the interval by its weight.
+    A `thin` combination could be anything, and widens the interval by its weight.
     """
-    thin = support < least
-    doubt = belief.weights @ thin.astype(float)
-    known = doubt <= MOST_DOUBT
-    share = belief.weights.T @ (known / max(known.sum(), 1))
 
     def ends_of(weights: "Floats | sparse.csr_array") -> Floats:
         return uncertainty.ends(sparse.csr_array(sparse.csr_array(weights).multiply(~thin)), estimates)
@@ -59,15 +100,19 @@ def answer(
         ends = belief.weights @ ends_of(sparse.eye_array(len(estimates), format="csr"))
     else:
         ends = ends_of(belief.weights)
-    columns = {
-        "counterfactual": np.where(known, belief.weights @ estimates, np.nan),
-        "low": np.where(known, ends[:, 0], 0),
-        "high": np.where(known, np.minimum(ends[:, 1] + doubt, 1), 1),
-        "support": belief.weights @ support,
+    doubt = belief.weights @ thin.astype(float)
+    low, high = ends[:, 0], np.minimum(ends[:, 1] + doubt, 1)
+    return answered(belief.weights @ estimates, low, high, belief.weights @ support, doubt <= MOST_DOUBT)
+
+
+def answered(values: Floats, low: Floats, high: Floats, support: Floats, known: NDArray[np.bool_]) -> Columns:
+    return {
+        "counterfactual": np.where(known, values, np.nan),
+        "low": np.where(known, low, 0),
+        "high": np.where(known, high, 1),
+        "support": support,
         "status": np.array(["unknown", "measured"], dtype=object)[known.astype(int)],
     }
-    low, high = ends_of(share[None])[0]
-    return columns, (low, min(high + share @ thin, 1)) if known.any() else None
 
 
 def bounded(belief: Belief, bounds: Sequence[AnswerBounds]) -> Columns:

@@ -1,6 +1,8 @@
 """Counts of training rows, which are all that a model keeps of them."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +16,9 @@ from proofglass.causal.model.concepts import Concept, Floats, Wholes
 Matrix = list[list[float]]
 CELL = 2 / 3
 """The width of a number's cells, in standard deviations: three cells span one to each side."""
+ROWS_TO_A_CELL = 20
+"""With as many rows for each combination of its concepts, a table is full enough to go by."""
+_CELLS_OF_A_NUMBER = 10
 _MOST_ROWS = 1e9
 
 
@@ -25,7 +30,8 @@ class Counts(Stored):
     """How many training rows have each combination of some concepts: one count, or one for each class."""
 
     names: list[str]
-    cells: Matrix
+    cells: list[list[float | None]]
+    """None is a number's empty cell."""
     counts: list[list[int]]
 
     @model_validator(mode="after")
@@ -71,28 +77,53 @@ class RowCounts:
     def of(cls, target: Concept, concepts: list[Concept], rows: Floats, labels: Wholes) -> Self:
         return cls(target, concepts, *summed(rows, np.eye(len(target.levels or ()))[labels]))
 
-    def part(self, names: Sequence[str]) -> tuple[list[Concept], Floats]:
-        positions = [[concept.name for concept in self.concepts].index(name) for name in names]
-        return [self.concepts[k] for k in positions], self.rows[:, positions]
+    @property
+    def names(self) -> list[str]:
+        return [concept.name for concept in self.concepts]
+
+    @property
+    def cells(self) -> float:
+        """How many combinations the concepts have."""
+        return math.prod(len(concept.levels) if concept.levels else math.inf for concept in self.concepts)
+
+    def only(self, names: Sequence[str]) -> "RowCounts":
+        positions = [self.names.index(name) for name in names]
+        concepts = [self.concepts[k] for k in positions]
+        return RowCounts(self.target, concepts, *summed(self.rows[:, positions], self.tallies))
 
     def counts(self, names: list[str], *, by_class: bool = False) -> Counts:
-        tallies = self.tallies if by_class else self.tallies.sum(axis=1, keepdims=True)
-        cells, counts = summed(self.part(names)[1], tallies)
-        return Counts(names=names, cells=cells.tolist(), counts=counts.astype(int).tolist())
+        part = self.only(names)
+        tallies = part.tallies if by_class else part.tallies.sum(axis=1, keepdims=True)
+        return Counts(names=names, cells=part.rows.tolist(), counts=tallies.astype(int).tolist())
 
-    def backing(self, names: list[str], *, exact: bool = False) -> Backing:
-        """A row that is alone in its cell is left out, since its count would be the row itself."""
-        (concepts, rows), totals = self.part(names), self.tallies.sum(axis=1, keepdims=True)
-        reach = reach_of(concepts, rows, totals[:, 0])
-        cells, counts = summed(rows if exact else cell_middles(concepts, rows, reach), totals)
-        kept = counts[:, 0] > (0 if exact else 1)
-        return Backing(
-            names=names,
-            cells=cells[kept].tolist(),
-            counts=counts[kept].astype(int).tolist(),
-            reach=reach.tolist(),
-            exact=exact,
-        )
+
+def backing(concepts: Sequence[Concept], rows: Floats, totals: Floats, *, exact: bool = False) -> Backing:
+    """A row that is alone in its cell is left out, since its count would be the row itself."""
+    every = np.ma.masked_invalid(rows.repeat(totals.astype(int), axis=0))
+    spread = every.std(axis=0).filled(0)
+    reach = np.where(
+        np.array([bool(concept.levels) for concept in concepts], bool) | (spread == 0), 0.5, spread
+    )
+    cells, counts = summed(rows if exact else cell_middles(concepts, rows, reach), totals[:, None])
+    kept = counts[:, 0] > (0 if exact else 1)
+    return Backing(
+        names=[concept.name for concept in concepts],
+        cells=np.ma.masked_invalid(cells[kept]).tolist(),
+        counts=counts[kept].astype(int).tolist(),
+        reach=reach.tolist(),
+        exact=exact,
+    )
+
+
+def backings(concepts: Sequence[Concept], rows: Floats, totals: Floats) -> list[Backing]:
+    """Count all the concepts together where the rows can fill their combinations, and otherwise each pair.
+
+    Among many concepts nearly every patient is one of a kind, and a logistic model's terms are pairs.
+    """
+    cells = math.prod(len(concept.levels) if concept.levels else _CELLS_OF_A_NUMBER for concept in concepts)
+    size = len(concepts) if ROWS_TO_A_CELL * cells <= totals.sum() else min(len(concepts), 2)
+    groups = map(list, itertools.combinations(range(len(concepts)), size))
+    return [backing([concepts[k] for k in group], rows[:, group], totals) for group in groups]
 
 
 def distinct(rows: Floats) -> tuple[Floats, Wholes]:
@@ -123,12 +154,6 @@ def class_counts(training: Floats, tallies: Floats, rows: Floats) -> Floats:
     return totals[index[len(training) :]]
 
 
-def reach_of(concepts: Sequence[Concept], training: Floats, weights: Floats) -> Floats:
-    """Return a standard deviation for each number, and for each other concept less than the step between levels."""
-    spread = training.repeat(weights.astype(int), axis=0).std(axis=0)
-    return np.where([bool(concept.levels) for concept in concepts] | (spread == 0), 0.5, spread)
-
-
 def cell_middles(concepts: Sequence[Concept], rows: Floats, reach: Floats) -> Floats:
     width = CELL * reach
     return np.where(
@@ -136,11 +161,24 @@ def cell_middles(concepts: Sequence[Concept], rows: Floats, reach: Floats) -> Fl
     )
 
 
-def support(
-    concepts: Sequence[Concept], training: Floats, weights: Floats, reach: Floats, rows: Floats
+def least_support(
+    backings: Sequence[Backing], concepts: Sequence[Concept], rows: Floats, setting: Collection[str]
 ) -> Floats:
+    """Return for rows of the concepts the fewest training rows near them, in any count that has a set concept."""
+    names, found = [concept.name for concept in concepts], []
+    for counts in [each for each in backings if not set(each.names).isdisjoint(setting)] or backings:
+        positions = [names.index(name) for name in counts.names]
+        found.append(_support(counts, [concepts[k] for k in positions], rows[:, positions]))
+    return np.min(found, axis=0)
+
+
+def _support(counts: Backing, concepts: Sequence[Concept], rows: Floats) -> Floats:
     """Count the training rows with each row's levels, and within reach of each of its numbers."""
     if all(concept.levels for concept in concepts):
-        return class_counts(training, weights[:, None], rows)[:, 0]
-    tree = spatial.KDTree(training.repeat(weights.astype(int), axis=0) / reach)
-    return tree.query_ball_point(rows / reach, 1, p=np.inf, return_length=True) * 1.0
+        return class_counts(counts.rows, counts.totals[:, None], rows)[:, 0]
+    reach = np.array(counts.reach)
+    cells, index = distinct(rows if counts.exact else cell_middles(concepts, rows, reach))
+    training = counts.rows.repeat(counts.totals.astype(int), axis=0)
+    # Empty cells are near each other, and far from every number.
+    training, cells = (np.nan_to_num(part / reach, nan=1e100) for part in (training, cells))
+    return spatial.KDTree(training).query_ball_point(cells, 1, p=np.inf, return_length=True)[index] * 1.0

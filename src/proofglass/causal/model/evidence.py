@@ -1,11 +1,13 @@
 """What each command finds out. The solver makes it, and the checker makes it again from the run."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
 
+from proofglass.causal.model.concepts import Floats, Wholes
 from proofglass.causal.model.graph import Edge, Graph
 from proofglass.causal.model.stored import CausalModel, Independence
 
@@ -52,6 +54,16 @@ class Verdicts:
     allowed: list[str]
     """The most that a model may surely read."""
 
+    @property
+    def in_the_way(self) -> list[str]:
+        return [name for name in self.features if name not in self.allowed]
+
+    @property
+    def files(self) -> dict[str, str]:
+        return (
+            {WITNESS_FILE: json.dumps({"format": 1, "witnesses": self.witnesses})} if self.witnesses else {}
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Answerable:
@@ -66,12 +78,25 @@ class Answerable:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HeldOut:
+    """What a model's classifiers say of the held-out rows."""
+
+    model: CausalModel
+    columns: Columns
+    """The rows' numbers, how well the extractor read them, and the errors against true counterfactuals."""
+    labels: Wholes
+    chances: list[Floats]
+    """`[row, class]`, from each classifier and then from any black box."""
+    usual: Floats
+    """The share of each class among the training rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tradeoff:
     """The evidence of `causal fit`. The lists go with the model's classifiers."""
 
     verdicts: Verdicts
-    model: CausalModel
-    holdout: Columns
+    held_out: HeldOut
     candidates: list[list[str]]
     supports: list[list[list[str]]]
     """The candidates that each classifier can answer."""
@@ -80,19 +105,34 @@ class Tradeoff:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Means:
+    """The intervals of the mean answer and of its difference from the factual mean, over the rows that have one."""
+
+    counterfactual: tuple[float, float]
+    change: tuple[float, float]
+    n: int
+    unit: str
+    how: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answers:
     """The evidence of `causal ask`."""
 
     verdicts: Verdicts
-    model: CausalModel
+    target: str | None
     setting: dict[str, str]
     label: str
     min_support: int
     rows: Columns
-    interval: tuple[float, float] | None
-    """That of the mean answer, if any row has one."""
+    gaps: list[str]
+    """The features that some of the rows leave empty."""
+    means: Means | None
+    independences: list[Independence]
     refuted: Independence | None
     """The failed test for which every answer is withheld."""
+    without: HeldOut | None = None
+    """For a user's model that cannot answer: classifiers without the features in the way, and with them."""
 
 
 @dataclass(frozen=True)

@@ -44,21 +44,26 @@ def implied(graph: Graph, names: list[str]) -> list[tuple[str, str, list[str]]]:
 
 
 def run_tests(graph: Graph, training: RowCounts) -> list[Independence]:
-    """Return each test with its p-value, adjusted by Holm's method so that any false alarm has a chance of 5%."""
     row, label = np.nonzero(training.tallies)
     rows, weights = np.column_stack([training.rows[row], label]), training.tallies[row, label]
-    concepts = [*training.concepts, training.target]
+    return tested(graph, [*training.concepts, training.target], rows, weights)
+
+
+def tested(graph: Graph, concepts: list[Concept], rows: Floats, weights: Floats) -> list[Independence]:
+    """Return each test with its p-value, adjusted by Holm's method so that any false alarm has a chance of 5%."""
     position = {concept.name: k for k, concept in enumerate(concepts) if concept.name in graph.observed}
     tests, p_values = implied(graph, list(position)), []
     for first, second, given in tests:
         chosen = [position[name] for name in (first, second, *given)]
         own = [concepts[k] for k in chosen]
-        discrete = all(concept.levels for concept in own)
-        p_values.append(
-            _by_strata(rows[:, chosen], weights)
-            if discrete
-            else _by_regression(own, rows[:, chosen], weights)
-        )
+        # An empty cell screens nothing off, so a test has the rows that fill all of its columns.
+        full = ~np.any([concepts[k].is_empty(rows[:, k]) for k in chosen], axis=0)
+        if not full.any():
+            p_values.append(1.0)
+        elif all(concept.levels for concept in own):
+            p_values.append(_by_strata(rows[full][:, chosen], weights[full]))
+        else:
+            p_values.append(_by_regression(own, rows[full][:, chosen], weights[full]))
     return [
         Independence(first=first, second=second, given=given, p=p, rejected=p < 0.05)
         for (first, second, given), p in zip(tests, holm(p_values).tolist(), strict=True)

@@ -1,4 +1,7 @@
-"""The 95% intervals of mixtures of a classifier's answers. `weights` is `[mixture, combination]`, and may be sparse."""
+"""The 95% intervals of mixtures of a classifier's answers. `weights` is `[mixture, combination]`, and may be sparse.
+
+`change` is for one difference of two mixtures, whose weights are signed.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +12,12 @@ from scipy import sparse, special
 from proofglass.causal.model.concepts import Floats, Wholes
 
 _BATCH = 2000
+_REACH = special.ndtri(0.975)
 
 
 @dataclass(frozen=True)
 class Frequencies:
-    """A table's cells are independent, and each is a binomial share."""
+    """A table's cells are independent, and each is a binomial share. An empty one could be anything."""
 
     cell: Wholes
     """Of each combination."""
@@ -23,39 +27,62 @@ class Frequencies:
     how = "a beta interval for weighted frequencies, with one further row against each end"
 
     def ends(self, weights: sparse.csr_array, estimates: Floats) -> Floats:
-        weights = weights @ sparse.eye_array(len(self.totals), format="csr")[self.cell]
+        return self._of_cells(weights @ sparse.eye_array(len(self.totals), format="csr")[self.cell])
+
+    def change(self, weights: Floats, estimates: Floats) -> tuple[float, float]:
+        """Cells that gain weight are not those that lose it, so two independent intervals combine (Newcombe, 1998)."""
+        net = np.bincount(self.cell, weights, len(self.totals))
+        sides, moved = np.array([net.clip(0), (-net).clip(0)]), np.abs(net).sum() / 2
+        if moved < 1e-12:
+            return 0.0, 0.0
+        shares = np.zeros(len(net))
+        shares[self.cell] = estimates
+        ends = moved * self._of_cells(sparse.csr_array(sides / moved))
+        (gain_below, gain_above), (loss_below, loss_above) = np.abs(ends - (sides @ shares)[:, None])
+        value = weights @ estimates
+        return value - np.hypot(gain_below, loss_above), value + np.hypot(gain_above, loss_below)
+
+    def _of_cells(self, weights: sparse.csr_array) -> Floats:
         share = self.hits / np.maximum(self.totals, 1)
         variance = weights.power(2) @ (share * (1 - share) / (self.totals + 1))
-        step = weights.multiply(1 / (self.totals + 1)).max(axis=1).toarray().ravel()
-        return _beta_ends(weights @ share, variance, step)
+        step = weights.multiply((self.totals > 0) / (self.totals + 1)).max(axis=1).toarray().ravel()
+        ends = _beta_ends(weights @ share, variance, step)
+        ends[:, 1] = np.minimum(ends[:, 1] + weights @ (self.totals == 0), 1)
+        return ends
 
 
 @dataclass(frozen=True)
-class Draws:
-    """A model whose answers move together gives `[combination, draw]` for a run of combinations."""
+class Spread:
+    """For a model whose answers move together, `mixed` gives each mixture's value under some fit, and its variance.
 
-    drawn: Callable[[slice], Floats]
+    That need not be the fit that gave the estimates, and the interval reaches as far from either.
+    """
+
+    mixed: Callable[[sparse.csr_array], tuple[Floats, Floats]]
     training_rows: int
 
-    how = "draws of the model's weights, with one further row against each end"
+    how = "the variance under the widest shape, around its fit and the model's, with one further row against each end"
 
     def ends(self, weights: sparse.csr_array, estimates: Floats) -> Floats:
-        found = []
-        for first in range(0, weights.shape[0], _BATCH):
-            some = weights[first : first + _BATCH]
-            starts = np.unique(some.indices // _BATCH) * _BATCH
-            parts = [slice(start, start + _BATCH) for start in starts.tolist()] or [slice(0, 1)]
-            draws = np.sum([some[:, part] @ self.drawn(part) for part in parts], axis=0)
-            # The draws of a rare outcome lie to one side of its estimate, so neither kind of interval does alone.
-            around = _beta_ends(
-                some @ estimates, draws.var(axis=1), np.full(len(draws), 1 / (self.training_rows + 1))
-            )
-            low, high = np.quantile(draws, [0.025, 0.975], axis=1)
-            found.append(np.column_stack([np.minimum(low, around[:, 0]), np.maximum(high, around[:, 1])]))
-        return np.vstack(found)
+        batches = (
+            self.mixed(weights[first : first + _BATCH]) for first in range(0, weights.shape[0], _BATCH)
+        )
+        fit, variance = map(np.concatenate, zip(*batches, strict=True))
+        around = _beta_ends(weights @ estimates, variance, np.full(len(fit), 1 / (self.training_rows + 1)))
+        # The estimate of a rare outcome is skewed, and its log odds are not.
+        fit = fit.clip(1e-9, 1 - 1e-9)
+        low, high = special.expit(
+            special.logit(fit) + np.c_[[-_REACH, _REACH]] * np.sqrt(variance) / (fit * (1 - fit))
+        )
+        return np.column_stack([np.minimum(low, around[:, 0]), np.maximum(high, around[:, 1])])
+
+    def change(self, weights: Floats, estimates: Floats) -> tuple[float, float]:
+        (fit,), (variance,) = self.mixed(sparse.csr_array(weights[None]))
+        values, reach = (fit, weights @ estimates), _REACH * np.sqrt(variance)
+        return max(min(values) - reach, -1), min(max(values) + reach, 1)
 
 
-Uncertainty = Frequencies | Draws
+Uncertainty = Frequencies | Spread
 
 
 def _beta_ends(mean: Floats, variance: Floats, step: Floats) -> Floats:

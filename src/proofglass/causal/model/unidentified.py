@@ -128,7 +128,7 @@ class OpenQuery:
             {**actual, **self.setting, **dict(zip(self.affected, world, strict=True))} for world in worlds
         )
         rows = np.array([[world[name] for name in self.features] for world in full], dtype=float)
-        outputs = probabilities(self.model, self.model.classifiers[0], rows)[:, self._label]
+        outputs = probabilities(self.model.classifiers[0], rows)[:, self._label]
         return dict(zip(worlds, map(Fraction, outputs), strict=True))
 
     @cached_property

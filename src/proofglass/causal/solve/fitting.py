@@ -1,23 +1,23 @@
 """`causal fit`: a classifier on each set of features, and how each does on the held-out rows."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from proofglass.causal.inputs.images import Pictures, extract
+from proofglass.causal.inputs.images import Pictures, embed, forward
 from proofglass.causal.inputs.sample import Sample, candidate_queries
-from proofglass.causal.model import independence
-from proofglass.causal.model.classifier import DRAWS, probabilities
+from proofglass.causal.model import black_box, independence
+from proofglass.causal.model.classifier import probabilities
 from proofglass.causal.model.closed_form import Belief
 from proofglass.causal.model.concepts import Floats
-from proofglass.causal.model.counts import RowCounts
-from proofglass.causal.model.evidence import Columns, Tradeoff
+from proofglass.causal.model.counts import RowCounts, backings
+from proofglass.causal.model.evidence import Columns, HeldOut, Tradeoff
 from proofglass.causal.model.graph import Graph, to_text
 from proofglass.causal.model.stored import CausalModel, Classifier
 from proofglass.causal.model.unidentified import families
 from proofglass.causal.solve.criterion import decide, judge, maximal
-from proofglass.causal.solve.training import fit_extractor, fit_logistic
+from proofglass.causal.solve.shaping import choose, fit_better_as_categories
+from proofglass.causal.solve.training import fit_black_box, fit_extractor
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.progress import track
 from proofglass.models.vision import embed_images
@@ -25,28 +25,52 @@ from proofglass.models.vision import embed_images
 _MOST_SETS = 40
 
 
+def with_categories(
+    read: Callable[[list[str]], Sample], declared: list[str], sample: Sample, features: list[str]
+) -> Sample:
+    """Read the sample again if whole numbers fit better as categories.
+
+    The model's own features are judged without the others, since a mediator could hide what a code does.
+    """
+    training = sample.training
+    found = fit_better_as_categories(training.only(features))
+    if features != sample.names:
+        found += [name for name in fit_better_as_categories(training) if name not in features]
+    return read([*declared, *found]) if found else sample
+
+
 def measure(
     model: CausalModel,
     sample: Sample,
     queries: list[list[str]],
     pictures: Pictures | None,
+    true_pictures: Pictures | None,
     backbone: str | None,
     seed: int,
 ) -> Tradeoff:
     """Score every classifier on the held-out rows. With pictures, an extractor reads the concepts from those."""
-    held, examples = sample.held, []
-    belief = Belief.observed(sample.names, sample.rows[held])
-    if pictures is not None:
+    held, trained, examples = sample.held, sample.trained, []
+    if pictures is None:
+        held_out = score(model, sample, Belief.observed(sample.names, sample.rows[held]))
+    else:
         pixels, digest = embed_images(pictures, backbone)
-        extractor = fit_extractor(pixels[~held], sample.rows[~held], backbone, digest, seed)
-        model = model.model_copy(update={"extractor": extractor})
-        belief = Belief(sample.names, np.array(extractor.combinations), extract(extractor, pixels[held]))
+        extractor = fit_extractor(pixels[trained], sample.rows[trained], backbone, digest, seed)
+        box = fit_black_box(
+            pixels[trained], sample.rows[trained], sample.labels[trained], len(model.classes), seed
+        )
+        model = model.model_copy(update={"extractor": extractor, "black_box": box})
+        belief = Belief(
+            sample.names, np.array(extractor.combinations), forward(extractor.layers, pixels[held])
+        )
+        real = None if true_pictures is None else forward(box.layers, embed(extractor, true_pictures))
+        held_out = black_box.added(
+            score(model, sample, belief), belief, sample.setting, forward(box.layers, pixels[held]), real
+        )
         examples = sample.examples([pictures[row] for row in np.flatnonzero(held).tolist()])
     graph, candidates = model.graph, candidate_queries(queries, sample.names)
     return Tradeoff(
         verdicts=decide(graph, queries, model.classifiers[0].features),
-        model=model,
-        holdout=_score(model, sample, belief),
+        held_out=held_out,
         candidates=candidates,
         supports=[
             [query for query in candidates if judge(graph, query, classifier.features).interpretable]
@@ -87,47 +111,44 @@ def feature_sets(
     return [list(found) for found in dict.fromkeys([*sets, *closure])]
 
 
-def train(graph: Graph, training: RowCounts, sets: list[list[str]], kind: str, seed: int) -> CausalModel:
-    """Fit a classifier on each set of features. The first is the model."""
-    classifiers, count = [], int(training.tallies.sum())
-    for k, features in enumerate(track(sets, "Fitting")):
-        concepts, rows = training.part(features)
-        cells = math.prod(len(concept.levels) if concept.levels else math.inf for concept in concepts)
-        if kind == "table" and cells == math.inf:
-            raise InputError(
-                "--classifier", "", "a table needs discrete concepts", "Use logistic, or bin the numbers"
-            )
-        if kind == "table" or (kind == "auto" and 20 * cells <= count):
-            classifiers.append(Classifier(features=features, table=training.counts(features, by_class=True)))
-        else:
-            weights = fit_logistic(concepts, rows, training.tallies, 0 if k else DRAWS, seed)
-            classifiers.append(Classifier(features=features, weights=weights))
+def train(
+    graph: Graph, training: RowCounts, sets: list[list[str]], asked: Collection[str], kind: str
+) -> CausalModel:
+    """Fit a classifier on each set of features. The first is the model, which will be `asked` about some."""
+    read = training.only(sets[0])
+    own, widest = choose(read, kind, asked)
     return CausalModel(
         dagitty=to_text(graph),
         graph=graph,
         target=training.target,
         concepts=training.concepts,
-        training_rows=count,
-        classifiers=classifiers,
-        backing=training.backing(sets[0]) if classifiers[0].weights else None,
+        training_rows=int(training.tallies.sum()),
+        classifiers=[own, *(choose(training.only(other), kind)[0] for other in track(sets[1:], "Fitting"))],
+        widest=widest,
+        backings=backings(read.concepts, read.rows, read.tallies.sum(axis=1)) if widest else [],
         families=families(graph, training, sets[0]),
         independences=independence.run_tests(graph, training),
     )
 
 
-def _score(model: CausalModel, sample: Sample, belief: Belief) -> Columns:
+def score(model: CausalModel, sample: Sample, belief: Belief) -> HeldOut:
     scored: Columns = {"row": np.flatnonzero(sample.held)}
     if model.extractor is not None:
         is_true = (sample.rows[sample.held, None] == belief.combinations).all(axis=2)
         scored["extracted"] = is_true[np.arange(len(is_true)), belief.weights.argmax(axis=1)]
         scored["doubt"] = 1 - (belief.weights * is_true).sum(axis=1)
+
+    def predict(classifier: Classifier, setting: Mapping[str, float]) -> Floats:
+        return belief.weights @ probabilities(classifier, belief.values(classifier.features, setting))
+
     for k, classifier in enumerate(model.classifiers):
-
-        def predict(setting: Mapping[str, float], own: Classifier = classifier) -> Floats:
-            return belief.weights @ probabilities(model, own, belief.values(own.features, setting))
-
-        scored[f"correct {k}"] = predict({}).round(12).argmax(axis=1) == sample.labels[sample.held]
         if sample.truth is not None:
-            real = probabilities(model, classifier, sample.truth[:, model.positions(classifier.features)])
-            scored[f"error {k}"] = np.abs(predict(sample.setting) - real).sum(axis=1) / 2
-    return scored
+            real = probabilities(classifier, sample.truth[:, model.positions(classifier.features)])
+            scored[f"error {k}"] = np.abs(predict(classifier, sample.setting) - real).sum(axis=1) / 2
+    return HeldOut(
+        model=model,
+        columns=scored,
+        labels=sample.labels[sample.held],
+        chances=[predict(classifier, {}) for classifier in model.classifiers],
+        usual=sample.training.tallies.sum(axis=0) / model.training_rows,
+    )
