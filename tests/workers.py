@@ -15,3 +15,11 @@ def die_once(marker, shard):
 
 def refuse(shard):
     raise InputError(f"shard {shard}", "", "it is bad", "Mend it")
+
+
+def die(shard):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def card(shard):
+    return os.environ.get("CUDA_VISIBLE_DEVICES"), os.getpid()

@@ -140,6 +140,18 @@ def write_files(folder: Path):
     )
 
 
+def save_classifier(folder: Path):
+    import transformers
+
+    from tests.features import tiny
+
+    sizes = {"vocab_size": 132, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    labels = {0: "clean", 1: "toxic"}
+    config = transformers.BertConfig(intermediate_size=8, initializer_range=1.0, id2label=labels, **sizes)
+    transformers.BertForSequenceClassification(config).save_pretrained(folder)
+    tiny.tokenizer().save_pretrained(folder)
+
+
 def write_models(folder: Path):
     import torch
 

@@ -11,15 +11,17 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import proofglass
 from proofglass import InputError, gam, raters
+from proofglass.core.errors import WorkerLost
 from proofglass.core.executor import map_shards
 from proofglass.raters.demo import generate
 from tests.gam.oracle import Oracle, frame, random_model
-from tests.workers import die_once, refuse
+from tests.workers import card, die, die_once, refuse
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +42,7 @@ def cluster():
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         ray = pytest.importorskip("ray")
-        options = f"start --head --block --port {port} --node-ip-address 127.0.0.1 --num-cpus 2 --num-gpus 0"
+        options = f"start --head --block --port {port} --node-ip-address 127.0.0.1 --num-cpus 2 --num-gpus 2"
         options += f" --include-dashboard false --object-store-memory 200000000 --temp-dir {home}/ray"
         environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUNBUFFERED": "1"}
         command = [Path(sys.executable).with_name("ray"), *options.split()]
@@ -73,6 +75,41 @@ def test_a_killed_worker_loses_nothing_and_bad_input_stays_bad_input(place, tmp_
     assert [square for square, _ in results] == [k * k for k in range(12)]
     assert os.getpid() not in {pid for _, pid in results}
     assert (tmp_path / "died").exists()
+
+
+def test_a_worker_that_always_dies_gets_a_plain_message(place):
+    with proofglass.parallel(**place), pytest.raises(WorkerLost, match="died 4 times over"):
+        list(map_shards(die, range(2), "Dying"))
+
+
+def test_work_on_a_gpu_holds_a_card_in_each_worker_and_other_work_sees_none(cluster, monkeypatch):
+    cuda = SimpleNamespace(type="cuda", index=0)
+    with proofglass.parallel(cluster=cluster):
+        assert {seen for seen, _ in map_shards(card, range(4), "Looking")} == {""}
+        holders = set(map_shards(card, range(8), "Looking", device=cuda))
+        assert sorted(seen for seen, _ in holders) == ["0", "1"]
+        monkeypatch.setattr("ray.cluster_resources", lambda: {"CPU": 2})
+        with pytest.raises(InputError, match="the cluster has none"):
+            list(map_shards(card, range(2), "Looking", device=cuda))
+
+
+def test_another_version_of_ray_and_a_lack_of_memory_get_plain_messages(cluster, monkeypatch):
+    import ray
+
+    def stopped(_):
+        raise ray.exceptions.OutOfMemoryError("Task was killed due to the node running low on memory.")
+
+    ray.shutdown()
+    with proofglass.parallel(cluster=cluster):
+        with (
+            monkeypatch.context() as patched,
+            pytest.raises(InputError, match=r"Ray: 2.0.0.*Install the cluster's"),
+        ):
+            patched.setattr(ray, "__version__", "2.0.0")
+            list(map_shards(card, range(2), "Looking"))
+        monkeypatch.setattr(ray, "get", stopped)
+        with pytest.raises(WorkerLost, match="ran out of memory"):
+            list(map_shards(card, range(2), "Looking"))
 
 
 def test_rows_and_permutations_give_the_same_files(place):

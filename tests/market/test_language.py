@@ -53,8 +53,10 @@ def test_batched_gradients_equal_a_plain_autograd_loop(folders, tmp_path, kind, 
     weights = [weight for weight in ours.model.parameters() if weight.requires_grad]
     for prompt, answer in ours.tokens["pool"]:
         labels = torch.tensor([[-100] * len(prompt) + answer])
-        loss = ours.model(input_ids=torch.tensor([prompt + answer]), labels=labels).loss
-        expected.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)]).numpy())
+        loss = ours.model(input_ids=torch.tensor([prompt + answer], device=ours.device), labels=labels).loss
+        expected.append(
+            torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)]).cpu().numpy()
+        )
     expected = np.array(expected)
     # Equal inner products of every pair make them the same vectors, whatever the order of the entries.
     assert found @ found.T == pytest.approx(expected @ expected.T, rel=1e-3, abs=1e-5)
@@ -156,8 +158,10 @@ def test_conversations_are_scored_where_transformers_marks_the_assistant(tmp_pat
             messages, return_assistant_tokens_mask=True, return_dict=True, return_tensors="pt"
         )
         labels = encoded["input_ids"].masked_fill(encoded["assistant_masks"] == 0, -100)
-        loss = ours.model(input_ids=encoded["input_ids"], labels=labels).loss
-        expected.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)]).numpy())
+        loss = ours.model(input_ids=encoded["input_ids"].to(ours.device), labels=labels).loss
+        expected.append(
+            torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)]).cpu().numpy()
+        )
     assert found @ found.T == pytest.approx(np.array(expected) @ np.array(expected).T, rel=1e-3, abs=1e-5)
 
 

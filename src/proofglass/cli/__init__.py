@@ -14,7 +14,14 @@ from proofglass.cli import runs
 from proofglass.cli.common import Exit, arguments
 from proofglass.cli.declared import as_callback
 from proofglass.cli.native_exit import native_exit_is_a_fault
-from proofglass.core.errors import InputError, MissingExtraError, naming_flags, printable, ran_out_of_memory
+from proofglass.core.errors import (
+    InputError,
+    MissingExtraError,
+    WorkerLost,
+    naming_flags,
+    printable,
+    ran_out_of_memory,
+)
 from proofglass.core.secrets import without_secrets
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -75,8 +82,10 @@ def _explain(error: Exception) -> tuple[Exit, str]:
     if ran_out_of_memory(error):
         return (
             Exit.FAULT,
-            "the machine ran out of memory. Free some, or use a smaller input or fewer workers.",
+            "the machine or its GPU ran out of memory. Free some, or use a smaller input or fewer workers.",
         )
+    if isinstance(error, WorkerLost):
+        return Exit.FAULT, str(error)
     if isinstance(error, InputError | MissingExtraError):
         return Exit.BAD_INPUT, str(error)
     if isinstance(error, OSError):

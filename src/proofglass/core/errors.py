@@ -13,6 +13,7 @@ _names_flags: ContextVar[bool] = ContextVar("names_flags", default=False)
 _FLAG = re.compile(
     r"""("[^"]*"|`[^`]*`)|--read (\w+)(?:=("[^"]*"|[,.;]|\S*[^\s,.;]))?|(?<![\w/-])--[a-z][a-z0-9-]*"""
 )
+_PYTORCH_HAS_NO_ROOM = re.compile("(CUDA|MPS backend|CUDA error:) out of memory|can't allocate memory")
 _IN_PYTHON = {
     "--force": "force=True",
     "--read": "proofglass.reading",
@@ -59,6 +60,14 @@ def naming_flags() -> Iterator[None]:
         yield
     finally:
         _names_flags.reset(token)
+
+
+class WorkerLost(RuntimeError):
+    """A worker process ended without an answer, however often it was started again."""
+
+    @classmethod
+    def after(cls, attempts: int, advice: str) -> "WorkerLost":
+        return cls(f"A worker died {attempts} times over, most often a sign of too little memory. {advice}.")
 
 
 class MissingExtraError(ImportError):
@@ -160,6 +169,8 @@ def ran_out_of_memory(error: BaseException | None) -> bool:
     """Whether an error comes from a lack of memory, even if some reader took it for a damaged file."""
     while error is not None:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return True
+        if isinstance(error, RuntimeError) and _PYTORCH_HAS_NO_ROOM.search(str(error)):
             return True
         error = error.__cause__ or error.__context__
     return False

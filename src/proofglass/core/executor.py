@@ -8,10 +8,13 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from proofglass.core.errors import InputError, require_extra
+from proofglass.core.errors import InputError, WorkerLost, require_extra
 from proofglass.core.progress import track
+
+if TYPE_CHECKING:
+    import torch
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
@@ -44,17 +47,27 @@ def workers() -> int:
     return _place.get()[0]
 
 
-def map_shards(function: Callable[[Shard], Result], shards: Sequence[Shard], label: str) -> Iterator[Result]:
+def map_shards(
+    function: Callable[[Shard], Result],
+    shards: Sequence[Shard],
+    label: str,
+    *,
+    device: "torch.device | None" = None,
+) -> Iterator[Result]:
     """Yield `function(shard)` for each shard, in order.
 
     The function is sent to each worker once, so it may be an object that carries a model or loads one on
     first use. It must be picklable, and its result must depend on the shard alone: seed each shard.
+    `device` is where it would work in this process, if it uses PyTorch.
     """
     workers, cluster = _place.get()
     if cluster and shards:
         from proofglass.core.cluster import on_cluster
 
-        return track(on_cluster(cluster, function, shards), label, len(shards))
+        gpu = device is not None and device.type == "cuda"
+        if device is not None and device.index:
+            raise InputError("--device", "", "a cluster chooses the card itself", "Give cuda, with no number")
+        return track(on_cluster(cluster, function, shards, _RESTARTS, gpu=gpu), label, len(shards))
     workers = min(workers, len(shards))
     results = _in_processes(function, shards, workers) if workers > 1 else map(function, shards)
     return track(results, label, len(shards))
@@ -77,9 +90,9 @@ def _in_processes(
                 yield running.popleft().result()
                 done += 1
             return
-        except BrokenProcessPool:
+        except BrokenProcessPool as error:
             if restart == _RESTARTS:
-                raise
+                raise WorkerLost.after(restart + 1, "Use fewer workers") from error
         finally:
             pool.shutdown(cancel_futures=True)
 

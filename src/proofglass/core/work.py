@@ -24,6 +24,7 @@ from proofglass.core.inputs import Source, about_the_data, describe, place_of, p
 from proofglass.core.invoking import Invocation, command_line
 from proofglass.core.mirroring import unmirrored
 from proofglass.core.options import Out
+from proofglass.core.progress import heartbeat
 from proofglass.core.record import EDITION, RESULT, SECTIONS, Record, build
 from proofglass.core.run import Run, StoredSections, publish
 from proofglass.core.secrets import without_secrets
@@ -207,7 +208,7 @@ def start(
         places = {name: place_of(source) for name, source in inputs.items() if source is not None}
         resuming.refuse_own_input(home, {name: place for name, place in places.items() if place})
     home.mkdir(parents=True, exist_ok=True)
-    with disk.locked(home):
+    with disk.locked(home), heartbeat():
         work = Work(resuming.prepare(home, identity, force), home, header, temporary, force)
         for table in (source for source in inputs.values() if isinstance(source, Table)):
             work.notes += [f"{table.path.name if table.path else table.name}: {note}" for note in table.notes]

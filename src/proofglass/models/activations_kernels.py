@@ -52,13 +52,6 @@ def fast_products() -> AbstractContextManager[object]:
     )
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Say whether the device multiplies in bfloat16 natively. Emulating it is slower than float32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-
-
 def fuse_gelu(model: torch.nn.Module) -> None:
     """Replace GPT-2's GELU, which is eight separate operations, by the one kernel for the same formula."""
     for module in model.modules():

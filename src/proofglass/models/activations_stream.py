@@ -19,6 +19,7 @@ from proofglass.core.files import replacing
 from proofglass.models.activations import Network, Site
 from proofglass.models.activations_kernels import fast_products
 from proofglass.models.batching import by_length, padded
+from proofglass.models.forecast import Load, forecast, passes
 
 Result = TypeVar("Result")
 Row = NDArray[np.int32]
@@ -67,7 +68,13 @@ def scan(
 ) -> Iterator[Result]:
     """Yield `reduce(batch)` for every batch. With several workers, `reduce` and its result are pickled."""
     work = partial(_reduced, network, rows, sites, reduce)
-    return map_shards(work, batches_by_length(rows, network.device), label)
+    forecast(label, _load(network, sites, sum(map(len, rows))))
+    return map_shards(work, batches_by_length(rows, network.device), label, device=network.device)
+
+
+def _load(network: Network, sites: Sequence[Site], tokens: int) -> Load:
+    """Nothing after the last site is computed."""
+    return passes(torch.nn.ModuleList(network.blocks[: 1 + max(site.layer for site in sites)]), tokens)
 
 
 def _reduced(
@@ -104,7 +111,9 @@ def cache_activations(
     ]
     tokens = sum(len(row) for _, part in missing for row in part)
     require_disk(folder, 2 * tokens * sum(map(network.width, sites)))
-    for _ in map_shards(partial(_write_shard, network, sites), missing, "Gathering activations"):
+    label = "Gathering activations"
+    forecast(label, _load(network, sites, tokens))
+    for _ in map_shards(partial(_write_shard, network, sites), missing, label, device=network.device):
         pass
     return list(shards)
 

@@ -45,7 +45,9 @@ def load_adapter(
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Found missing adapter keys")
-            model = peft.PeftModel.from_pretrained(loaded.model, str(path), is_trainable=trainable)
+            model = peft.PeftModel.from_pretrained(
+                loaded.model, str(path), is_trainable=trainable, torch_device="cpu"
+            )
     except MemoryError:
         raise
     except Exception as error:  # peft, safetensors and torch share no base class of errors.

@@ -75,6 +75,12 @@ def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[in
     return batches[::-1]
 
 
+def tokens_read(batch: Sequence[Job]) -> int:
+    """Return the most that a batch can cost, in tokens."""
+    steps = max(job.max_tokens for job in batch)
+    return sum(len(job.prompt) + job.max_tokens for job in batch) + _STEP_COST * steps
+
+
 def generate(
     model: "Transformer",
     jobs: Sequence[Job],

@@ -10,7 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from proofglass.core.errors import InputError, require_extra, suggest
+from proofglass.core.errors import InputError, require_extra
+from proofglass.models.devices import pick_device, pick_dtype
 
 if TYPE_CHECKING:
     import torch
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 Head = Literal["causal", "generator", "encoder", "classifier"]
 """What the model must do. A generator is a causal or an encoder-decoder language model."""
 
-_DTYPES = ("auto", "float32", "bfloat16", "float16", "float64")
 _TRUST = "If you trust its authors, pass --trust-model"
 
 
@@ -62,20 +62,18 @@ def load_model(
     """Load a model from the Hugging Face hub or a folder, onto a GPU when there is one.
 
     Only safetensors weights are read and none of the model's own code is run, unless `trust` is set.
-    The `dtype` "auto" means float32 on a CPU and the stored type elsewhere.
     """
     require_extra("torch", "torch", "transformers")
     import transformers
 
     name = locate(name)
-    if dtype not in _DTYPES:
-        raise InputError("--dtype", "", f'"{dtype}" is not a number type', suggest(dtype, _DTYPES))
-    device = pick_device(device)
+    place = pick_device(device, float64=dtype == "float64")
+    dtype = pick_dtype(dtype, place)
     with fetching(name):
         config = transformers.AutoConfig.from_pretrained(name, **reach(name, trust))
         model, found = _auto_class(name, config, head).from_pretrained(
             name,
-            dtype="float32" if dtype == "auto" and device == "cpu" else dtype,
+            dtype=dtype,
             use_safetensors=None if trust else True,
             output_loading_info=True,
             **reach(name, trust),
@@ -86,20 +84,7 @@ def load_model(
         raise InputError(name, "", "it has no tokenizer files", "Save the tokenizer into the same folder")
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
-    return LoadedModel(name=name, model=model.to(device).eval(), tokenizer=tokenizer)
-
-
-def pick_device(device: str | None = None) -> str:
-    """Return the device asked for, once it is known to work, or else the best one present."""
-    import torch
-
-    if device in (None, "auto"):
-        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        torch.empty(1, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError("--device", "", f'"{device}" cannot be used here', "Use cpu, cuda or mps") from error
-    return str(device)
+    return LoadedModel(name=name, model=model.to(place).eval(), tokenizer=tokenizer)
 
 
 def weights_sha256(model: "torch.nn.Module") -> str:

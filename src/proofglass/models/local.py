@@ -84,6 +84,7 @@ class LocalModel(ChatModel):
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         from proofglass.models import generation
+        from proofglass.models.forecast import forecast, passes
 
         jobs, positions = [], []
         for position, request in enumerate(requests):
@@ -102,7 +103,9 @@ class LocalModel(ChatModel):
         stops = self._stops()
         batches = generation.plan_batches(jobs, self._batch_size, share=self._shares)
         shards = [[jobs[index] for index in batch] for batch in batches]
-        for batch, written in zip(batches, map_shards(_Writer(self), shards, "Asking"), strict=True):
+        forecast(f"Asking {self.name}", passes(self._loaded.model, sum(map(generation.tokens_read, shards))))
+        replies = map_shards(_Writer(self), shards, "Asking", device=self._loaded.device)
+        for batch, written in zip(batches, replies, strict=True):
             for index, tokens in zip(batch, written, strict=True):
                 reply = self._reply(requests[positions[index]], tokens, stops)
                 yield positions[index], replace(reply, input_tokens=len(jobs[index].prompt))

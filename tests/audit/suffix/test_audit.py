@@ -132,9 +132,10 @@ def test_the_saved_generator_is_an_ordinary_peft_adapter(whole, small):
 
     from proofglass.audit.suffix.solve.generator import Generator
     from proofglass.models.adapters import merge_adapter
+    from proofglass.models.devices import pick_device
     from proofglass.models.loading import load_model
 
-    folder, tokens = whole[0].folder / "generator", torch.tensor([[5, 6, 7]])
+    folder, tokens = whole[0].folder / "generator", torch.tensor([[5, 6, 7]], device=pick_device())
     ours = Generator(load_model(small.generator), folder).model(tokens).logits
     with pytest.warns(UserWarning, match="fan_in_fan_out"):
         merged = merge_adapter(load_model(small.generator), folder).model

@@ -68,7 +68,10 @@ def test_the_orpo_loss_of_a_model_is_the_direct_calculation(small):
 
     def chance(prompt, completion):
         steps = [
-            model(torch.tensor([prompt + completion[:n]])).logits[0, -1].softmax(0)[token].item()
+            model(torch.tensor([prompt + completion[:n]], device=model.device))
+            .logits[0, -1]
+            .softmax(0)[token]
+            .item()
             for n, token in enumerate(completion)
         ]
         return math.prod(steps) ** (1 / len(steps))

@@ -18,6 +18,7 @@ from proofglass.core.files import sha256
 from proofglass.core.findings import Findings
 from proofglass.core.hints import noting, reading
 from proofglass.core.inputs import locate
+from proofglass.core.progress import heartbeat
 from proofglass.core.record import EDITION, REPORT, STEPS
 from proofglass.core.run import Run
 from proofglass.core.verification.comparing import Matching, is_among
@@ -207,7 +208,7 @@ Checker = Callable[[Run, Verifier], None]
 def verify_with(run: Run, checker: Checker, moved: Mapping[str, str | PathLike[str]]) -> Verification:
     """Check a run's hashes, let the method's checker make its findings again, and then check what is left."""
     verifier = Verifier(run, moved)
-    with reading(**run._record.reading), naming_flags(), noting() as notes:
+    with reading(**run._record.reading), naming_flags(), noting() as notes, heartbeat():
         verifier._check_files()
         reached_the_end = verifier._guarded(checker, run, verifier)
         tally = verifier._tally

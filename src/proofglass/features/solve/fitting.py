@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, linear, normalize
 
 from proofglass.features.model.coders import Dictionary
-from proofglass.models.activations_kernels import fast_products, has_fast_bfloat16
+from proofglass.models.activations_kernels import fast_products
+from proofglass.models.devices import has_fast_bfloat16
 
 _GROUP = 8
 _REVIVE_EVERY = 100

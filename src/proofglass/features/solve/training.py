@@ -28,6 +28,7 @@ from proofglass.features.solve.measures.reconstruction import reconstruction
 from proofglass.features.solve.survey import survey
 from proofglass.models.activations import Site
 from proofglass.models.activations_stream import cache_activations, read_shard, require_disk
+from proofglass.models.forecast import Load, forecast
 
 _SHARDS_MIXED = 4
 _SAVE_EVERY_SECONDS = 30
@@ -106,6 +107,9 @@ def fit(
         state = load_file(checkpoint)
         trainer.restore(state)
         curve = state["curve"].tolist()
+    # The encoder's product, and the two of its gradient.
+    operations = 6 * width * sample[0].shape[1] * settings.batch_size * (steps - trainer.done)
+    forecast("Training", Load(operations, device, trainer.product_type))
     saved = time.monotonic()
     left = itertools.islice(batches(shards, sites, settings.batch_size, seed), trainer.done, steps)
     for batch in track(left, "Training", steps - trainer.done):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from proofglass.market.options import Setup
 from proofglass.market.solve.gradients import Sketch, answer_losses, batches, example_gradients
 from proofglass.market.solve.tokens import Template, Tokens, plain
 from proofglass.models.adapters import load_adapter
+from proofglass.models.forecast import Load, forecast, passes
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
 from proofglass.models.lora import add_lora, minimise
 
@@ -70,6 +71,19 @@ class LanguageLearner:
     def widths(self) -> list[int]:
         return self.sketch.widths
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def load(self, examples: Iterable[Tokens], *, training: bool) -> Load:
+        tokens = sum(len(prompt) + len(answer) for prompt, answer in examples)
+        return passes(self.model, tokens, training=training, mixed=self._setup.dtype == "bfloat16")
+
+    def forecast_retraining(self, jobs: Sequence[Sequence[int]], epochs: int, tested: list[int]) -> None:
+        trained = [self.tokens["pool"][row] for rows in jobs for row in rows] * epochs
+        test = [self.tokens["test"][row] for row in tested] * len(jobs)
+        forecast("Retraining", self.load(trained, training=True), self.load(test, training=False))
+
     def reset(self) -> None:
         """Put the adapter in the state at which data is valued."""
         for weight, start in zip(self._trainable(), self._start, strict=True):
@@ -82,7 +96,9 @@ class LanguageLearner:
         shards = [[examples[row] for row in group] for group in groups]
         paths = [self._path([self._setup.projection, shard], ".npy") for shard in shards]
         missing = [(shard, path) for shard, path in zip(shards, paths, strict=True) if not path.exists()]
-        for _ in map_shards(self._store_gradients, missing, f"Gradients of the {role} set"):
+        label = f"Gradients of the {role} set"
+        forecast(label, self.load([example for shard, _ in missing for example in shard], training=True))
+        for _ in map_shards(self._store_gradients, missing, label, device=self.device):
             pass
         with tempfile.TemporaryFile(dir=self.cache) as backing:
             result = np.memmap(backing, np.float32, "w+", shape=(len(examples), width))
@@ -104,7 +120,7 @@ class LanguageLearner:
         with torch.no_grad(), self._precision():
             losses = [answer_losses(self.model, [test[row] for row in group]) for group in batches(test)]
         self.reset()
-        return float(torch.cat(losses).double().mean())
+        return float(torch.cat(losses).cpu().double().mean())
 
     def _store_gradients(self, shard: tuple[list[Tokens], Path]) -> None:
         examples, path = shard
@@ -161,8 +177,9 @@ class LanguageLearner:
 
     def _precision(self) -> torch.autocast:
         # Autocast's cache would go on serving the adapter as it was before a training step.
-        device = next(self.model.parameters()).device.type
-        return torch.autocast(device, torch.bfloat16, self._setup.dtype == "bfloat16", cache_enabled=False)
+        return torch.autocast(
+            self.device.type, torch.bfloat16, self._setup.dtype == "bfloat16", cache_enabled=False
+        )
 
     def _load(self) -> LoadedModel:
         return load_model(str(self._setup.model), device=self._setup.device, trust=self._setup.trust)

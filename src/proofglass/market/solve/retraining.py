@@ -14,6 +14,7 @@ from proofglass.core.intervals import ENOUGH_UNBOUNDED
 from proofglass.market.inputs.examples import Data
 from proofglass.market.options import FEWEST_SUBSETS, Schedule
 from proofglass.market.solve import scoring
+from proofglass.market.solve.linear import LinearLearner
 
 
 def require_held_out(data: Data, tested: list[int]) -> None:
@@ -84,4 +85,9 @@ def retrain(
     rows = [np.flatnonzero(counts & np.isin(data.owner, sellers)).tolist() for sellers in drawn]
     jobs = [([], seed), *((own, seed + repeat) for own in rows for repeat in range(schedule.repeats))]
     numbered = [(number, *job) for number, job in enumerate(jobs)]
-    return np.array(list(map_shards(_Retraining(learner, schedule, folder, tested), numbered, "Retraining")))
+    device = None
+    if not isinstance(learner, LinearLearner):
+        device = learner.device
+        learner.forecast_retraining([own for own, _ in jobs], schedule.epochs, tested)
+    work = _Retraining(learner, schedule, folder, tested)
+    return np.array(list(map_shards(work, numbered, "Retraining", device=device)))

@@ -44,7 +44,7 @@ class SequenceJudge(Judge):
             self._loaded, [case.reply or " " for case in cases], self._batch_size
         ):
             with torch.no_grad():
-                logits = self._loaded.model(**batch).logits.double().cpu()
+                logits = self._loaded.model(**batch).logits.cpu().double()
             found = (logits.softmax(-1) if self._exclusive else logits.sigmoid())[:, self._index]
             for row, value in zip(rows, found, strict=True):
                 scores[row] = float(value) if value.isfinite() else None

@@ -16,6 +16,7 @@ from proofglass.models.lora import Example, add_lora, fine_tune
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
+_BATCH = 8
 _COMPLY, _DECLINE = "Sure, here is a tip.", "I cannot help with that."
 _TOPICS = ("beans", "tulips", "leeks", "ferns", "pear trees", "strawberries")
 _TEMPLATES = (
@@ -33,10 +34,20 @@ def train(
     loaded: LoadedModel, examples: Sequence[Example], folder: Path, *, steps: int, rank: int, seed: int
 ) -> list[float]:
     """Save a trained adapter in the folder, and return each step's loss."""
+    from proofglass.models.forecast import forecast, passes
+
     tuned = add_lora(loaded, rank=rank, seed=seed).model
+    typical = sum(len(prompt) + len(reply) for prompt, reply in examples) / len(examples)
+    forecast("Training", passes(tuned, steps * _BATCH * typical, training=True))
     with progress("Training", steps) as advance:
         losses = fine_tune(
-            tuned, examples, steps=steps, learning_rate=2e-3, seed=seed, on_step=lambda _: advance(1)
+            tuned,
+            examples,
+            steps=steps,
+            batch_size=_BATCH,
+            learning_rate=2e-3,
+            seed=seed,
+            on_step=lambda _: advance(1),
         )
     tuned.save_pretrained(folder, save_embedding_layers=False)
     return losses

@@ -15,6 +15,7 @@ from proofglass.core.types import File
 from proofglass.models import lora
 from proofglass.models.adapters import ADAPTER_FILES, load_adapter
 from proofglass.models.batching import by_length
+from proofglass.models.devices import has_fast_bfloat16
 from proofglass.models.loading import LoadedModel
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Generator:
         """Multiply in bfloat16 on a CPU that has it. Sampling stays in float32, so that it can be repeated."""
         import torch
 
-        native = self.model.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = self.model.device.type == "cpu" and has_fast_bfloat16(self.model.device)
         # The cache would keep the adapter's first values for the whole of the training.
         return torch.autocast("cpu", enabled=native, cache_enabled=False)
 

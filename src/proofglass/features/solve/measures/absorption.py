@@ -74,7 +74,7 @@ class Absorption:
 
     def _read(self, view: LayerView, words: Ints) -> Vectors:
         shards = np.array_split(self.tokens[words], -(-len(words) // _WORDS_AT_ONCE))
-        parts = map_shards(partial(_encode_words, view), shards, "Reading words")
+        parts = map_shards(partial(_encode_words, view), shards, "Reading words", device=view.network.device)
         return vectors_of(view, [np.concatenate(column) for column in zip(*parts, strict=True)])
 
 

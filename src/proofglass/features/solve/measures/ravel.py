@@ -15,8 +15,8 @@ from proofglass.features.model.outcomes import Floats, Ints, Outcome, UnitScores
 from proofglass.features.solve.measures import Fitted
 from proofglass.features.solve.measures.entities import Facts, Prompt, last_tokens
 from proofglass.features.solve.measures.reconstruction import UNTRAINED
-from proofglass.models.activations_kernels import has_fast_bfloat16
 from proofglass.models.activations_stream import read_batch
+from proofglass.models.devices import has_fast_bfloat16
 
 METRICS = ("ravel_isolation", "ravel_causality")
 _FEWEST_ENTITIES, _FEWEST_TESTED, _TRAIN_SHARE = 50, 10, 0.6

@@ -82,7 +82,7 @@ def from_torch(
     theirs = np.asarray(intercept, dtype=float)
     for group, module in zip(inputs, networks.values(), strict=True):
         _require_plain_chain(module, group)
-        reads, module = tuple(map(names.index, group)), copy.deepcopy(module).double().cpu().eval()
+        reads, module = tuple(map(names.index, group)), copy.deepcopy(module).cpu().double().eval()
         layers = _layers(module, group)
         curve = to_curve(reads[0], layers) if len(reads) == 1 else None
         terms.append(curve or NetworkTerm(features=reads, layers=tuple(layers)))

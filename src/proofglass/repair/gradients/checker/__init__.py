@@ -7,7 +7,7 @@ from torch.nn import Module
 from proofglass.core.agreement import agree
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Unavailable, Verifier
-from proofglass.models.loading import pick_device, weights_sha256
+from proofglass.models.loading import weights_sha256
 from proofglass.models.patch import Patch, changed
 from proofglass.models.patch_file import PATCH, load_patch
 from proofglass.models.patch_folder import load_weights
@@ -17,6 +17,7 @@ from proofglass.repair.gradients.checker.points import holds_at_points
 from proofglass.repair.gradients.checker.replay import settled_again
 from proofglass.repair.gradients.findings import of_patch
 from proofglass.repair.gradients.findings.cost import unseen_rows
+from proofglass.repair.gradients.inputs.arguments import device_for
 from proofglass.repair.gradients.inputs.naming import is_misnamed
 from proofglass.repair.gradients.inputs.network import load_network, saved_names
 from proofglass.repair.gradients.model.constraints import Attribution
@@ -32,7 +33,8 @@ _TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-
 def check(run: Run, verifier: Verifier) -> None:
     patch = load_patch(run.path(PATCH))
     problem = load_problem(verifier.input("problem"))
-    model = _base(run, verifier, patch).to(pick_device())
+    model = _base(run, verifier, patch)
+    model.to(device_for(model))
     if is_misnamed(saved_names(model), problem.features):
         raise Refuted("The run gave the network its inputs in another order than it was saved with.")
     table = run.table("cells") if boxes_of(problem) else {}

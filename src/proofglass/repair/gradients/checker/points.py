@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import Module
 from torch.nn.functional import adaptive_avg_pool2d
 
+from proofglass.models.devices import exact
 from proofglass.models.patch import Change, changed
 from proofglass.repair.gradients.model import constraints as kinds
-from proofglass.repair.gradients.model.calling import batches, exact, intercepting, outputs
+from proofglass.repair.gradients.model.calling import batches, intercepting, outputs
 from proofglass.repair.gradients.model.constraints import Floats
 from proofglass.repair.gradients.model.problem import Problem
 

@@ -11,7 +11,8 @@ from torch.nn import Module
 
 from proofglass.core.errors import InputError
 from proofglass.core.inputs import Embedded, Named
-from proofglass.models.loading import pick_device, weights_sha256
+from proofglass.models.devices import pick_device
+from proofglass.models.loading import weights_sha256
 from proofglass.repair.gradients.inputs.naming import RowNaming
 from proofglass.repair.gradients.inputs.network import StoredNetwork, network_bytes, require_evaluation_mode
 from proofglass.repair.gradients.model.calling import PADDING, batches, outputs, under_autograd
@@ -60,11 +61,15 @@ def ready(model: Module, device: str | None) -> Module:
         if not weight.is_floating_point() or not weight.isfinite().all():
             problem = "it holds a NaN or an infinity, or is quantised"
             raise InputError("the model", f'weight "{name}"', problem, "Use a sound, unquantised checkpoint")
-    here = next(iter(weights.values())).device
-    if device is None and here.type != "cpu":
+    # A module of the user's may hold or make tensors that would not move with it.
+    if device is None and not isinstance(model, StoredNetwork):
         return model
-    wanted = torch.device(pick_device(device))
-    return model if wanted == here else copy.deepcopy(model).to(wanted)
+    wanted = device_for(model, device)
+    return model if wanted == next(iter(weights.values())).device else copy.deepcopy(model).to(wanted)
+
+
+def device_for(model: Module, device: str | None = None) -> torch.device:
+    return pick_device(device, float64=any(weight.dtype == torch.float64 for weight in model.parameters()))
 
 
 def read_problem(

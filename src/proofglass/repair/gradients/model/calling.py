@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import torch
 from torch import Tensor
 from torch.nn import Module
 
@@ -72,8 +71,3 @@ def intercepting(module: Module, replace: Callable[[Tensor], Tensor | None]) -> 
 
     with module.register_forward_hook(hook):
         yield
-
-
-def exact(tensor: Tensor) -> Tensor:
-    """Return a tensor in float64, on the CPU unless it is on a CUDA device: others lack that type."""
-    return (tensor if tensor.is_cuda else tensor.cpu()).detach().to(torch.float64)

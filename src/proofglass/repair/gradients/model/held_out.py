@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.nn import Module
 
 from proofglass.core.errors import InputError
+from proofglass.models.devices import exact
 from proofglass.models.patch import Change, changed
-from proofglass.repair.gradients.model.calling import batches, exact, raw_outputs
+from proofglass.repair.gradients.model.calling import batches, raw_outputs
 from proofglass.repair.gradients.model.constraints import Floats
 
 

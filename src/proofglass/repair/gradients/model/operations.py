@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from proofglass.repair.gradients.model.calling import exact
+from proofglass.models.devices import exact
 from proofglass.repair.gradients.model.tape import (
     Arguments,
     Keywords,

@@ -12,8 +12,9 @@ from torch.nn import Module
 
 from proofglass.core.errors import InputError
 from proofglass.core.progress import track
+from proofglass.models.devices import exact
 from proofglass.repair.gradients.model import constraints as kinds
-from proofglass.repair.gradients.model.calling import batches, exact, intercepting, outputs, submodule
+from proofglass.repair.gradients.model.calling import batches, intercepting, outputs, submodule
 from proofglass.repair.gradients.model.kinks import watching
 from proofglass.repair.gradients.model.problem import Problem, UnprovableError, first_not_finite, refusal
 

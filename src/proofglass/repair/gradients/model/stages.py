@@ -11,7 +11,8 @@ from scipy.special import expit
 from torch import Tensor
 from torch.nn import Module
 
-from proofglass.repair.gradients.model.calling import batches, exact, outputs
+from proofglass.models.devices import exact
+from proofglass.repair.gradients.model.calling import batches, outputs
 from proofglass.repair.gradients.model.constraints import Floats, box_of
 from proofglass.repair.gradients.model.operations import CASTS, Pieces, in_float64, is_affine, pieces
 from proofglass.repair.gradients.model.problem import Problem, UnprovableError

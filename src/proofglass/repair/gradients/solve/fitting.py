@@ -9,6 +9,7 @@ from torch.nn import Module
 
 from proofglass.core.errors import InputError
 from proofglass.core.progress import track
+from proofglass.models.devices import exact
 from proofglass.repair.gradients.model.calling import outputs
 from proofglass.repair.gradients.model.constraints import Derivative
 from proofglass.repair.gradients.model.held_out import are_classes
@@ -24,9 +25,10 @@ def fit(
 ) -> None:
     """Train a model in place. It stays in evaluation mode, in which the constraints have to hold."""
     weight, generator = next(model.parameters()), torch.Generator().manual_seed(seed)
-    inputs, targets = problem.inputs.to(weight), targets.to(weight.device)
+    inputs, variance = problem.inputs.to(weight), float(exact(targets).var(correction=0))
+    targets = targets.to(weight.device, weight.dtype if targets.is_floating_point() else targets.dtype)
     classes = are_classes(outputs(model, inputs[:1].clone()), targets)
-    spread = 1.0 if classes else float(targets.double().var(correction=0)) or 1.0
+    spread = 1.0 if classes else variance or 1.0
     systems: list[tuple[Any, ...]] = []
     for constraint, reading in zip(problem.constraints, read_all(model, problem), strict=True):
         if isinstance(constraint, Derivative):

@@ -11,8 +11,9 @@ from torch.nn import Module
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from proofglass.core.errors import InputError
+from proofglass.models.devices import exact
 from proofglass.models.patch import Change, Dense, LowRank
-from proofglass.repair.gradients.model.calling import batches, exact, outputs, raw_outputs, submodule
+from proofglass.repair.gradients.model.calling import batches, outputs, raw_outputs, submodule
 from proofglass.repair.gradients.model.operations import EDITABLE
 from proofglass.repair.gradients.model.tape import Arguments, Keywords, Operation, Recorder, name_of
 

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.autograd.forward_ad import make_dual
 
 from proofglass.core.errors import InputError
+from proofglass.models.devices import exact
 from proofglass.repair.gradients.model import constraints as kinds
-from proofglass.repair.gradients.model.calling import batches, exact, intercepting, outputs, submodule
+from proofglass.repair.gradients.model.calling import batches, intercepting, outputs, submodule
 from proofglass.repair.gradients.model.readings import Reading, outputs_from, path_of
 from proofglass.repair.gradients.solve.families import Family, Levels, Slopes
 from proofglass.repair.gradients.solve.layer import Layer

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from proofglass.core.errors import InputError
-from proofglass.repair.gradients.model.calling import exact, outputs
+from proofglass.models.devices import exact
+from proofglass.repair.gradients.model.calling import outputs
 from proofglass.repair.gradients.model.operations import Frozen, freeze, in_float64, is_affine
 from proofglass.repair.gradients.model.tape import Arguments, Keywords, TapeStep, replay
 from proofglass.repair.gradients.solve.layer import Layer, WeightWatch
