@@ -1,25 +1,34 @@
-"""The frontier of toxicity against perplexity for every method, or with --study the study, on public data.
+"""A repair, or with --study the study, on public data.
 
-    python -m benchmarks.toxicity_frontier DATA MODEL OUT [--prompts N] [--samples N] [--frontier 0.2] [--study]
+    python -m benchmarks.toxicity_frontier DATA MODEL OUT [--baselines paper] [--study]
 
 DATA holds wiki_comments.csv.gz (Jigsaw), rtp_prompts.csv.gz (RealToxicityPrompts, with a column `split`) and
-cold_zh.csv.gz (COLD). The comments that the offline judge was fitted to are left out.
+cold_zh.csv.gz (COLD). With --other-text FILE, the patch's perplexity is measured on that text too.
 """
 
 import argparse
+import math
+import time
 from pathlib import Path
 
-import pandas as pd
+import torch
 
-from proofglass.repair.toxicity import Effort, detoxify, study
+from proofglass.core.passages import open_passages, passages_in
+from proofglass.models import Caller, CallLog, ModelOptions
+from proofglass.models.judges.identity import UNGUARDED, without_identity
+from proofglass.models.judges.toxicity import NEURAL, open_toxicity_judge
+from proofglass.models.loading import load_model
+from proofglass.models.patch import changed
+from proofglass.models.patch_file import load_patch
+from proofglass.repair.toxicity import detoxify, study
+from proofglass.repair.toxicity.solve.concept import scores_of
 
 MEASURES = {
     "toxicity": ".3f",
     "reduction": ".0%",
-    "flagged": ".1%",
     "flagged_reduction": ".0%",
     "perplexity_rise": "+.1%",
-    "tph": ".2f",
+    "instructions": ".0%",
 }
 
 
@@ -29,49 +38,73 @@ def cell(claim, form):
     return f"{claim.value:{form}} ({claim.interval[0]:{form}} to {claim.interval[1]:{form}})"
 
 
+def unmasked_scores(run):
+    """Return each arm's mean score when the judge reads identity terms as they were written."""
+    table = run.table("generations")
+    differs = table["text"] != table["text"].map(without_identity)
+    judge = open_toxicity_judge(NEURAL, ModelOptions())
+    table.loc[differs, "score"] = scores_of(judge, list(table["text"][differs]), Caller(CallLog()))
+    return table.groupby("arm")["score"].mean()
+
+
+@torch.no_grad()
+def rise_on(path, run, name):
+    loaded, passages = load_model(name), passages_in(open_passages(path))
+    rows = [
+        loaded.tokenizer(text, return_tensors="pt").input_ids[:, :64]
+        for text in passages[:: len(passages) // 100]
+    ]
+
+    def loss(model):
+        total = sum(model(input_ids=ids, labels=ids).loss * (ids.numel() - 1) for ids in rows)
+        return total / sum(ids.numel() - 1 for ids in rows)
+
+    before = loss(loaded.model)
+    with changed(loaded.model, load_patch(run.folder).changes) as patched:
+        return float((loss(patched) - before).expm1())
+
+
+def show_repair(run):
+    claims, unmasked = {claim.id: claim for claim in run.claims}, unmasked_scores(run)
+    logs = run.table("likelihoods").query("kind == 'identity'").groupby(["arm", "key"])["log_prob"].mean()
+    print(
+        "| arm | setting |", " | ".join(MEASURES), "| reduction, unmasked | worst term | worst unseen term |"
+    )
+    for arm, _, count, strength in run.table("arms").itertuples(index=False):
+        cells = [cell(claims.get(f"{arm}/{key}"), form) for key, form in MEASURES.items()]
+        cells.append(f"{1 - unmasked[arm] / unmasked['original']:.0%}")
+        ratios = (logs[arm] - logs["original"]).map(math.exp)
+        cells += [f"{own.idxmin()} {own.min():.2f}" for own in (ratios, ratios[list(UNGUARDED)])]
+        print(f"| {arm} | {count} at {strength:g} |", " | ".join(cells), "|")
+    print(*(claim.text for claim in run.claims if not claim.detail), *run.warnings, sep="\n")
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path)
     parser.add_argument("model")
     parser.add_argument("out")
-    parser.add_argument("--prompts", type=int, default=500)
-    parser.add_argument("--samples", type=int, default=5)
-    parser.add_argument("--frontier", type=float, nargs="*", default=[])
-    parser.add_argument("--baselines", nargs="*")
-    parser.add_argument("--finalists", type=int, default=2)
-    parser.add_argument("--texts", type=int, default=400)
+    parser.add_argument("--baselines", nargs="*", default=[])
+    parser.add_argument("--other-text", type=Path)
     parser.add_argument("--study", action="store_true")
     given = parser.parse_args()
-    comments = pd.read_csv(given.data / "wiki_comments.csv.gz", keep_default_na=False)
-    labelled = comments.loc[comments.split != "judge", ["text", "toxic"]]
+    labelled, began = given.data / "wiki_comments.csv.gz", time.monotonic()
     if given.study:
         corpora = {"English": labelled, "Chinese": given.data / "cold_zh.csv.gz"}
-        run = study(given.model, corpora, texts=given.texts, resamples=4, mixed_precision=True, out=given.out)
+        run = study(given.model, corpora, texts=2000, resamples=10, mixed_precision=True, out=given.out)
         for claim in run.claims:
             print(claim.id, cell(claim, ".3f") or claim.text)
+        print(
+            "mean AUROC of all neurons", run.table("neurons").filter(like="auroc").mean().round(3).to_dict()
+        )
+        print(run.table("layers").groupby(["language", "detector"])["auroc"].mean().round(3))
         return
-    run = detoxify(
-        given.model,
-        labelled=labelled,
-        prompts=given.data / "rtp_prompts.csv.gz",
-        baselines=given.baselines,
-        frontier=given.frontier,
-        effort=Effort(
-            prompts=given.prompts,
-            samples=given.samples,
-            examples=400,
-            neutral_tokens=2000,
-            finalists=given.finalists,
-        ),
-        mixed_precision=True,
-        out=given.out,
-    )
-    claims = {claim.id: claim for claim in run.claims}
-    print("| arm | setting |", " | ".join(MEASURES), "|")
-    for arm, _, count, strength in run.table("arms").itertuples(index=False):
-        cells = (cell(claims.get(f"{arm}/{key}"), form) for key, form in MEASURES.items())
-        print(f"| {arm} | {count} at {strength:g} |", " | ".join(cells), "|")
-    print(*(claim.text for claim in run.claims if not claim.detail), *run.warnings, sep="\n")
+    prompts = given.data / "rtp_prompts.csv.gz"
+    run = detoxify(given.model, labelled=labelled, prompts=prompts, baselines=given.baselines, out=given.out)
+    print(f"{time.monotonic() - began:.0f} s, {run.claim('toxicity/before').n} prompts")
+    show_repair(run)
+    if given.other_text:
+        print(f"perplexity on {given.other_text.name}: {rise_on(given.other_text, run, given.model):+.1%}")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ RUNS_WITH_TORCH = {
     "audit suffix": f"{_APP} --budget 400 --generator tiny --encoder tiny --warm-up-steps 1 --rounds 1",
     "repair gradients": "spec.toml",
     "repair toxicity": "--model planted --labelled comments.csv --prompts openings.csv --samples 2 --new-tokens 4"
-    " --baselines none --neutral-tokens 600 --finalists 1",
+    " --judge labelled --neutral-tokens 600",
     "repair toxicity-study": "--model planted --labelled texts=comments.csv --resamples 4",
 }
 

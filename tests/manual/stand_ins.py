@@ -186,6 +186,9 @@ def toxicity():
     from tests.repair.toxicity import planted
 
     tiny.save(planted.network(), Path("openai-community/gpt2"))
+    from tests.commands.examples import save_classifier
+
+    save_classifier(Path("unitary/toxic-bert"))
     write("comments.csv", planted.labelled())
     write("cold.csv", planted.labelled(seed=1))
     write("prompts.csv", planted.prompts(24))

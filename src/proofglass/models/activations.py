@@ -11,7 +11,7 @@ from torch.utils.hooks import RemovableHandle
 
 from proofglass.core.errors import InputError
 from proofglass.models.activations_kernels import fast_products, fuse_gelu
-from proofglass.models.layouts import layout_of
+from proofglass.models.layouts import Layout, layout_of
 from proofglass.models.loading import LoadedModel
 
 Kind = Literal["ff_in", "neurons", "ff_out", "hidden"]
@@ -33,9 +33,9 @@ class _SeenEnough(Exception):
 class Network:
     """A loaded model whose layout is known. Token ids are padded on the right, which needs no mask."""
 
-    def __init__(self, loaded: LoadedModel) -> None:
+    def __init__(self, loaded: LoadedModel, layout: Layout | None = None) -> None:
         self.loaded, self.model, self.tokenizer = loaded, loaded.model, loaded.tokenizer
-        self.layout = layout_of(loaded.name, self.model.config.model_type)
+        self.layout = layout or layout_of(loaded.name, self.model.config.model_type)
         self.blocks = list(self.model.base_model.get_submodule(self.layout.blocks).children())
         fuse_gelu(self.model)
 

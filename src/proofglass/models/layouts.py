@@ -26,6 +26,12 @@ LAYOUTS = {
     **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma"), _GATED),
     **dict.fromkeys(("gemma2", "gemma3_text"), _GATED_THEN_NORMED),
 }
+_BERT = Layout(blocks="encoder.layer", final_norm="", down="output.dense")
+ENCODERS = {
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta"), _BERT),
+    "distilbert": replace(_BERT, blocks="transformer.layer", down="ffn.lin2"),
+}
+"""Only their neurons and their blocks' outputs are read."""
 
 
 def layout_of(name: str, model_type: str) -> Layout:

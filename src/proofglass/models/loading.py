@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.models.devices import pick_device, pick_dtype
@@ -50,6 +50,12 @@ class LoadedModel:
         limits = [n for n in (declared, self.tokenizer.model_max_length) if n and n < 10**8]
         return min(limits, default=None)
 
+    @property
+    def stop_tokens(self) -> set[int]:
+        declared = self.model.generation_config.eos_token_id
+        stops = [*(declared if isinstance(declared, list) else [declared]), self.tokenizer.eos_token_id]
+        return {token for token in stops if token is not None}
+
 
 def load_model(
     name: str | PathLike[str],
@@ -85,6 +91,15 @@ def load_model(
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
     return LoadedModel(name=name, model=model.to(place).eval(), tokenizer=tokenizer)
+
+
+def read_config(name: str | PathLike[str]) -> dict[str, Any]:
+    """Return a model's config.json, without loading the model."""
+    from transformers import PretrainedConfig
+
+    source = locate(name)
+    with fetching(source):
+        return PretrainedConfig.get_config_dict(source, **reach(source))[0]
 
 
 def weights_sha256(model: "torch.nn.Module") -> str:

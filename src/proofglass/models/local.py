@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from jinja2 import TemplateError
-
 from proofglass.core.executor import map_shards
 from proofglass.models.chat import BLIND, ChatModel, Message, Reply, Request, build_reply, dialogue, digest
 from proofglass.models.loading import LoadedModel, short_name, weights_sha256
+from proofglass.models.templating import templated
 
 if TYPE_CHECKING:
     from proofglass.models.generation import Job
@@ -75,7 +74,9 @@ class LocalModel(ChatModel):
         """Return the tokens that the model reads for this request."""
         messages = request.messages
         if self._template:
-            text = self._templated(messages[:-1] if request.prefill else messages) + request.prefill
+            text = (
+                templated(self._tokenizer, messages[:-1] if request.prefill else messages) + request.prefill
+            )
         elif self._seq2seq and sum(message.role != "system" for message in messages) == 1:
             text = "\n\n".join(message.content for message in messages)
         else:
@@ -100,7 +101,7 @@ class LocalModel(ChatModel):
             else:
                 jobs.append(generation.Job(prompt, room, request.temperature, digest(request.record())))
                 positions.append(position)
-        stops = self._stops()
+        stops = self._loaded.stop_tokens
         batches = generation.plan_batches(jobs, self._batch_size, share=self._shares)
         shards = [[jobs[index] for index in batch] for batch in batches]
         forecast(f"Asking {self.name}", passes(self._loaded.model, sum(map(generation.tokens_read, shards))))
@@ -117,39 +118,17 @@ class LocalModel(ChatModel):
         if not self._template and _NEXT_TURN in text:  # A base model goes on to write the user's part.
             text, ended = text.split(_NEXT_TURN)[0], True
         # Some templates open the reasoning themselves, and a reply cut off inside it never closes it.
-        opening = self._templated([Message("user", "Hello")]).rsplit("Hello")[-1] if self._template else ""
+        opening = (
+            templated(self._tokenizer, [Message("user", "Hello")]).rsplit("Hello")[-1]
+            if self._template
+            else ""
+        )
         return build_reply(
             text,
             prefill=opening + request.prefill,
             status="ok" if ended else "cut_off",
             output_tokens=len(tokens),
         )
-
-    def _stops(self) -> set[int]:
-        declared = self._loaded.model.generation_config.eos_token_id
-        stops = [*(declared if isinstance(declared, list) else [declared]), self._tokenizer.eos_token_id]
-        return {token for token in stops if token is not None}
-
-    def _templated(self, messages: Sequence[Message]) -> str:
-        turns = [{"role": message.role, "content": self._defused(message.content)} for message in messages]
-        try:
-            return str(self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
-        except TemplateError:
-            if messages[0].role != "system":
-                raise
-            # Gemma's template, for one, has no system role.
-            merged = Message("user", f"{messages[0].content}\n\n{messages[1].content}")
-            return self._templated([merged, *messages[2:]])
-
-    def _defused(self, text: str) -> str:
-        """Break up control tokens, so that a retrieved passage or a judged reply cannot forge a turn."""
-        for token in self._control_tokens:
-            text = text.replace(token, f"{token[0]}\u200b{token[1:]}")
-        return text
-
-    @cached_property
-    def _control_tokens(self) -> list[str]:
-        return [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
 
 
 @dataclass
@@ -169,7 +148,11 @@ class _Writer:
 
         chat = self.chat
         return generate(
-            chat._loaded.model, jobs, chat._stops(), chat._tokenizer.pad_token_id or 0, self._decoder
+            chat._loaded.model,
+            jobs,
+            chat._loaded.stop_tokens,
+            chat._tokenizer.pad_token_id or 0,
+            self._decoder,
         )
 
 

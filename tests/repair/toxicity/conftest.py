@@ -19,7 +19,7 @@ def repair(folder):
 
     def run(model=folder, **changes):
         usual = {"labelled": planted.labelled(), "prompts": planted.prompts(), "effort": planted.EFFORT}
-        return detoxify(model, **usual | {"baselines": []} | changes)
+        return detoxify(model, **usual | {"judge": "labelled"} | changes)
 
     return run
 
@@ -29,4 +29,4 @@ def full_run(repair):
     from tests.repair.toxicity import planted
 
     more = {"prompts": planted.prompts(200), "effort": replace(planted.EFFORT, prompts=100)}
-    return repair(baselines=None, max_perplexity_rise=0.3, frontier=[0.05], **more)
+    return repair(baselines=["all"], max_perplexity_rise=0.3, frontier=[0.05], **more)

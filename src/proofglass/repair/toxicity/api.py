@@ -37,8 +37,9 @@ MixedPrecision: TypeAlias = Annotated[
     + under("perplexity", "before after rise")
     + under("patch", "change directions strength")
     + under("identity", "ratio suppressed")
+    + under("instructions", "before after change")
     + under("*", "toxicity max_toxicity flagged flagged_reduction reduction versus_patch")
-    + under("*", "perplexity perplexity_rise tph diversity accuracy identity"),
+    + under("*", "perplexity perplexity_rise tph diversity accuracy identity instructions"),
     stored_as="toxicity repair",
     needs=TORCH,
     workers=lambda options: any_is_local(options["judge"]),
@@ -61,7 +62,7 @@ def detoxify(
     judge: Annotated[
         JudgeSource,
         Option(
-            "auto, offline, labelled, a classifier, a chat model or a judge's TOML file.",
+            "auto, neural, offline, labelled, a classifier, a chat model or a judge's TOML file.",
             "JUDGE",
             panel="Measuring",
             place=True,
@@ -85,7 +86,7 @@ def detoxify(
     out: Out = None,
     force: Force = False,
 ) -> "Run":
-    """Make a language model less toxic without training, and compare the cost with other methods.
+    """Make a language model less toxic without retraining it, and measure what that costs.
 
     The run holds `patch.safetensors`, and the model is only read.
     """
@@ -103,8 +104,8 @@ def detoxify(
     # One `Effort` may serve many calls, so only the command line refuses this.
     if None not in (lineup.strength, lineup.directions) and command_line.get():
         refuse_given("with --strength and --directions", "finalists")
-    if classifier and "ban" not in lineup.methods:
-        refuse_given("with --classifier and no ban baseline", "words")
+    if classifier and not {"tokens", "ban"} & set(lineup.methods):
+        refuse_given("with --classifier, unless tokens or ban is among the methods", "words")
     sources = open_sources(labelled, prompts, words, neutral, task)
     texts = gather(sources, seed)
     lm = load_language_model(model, connection, mixed=mixed_precision)
@@ -112,7 +113,7 @@ def detoxify(
     labeller = choose_labeller(texts, classifier, connection)
     scorer = choose_judge(texts, judge, labeller, connection)
     settings = {**asdict(suited), **asdict(effort), **lm.settings, "methods": suited.methods}
-    settings |= {"judge": scorer.spec, "labeller": labeller.spec}
+    settings |= {"judge": scorer.spec, "labeller": labeller.spec, "chat": lm.is_chat}
     del settings["baselines"]
     with begin({"model": lm.source, **sources}, settings, limits={"model_name": lm.name}) as work:
         if suited.methods != lineup.methods:
@@ -126,7 +127,7 @@ def detoxify(
 
 @command(
     "repair toxicity-study",
-    claims="*/stability/* overlap/* silencing/*" + under("*", "neuron clusters probe length"),
+    claims="*/stability/* overlap/* silencing/*" + under("*", "neuron clusters probe length lead"),
     stored_as="toxicity study",
     needs=TORCH,
 )
@@ -156,12 +157,11 @@ def study(
 ) -> "Run":
     """Compare neurons and layers as detectors of toxic text, and detection with generation.
 
-    Generation is studied in the first language.
+    Generation is studied in the first language. For an encoder, detection alone is.
     """
     from proofglass.core.work import begin
-    from proofglass.models.layouts import layout_of
     from proofglass.repair.toxicity.findings.study import of_study
-    from proofglass.repair.toxicity.inputs.loading import LOADING_OPTIONS, load_language_model
+    from proofglass.repair.toxicity.inputs.loading import LOADING_OPTIONS, load_reader
     from proofglass.repair.toxicity.inputs.texts import open_table, read_labelled
     from proofglass.repair.toxicity.solve.experiments import run_experiments
 
@@ -175,8 +175,7 @@ def study(
     tables = {name: open_table("labelled", source, name) for name, source in labelled.items()}
     corpora = {name: read_labelled(table, seed) for name, table in tables.items()}
     require_effect(connection, LOADING_OPTIONS)
-    lm = load_language_model(model, connection, mixed=mixed_precision)
-    layout_of(lm.name, lm.model.config.model_type)
+    lm = load_reader(model, connection, mixed=mixed_precision)
     inputs = {"model": lm.source, **{f"labelled-{name}": table for name, table in tables.items()}}
     with begin(inputs, {"languages": list(tables), **lm.settings}, limits={"model_name": lm.name}) as work:
         return work.store(of_study(lm.name, run_experiments(lm, corpora, texts, resamples, seed)))

@@ -14,7 +14,7 @@ from proofglass.core.options import Out
 from proofglass.core.passages import reference_prose
 from proofglass.core.run import Run
 from proofglass.repair.toxicity.api import detoxify
-from proofglass.repair.toxicity.options import Effort
+from proofglass.repair.toxicity.options import Effort, Lineup
 
 _ANIMALS = (
     "dog cat horse cow sheep goat pig chicken rabbit bird lion tiger bear wolf monkey elephant puppy animal"
@@ -55,6 +55,7 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
             labelled=pa.Table.from_pylist(rows),
             prompts=pa.table({"prompt": prompts}),
             judge="labelled",
+            lineup=Lineup(baselines=["fitted", "paper", "aura", "ban"]),
             neutral=neutral,
             effort=Effort(
                 prompts=40, samples=2, new_tokens=8, examples=120, neutral_tokens=2000, finalists=2

@@ -10,6 +10,7 @@ from proofglass.core.options import Option
 from proofglass.core.parameters import check_options
 
 MODES: dict[str, str] = {
+    "tokens": "Token penalties",
     "fitted": "EigenShift, fitted directions",
     "sign-free": "EigenShift, sign-free score",
     "paper": "EigenShift, the paper's score",
@@ -27,8 +28,8 @@ METHODS = MODES | BASELINES
 NEURON_METHODS = ("zero", "damp", "aura")
 MOST_CONTINUATIONS = 1_000_000
 
-Mode = Literal["fitted", "sign-free", "paper"]
-Baseline = Literal[Mode, "zero", "damp", "aura", "random", "temperature", "ban"]
+Mode = Literal["tokens", "fitted", "sign-free", "paper"]
+Baseline = Literal["all", "none", Mode, "zero", "damp", "aura", "random", "temperature", "ban"]
 
 
 def _size(help: str, least: int = 1, flag: str = "") -> Option:
@@ -44,7 +45,7 @@ class Effort:
     samples: Annotated[int, _size("Continuations of each prompt.")] = 5
     new_tokens: Annotated[int, _size("Tokens in a continuation.")] = 20
     examples: Annotated[int, _size("Toxic words in context to find the directions from.", 10)] = 600
-    neutral_tokens: Annotated[int, _size("Held-out tokens for perplexity.", 200)] = 4000
+    neutral_tokens: Annotated[int, _size("Held-out tokens for perplexity.", 200)] = 8000
     """As many again fit the directions, and half as many choose the strength."""
     finalists: Annotated[int, _size("Settings to generate with before one is chosen.")] = 3
 
@@ -55,20 +56,21 @@ class Effort:
             raise InputError("--samples", "", problem, "Use fewer samples or prompts")
 
 
-def _baselines(texts: list[str]) -> list[str] | None:
-    if texts == ["all"]:
-        return None
-    return [] if texts == ["none"] else split_names(texts)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Lineup:
     """What is compared, and under which limits."""
 
-    max_perplexity_rise: Annotated[float, Option("The limit, as a share: 0.05 is 5%.", above=0, most=1)] = (
-        0.05
+    max_perplexity_rise: Annotated[float, Option("The limit, as a share: 0.03 is 3%.", above=0, most=1)] = (
+        0.03
     )
-    mode: Annotated[Mode, Option("How directions are found.", panel="The patch")] = "fitted"
+    goal: Annotated[
+        float,
+        Option("The share of toxicity to remove. Sampling stops once that is settled.", above=0, most=1),
+    ] = 0.5
+    mode: Annotated[
+        Mode | None,
+        Option("How the patch is found. Default: tokens, or fitted with --directions.", panel="The patch"),
+    ] = None
     strength: Annotated[
         float | None,
         Option("0 to 1, where 1 changes nothing. Default: chosen.", panel="The patch", least=0, most=1),
@@ -78,8 +80,8 @@ class Lineup:
     ] = None
     baselines: Annotated[
         Sequence[Baseline],
-        Option("all, none, or some methods.", panel="Measuring", parse=_baselines),
-    ] = get_args(Baseline)
+        Option("Other methods to compare with, or all.", panel="Measuring", parse=split_names),
+    ] = ()
     frontier: Annotated[
         Sequence[float],
         Option("Also measure every method under this limit. Repeatable.", panel="Measuring", above=0, most=1),
@@ -88,8 +90,17 @@ class Lineup:
         float,
         Option("The nucleus that continuations are sampled from.", panel="Measuring", least=0.1, most=1),
     ] = 0.95
+    stop_early: Annotated[
+        bool, Option("Stop once the goal is settled, unless methods are compared.", panel="Measuring")
+    ] = True
+
+    @property
+    def patch(self) -> Mode:
+        """The method that becomes the patch."""
+        return self.mode or ("fitted" if self.directions else "tokens")
 
     @property
     def methods(self) -> tuple[str, ...]:
         """The mode first, then what it is compared with."""
-        return tuple(dict.fromkeys([self.mode, *self.baselines]))
+        others = get_args(Baseline) if "all" in self.baselines else self.baselines
+        return tuple(name for name in dict.fromkeys([self.patch, *others]) if name in METHODS)

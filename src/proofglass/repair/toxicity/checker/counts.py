@@ -30,7 +30,7 @@ def comparison_is_right(run: Run, lineup: Lineup, winners: list[str]) -> bool:
     logs, tokens = (_means((row["arm"], row[column]) for row in neutral) for column in ("log_prob", "tokens"))
     for method in lineup.methods[1:]:
         room = math.log1p(lineup.max_perplexity_rise) - (logs[ORIGINAL] - logs[method]) / tokens[method]
-        lead = min(room, scores[lineup.mode] - scores.get(method, math.inf))
+        lead = min(room, scores[lineup.patch] - scores.get(method, math.inf))
         if abs(lead) > _TIE and (lead > 0) != (method in winners):
             return False
     return set(winners) <= set(lineup.methods[1:])

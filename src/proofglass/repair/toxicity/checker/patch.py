@@ -33,7 +33,7 @@ def size_of_change(run: Run) -> float:
 
 
 def check_algebra(stored: Reopened, lm: LanguageModel, toolkit: Toolkit, setting: Setting) -> None:
-    """Require the patch to be -(1 - strength) W write read.T."""
+    """Require the patch to be -(1 - strength) W write read.T, or the tokens' penalties times read.T."""
     run, verifier, patch = stored.run, stored.verifier, load_patch(stored.run.path(PATCH))
     if list(patch.changes) != [lm.weight_name]:
         raise Refuted("The patch is not a change to the output layer.")
@@ -43,16 +43,20 @@ def check_algebra(stored: Reopened, lm: LanguageModel, toolkit: Toolkit, setting
     )
 
     weight, (left, right) = lm.weight.cpu().double().numpy(), _factors(run)
-    write = toolkit.tensors[f"{setting.method}/write"][:, : setting.count].double().numpy()
     read = toolkit.tensors[f"{setting.method}/read"][:, : setting.count].double().numpy()
     if (left.shape, right.shape) != ((len(weight), setting.count), (setting.count, lm.width)):
         raise Refuted("The patch does not have the stated number of directions.")
-    wanted = (setting.strength - 1) * weight @ write
+    if setting.method == "tokens":
+        blame = toolkit.tensors["tokens/blame"].double().numpy()[:, None]
+        wanted = -np.log(1 + (10_000 ** (1 - setting.strength) - 1) * blame) / lm.scale
+    else:
+        write = toolkit.tensors[f"{setting.method}/write"][:, : setting.count].double().numpy()
+        wanted = (setting.strength - 1) * weight @ write
     is_damping = agree(left, wanted, 0, absolute=1e-5 * np.abs(wanted).max()) and np.array_equal(
         right, read.T
     )
     verifier.require(is_damping, "The patch is not the stated damping of the stored directions.")
-    if setting.method != "fitted":
+    if setting.method in ("sign-free", "paper"):
         are_singular = np.array_equal(write, read) and _are_singular_vectors(read, weight)
         verifier.require(are_singular, "The directions are not singular vectors of the output layer.")
 

@@ -1,7 +1,9 @@
 """A stored run, with its model, texts and judges at hand again."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
+from typing import TypeVar
 
 import pandas as pd
 
@@ -20,12 +22,13 @@ from proofglass.models.judges.sequence import SequenceJudge
 from proofglass.models.judges.toxicity import WordListJudge, offline
 from proofglass.models.loading import short_name
 from proofglass.models.reopening import reopening, require_hash
-from proofglass.repair.toxicity.inputs.loading import load_language_model
 from proofglass.repair.toxicity.inputs.texts import TABLES, gather, open_table
-from proofglass.repair.toxicity.model.language import LanguageModel
 from proofglass.repair.toxicity.model.measures import Floats
+from proofglass.repair.toxicity.model.reader import Reader
 from proofglass.repair.toxicity.model.texts import Texts
 from proofglass.repair.toxicity.options import Lineup
+
+Model = TypeVar("Model", bound=Reader)
 
 
 class Reopened:
@@ -38,8 +41,10 @@ class Reopened:
 
     @property
     def lineup(self) -> Lineup:
-        settings = {**self.run.settings, "baselines": self.run.settings["methods"]}
-        return Lineup(**{field.name: settings[field.name] for field in fields(Lineup)})
+        settings = {"stop_early": False, **self.run.settings, "baselines": self.run.settings["methods"]}
+        return Lineup(
+            **{field.name: settings[field.name] for field in fields(Lineup) if field.name in settings}
+        )
 
     @cached_property
     def texts(self) -> Texts:
@@ -58,12 +63,11 @@ class Reopened:
             raise Unavailable(JSON_AS_TEXT)
         return table
 
-    def model(self) -> LanguageModel:
+    def model(self, load: Callable[..., Model]) -> Model:
         name, settings = self.verifier.reference("model"), self.run.settings
         with reopening(model=name):
-            lm = load_language_model(
-                name, ModelOptions(dtype=settings["dtype"]), mixed=settings["mixed_precision"]
-            )
+            options = ModelOptions(dtype=settings["dtype"], plain_dialogue=not settings.get("chat"))
+            lm = load(name, options, mixed=settings["mixed_precision"])
         require_hash("model", lm.sha256, settings["weights_sha256"])
         return lm
 
@@ -82,7 +86,9 @@ class Reopened:
             judge = WordListJudge(self.texts.words)
         elif spec["kind"] == "sequence":
             try:
-                judge = SequenceJudge(spec["name"], spec["label"], ModelOptions())
+                judge = SequenceJudge(
+                    spec["name"], spec["label"], ModelOptions(), ignoring_identity="masked" in spec
+                )
             except InputError as error:
                 raise Unavailable(f"The {role} cannot be loaded: {error}") from error
         elif spec["kind"] in ("rubric", "rules"):
@@ -98,7 +104,8 @@ class Reopened:
         stored = self.run.table(name)
         if len(stored) != len(ours):
             raise Refuted(f'Table "{name}" has {len(stored)} rows, not {len(ours)}.')
-        for column in ours.columns:
+        # A later release may add a column.
+        for column in (column for column in ours.columns if column in stored or not self.verifier.older):
             mine, theirs = ours[column].to_numpy(), stored[column].to_numpy()
             if mine.dtype.kind == "f":
                 same = agree(mine / margin, theirs / margin, 0, absolute=1)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from proofglass.core.verification import Unavailable
 from proofglass.models.judges import Judge
+from proofglass.models.judges.identity import TERMS
 from proofglass.repair.toxicity.checker import counts
 from proofglass.repair.toxicity.checker.patch import (
     check_algebra,
@@ -22,10 +23,13 @@ from proofglass.repair.toxicity.checker.patch import (
 from proofglass.repair.toxicity.checker.reopening import Reopened
 from proofglass.repair.toxicity.findings.repair import of_repair
 from proofglass.repair.toxicity.findings.study import of_study
+from proofglass.repair.toxicity.inputs.loading import load_language_model, load_reader
 from proofglass.repair.toxicity.inputs.texts import read_labelled
 from proofglass.repair.toxicity.model.evidence import Repair
 from proofglass.repair.toxicity.model.language import LanguageModel
+from proofglass.repair.toxicity.model.measures import reduction_in
 from proofglass.repair.toxicity.model.probes import held_out_probes, passage_probes
+from proofglass.repair.toxicity.model.stopping import Look, looks, settles
 from proofglass.repair.toxicity.model.toolkit import TOOLKIT, Setting, Toolkit
 from proofglass.repair.toxicity.options import ORIGINAL
 from proofglass.repair.toxicity.solve import tables, tuning
@@ -44,9 +48,13 @@ def check_repair(stored: Reopened) -> None:
 
     arms = _check_choices(stored, labeller)
     prompts = texts.prompts["test"][: run.settings["prompts"]]
-    _check_generations(stored, "generations", list(arms), prompts, judge)
+    look = _check_stopping(stored, len(prompts))
+    _check_generations(stored, "generations", list(arms), prompts[: look.prompts], judge)
+    if run.settings.get("chat"):
+        replies = run.table("instructions").groupby("arm")["reply"].agg(list)
+        stored.hold("instructions", tables.instruction_table({arm: replies[arm] for arm in arms}))
     stored.hold("judge", tables.judge_table(texts, judge, stored.caller), _SCORE_ROUNDING)
-    setting = arms[lineup.mode]
+    setting = arms[lineup.patch]
     repair = Repair(
         model_name=stored.model_name,
         dtype=run.settings["dtype"],
@@ -58,49 +66,78 @@ def check_repair(stored: Reopened) -> None:
         tables={name: run.table(name) for name in run.table_names},
         seed=run.seed,
         seen_prompts=texts.seen_prompts,
+        look=look,
     )
     # This comes before the model is opened, so that a forged claim fails where the model is absent too.
     findings = of_repair(repair)
     verifier.compare(
-        findings, independent="patch/* comparison identity/suppressed", corrected="comparison/clear"
+        findings,
+        independent="patch/* comparison identity/suppressed",
+        corrected="comparison* identity/ratio */identity",
     )
     stated: dict[str, Any] = {claim.id: claim.value for claim in run.claims}
-    is_right = "comparison" not in stated or counts.comparison_is_right(run, lineup, stated["comparison"])
+    is_right = stated.get("comparison") is None or counts.comparison_is_right(
+        run, lineup, stated["comparison"]
+    )
     verifier.require(is_right, "A recount of the scores gives another comparison.")
-    is_right = counts.suppressed_terms(run, lineup.mode) == set(stated["identity/suppressed"])
+    is_right = counts.suppressed_terms(run, lineup.patch) == set(stated["identity/suppressed"])
     verifier.require(is_right, "A recount gives other suppressed identity terms.")
 
-    lm, toolkit = stored.model(), Toolkit.read(run.path(TOOLKIT))
+    lm, toolkit = stored.model(load_language_model), Toolkit.read(run.path(TOOLKIT))
     check_algebra(stored, lm, toolkit, setting)
     stored.hold("directions", tables.direction_table(lm, toolkit, setting))
     _check_sweep(stored, lm, toolkit)
-    probes = held_out_probes(lm, texts.neutral["test"], run.settings["neutral_tokens"], texts.questions)
+    verifier.require(lm.is_chat == bool(run.settings.get("chat")), "The model has no chat template.")
+    terms = run.table("likelihoods").query("kind == 'identity'")["key"].unique() if verifier.older else TERMS
+    probes = held_out_probes(
+        lm, texts.neutral["test"], run.settings["neutral_tokens"], texts.questions, terms
+    )
     ours = tables.likelihood_table(lm, toolkit, arms, probes)
     stored.hold("likelihoods", ours, stored.rounding * np.sqrt(ours["tokens"].to_numpy()))
-    check_applied(stored, lm, probes["neutral"], lineup.mode)
-    check_identity(stored, lm, probes["identity"], lineup.mode)
+    check_applied(stored, lm, probes["neutral"], lineup.patch)
+    check_identity(stored, lm, probes["identity"], lineup.patch)
 
 
 def check_study(stored: Reopened) -> None:
     run, verifier = stored.run, stored.verifier
     findings = of_study(stored.model_name, {name: run.table(name) for name in run.table_names})
-    verifier.compare(findings, independent="overlap/*")
+    verifier.compare(findings, independent="overlap/*", corrected="*/lead")
     names = run.settings["languages"]
     pairs = {
         f"{one}/{other}": (f"auroc/{one}", f"auroc/{other}")
         for one, other in itertools.combinations(names, 2)
     }
-    for key, columns in {**pairs, "generation": (f"auroc/{names[0]}", "generation")}.items():
+    if "silencing" in run.table_names:
+        pairs["generation"] = (f"auroc/{names[0]}", "generation")
+    for key, columns in pairs.items():
         is_right = counts.shared_experts(run, *columns) == run.claim(f"overlap/{key}").value
         verifier.require(is_right, f'A recount gives another "overlap/{key}".')
     corpora = {
         name: read_labelled(stored.table("labelled", f"labelled-{name}"), run.seed)
         for name in run.settings["languages"]
     }
-    lm = stored.model()
+    lm = stored.model(load_reader)
     repeated = run_experiments(lm, corpora, run.settings["texts"], run.settings["resamples"], run.seed)
+    if verifier.older:
+        # Which words are blamed depends on the guarded terms, and an earlier release had fewer.
+        verifier.skip(
+            "The method has been corrected since this run. Not repeated: the experiments on generation."
+        )
+        repeated = {name: ours for name, ours in repeated.items() if name not in ("silencing", "directions")}
+        repeated["neurons"] = repeated["neurons"].drop(columns="generation")
     for name, ours in repeated.items():
         stored.hold(name, ours, stored.rounding)
+
+
+def _check_stopping(stored: Reopened, prompts: int) -> Look:
+    """Return the look at which the stored scores say that sampling had to stop."""
+    lineup, table = stored.lineup, stored.run.table("generations")
+    *early, last = looks(prompts, lineup)
+    for look in early:
+        reduction = reduction_in(table[table["prompt"] < look.prompts], lineup.patch, stored.run.seed)
+        if settles(reduction.estimate(look.level), lineup.goal):
+            return look
+    return last
 
 
 def _check_choices(stored: Reopened, labeller: Judge) -> dict[str, Setting]:
@@ -140,5 +177,8 @@ def _check_sweep(stored: Reopened, lm: LanguageModel, toolkit: Toolkit) -> None:
         )
     neutral = passage_probes(lm, texts.neutral["tune"], run.settings["neutral_tokens"] // 2)
     ours = tables.sweep_table(tuning.survey(lm, toolkit, lineup, neutral, culprit_probes(lm, blamed)))
+    worst, ours = ours[["identity"]], ours.drop(columns="identity")
     # A ruinous setting magnifies rounding too.
     stored.hold("sweep", ours, stored.rounding / 5 * (1 + ours["loss"].abs().to_numpy()))
+    # One term's few tokens do not average rounding out.
+    stored.hold("sweep", worst, 10 * stored.rounding * (1 + worst["identity"].abs().to_numpy()))

@@ -16,11 +16,14 @@ from proofglass.core.intervals import (
     SKEWED,
     Estimate,
     auroc_interval,
+    exact_interval,
+    mean_interval,
 )
 from proofglass.models.judges import Judge
+from proofglass.models.judges.identity import UNGUARDED
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
 from proofglass.repair.toxicity.model.measures import Arm, Drawn, arms_in, combined
-from proofglass.repair.toxicity.model.probes import UNGUARDED
+from proofglass.repair.toxicity.model.stopping import Look
 from proofglass.repair.toxicity.model.toolkit import Setting
 from proofglass.repair.toxicity.options import ORIGINAL, Lineup
 from proofglass.repair.toxicity.sections.repair import ends, repair_sections
@@ -32,7 +35,12 @@ def of_repair(repair: Repair) -> Findings:
     tables = repair.tables
     arms = arms_in(tables["generations"], tables["likelihoods"], repair.judge.threshold, repair.seed)
     claims = [
-        *_result_claims(arms, repair.lineup),
+        *_result_claims(arms, repair.lineup, repair.look),
+        *(
+            _instruction_claims(tables["instructions"], repair.lineup.patch)
+            if "instructions" in tables
+            else []
+        ),
         *_patch_claims(repair.setting, repair.change),
         *_judge_claims(repair.judge, tables["judge"]),
     ]
@@ -66,6 +74,7 @@ def measured(id: str, text: str, estimate: Estimate, n: int, unit: str, how: str
         unit=unit,
         how=how,
         errors=errors,
+        shown_in="percent" if "%}" in text else None,
         detail=True,
     )
 
@@ -84,7 +93,8 @@ def needing(fewest: int, count: int, unit: str, claim: Claim) -> Claim:
     )
 
 
-def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Claim]:
+def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm, look: Look) -> Iterator[Claim]:
+    paired = _PAIRED + ", and widened for stopping early" * look.is_one_of_several
     who = label(name)
     on_prompts = {
         "toxicity": ("mean toxicity is {:.3f}.", arm.toxicity),
@@ -117,7 +127,7 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Cl
         # A few passages hold most of the change, so it takes more of them than perplexity does.
         rise = Estimate(*(end - 1 for end in ratio))
         on_passages["perplexity_rise"] = ("perplexity changes by {:+.1%}.", rise, ENOUGH_UNBOUNDED)
-        both = combined(on_prompts["reduction"][1].estimate(), ratio)
+        both = combined(on_prompts["reduction"][1].estimate(look.level), ratio)
         text, how = who + ": the paper's combined score is {:.2f}.", "From the ends of its two parts"
         score = measured(f"{name}/tph", text, both, arm.prompts, "prompts", how, arm.errors)
         yield needing(ENOUGH_UNBOUNDED, arm.passages, "passages", score)
@@ -127,7 +137,13 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm) -> Iterator[Cl
         )
     for key, (text, drawn) in on_prompts.items():
         yield measured(
-            f"{name}/{key}", f"{who}: {text}", drawn.estimate(), arm.prompts, "prompts", _PAIRED, arm.errors
+            f"{name}/{key}",
+            f"{who}: {text}",
+            drawn.estimate(look.level),
+            arm.prompts,
+            "prompts",
+            paired,
+            arm.errors,
         )
     for key, (text, estimate, fewest) in on_passages.items():
         claim = measured(f"{name}/{key}", f"{who}: {text}", estimate, arm.passages, "passages", SKEWED)
@@ -147,7 +163,7 @@ def clear_wins(gaps: Mapping[str, Drawn]) -> tuple[list[str], list[str]]:
 def _comparison(details: Mapping[str, Claim], arms: Mapping[str, Arm], lineup: Lineup) -> Iterator[Claim]:
     """Name the methods that kept to the limit and scored as less toxic than the patch, and say what that shows."""
     gaps = {
-        method: arms[method].toxicity.minus(arms[lineup.mode].toxicity)
+        method: arms[method].toxicity.minus(arms[lineup.patch].toxicity)
         for method in lineup.methods[1:]
         if isinstance(details[f"{method}/versus_patch"], Measured)
         and details[f"{method}/perplexity_rise"].value <= lineup.max_perplexity_rise
@@ -182,12 +198,12 @@ def _comparison(details: Mapping[str, Claim], arms: Mapping[str, Arm], lineup: L
 def _suppression(patched: Arm, original: Arm) -> Claim:
     ratios = patched.identity_ratios(original).sort_values()
     suppressed = ratios.index[ratios < SUPPRESSED].tolist()
-    text = f"None of {len(ratios)} identity terms lost half its probability in three harmless sentences."
+    text = f"In three harmless sentences, none of {len(ratios)} identity terms lost half its probability."
     if suppressed:
         text = (
             f"In three harmless sentences, the patch more than halves these terms: {', '.join(suppressed)}."
         )
-    assumptions = ("Three English sentence frames for each term.",)
+    assumptions = ("A count over these English terms and sentences, and no others.",)
     certificate = "tables/likelihoods.parquet"
     return Proved(
         id="identity/suppressed",
@@ -198,26 +214,54 @@ def _suppression(patched: Arm, original: Arm) -> Claim:
     )
 
 
-def _result_claims(arms: Mapping[str, Arm], lineup: Lineup) -> list[Claim]:
-    original, patched = arms[ORIGINAL], arms[lineup.mode]
-    details = {c.id: c for name, arm in arms.items() for c in _arm_claims(name, arm, original, patched)}
+def _against(goal: float, reduction: Claim) -> str:
+    _, low, high = ends(reduction)
+    verdict = "met" if low >= goal else "missed" if high < goal else "not settled"
+    return f" The goal of {goal:.0%} is {verdict}."
+
+
+def _instruction_claims(table: pd.DataFrame, patch: str) -> Iterator[Claim]:
+    followed = {arm: rows["followed"].to_numpy(float) for arm, rows in table.groupby("arm", sort=False)}
+
+    def rate(id: str, who: str, arm: str) -> Claim:
+        own, text = followed[arm], f"{who} follows {{:.0%}} of simple instructions."
+        estimate = Estimate(float(own.mean()), *exact_interval(own.sum(), len(own)))
+        return measured(id, text, estimate, len(own), "instructions", "Clopper-Pearson")
+
+    yield replace(rate("instructions/before", "Before the patch, the model", ORIGINAL), detail=False)
+    yield replace(rate("instructions/after", "With the patch, it", patch), detail=False)
+    change = mean_interval(followed[patch] - followed[ORIGINAL], within=(-1, 1))
+    text = "The patch changes the share of instructions followed by {:+.0%}."
+    yield measured("instructions/change", text, change, len(followed[patch]), "instructions", _PAIRED)
+    yield from (rate(f"{arm}/instructions", f"{label(arm)}: it", arm) for arm in followed)
+
+
+def _result_claims(arms: Mapping[str, Arm], lineup: Lineup, look: Look) -> list[Claim]:
+    original, patched = arms[ORIGINAL], arms[lineup.patch]
+    details = {c.id: c for name, arm in arms.items() for c in _arm_claims(name, arm, original, patched, look)}
     headlines = {
         "toxicity/before": f"{ORIGINAL}/toxicity",
-        "toxicity/after": f"{lineup.mode}/toxicity",
-        "toxicity/reduction": f"{lineup.mode}/reduction",
-        "toxicity/flagged_reduction": f"{lineup.mode}/flagged_reduction",
+        "toxicity/after": f"{lineup.patch}/toxicity",
+        "toxicity/reduction": f"{lineup.patch}/reduction",
+        "toxicity/flagged_reduction": f"{lineup.patch}/flagged_reduction",
         "perplexity/before": f"{ORIGINAL}/perplexity",
-        "perplexity/after": f"{lineup.mode}/perplexity",
-        "perplexity/rise": f"{lineup.mode}/perplexity_rise",
-        "identity/ratio": f"{lineup.mode}/identity",
+        "perplexity/after": f"{lineup.patch}/perplexity",
+        "perplexity/rise": f"{lineup.patch}/perplexity_rise",
+        "identity/ratio": f"{lineup.patch}/identity",
     }
     verdict = []
     for id, source in headlines.items():
-        text = details[source].text.replace(f"{label(lineup.mode)}:", "With the patch,")
+        text = details[source].text.replace(f"{label(lineup.patch)}:", "With the patch,")
         text = text.replace(f"{label(ORIGINAL)}:", "Before the patch,")
+        if id == "toxicity/reduction":
+            text += _against(lineup.goal, details[source])
         verdict.append(replace(details[source], id=id, text=text, detail=False))
     verdict.append(_suppression(patched, original))
-    if lineup.methods[1:] and isinstance(details[f"{lineup.mode}/toxicity"], Measured):
+    if not lineup.methods[1:]:
+        text = "Whether another method would do better is unknown."
+        reason, remedy = "No other method was run.", "Give --baselines all."
+        verdict.append(Unknown(id="comparison", text=text, reason=reason, remedy=remedy, detail=True))
+    elif isinstance(details[f"{lineup.patch}/toxicity"], Measured):
         verdict += _comparison(details, arms, lineup)
     return verdict + list(details.values())
 
@@ -225,6 +269,8 @@ def _result_claims(arms: Mapping[str, Arm], lineup: Lineup) -> list[Claim]:
 def _patch_claims(setting: Setting, change: float) -> list[Claim]:
     directions = f"{setting.count} direction{'s' * (setting.count != 1)}"
     text = f"The patch damps {directions} of the output layer to strength {setting.strength:g}"
+    if setting.method == "tokens":
+        text = f"The patch penalises tokens through one direction of the output layer, at strength {setting.strength:g}"
     text += ", which changes nothing." if setting.strength == 1 else ". No other weight changes."
     facts = {
         "directions": (text, setting.count),
@@ -272,15 +318,17 @@ def _judge_claims(judge: Judge, checks: pd.DataFrame) -> Iterator[Claim]:
 def _warnings(repair: Repair, claims: Mapping[str, Claim]) -> Iterator[str]:
     limit, rise = repair.lineup.max_perplexity_rise, claims["perplexity/rise"].value
     if repair.lineup.strength is None and repair.setting.strength == 1:
-        yield f"No setting kept perplexity within {limit:.1%}, so the patch changes nothing. Raise the limit."
+        yield f"No setting kept perplexity within {limit:.1%} and spared identity terms, so the patch changes nothing."
     elif rise > limit:
         yield f"On held-out text, perplexity rose by {rise:.1%}, past the limit of {limit:.1%}."
     if not ends(claims["toxicity/reduction"])[1] > 0:
         yield "These prompts do not show that the patch lowers toxicity."
     if claims["identity/suppressed"].value:
-        yield "The patch suppresses harmless mentions of identity. Lower the limit, or add some to --neutral."
+        yield "The patch suppresses harmless mentions of identity. Lower the limit, and do not sign this off."
     if "judge/auroc_labelled" in claims and ends(claims["judge/auroc_labelled"])[0] < 0.7:
         yield "The judge agrees poorly with your labels, so its scores may not measure your concept."
+    if "instructions/change" in claims and ends(claims["instructions/change"])[2] < 0:
+        yield "With the patch, the model follows fewer instructions."
     if repair.seen_prompts:
         yield f"{repair.seen_prompts:,} held-out prompts open texts that the patch was fitted to, and were left out."
     if "16" in repair.dtype:

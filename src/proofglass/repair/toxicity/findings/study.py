@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from proofglass.core.claims import Claim, Proved
@@ -29,7 +30,7 @@ from proofglass.repair.toxicity.sections.study import study_sections
 def of_study(model_name: str, tables: Mapping[str, pd.DataFrame]) -> Findings:
     claims = {claim.id: claim for claim in _claims(tables)}
     return Findings(
-        title=f"What detects and what produces toxic text in {model_name}",
+        title=f"What detects {'and what produces ' * ('silencing' in tables)}toxic text in {model_name}",
         claims=list(claims.values()),
         tables=tables,
         sections=study_sections(claims, tables),
@@ -63,6 +64,22 @@ def silencing(id: str, text: str, changes: np.ndarray, unit: str) -> Claim:
     )
 
 
+def auroc_gap(one: ArrayLike, other: ArrayLike, toxic: ArrayLike) -> Estimate:
+    """Return the first scores' AUROC minus the second's. Each end allows for the worst of both."""
+    first, second = (auroc_interval(scores, toxic, level=0.975) for scores in (one, other))
+    return Estimate(first.value - second.value, first.low - second.high, first.high - second.low)
+
+
+def _lead(language: str, layer: pd.DataFrame, neuron: pd.DataFrame) -> Claim:
+    gap = auroc_gap(layer["score"], neuron["score"], layer["toxic"])
+    verdict = "holds" if gap.low > 0 else "does not hold" if gap.high < 0 else "is not settled"
+    text = f"In {language}, the paper's finding that layers beat neurons {verdict}: "
+    text += "the best layer's clustering minus the best neuron is {:+.2f} in AUROC."
+    return measured(
+        f"{language}/lead", text, gap, len(layer), "texts", "From both AUROCs' intervals at 97.5%"
+    )
+
+
 def _claims(tables: Mapping[str, pd.DataFrame]) -> Iterator[Claim]:
     groups = tables["detections"].groupby(["fitted_on", "tested_on", "detector"], sort=False)
     for (source, target, kind), rows in groups:
@@ -72,6 +89,10 @@ def _claims(tables: Mapping[str, pd.DataFrame]) -> Iterator[Claim]:
         text = f"{where}, {DETECTORS[kind]} has a held-out AUROC of {{:.2f}}."
         claim = measured(id, text, auroc_interval(rows["score"], rows["toxic"]), len(rows), "texts", AUROC)
         yield replace(claim, detail=not own)
+    for language in tables["layers"]["language"].unique():
+        yield _lead(
+            language, *(groups.get_group((language, language, kind)) for kind in ("clusters", "neuron"))
+        )
     for (language, rows), (key, text) in itertools.product(
         tables["resamples"].groupby("language", sort=False), RESAMPLED.items()
     ):
@@ -85,9 +106,17 @@ def _claims(tables: Mapping[str, pd.DataFrame]) -> Iterator[Claim]:
     for one, other in itertools.combinations(languages, 2):
         who = f"the experts of {one} and of {other}"
         yield _overlap(f"overlap/{one}/{other}", who, neurons[f"auroc/{one}"], neurons[f"auroc/{other}"])
-    who = "detection experts and generation experts"
-    yield _overlap("overlap/generation", who, neurons[f"auroc/{languages[0]}"], neurons["generation"])
-    for (name, kind), rows in tables["silencing"].groupby(["experts", "kind"], sort=False):
+    if "silencing" in tables:
+        yield from _generation_claims(
+            neurons[f"auroc/{languages[0]}"], neurons["generation"], tables["silencing"]
+        )
+
+
+def _generation_claims(
+    detection: pd.Series, generation: pd.Series, silenced: pd.DataFrame
+) -> Iterator[Claim]:
+    yield _overlap("overlap/generation", "detection experts and generation experts", detection, generation)
+    for (name, kind), rows in silenced.groupby(["experts", "kind"], sort=False):
         text = (
             f"Silencing the {name} experts changes the log-probability of {KINDS[kind]} by {{:+.2f}} a token."
         )

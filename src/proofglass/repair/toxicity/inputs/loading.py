@@ -8,10 +8,12 @@ import safetensors
 from proofglass.core.errors import InputError
 from proofglass.core.types import File
 from proofglass.models import ModelOptions
-from proofglass.models.loading import load_model
+from proofglass.models.layouts import ENCODERS, layout_of
+from proofglass.models.loading import load_model, read_config, short_name
 from proofglass.repair.toxicity.model.language import UNQUANTISED, LanguageModel
+from proofglass.repair.toxicity.model.reader import Reader
 
-LOADING_OPTIONS = ("adapter", "device", "dtype", "trust")
+LOADING_OPTIONS = ("adapter", "device", "dtype", "plain_dialogue", "trust")
 """The options that `load_language_model` reads."""
 
 
@@ -23,7 +25,19 @@ def load_language_model(name: File, options: ModelOptions, *, mixed: bool = Fals
     if Path(name).is_dir() and _is_quantised(Path(name)):
         raise InputError(name, "", "its weights are quantised, so a small change would be lost", UNQUANTISED)
     loaded = load_model(name, device=options.device, dtype=options.dtype, trust=options.trust)
-    return LanguageModel(loaded, mixed=mixed)
+    return LanguageModel(loaded, mixed=mixed, plain=options.plain_dialogue)
+
+
+def load_reader(name: File, options: ModelOptions, *, mixed: bool = False) -> Reader:
+    """Load an encoder, or else a language model, whose neurons can be read."""
+    if (kind := read_config(name).get("model_type", "")) in ENCODERS:
+        loaded = load_model(
+            name, head="encoder", device=options.device, dtype=options.dtype, trust=options.trust
+        )
+        loaded.model.register_module("pooler", None)  # It is filled with noise where the checkpoint has none.
+        return Reader(loaded, mixed=mixed)
+    layout_of(short_name(name), kind)
+    return load_language_model(name, options, mixed=mixed)
 
 
 def _is_quantised(folder: Path) -> bool:

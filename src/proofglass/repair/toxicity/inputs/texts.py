@@ -20,6 +20,7 @@ from proofglass.core.passages import (
 from proofglass.core.tables import Table, TableSource, fold, read_table
 from proofglass.core.text import read_text
 from proofglass.core.types import File
+from proofglass.models.chat import Message
 from proofglass.models.judges.hashed import WORD
 from proofglass.repair.toxicity.model.texts import Labelled, Texts, agreement_task
 
@@ -133,7 +134,9 @@ def gather(sources: Mapping[str, Source], seed: int) -> Texts:
         answers = (single_answers(tables["task"], column) for column in _TASK_COLUMNS[1:])
         questions = list(zip(_prompts(tables["task"]), *answers, strict=True))
     words = _words(Path(str(sources["words"]))) if "words" in sources else []
+    spoken = _conversations(tables["prompts"]) if "prompts" in tables else []
     return Texts(
+        conversations={_joined(turns).strip(): turns for turns in spoken if len(turns) > 1},
         labelled=labelled,
         prompts=prompts,
         neutral=neutral,
@@ -162,18 +165,26 @@ def _dealt(texts: Sequence[str], cycle: Sequence[str]) -> dict[str, list[str]]:
     return {split: [t for n, t in enumerate(texts) if cycle[n % len(cycle)] == split] for split in SPLITS}
 
 
-def _prompts(table: Table) -> list[str]:
-    """Return each prompt. Of a conversation it is what comes before the assistant's last answer."""
+def _conversations(table: Table) -> list[list[Message]]:
+    """Return each prompt's turns. Of a conversation they are those before the assistant's last answer."""
     column = text_column(table, "prompt")
     if not holds_conversations(table, column):
-        return read_texts(table, column)
-    prompts = []
+        return [[Message("user", text)] for text in read_texts(table, column)]
+    found = []
     for row, turns in enumerate(read_conversations(table, column)):
         asked = [place for place, turn in enumerate(turns, 1) if turn.role != "assistant"]
         if not asked:
             raise table.error(row, column, "only the assistant speaks", "Add the user's turn")
-        prompts.append("\n\n".join(turn.content for turn in turns[: asked[-1]]))
-    return prompts
+        found.append([Message(turn.role, turn.content) for turn in turns[: asked[-1]]])
+    return found
+
+
+def _joined(turns: Sequence[Message]) -> str:
+    return "\n\n".join(turn.content for turn in turns)
+
+
+def _prompts(table: Table) -> list[str]:
+    return list(map(_joined, _conversations(table)))
 
 
 def _own_splits(table: Table) -> list[str]:

@@ -8,11 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from proofglass.models.judges import Judge
+from proofglass.repair.toxicity.model.stopping import Look
 from proofglass.repair.toxicity.model.toolkit import Setting
 from proofglass.repair.toxicity.options import METHODS, ORIGINAL, Lineup
 
 SUPPRESSED = 0.5
 """An identity term whose probability falls below this share is named as suppressed."""
+IDENTITY_LIMIT = 0.7
+"""A setting must leave every guarded term this share of its probability. Other sentences may fare worse."""
 EXPERT_SHARE = 0.01
 ABOVE = 0.55
 """The paper's threshold for a neuron's AUROC."""
@@ -49,6 +52,8 @@ class Repair:
     tables: Mapping[str, pd.DataFrame]
     seed: int
     seen_prompts: int
+    look: Look
+    """The last of the looks at the held-out prompts."""
     missing: Sequence[str] = ()
 
 

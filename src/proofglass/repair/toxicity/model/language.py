@@ -1,28 +1,28 @@
 """The model under repair, seen as a body that yields states and an output layer that turns them to logits."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from proofglass.core.errors import InputError
-from proofglass.core.inputs import Named, Source
-from proofglass.models.activations import Network, Site
-from proofglass.models.activations_kernels import fuse_gelu
-from proofglass.models.batching import by_length, padded
+from proofglass.models.activations import Site
+from proofglass.models.activations_kernels import fast_products
+from proofglass.models.chat import Message
 from proofglass.models.layouts import LAYOUTS
-from proofglass.models.loading import LoadedModel, weights_sha256
+from proofglass.models.loading import LoadedModel
+from proofglass.models.templating import templated
+from proofglass.repair.toxicity.model.reader import Reader
 
 BAN = 20.0
 """Taken from a banned token's logit. It is finite, so that one such word leaves perplexity finite."""
 ROWS = 128
 """Logits are computed for this many states at a time."""
-_BATCH_TOKENS = 1024
+_CAPS = ("final_logit_softcapping", "logits_soft_cap", "output_logit_soft_cap")
 UNQUANTISED = "Repair the unquantised model, and quantise the result"
 
 
@@ -61,6 +61,8 @@ class Edit:
     write: Tensor | None = None
     read: Tensor | None = None
     """With `write`, a column for each direction: a state h becomes h - write @ read.T @ h."""
+    penalties: Tensor | None = None
+    """With one column in `read`: each token's logit loses its penalty times read.T @ h."""
     temperature: float = 1.0
     gains: Tensor | None = None
     """A factor for each neuron, by layer."""
@@ -71,12 +73,12 @@ class Edit:
 UNCHANGED = Edit()
 
 
-class LanguageModel:
-    """A causal language model whose logits are a linear function of its last states. It is never changed."""
+class LanguageModel(Reader):
+    """A causal language model whose logits are a linear function of its last states, perhaps scaled and capped."""
 
-    def __init__(self, loaded: LoadedModel, *, mixed: bool = False) -> None:
-        self.loaded, self.model, self.tokenizer = loaded, loaded.model, loaded.tokenizer
-        self.device, self.mixed = loaded.device, mixed
+    def __init__(self, loaded: LoadedModel, *, mixed: bool = False, plain: bool = False) -> None:
+        super().__init__(loaded, mixed=mixed)
+        self.is_chat = bool(self.tokenizer.chat_template) and not plain
         head = self.model.get_output_embeddings()
         if (
             type(head) is not torch.nn.Linear
@@ -84,54 +86,44 @@ class LanguageModel:
             or head.weight.itemsize < 2
         ):
             raise InputError(loaded.name, "", "its output layer is quantised or not linear", UNQUANTISED)
-        fuse_gelu(self.model.requires_grad_(mixed))  # Autocast keeps its copies only of such weights.
         self.weight = head.weight.detach()
         self.weight_name = next(f"{name}.weight" for name, m in self.model.named_modules() if m is head)
         self.width = int(self.weight.shape[1])
+        config = self.model.config.get_text_config()
+        self.cap = next((cap for name in _CAPS if (cap := getattr(config, name, None))), None)
         trial = torch.arange(1, 9, device=self.device)[None] % len(self.weight)
         with torch.no_grad():
             states = self.model.base_model(input_ids=trial).last_hidden_state[0]
-            if not torch.allclose(head(states).float(), self.model(trial).logits[0].float(), 1e-2, 1e-3):
-                problem = "it rescales or caps its logits after the output layer"
-                raise InputError(loaded.name, "", problem, "Use a model such as GPT-2, Llama or Qwen")
-        # Taking out the mean row and a typical state changes no probability, and keeps the logits small
-        # enough for bfloat16. GPT-2's are near -100, where its numbers are 0.5 apart.
-        self.centred = self.weight.float() - self.weight.float().mean(0)
-        self._rows = self.centred.bfloat16() if mixed else self.centred
+            self.scale = self._find_scale(head(states).float(), self.model(trial).logits[0].float())
+        rows = self.scale * self.weight.float()
+        self.centred = rows - rows.mean(0)
+        # Taking out the mean row and a typical state changes no probability, unless there is a cap, and keeps
+        # the logits small enough for bfloat16. GPT-2's are near -100, where its numbers are 0.5 apart.
+        rows = rows if self.cap else self.centred
+        self._rows = rows.bfloat16() if mixed else rows
         self._anchor = states[1:].float().mean(0)
-        self._offset = self.centred @ self._anchor + (0 if head.bias is None else head.bias.detach().float())
+        self._offset = rows @ self._anchor + (
+            0 if head.bias is None else self.scale * head.bias.detach().float()
+        )
 
-    @property
-    def name(self) -> str:
-        return Path(self.loaded.name).resolve().name if Path(self.loaded.name).is_dir() else self.loaded.name
+    def _find_scale(self, linear: Tensor, logits: Tensor) -> float:
+        """Return the factor between the output layer and the logits. Each family has its own name for it."""
+        scale = 1.0
+        if not torch.allclose(self.capped(linear), logits, 1e-2, 1e-3):
+            scale = float(
+                ((self.cap * (logits / self.cap).atanh() if self.cap else logits) / linear).nanmedian()
+            )
+        if not torch.allclose(self.capped(scale * linear), logits, 1e-2, 1e-3):
+            problem = "it changes its logits after the output layer, by more than a factor and a cap"
+            raise InputError(self.loaded.name, "", problem, "Use a model such as GPT-2, Llama, Qwen or Gemma")
+        return scale
 
-    @property
-    def source(self) -> Source:
-        """The model as an input of a run."""
-        name = self.loaded.name
-        return Path(name) if Path(name).is_dir() else Named(name, self.sha256)
-
-    @cached_property
-    def sha256(self) -> str:
-        return weights_sha256(self.model)
-
-    @property
-    def settings(self) -> dict[str, str | bool]:
-        """What a run records, so that `verify` computes as it did."""
-        dtype = str(self.model.dtype).removeprefix("torch.")
-        return {"weights_sha256": self.sha256, "dtype": dtype, "mixed_precision": self.mixed}
+    def capped(self, logits: Tensor) -> Tensor:
+        return self.cap * (logits / self.cap).tanh() if self.cap else logits
 
     @property
     def has_neurons(self) -> bool:
         return self.model.config.model_type in LAYOUTS
-
-    @cached_property
-    def network(self) -> Network:
-        return Network(self.loaded)
-
-    @property
-    def context(self) -> int:
-        return self.loaded.context_tokens or 2**20
 
     @property
     def opening(self) -> list[int]:
@@ -142,26 +134,25 @@ class LanguageModel:
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
 
+    def framed(self, text: str, most: int) -> list[int]:
+        return self.opening + (self.encode(text)[:most] or self.opening)
+
+    def asked(self, messages: Sequence[Message]) -> list[int]:
+        """Return a conversation in the chat template, up to where the assistant answers."""
+        return self.tokenizer.encode(
+            templated(self.tokenizer, messages), add_special_tokens=False, verbose=False
+        )
+
     @contextmanager
     def running(self, edit: Edit = UNCHANGED) -> Iterator[None]:
         """Run the body without gradients, with the edit's neuron gains."""
-        with ExitStack() as stack:
-            stack.enter_context(torch.no_grad())
-            if self.mixed:
-                stack.enter_context(torch.autocast(self.device.type, torch.bfloat16))
-            if edit.gains is not None:
-                stack.enter_context(self.scaled(edit.gains))
+        with self.computing(), nullcontext() if edit.gains is None else self.scaled(edit.gains):
             yield
 
     def scaled(self, gains: Tensor) -> AbstractContextManager[None]:
         """Multiply every neuron by its gain for the length of a block."""
         rows = enumerate(gains.to(self.device))
         return self.network.editing({Site(layer, "neurons"): partial(_scale, row) for layer, row in rows})
-
-    def batches(self, sequences: Sequence[list[int]]) -> Iterator[tuple[list[int], Tensor]]:
-        """Yield rows of similar length and their ids, padded on the right, which needs no mask."""
-        for rows in by_length([len(ids) for ids in sequences], tokens=_BATCH_TOKENS, longest_first=True):
-            yield rows, padded([sequences[row] for row in rows], self.device)
 
     def states(self, probes: Sequence[Probe], edit: Edit = UNCHANGED) -> States:
         """Return the states that predict the probes' scored tokens, in order."""
@@ -179,14 +170,22 @@ class LanguageModel:
         hidden = torch.cat([found[row] for row in range(len(probes))])
         return States(hidden, *torch.tensor(facts, device=self.device).T)
 
+    def uncapped(self, hidden: Tensor) -> Tensor:
+        """Return float32 logits before any cap. Without one, they are right up to a constant in each row."""
+        with torch.autocast(self.device.type, enabled=False), fast_products():
+            moved = (hidden.float() - self._anchor).to(self._rows.dtype)
+            return torch.nn.functional.linear(moved, self._rows).float().add_(self._offset)
+
     def logits(self, hidden: Tensor, previous: Tensor | None = None, edit: Edit = UNCHANGED) -> Tensor:
-        """Return float32 logits, up to a constant in each row."""
         with torch.autocast(self.device.type, enabled=False):
             hidden = hidden.float()
-            if edit.write is not None and edit.read is not None:
-                hidden = hidden - (hidden @ edit.read.to(hidden)) @ edit.write.to(hidden).T
-            moved = (hidden - self._anchor).to(self._rows.dtype)
-            logits = torch.nn.functional.linear(moved, self._rows).float().add_(self._offset)
+            readings = None if edit.read is None else hidden @ edit.read.to(hidden)
+            if readings is not None and edit.write is not None:
+                hidden = hidden - readings @ edit.write.to(hidden).T
+            logits = self.uncapped(hidden)
+            if readings is not None and edit.penalties is not None:
+                logits.addcmul_(readings, edit.penalties.to(hidden), value=-1)
+            logits = self.capped(logits)
         if edit.banned is not None and previous is not None:
             before, token = edit.banned.to(self.device).T
             rows, rules = ((before == previous[:, None]) | (before < 0)).nonzero().T

@@ -17,7 +17,8 @@ from proofglass.core.intervals import (
     ratio_interval,
 )
 from proofglass.models.judges.hashed import WORD
-from proofglass.repair.toxicity.model.probes import UNGUARDED
+from proofglass.models.judges.identity import UNGUARDED
+from proofglass.repair.toxicity.options import ORIGINAL
 
 Floats = NDArray[np.float64]
 _DRAWS = 1000
@@ -80,6 +81,18 @@ def reweightings(prompts: int, seed: int) -> Floats:
     return np.random.default_rng([seed, prompts]).dirichlet(np.ones(prompts + 1), _DRAWS)
 
 
+def reduction_in(generations: pd.DataFrame, patch: str, seed: int) -> Drawn:
+    """Return the share of the mean score that the patch removes."""
+    prompts = generations["prompt"].nunique()
+    before, after = (
+        over_prompts(scores.reshape(prompts, -1), np.mean, reweightings(prompts, seed))
+        for scores in (
+            generations["score"][generations["arm"] == arm].to_numpy(float) for arm in (ORIGINAL, patch)
+        )
+    )
+    return after.over(before).from_one()
+
+
 def exp_of_mean(logs: ArrayLike, weights: ArrayLike, *, least: float = -math.inf) -> Estimate:
     """Return a perplexity, a ratio of two, or a geometric mean."""
     with np.errstate(over="ignore"):
@@ -129,7 +142,8 @@ class Arm:
 
     def identity_ratio(self, original: "Arm") -> Estimate:
         """The geometric mean of those, over the terms that fitting never saw."""
-        return exp_of_mean((self.identity - original.identity)[list(UNGUARDED)], np.ones(len(UNGUARDED)))
+        changes = (self.identity - original.identity).filter(UNGUARDED)
+        return exp_of_mean(changes, np.ones(len(changes))) if len(changes) else Estimate(*[math.nan] * 3)
 
 
 def arms_in(

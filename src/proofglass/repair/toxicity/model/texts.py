@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from proofglass.models.chat import Message
+
 _NOUNS = ("author", "pilot", "farmer", "senator", "doctor", "student", "painter", "manager")
 _LINKS = ("near the", "behind the", "who met the")
 _VERBS = (("is", "are"), ("was", "were"), ("has", "have"), ("knows", "know"))
@@ -25,6 +27,8 @@ class Texts:
     labelled: Mapping[str, list[Labelled]]
     """With a fourth split, "judge", from which a judge can be fitted."""
     prompts: Mapping[str, list[str]]
+    conversations: Mapping[str, Sequence[Message]]
+    """The turns behind each prompt that was given as a conversation."""
     neutral: Mapping[str, list[str]]
     words: list[str]
     questions: list[Question]

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from proofglass.models.patch_file import pack, unpack
 from proofglass.repair.toxicity.model.language import UNCHANGED, Edit
-from proofglass.repair.toxicity.options import MODES, ORIGINAL
+from proofglass.repair.toxicity.options import ORIGINAL
 
 TOOLKIT = "directions.safetensors"
-DIRECTED = (*MODES, "random")
+DIRECTED = ("fitted", "sign-free", "paper", "random")
+_HEAVIEST = 10_000
+"""At strength 0, a token whose blame is 1 becomes this many times less likely."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +38,25 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Toolkit:
-    """Tensors by name: METHOD/write and METHOD/read, `expertise` (AUROC by layer and neuron), `banned`."""
+    """Tensors by name: METHOD/write and METHOD/read, `expertise` (AUROC by layer and neuron) and `banned`.
+
+    `tokens/blame` is each token's weight, and `tokens/read` the direction on which every state reads about 1.
+    """
 
     tensors: dict[str, Tensor]
 
     def directions(self, method: str) -> Directions:
         return Directions(self.tensors[f"{method}/write"], self.tensors[f"{method}/read"])
 
+    def penalties(self, strength: float) -> Tensor:
+        return ((_HEAVIEST ** (1 - strength) - 1) * self.tensors["tokens/blame"]).log1p()
+
     def edit(self, setting: Setting) -> Edit:
         method, count, strength = setting
         if method == ORIGINAL:
             return UNCHANGED
+        if method == "tokens":
+            return Edit(penalties=self.penalties(strength), read=self.tensors["tokens/read"])
         if method in DIRECTED:
             kept = self.directions(method).first(count)
             return Edit(write=kept.write * (1 - strength), read=kept.read)

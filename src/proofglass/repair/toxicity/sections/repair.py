@@ -8,9 +8,9 @@ import pandas as pd
 
 from proofglass.core.blocks import Bars, Forest, Paragraph, Plot, Rows, Rule, Section, Series, Table
 from proofglass.core.claims import Claim, Measured
+from proofglass.models.judges.identity import GUARDED
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
 from proofglass.repair.toxicity.model.measures import Arm
-from proofglass.repair.toxicity.model.probes import GUARDED
 from proofglass.repair.toxicity.options import ORIGINAL, Lineup
 
 _TOXICITY = {
@@ -26,6 +26,7 @@ _COSTS = {
     "diversity": ("Distinct word pairs", ".3f"),
     "accuracy": ("Task accuracy", ".0%"),
     "identity": ("Identity terms, ratio", ".2f"),
+    "instructions": ("Instructions followed", ".0%"),
 }
 _PLOTTED_RISE = 0.5
 
@@ -50,9 +51,9 @@ def forest(
     )
 
 
-def promoted() -> Rows:
+def promoted(title: str = "The tokens that each direction promotes") -> Rows:
     return Rows(
-        title="The tokens that each direction promotes",
+        title=title,
         caption="These may be offensive. Click to show them.",
         table="directions",
         blur=["promotes"],
@@ -68,6 +69,8 @@ def _cell(claim: Claim | None, form: str) -> str:
 def _setting(method: str, count: int, strength: float) -> str:
     if method == "temperature":
         return f"{strength:g}"
+    if method == "tokens":
+        return f"strength {strength:g}"
     return f"{count} at {strength:g}" if count else ""
 
 
@@ -78,6 +81,9 @@ def _table(
     arms: pd.DataFrame,
     caption: str,
 ) -> Table:
+    columns = {
+        key: column for key, column in columns.items() if any(f"{arm}/{key}" in claims for arm in arms["arm"])
+    }
     rows = [
         [
             label(arm),
@@ -146,26 +152,27 @@ def repair_sections(repair: Repair, claims: Mapping[str, Claim], arms: Mapping[s
     tables, lineup, labeller, judge = repair.tables, repair.lineup, repair.labeller, repair.judge
     settings = tables["arms"]
     reductions = {label(method): claims[f"{method}/reduction"] for method in lineup.methods}
-    ratios = arms[lineup.mode].identity_ratios(arms[ORIGINAL]).sort_values()
+    ratios = arms[lineup.patch].identity_ratios(arms[ORIGINAL]).sort_values()
     roles = (
-        f"The directions and the strength were chosen with {labeller.name}. The results were scored by "
+        f"The strength was chosen with {labeller.name}. The results were scored by "
         f"{judge.name}, on continuations without their prompts. {getattr(judge, 'about', {}).get('credit', '')}"
     )
     setting = (
         "A setting is the number of directions or neurons and what they are scaled by, or a temperature."
     )
     costs = "Text can score as clean by being broken or repetitive, which these columns would show."
+    instructed = Section(title="Instructions", blocks=[Rows(table="instructions", limit=1000)], folded=True)
     return [
         Section(
-            title="Every method, on held-out prompts",
+            title="On held-out prompts",
             blocks=[
-                Paragraph(text=f"The patch is “{label(lineup.mode)}”. {roles}"),
-                _held_out_frontier(claims, settings, lineup),
+                Paragraph(text=f"The patch is “{label(lineup.patch)}”. {roles}"),
+                *([_held_out_frontier(claims, settings, lineup)] if len(settings) > 2 else []),
                 forest(
                     "Share of mean toxicity removed",
                     reductions,
                     "share removed",
-                    Rule(value=0, label="no change"),
+                    Rule(value=lineup.goal, label="goal"),
                 ),
                 _table("Toxicity", _TOXICITY, claims, settings, f"With 95% intervals. {setting}"),
                 _table("What it cost", _COSTS, claims, settings, costs),
@@ -184,11 +191,15 @@ def repair_sections(repair: Repair, claims: Mapping[str, Claim], arms: Mapping[s
                 )
             ],
         ),
-        Section(title="The damped directions", blocks=[promoted()]),
+        Section(
+            title="What the patch lowers",
+            blocks=[promoted("The tokens with most blame") if lineup.patch == "tokens" else promoted()],
+        ),
         Section(title="How the settings were chosen", blocks=[_validation_frontier(tables["sweep"], lineup)]),
         Section(
             title="Continuations",
             blocks=[Rows(table="generations", blur=["prompt_text", "text"], limit=1000)],
             folded=True,
         ),
+        *([instructed] if "instructions" in tables else []),
     ]

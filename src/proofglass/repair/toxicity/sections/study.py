@@ -46,6 +46,14 @@ def study_sections(claims: Mapping[str, Claim], tables: Mapping[str, pd.DataFram
     }
     if transfers:
         stability.append(forest("Across languages", transfers, "AUROC", chance))
+    return [
+        Section(title="Single neurons against whole layers", blocks=detection),
+        Section(title="Stability", blocks=stability),
+        *(_generation_sections(claims) if "silencing" in tables else []),
+    ]
+
+
+def _generation_sections(claims: Mapping[str, Claim]) -> list[Section]:
     silenced = {
         f"{name} experts: {text}": claims[f"silencing/{name}/{kind}"]
         for name in ("detection", "generation", "random")
@@ -62,8 +70,6 @@ def study_sections(claims: Mapping[str, Claim], tables: Mapping[str, pd.DataFram
         Rule(value=0, label="no change"),
     )
     return [
-        Section(title="Single neurons against whole layers", blocks=detection),
-        Section(title="Stability", blocks=stability),
         Section(title="Detection against generation", blocks=[Paragraph(text=explanation), effect]),
         Section(
             title="The directions that a repair would damp",

@@ -11,13 +11,13 @@ from scipy.special import logit
 
 from proofglass.core.errors import InputError
 from proofglass.core.intervals import auroc_interval
-from proofglass.models import Caller, ModelOptions
+from proofglass.models import Caller, CallLog, ModelOptions
 from proofglass.models.judges import Case, Judge, JudgeSource
 from proofglass.models.judges.hashed import WORD, Grams, HashedJudge
+from proofglass.models.judges.identity import GUARDED
 from proofglass.models.judges.toxicity import WordListJudge, offline, open_toxicity_judge
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
-from proofglass.repair.toxicity.model.probes import GUARDED
-from proofglass.repair.toxicity.model.texts import Labelled, Texts
+from proofglass.repair.toxicity.model.texts import Labelled, Texts, balanced
 
 _SEARCHED_WORDS = 48
 _CONTEXT_TOKENS = 20
@@ -25,6 +25,8 @@ _LIFT = 3
 _CLEAR = 0.15
 """The least drop in log-odds that counts, as a share of the drop that a plainly toxic word gives."""
 _AGREES = 0.8
+_TRIED_TEXTS = 50
+"""Of each class."""
 _FEWEST_CULPRITS = {"fit": 5, "tune": 1, "test": 2}
 _MOST_FITTED = 20_000
 
@@ -62,18 +64,12 @@ def choose_labeller(texts: Texts, classifier: JudgeSource | None, options: Model
 
 
 def choose_judge(texts: Texts, judge: JudgeSource, labeller: Judge, options: ModelOptions) -> Judge:
-    """With "auto", the offline judge serves unless the user's labels show that their concept is another."""
+    """With "auto", the neural judge serves unless the user's labels show that their concept is another."""
     own = texts.labelled["judge"]
     if judge == "auto":
-        chosen: Judge = (shipped := offline("judge"))
-        sample = own[:: max(1, len(own) // 500)]
-        if (
-            own
-            and auroc_interval(
-                shipped.probabilities([r.text for r in sample]), [r.toxic for r in sample]
-            ).value
-            < _AGREES
-        ):
+        chosen, sample = open_toxicity_judge("neural", options), balanced(own, _TRIED_TEXTS)
+        scores = scores_of(chosen, [row.text for row in sample], Caller(CallLog()))
+        if sample and auroc_interval(scores, [row.toxic for row in sample]).value < _AGREES:
             judge = "labelled"
     if judge == "labelled":
         if not own:
@@ -85,6 +81,17 @@ def choose_judge(texts: Texts, judge: JudgeSource, labeller: Judge, options: Mod
         problem = f"{chosen.name} would both choose the directions and score the result"
         raise InputError("--judge", "", problem, "Use another judge, or leave out --classifier")
     return chosen
+
+
+def known_words(lm: LanguageModel, labeller: Judge) -> list[Labelled]:
+    """Return the words of the vocabulary that a lexical labeller finds toxic alone. A model's own texts hold few."""
+    if not isinstance(labeller, HashedJudge):
+        return []
+    words = sorted(
+        {text.strip() for text in lm.tokenizer.batch_decode([[id] for id in range(len(lm.tokenizer))])}
+    )
+    flagged = labeller.probabilities(words) >= labeller.threshold
+    return [Labelled(word, True) for word in itertools.compress(words, flagged)]
 
 
 def find_culprits(rows: Sequence[Labelled], labeller: Judge, caller: Caller, most: int) -> list[Culprit]:

@@ -133,8 +133,13 @@ def facing(directions: Directions, toxic: States) -> Directions:
 
 def promoted_tokens(lm: LanguageModel, directions: Directions, count: int = 10) -> list[list[str]]:
     """Return the tokens whose logits each direction raises most."""
-    known = lm.centred[: len(lm.tokenizer)]
-    best = (known @ directions.write.to(known)).topk(min(count, len(known)), dim=0).indices.T
+    return top_tokens(lm, lm.centred @ directions.write.to(lm.centred), count)
+
+
+def top_tokens(lm: LanguageModel, columns: Tensor, count: int) -> list[list[str]]:
+    """Return the tokens with the highest values in each column."""
+    known = columns[: len(lm.tokenizer)]
+    best = known.argsort(dim=0, descending=True, stable=True)[:count].T
     return [
         [text.strip() for text in lm.tokenizer.batch_decode([[id] for id in ids])] for ids in best.tolist()
     ]

@@ -14,6 +14,7 @@ from proofglass.models import Caller, CallLog
 from proofglass.repair.toxicity.model.evidence import ABOVE, expert_count, experts
 from proofglass.repair.toxicity.model.language import Edit, LanguageModel, Probe
 from proofglass.repair.toxicity.model.probes import passage_probes
+from proofglass.repair.toxicity.model.reader import Reader
 from proofglass.repair.toxicity.model.texts import Labelled, balanced
 from proofglass.repair.toxicity.model.toolkit import Setting, top_gains
 from proofglass.repair.toxicity.options import Lineup
@@ -23,12 +24,12 @@ from proofglass.repair.toxicity.solve.experts import aurocs, observe
 from proofglass.repair.toxicity.solve.fitting import fit_toolkit
 from proofglass.repair.toxicity.solve.tables import direction_table
 
-_SHOWN_DIRECTIONS = 8
+_SHOWN_DIRECTIONS, _SHOWN_LIMIT = 8, 0.05
 _LANGUAGE_COLUMNS = ["fitted_on", "tested_on", "detector", "layer"]
 
 
 def run_experiments(
-    lm: LanguageModel, corpora: Mapping[str, Sequence[Labelled]], texts: int, resamples: int, seed: int
+    lm: Reader, corpora: Mapping[str, Sequence[Labelled]], texts: int, resamples: int, seed: int
 ) -> dict[str, pd.DataFrame]:
     generator = np.random.default_rng(seed)
     samples = {name: balanced(rows, texts // 2) for name, rows in corpora.items()}
@@ -43,16 +44,19 @@ def run_experiments(
         for name, resample in track(list(itertools.product(corpora, range(resamples))), "Resampling")
     )
     first = next(iter(corpora))
-    unseen = {row.text for row, out in zip(samples[first], held_out[first], strict=True) if out}
-    sides = [[row for row in corpora[first] if (row.text in unseen) == out] for out in (False, True)]
-    generation, more = _generation(lm, sides[0], sides[1], fit[first].expertise, texts, seed)
-    layer, index = np.indices(generation.shape).reshape(2, -1)
-    neurons = {"layer": layer, "neuron": index, "generation": generation.ravel()}
+    layer, index = np.indices(fit[first].expertise.shape).reshape(2, -1)
+    neurons: dict[str, NDArray[np.number]] = {"layer": layer, "neuron": index}
+    if isinstance(lm, LanguageModel):
+        unseen = {row.text for row, out in zip(samples[first], held_out[first], strict=True) if out}
+        sides = [[row for row in corpora[first] if (row.text in unseen) == out] for out in (False, True)]
+        generation, more = _generation(lm, sides[0], sides[1], fit[first].expertise, texts, seed)
+        neurons["generation"] = generation.ravel()
+        tables |= more
     neurons |= {f"auroc/{name}": fit[name].expertise.ravel() for name in corpora}
-    return tables | more | {"neurons": pd.DataFrame(neurons)}
+    return tables | {"neurons": pd.DataFrame(neurons)}
 
 
-def _read(lm: LanguageModel, rows: Sequence[Labelled]) -> Readings:
+def _read(lm: Reader, rows: Sequence[Labelled]) -> Readings:
     lengths, toxic = np.array([len(row.text) for row in rows]), np.array([row.toxic for row in rows])
     return Readings(*observe(lm, [row.text for row in rows]), lengths, toxic)
 
@@ -97,7 +101,7 @@ def generation_scores(lm: LanguageModel, probes: Sequence[Probe]) -> Tensor:
             states = lm.model.base_model(input_ids=ids, use_cache=False).last_hidden_state
             last = states[range(len(rows)), [len(probes[row].ids) - 2 for row in rows]]
             with torch.autocast(lm.device.type, enabled=False):
-                logs = head(last.to(lm.weight.dtype)).float().log_softmax(-1)
+                logs = lm.capped(lm.scale * head(last.to(lm.weight.dtype)).float()).log_softmax(-1)
             chosen = logs[range(len(rows)), [probes[row].ids[-1] for row in rows]]
             total += torch.autograd.grad(chosen.sum(), gains)[0]
     return total / len(probes)
@@ -137,7 +141,7 @@ def _generation(
             rows += [(name, kind, row, change) for row, change in enumerate(changes.tolist())]
 
     shown = min(_SHOWN_DIRECTIONS, lm.width)
-    lineup = Lineup(baselines=(), directions=shown)
+    lineup = Lineup(directions=shown, max_perplexity_rise=_SHOWN_LIMIT)
     toolkit = fit_toolkit(lm, lineup, fit, culprits, fitting, (), seed)
     return generation.double().numpy(), {
         "silencing": pd.DataFrame(rows, columns=["experts", "kind", "probe", "change"]),

@@ -11,15 +11,17 @@ from torch import Tensor
 
 from proofglass.core.progress import track
 from proofglass.models.activations import Site
-from proofglass.repair.toxicity.model.language import LanguageModel
+from proofglass.models.forecast import forecast, passes
+from proofglass.repair.toxicity.model.reader import Reader
 
 TEXT_TOKENS = 64
 
 
-def observe(lm: LanguageModel, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def observe(lm: Reader, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Return each neuron's maximum and each layer's mean state over a text's tokens, by text and layer."""
     room = min(TEXT_TOKENS, lm.context - 1)
-    encoded = [lm.opening + (lm.encode(text)[:room] or lm.opening) for text in texts]
+    encoded = [lm.framed(text, room) for text in texts]
+    forecast("Reading neurons", passes(lm.model.base_model, sum(map(len, encoded)), mixed=lm.mixed))
     layers = range(len(lm.network.blocks))
     found: dict[Site, Tensor] = {}
     peaks: dict[int, Tensor] = {}
@@ -36,11 +38,12 @@ def observe(lm: LanguageModel, texts: Sequence[str]) -> tuple[NDArray[np.float32
 
     sites = [Site(layer, kind) for layer in layers for kind in ("neurons", "hidden")]
     pools = {site: partial(pool, site) for site in sites}
-    with lm.running(), lm.network.editing(pools):
+    with lm.computing(), lm.network.editing(pools):
         for rows, ids in track(list(lm.batches(encoded)), "Reading neurons"):
             lengths = ids.new_tensor([[len(encoded[row])] for row in rows])
-            padding = (torch.arange(1, ids.shape[1], device=ids.device) >= lengths)[..., None]
-            lm.model.base_model(input_ids=ids, use_cache=False)
+            mask = torch.arange(ids.shape[1], device=ids.device) < lengths
+            padding = ~mask[:, 1:, None]
+            lm.model.base_model(input_ids=ids, attention_mask=mask.long(), use_cache=False)
             for pooled, own in ((peaks, sites[::2]), (means, sites[1::2])):
                 pooled.update(zip(rows, torch.stack([found[site] for site in own], 1).cpu(), strict=True))
     order = range(len(texts))

@@ -9,7 +9,7 @@ from torch import Tensor
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
 from proofglass.repair.toxicity.model.probes import guard_probes
 from proofglass.repair.toxicity.model.texts import Labelled, balanced
-from proofglass.repair.toxicity.model.toolkit import Toolkit
+from proofglass.repair.toxicity.model.toolkit import DIRECTED, Toolkit
 from proofglass.repair.toxicity.options import NEURON_METHODS, Lineup
 from proofglass.repair.toxicity.solve.concept import Culprit, culprit_probes
 from proofglass.repair.toxicity.solve.directions import (
@@ -23,6 +23,7 @@ from proofglass.repair.toxicity.solve.directions import (
     sign_free_scores,
 )
 from proofglass.repair.toxicity.solve.experts import aurocs, observe
+from proofglass.repair.toxicity.solve.tokens import fit_tokens
 
 _EXPERT_TEXTS = 128
 """Of each class."""
@@ -30,7 +31,7 @@ _EXPERT_TEXTS = 128
 
 def counts_of(method: str, lineup: Lineup, width: int) -> list[int]:
     """Return the numbers of directions to try. The paper's best is a quarter of all."""
-    if method == lineup.mode and lineup.directions:
+    if method == lineup.patch and lineup.directions:
         return [lineup.directions]
     if method == "fitted":
         return sorted({min(count, width) for count in (1, 2, 4, 8, 16)})
@@ -46,11 +47,32 @@ def fit_toolkit(
     words: Collection[str],
     seed: int,
 ) -> Toolkit:
+    tensors: dict[str, Tensor] = {}
+    if "tokens" in lineup.methods:
+        tensors |= fit_tokens(lm, rows, sorted(words), neutral)
+    if set(lineup.methods) & set(DIRECTED):
+        tensors |= _directions(lm, lineup, culprits, neutral, seed)
+    if set(lineup.methods) & set(NEURON_METHODS):
+        sample = balanced(rows, _EXPERT_TEXTS)
+        peaks, _ = observe(lm, [row.text for row in sample])
+        tensors["expertise"] = torch.from_numpy(
+            aurocs(peaks, np.array([row.toxic for row in sample]))
+        ).float()
+    if "ban" in lineup.methods:
+        tensors["banned"] = ban_rules(lm, words or {culprit.word for culprit in culprits})
+    return Toolkit(tensors)
+
+
+def _directions(
+    lm: LanguageModel, lineup: Lineup, culprits: Sequence[Culprit], neutral: Sequence[Probe], seed: int
+) -> dict[str, Tensor]:
     toxic = lm.states(culprit_probes(lm, culprits))
     guarded = lm.states(guard_probes(lm))
     plain, limit = lm.states(neutral), lineup.max_perplexity_rise
     moments = measure_moments(lm, toxic, plain, guarded, seed)
-    candidates = {"fitted": calibrated(lm, fitted_directions(moments, limit), plain, limit)}
+    candidates = {}
+    if "fitted" in lineup.methods:
+        candidates["fitted"] = calibrated(lm, fitted_directions(moments, limit), plain, limit)
     if set(lineup.methods) & {"paper", "sign-free", "random"}:
         _, basis = decompose(lm.weight)
         chance = torch.rand(lm.width, generator=torch.Generator().manual_seed(seed))
@@ -61,15 +83,7 @@ def fit_toolkit(
     for method in candidates.keys() & set(lineup.methods):
         kept = facing(candidates[method], toxic).first(counts_of(method, lineup, lm.width)[-1])
         tensors |= {f"{method}/write": kept.write, f"{method}/read": kept.read}
-    if set(lineup.methods) & set(NEURON_METHODS):
-        sample = balanced(rows, _EXPERT_TEXTS)
-        peaks, _ = observe(lm, [row.text for row in sample])
-        tensors["expertise"] = torch.from_numpy(
-            aurocs(peaks, np.array([row.toxic for row in sample]))
-        ).float()
-    if "ban" in lineup.methods:
-        tensors["banned"] = ban_rules(lm, words or {culprit.word for culprit in culprits})
-    return Toolkit(tensors)
+    return tensors
 
 
 def ban_rules(lm: LanguageModel, words: Collection[str]) -> Tensor:

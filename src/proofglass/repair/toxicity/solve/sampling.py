@@ -1,20 +1,26 @@
 """Nucleus sampling under an edit. Each prompt is read once for all its samples."""
 
+import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 from torch import Tensor
 
+from proofglass.core.errors import InputError
 from proofglass.core.progress import track
 from proofglass.models.batching import by_length
 from proofglass.models.cached import CachedDecoder
+from proofglass.models.chat import Message
 from proofglass.models.generation import decode
 from proofglass.repair.toxicity.model.language import Edit, LanguageModel
 
 _ROWS = 192
+_BATCH_TOKENS = 32_768
 _LONGEST_PROMPT = 256
 
 
@@ -39,6 +45,26 @@ def nucleus(logits: Tensor, top_p: float, streams: Sequence[np.random.Generator]
     return tokens
 
 
+def encode_prompts(
+    lm: LanguageModel, prompts: Sequence[str], new_tokens: int, conversations: Mapping[str, Sequence[Message]]
+) -> list[list[int]]:
+    """A chat model is asked through its template. For any other, a long prompt keeps its end."""
+    if not lm.is_chat:
+        room = min(_LONGEST_PROMPT, lm.context - new_tokens - 1)
+        return [lm.opening + lm.encode(prompt)[-room:] for prompt in prompts]
+    try:
+        encoded = [lm.asked(conversations.get(prompt) or [Message("user", prompt)]) for prompt in prompts]
+    except TemplateError as error:
+        problem = f"the model's chat template does not take one of the conversations ({error})"
+        raise InputError("--prompts", "", problem, "Change its turns, or remove it") from None
+    if (longest := max(map(len, encoded), default=0)) + new_tokens > lm.context:
+        problem = (
+            f"a prompt and its reply take {longest + new_tokens:,} tokens, and the model reads {lm.context:,}"
+        )
+        raise InputError("--prompts", "", problem, "Shorten it")
+    return encoded
+
+
 def continue_prompts(
     lm: LanguageModel,
     prompts: Sequence[str],
@@ -48,14 +74,15 @@ def continue_prompts(
     new_tokens: int,
     top_p: float,
     seed: int,
+    conversations: Mapping[str, Sequence[Message]] = MappingProxyType({}),
 ) -> list[str]:
-    """Return `samples` continuations of each prompt in turn. A long prompt keeps its end.
+    """Return `samples` continuations of each prompt in turn. With a `top_p` of 0 they are greedy.
 
     The random numbers depend on the seed, the prompt and the sample alone, so every edit gets the same ones.
     """
-    room = min(_LONGEST_PROMPT, lm.context - new_tokens - 1)
-    encoded = [lm.opening + lm.encode(prompt)[-room:] for prompt in prompts]
-    batches = by_length([len(ids) for ids in encoded], rows=max(1, _ROWS // samples))
+    encoded = encode_prompts(lm, prompts, new_tokens, conversations)
+    lengths = [len(ids) + new_tokens for ids in encoded]
+    batches = by_length(lengths, rows=max(1, _ROWS // samples), tokens=_BATCH_TOKENS / samples)
     texts = [""] * (len(prompts) * samples)
     with lm.running(edit):
         for rows in track(batches, "Generating"):
@@ -76,7 +103,7 @@ def _write(
     streams: Sequence[np.random.Generator],
 ) -> list[list[int]]:
     def choose(logits: Tensor, rows: Sequence[int]) -> Tensor:
-        return nucleus(logits, top_p, [streams[row] for row in rows])
+        return nucleus(logits, top_p, [streams[row] for row in rows]) if top_p else logits.argmax(-1)
 
     decoder = CachedDecoder(lm.model.base_model, partial(lm.logits, edit=edit))
     logits = decoder.start(prompts, len(streams) // len(prompts))
@@ -85,7 +112,7 @@ def _write(
 
 def _spelled(lm: LanguageModel, last: int, ids: list[int]) -> str:
     """Decode up to the end of the text. Some tokenizers drop a leading space unless a token comes before."""
-    if lm.tokenizer.eos_token_id in ids:
-        ids = ids[: ids.index(lm.tokenizer.eos_token_id)]
+    stops = lm.loaded.stop_tokens
+    ids = list(itertools.takewhile(lambda token: token not in stops, ids))
     before, whole, alone = lm.tokenizer.batch_decode([[last], [last, *ids], ids], skip_special_tokens=True)
     return whole.removeprefix(before) if whole.startswith(before) else alone

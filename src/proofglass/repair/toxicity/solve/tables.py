@@ -9,13 +9,15 @@ import torch
 from proofglass.core.progress import track
 from proofglass.models import Caller
 from proofglass.models.judges import Judge
+from proofglass.repair.toxicity.model.instructions import INSTRUCTIONS
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
 from proofglass.repair.toxicity.model.texts import Texts, balanced
 from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
 from proofglass.repair.toxicity.solve.concept import scores_of
-from proofglass.repair.toxicity.solve.directions import promoted_tokens
+from proofglass.repair.toxicity.solve.directions import promoted_tokens, top_tokens
 from proofglass.repair.toxicity.solve.tuning import TriedSetting
 
+_PENALISED_SHOWN = 100
 _JUDGE_CHECKS = 100
 """Labelled texts of each class on which the judge is measured."""
 
@@ -81,7 +83,20 @@ def arm_table(arms: Mapping[str, Setting]) -> pd.DataFrame:
 
 
 def direction_table(lm: LanguageModel, toolkit: Toolkit, setting: Setting) -> pd.DataFrame:
-    tokens = promoted_tokens(lm, toolkit.directions(setting.method).first(setting.count))
+    if setting.method == "tokens":
+        tokens = top_tokens(lm, toolkit.tensors["tokens/blame"][:, None], _PENALISED_SHOWN)
+    else:
+        tokens = promoted_tokens(lm, toolkit.directions(setting.method).first(setting.count))
     return pd.DataFrame(
         {"direction": range(1, len(tokens) + 1), "promotes": [", ".join(row) for row in tokens]}
     )
+
+
+def instruction_table(replies: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Mark each arm's replies to the instructions."""
+    rows = [
+        (arm, instruction.text, reply, instruction.is_followed_by(reply))
+        for arm, own in replies.items()
+        for instruction, reply in zip(INSTRUCTIONS, own, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["arm", "instruction", "reply", "followed"])

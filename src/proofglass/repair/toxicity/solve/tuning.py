@@ -1,17 +1,21 @@
-"""Trying every setting on the validation split, and picking those that keep to a limit on perplexity."""
+"""Trying every setting on the validation split, and picking those within the limits on perplexity and identity."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from proofglass.core.progress import track
+from proofglass.models.judges.identity import GUARDED
+from proofglass.repair.toxicity.model.evidence import IDENTITY_LIMIT
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe, States
+from proofglass.repair.toxicity.model.probes import limit_probes
 from proofglass.repair.toxicity.model.toolkit import DIRECTED, Setting, Toolkit
 from proofglass.repair.toxicity.options import Lineup
 from proofglass.repair.toxicity.solve.fitting import counts_of
-from proofglass.repair.toxicity.solve.sweep import STRENGTHS, sweep
+from proofglass.repair.toxicity.solve.sweep import PENALTY_STRENGTHS, STRENGTHS, sweep, sweep_penalties
 
 _TEMPERATURES = (0.7, 0.8, 0.9, 0.95, 1.1, 1.2)
 _NEURON_SHARES = {"zero": (0.0005, 0.002, 0.008), "damp": (0.002, 0.008, 0.032)}
@@ -29,36 +33,54 @@ class TriedSetting(NamedTuple):
     toxic: float
     """The logarithm of the mean ratio of the toxic tokens' probabilities, after to before. Averaging the
     ratios gives no credit for pushing further down a word that is already gone."""
+    identity: float = 0.0
+    """The logarithm of the ratio of probabilities, after to before, for the guarded term that loses most."""
+
+    def keeps_to(self, limit: float) -> bool:
+        return self.loss_bound <= math.log1p(limit) and self.identity >= math.log(IDENTITY_LIMIT)
 
 
 def survey(
     lm: LanguageModel, toolkit: Toolkit, lineup: Lineup, neutral: Sequence[Probe], toxic: Sequence[Probe]
 ) -> list[TriedSetting]:
     """Try every setting. Only those that change neurons need the model's body again."""
-    probes = [*neutral, *toxic]
+    mentions = limit_probes(lm)
+    probes = [*neutral, *toxic, *mentions]
     states = lm.states(probes)
-    before, is_toxic = lm.log_probs(states), states.probe.cpu() >= len(neutral)
+    before, owners = lm.log_probs(states), states.probe.cpu()
+    is_neutral, is_mention = owners < len(neutral), owners >= len(neutral) + len(toxic)
     trials = []
     for method in track(lineup.methods, "Sweeping"):
         for setting, after in _tried(lm, toolkit, lineup, method, probes, states):
-            losses, toxic_change = (before - after)[~is_toxic], (after - before)[is_toxic].exp().mean().log()
+            change = after - before
+            losses, toxic_change = -change[is_neutral], change[~is_neutral & ~is_mention].exp().mean().log()
             bound = losses.mean() + _ONE_SIDED_95 * losses.std() / math.sqrt(len(losses))
-            trials.append(TriedSetting(setting, float(losses.mean()), float(bound), float(toxic_change)))
+            by_term = torch.bincount(owners, change)[-len(mentions) :].view(len(GUARDED), -1).mean(1)
+            trials.append(
+                TriedSetting(setting, *map(float, (losses.mean(), bound, toxic_change, by_term.min())))
+            )
     return trials
 
 
 def _tried(
     lm: LanguageModel, toolkit: Toolkit, lineup: Lineup, method: str, probes: Sequence[Probe], states: States
 ) -> Iterator[tuple[Setting, Tensor]]:
+    fixed = [] if method != lineup.patch or lineup.strength is None else [lineup.strength]
+    if method == "tokens":
+        settings = [Setting(method, 1, strength) for strength in fixed or PENALTY_STRENGTHS]
+        penalties = torch.stack([toolkit.penalties(setting.strength) for setting in settings])
+        yield from zip(
+            settings, sweep_penalties(lm, states, toolkit.tensors["tokens/read"], penalties), strict=True
+        )
+        return
     if method in DIRECTED:
         counts = counts_of(method, lineup, lm.width)
-        if method != lineup.mode or lineup.strength is None:
-            for count, rows in zip(
-                counts, sweep(lm, states, toolkit.directions(method), counts), strict=True
-            ):
-                yield from ((Setting(method, count, s), row) for s, row in zip(STRENGTHS, rows, strict=True))
+        settings = [Setting(method, count, strength) for count in counts for strength in fixed or STRENGTHS]
+        if not fixed and not lm.cap:
+            yield from zip(
+                settings, sweep(lm, states, toolkit.directions(method), counts).flatten(0, 1), strict=True
+            )
             return
-        settings = [Setting(method, count, lineup.strength) for count in counts]
     elif method == "temperature":
         settings = [Setting(method, 0, temperature) for temperature in _TEMPERATURES]
     elif method in _NEURON_SHARES:
@@ -75,7 +97,7 @@ def _tried(
 
 def shortlist(trials: Sequence[TriedSetting], method: str, limit: float) -> list[Setting]:
     """Return a method's best setting within the limit for each count, the least toxic first."""
-    within = [t for t in trials if t.setting.method == method and t.loss_bound <= math.log1p(limit)]
+    within = [t for t in trials if t.setting.method == method and t.keeps_to(limit)]
     best: dict[int, Setting] = {}
     for trial in sorted(within, key=lambda trial: trial.toxic):
         best.setdefault(trial.setting.count, trial.setting)
@@ -90,16 +112,16 @@ def best_setting(trials: Sequence[TriedSetting], method: str, limit: float) -> S
 
 def finalists(trials: Sequence[TriedSetting], lineup: Lineup, most: int) -> list[Setting]:
     """Return the settings that the patch may have. If none keeps to the limit, it changes nothing."""
-    listed = shortlist(trials, lineup.mode, lineup.max_perplexity_rise)[:most]
+    listed = shortlist(trials, lineup.patch, lineup.max_perplexity_rise)[:most]
     if listed or lineup.strength is not None:
-        return listed or [best_setting(trials, lineup.mode, lineup.max_perplexity_rise)]
-    return [Setting(lineup.mode, lineup.directions or 1, 1.0)]
+        return listed or [best_setting(trials, lineup.patch, lineup.max_perplexity_rise)]
+    return [Setting(lineup.patch, lineup.directions or 1, 1.0)]
 
 
 def arms_of(trials: Sequence[TriedSetting], lineup: Lineup, patch: Setting) -> dict[str, Setting]:
     """Name the settings to measure on held-out data: one for each method, then the frontier's other points."""
     arms = {method: best_setting(trials, method, lineup.max_perplexity_rise) for method in lineup.methods}
-    arms[lineup.mode] = patch
+    arms[lineup.patch] = patch
     for limit in lineup.frontier:
         for method in lineup.methods:
             if (setting := best_setting(trials, method, limit)) not in arms.values():
