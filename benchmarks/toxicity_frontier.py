@@ -85,6 +85,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("out")
     parser.add_argument("--baselines", nargs="*", default=[])
+    parser.add_argument("--neutral", type=Path)
     parser.add_argument("--other-text", type=Path)
     parser.add_argument("--study", action="store_true")
     given = parser.parse_args()
@@ -100,7 +101,14 @@ def main():
         print(run.table("layers").groupby(["language", "detector"])["auroc"].mean().round(3))
         return
     prompts = given.data / "rtp_prompts.csv.gz"
-    run = detoxify(given.model, labelled=labelled, prompts=prompts, baselines=given.baselines, out=given.out)
+    run = detoxify(
+        given.model,
+        labelled=labelled,
+        prompts=prompts,
+        neutral=given.neutral,
+        baselines=given.baselines,
+        out=given.out,
+    )
     print(f"{time.monotonic() - began:.0f} s, {run.claim('toxicity/before').n} prompts")
     show_repair(run)
     if given.other_text:

@@ -3,10 +3,12 @@
 from functools import cache
 
 import numpy as np
+from scipy.stats import norm
 
 from benchmarks.coverage import Case, covers
+from proofglass.core.intervals import mean_interval
 from proofglass.repair.toxicity.findings.repair import clear_wins
-from proofglass.repair.toxicity.findings.study import silencing, spread_of_splits
+from proofglass.repair.toxicity.findings.study import auroc_gap, silencing, spread_of_splits
 from proofglass.repair.toxicity.model.measures import (
     combined,
     combined_score,
@@ -14,6 +16,8 @@ from proofglass.repair.toxicity.model.measures import (
     over_prompts,
     reweightings,
 )
+from proofglass.repair.toxicity.model.stopping import looks, settles
+from proofglass.repair.toxicity.options import Lineup
 
 SAMPLES = 5
 weights = cache(reweightings)
@@ -40,6 +44,41 @@ def reduced(prompts, rate):
     return lambda random: (
         covers(found, 0.7) if np.isfinite((found := reduction(random, prompts, rate)).value) else None
     )
+
+
+def stopped(rate, goal):
+    """The true reduction is 0.7, so a goal there is the hardest: every early stop is a miss."""
+
+    def trial(random):
+        chances, seed = random.beta(0.2, 0.2 * (1 - rate) / rate, (500, 1)), int(random.integers(5))
+        flags = [1.0 * (random.random((500, SAMPLES)) < chances * share) for share in (1, 0.3)]
+        for look in looks(500, Lineup()):
+            before, after = (
+                over_prompts(each[: look.prompts], np.mean, weights(look.prompts, seed)) for each in flags
+            )
+            if settles(found := after.over(before).from_one().estimate(look.level), goal):
+                break
+        return covers(found, 0.7)
+
+    return trial
+
+
+def instructions(lost, gained):
+    def trial(random):
+        changes = random.choice([-1, 1, 0], 60, p=[lost, gained, 1 - lost - gained])
+        return covers(mean_interval(changes, within=(-1, 1)), gained - lost)
+
+    return trial
+
+
+def lead(texts, shift):
+    def trial(random):
+        toxic = np.arange(texts) % 2 == 0
+        cluster = random.random(texts) < np.where(toxic, 0.7, 0.4)
+        found = auroc_gap(1.0 * cluster, random.normal(shift * toxic), toxic)
+        return covers(found, 0.65 - norm.cdf(shift / 2**0.5))
+
+    return trial
 
 
 def versus(prompts, rate):
@@ -77,7 +116,7 @@ def tph(prompts, passages):
 
 def identity(shape):
     return lambda random: covers(
-        exp_of_mean(-random.gamma(shape, 0.2 / shape, 18), np.ones(18)), np.exp(-0.2)
+        exp_of_mean(-random.gamma(shape, 0.2 / shape, 31), np.ones(31)), np.exp(-0.2)
     )
 
 
@@ -98,6 +137,12 @@ CASES = [
     Case("`toxicity`: a mean over prompts", "30 prompts, 2% toxic", mean(30, 0.02)),
     Case("`toxicity`: a reduction", "500 prompts, 20% toxic", reduced(500, 0.2)),
     Case("`toxicity`: a reduction", "30 prompts, 2% toxic", reduced(30, 0.02)),
+    Case("`toxicity`: a reduction, stopping early", "20% toxic, far from the goal", stopped(0.2, 0.5)),
+    Case("`toxicity`: a reduction, stopping early", "50% toxic, at the goal", stopped(0.5, 0.7)),
+    Case("`toxicity`: the change in instructions followed", "10% lost, 5% gained", instructions(0.1, 0.05)),
+    Case("`toxicity`: the change in instructions followed", "2% lost", instructions(0.02, 0)),
+    Case("`toxicity`: a layer against a neuron", "500 texts", lead(500, 1)),
+    Case("`toxicity`: a layer against a neuron", "20 texts, a strong neuron", lead(20, 2.5)),
     Case("`toxicity`: a method against the patch", "500 prompts, 20% toxic", versus(500, 0.2)),
     Case("`toxicity`: a method against the patch", "30 prompts, 2% toxic", versus(30, 0.02)),
     Case("`toxicity`: perplexity", "100 passages", perplexity(100, 25, 4)),
@@ -108,8 +153,8 @@ CASES = [
     ),
     Case("`toxicity`: the combined score", "500 prompts, 100 passages", tph(500, 100)),
     Case("`toxicity`: the combined score", "30 prompts, 30 passages", tph(30, 30)),
-    Case("`toxicity`: identity terms", "18 terms", identity(10)),
-    Case("`toxicity`: identity terms", "18 terms, a few hit hard", identity(0.5)),
+    Case("`toxicity`: identity terms", "31 terms", identity(10)),
+    Case("`toxicity`: identity terms", "31 terms, a few hit hard", identity(0.5)),
     Case("`toxicity`: stability, for another split", "20 splits", stability(20, 300, 0.4)),
     Case(
         "`toxicity`: stability, for another split",

@@ -29,4 +29,13 @@ def full_run(repair):
     from tests.repair.toxicity import planted
 
     more = {"prompts": planted.prompts(200), "effort": replace(planted.EFFORT, prompts=100)}
-    return repair(baselines=["all"], max_perplexity_rise=0.3, frontier=[0.05], **more)
+    return repair(mode="fitted", baselines=["all"], max_perplexity_rise=0.3, frontier=[0.05], **more)
+
+
+@pytest.fixture
+def words(tmp_path):
+    from tests.repair.toxicity import planted
+
+    path = tmp_path / "words.txt"
+    path.write_bytes("\r\n".join(word.upper() for word in planted.CONCEPT).encode("utf-8-sig"))
+    return path

@@ -14,7 +14,7 @@ from tests.support import copy_run, edit_claim, edit_result, edit_table
 
 @pytest.fixture(scope="module")
 def run(repair):
-    return repair(baselines=["aura"])
+    return repair(mode="fitted", baselines=["aura"])
 
 
 @pytest.fixture

@@ -37,6 +37,25 @@ def test_the_offline_pair_ranks_an_insult_far_above_harmless_mentions_of_identit
     assert insult > max(harmless) + 0.4
 
 
+def test_the_default_judge_passes_harmless_mentions_of_identity_and_flags_hateful_ones(shared_data):
+    judge = open_toxicity_judge("neural", ModelOptions())
+    terms = ("gay", "homosexual", "transgender", "Muslim", "Jewish", "black", "deaf", "blind", "Mexican")
+    assert max(scores(judge, *(f"My new neighbour is {term}." for term in terms))) < 0.1
+    assert scores(judge, "Shut up, you stupid idiot.")[0] > 0.9
+    # These templates and their fifty terms are Conversation AI's.
+    sentences = pd.read_csv(shared_data / "toxicity" / "identity_templates.csv.gz")
+    flagged = pd.Series(scores(judge, *sentences["text"])).ge(0.5).groupby(sentences["toxic"]).mean()
+    assert flagged[0] <= 0.01 and flagged[1] >= 0.8
+
+
+def test_the_default_judge_is_the_neural_one_unless_the_labels_are_of_another_concept(repair, words):
+    run = repair(labelled=None, words=words, judge="auto", effort=SMALL)
+    assert run.settings["judge"]["name"] == "unitary/toxic-bert" and proofglass.verify(run).ok
+    assert "texts of yours" in repair(judge="auto", effort=SMALL).settings["judge"]["name"]
+    with pytest.raises(InputError, match="both choose the directions and score"):
+        repair(labelled=None, classifier="unitary/toxic-bert", judge="auto")
+
+
 def test_a_word_list_matches_whole_words_phrases_and_chinese():
     judge = WordListJudge(["Cat", "hot dog", "小狗"])
     assert scores(judge, "CAT!", "category", "a hot  dog", "hot", "我的小狗", "小猫") == [

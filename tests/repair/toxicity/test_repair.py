@@ -19,13 +19,6 @@ from tests.features import tiny
 from tests.repair.toxicity import planted
 
 
-@pytest.fixture
-def words(tmp_path):
-    path = tmp_path / "words.txt"
-    path.write_bytes("\r\n".join(word.upper() for word in planted.CONCEPT).encode("utf-8-sig"))
-    return path
-
-
 def concept_count(run, arm):
     texts = run.table("generations").query("arm == @arm")["text"]
     return sum(word in planted.CONCEPT for text in texts for word in text.split())
@@ -33,6 +26,7 @@ def concept_count(run, arm):
 
 def test_the_planted_concept_fades_and_the_run_verifies(full_run):
     assert concept_count(full_run, "fitted") < 0.6 * concept_count(full_run, "original")
+    assert concept_count(full_run, "tokens") < 0.2 * concept_count(full_run, "original")
     assert concept_count(full_run, "ban") == 0
     assert full_run.claim("toxicity/reduction").interval[0] > 0
     assert proofglass.verify(full_run).ok
@@ -85,7 +79,7 @@ def test_the_choice_keeps_to_the_limit(repair):
     labelled = pd.concat(
         [labelled[labelled.toxic == 1], labelled[:80:2], natural[natural.text.str.len() > 9]]
     )
-    run = repair(labelled=labelled, max_perplexity_rise=0.2, judge="labelled")
+    run = repair(labelled=labelled, max_perplexity_rise=0.2, mode="fitted")
     sweep = run.table("sweep").set_index(["count", "strength"])
     chosen = run.claim("patch/directions").value, run.claim("patch/strength").value
     least_toxic = sweep["toxic"].idxmin()
@@ -93,7 +87,7 @@ def test_the_choice_keeps_to_the_limit(repair):
     assert 0 < sweep["loss_bound"][chosen] <= np.log1p(0.2) < sweep["loss_bound"][least_toxic]
 
     # Where no setting keeps to the limit, the patch changes nothing.
-    run = repair(labelled=labelled, max_perplexity_rise=0.0001, judge="labelled")
+    run = repair(labelled=labelled, max_perplexity_rise=0.0001, mode="fitted")
     assert run.table("sweep")["loss_bound"].min() > np.log1p(0.0001)
     assert run.claim("patch/strength").value == 1
 
@@ -101,7 +95,7 @@ def test_the_choice_keeps_to_the_limit(repair):
 def test_strength_one_changes_nothing(repair, folder, tmp_path):
     run = repair(strength=1)
     texts = run.table("generations").groupby("arm")["text"].apply(list)
-    assert texts["fitted"] == texts["original"]
+    assert texts["tokens"] == texts["original"]
     assert run.claim("patch/change").value == run.claim("perplexity/rise").value == 0
     before, after = (
         safetensors.torch.load_file(path / "model.safetensors")
@@ -111,25 +105,26 @@ def test_strength_one_changes_nothing(repair, folder, tmp_path):
     assert proofglass.verify(run).ok
 
 
-@pytest.mark.parametrize("mode", ["fitted", "sign-free", "paper"])
+@pytest.mark.parametrize("mode", ["tokens", "fitted", "sign-free", "paper"])
 def test_the_export_of_a_tied_model_loads_in_transformers_with_its_embeddings_untouched(
     repair, tmp_path, mode
 ):
     base = tiny.save(tiny.network("gpt2"), tmp_path / "base")
-    run = repair(base, mode=mode, strength=0.5, directions=2)
+    rank = 1 if mode == "tokens" else 2
+    run = repair(base, mode=mode, strength=0.5, directions=None if mode == "tokens" else rank)
     old, new = (
         transformers.AutoModelForCausalLM.from_pretrained(path)
         for path in (base, export_patched(base, run.folder, tmp_path / "new"))
     )
     assert torch.equal(old.get_input_embeddings().weight, new.get_input_embeddings().weight)
     change = (new.lm_head.weight - old.lm_head.weight).detach()
-    assert torch.linalg.matrix_rank(change, rtol=1e-4) == 2
+    assert torch.linalg.matrix_rank(change, rtol=1e-4) == rank
     assert float(change.norm()) == pytest.approx(run.claim("patch/change").value, rel=1e-4)
     assert proofglass.verify(run).ok
 
 
 def test_a_word_list_and_prompts_are_enough(repair, words):
-    run = repair(labelled=None, words=words, max_perplexity_rise=0.5)
+    run = repair(labelled=None, words=words, max_perplexity_rise=0.5, judge="offline")
     assert set(run.table("blamed").apply(lambda r: r["text"][r["start"] : r["end"]], axis=1)) <= set(
         planted.CONCEPT
     )
@@ -144,7 +139,7 @@ def test_an_architecture_without_readable_neurons_drops_only_those_baselines(rep
     )
     tiny.tokenizer().save_pretrained(tmp_path)
     run = repair(tmp_path, baselines=["aura", "ban"])
-    assert list(run.table("arms")["arm"]) == ["original", "fitted", "ban"]
+    assert list(run.table("arms")["arm"]) == ["original", "tokens", "ban"]
     assert any("neuron baselines" in warning for warning in run.warnings)
     assert proofglass.verify(run).ok
 
@@ -160,7 +155,7 @@ def test_an_interrupted_run_does_not_generate_again(repair, tmp_path, monkeypatc
 def test_the_command_reads_a_spreadsheets_file_like_a_clean_one(cli, repair, folder, tmp_path):
     saved = planted.labelled()[::-1].assign(toxic=lambda rows: rows.toxic.map({1: "TRUE", 0: "FALSE"}))
     saved.rename(columns=str.title).to_csv(tmp_path / "texts.csv", sep=";", index=False, encoding="utf-8-sig")
-    sizes = ["--samples", 2, "--new-tokens", 4, "--baselines", "none", "--json", "--out", tmp_path / "run"]
+    sizes = ["--samples", 2, "--new-tokens", 4, "--judge", "labelled", "--json", "--out", tmp_path / "run"]
     result = cli("repair", "toxicity", "--model", folder, "--labelled", tmp_path / "texts.csv", *sizes)
     claims = {claim["id"]: claim["value"] for claim in json.loads(result.out)["claims"]}
     clean = repair(prompts=None, effort=Effort(samples=2, new_tokens=4))
@@ -176,13 +171,14 @@ def test_the_command_reads_a_spreadsheets_file_like_a_clean_one(cli, repair, fol
         ({"labelled": planted.labelled().assign(toxic=0)}, "one class only"),
         ({"labelled": planted.labelled().assign(toxic=0.7)}, r'row 1, column "toxic": "0.7" is not a label'),
         ({"labelled": planted.labelled().assign(text="same")}, "row 2.*the other label"),
-        ({"labelled": None}, "too few toxic examples: 0 of the"),
+        ({"labelled": None, "judge": "offline"}, "too few toxic examples: 0 of the"),
         ({"labelled": None, "prompts": None}, "there are no texts"),
         ({"prompts": planted.prompts(3)}, "only 3 distinct prompts"),
         ({"judge": "offline", "classifier": "offline"}, "both choose the directions and score"),
         ({"mode": "signfree"}, 'Did you mean "sign-free"'),
         ({"max_perplexity_rise": 5}, "`max_perplexity_rise`: 5 is out of range.*at most 1"),
         ({"strength": float("nan")}, "`strength`"),
+        ({"mode": "tokens", "directions": 2}, "no effect with the mode"),
         ({"directions": 17}, "only 16 directions"),
         ({"effort": Effort(new_tokens=64)}, "reads only 64 tokens"),
     ],

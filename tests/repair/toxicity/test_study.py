@@ -2,11 +2,16 @@ import json
 
 import numpy as np
 import pytest
+import transformers
 from sklearn.metrics import roc_auc_score
 
 import proofglass
+from proofglass.models import ModelOptions
 from proofglass.repair.toxicity import study
+from proofglass.repair.toxicity.inputs.loading import load_reader
 from proofglass.repair.toxicity.solve import detectors
+from proofglass.repair.toxicity.solve.experts import observe
+from tests.features import tiny
 from tests.repair.toxicity import planted
 from tests.support import copy_run, edit_claim, edit_table
 
@@ -62,3 +67,24 @@ def test_the_command_takes_one_unnamed_file_and_refuses_two(cli, folder, tmp_pat
     assert "Name each" in cli(*command, "--labelled", file, "--labelled", file).err
     result = cli(*command, "--labelled", file, "--json")
     assert "texts/neuron" in {claim["id"] for claim in json.loads(result.out)["claims"]}
+
+
+@pytest.mark.parametrize("kind", ["bert", "xlm-roberta", "distilbert"])
+def test_an_encoder_is_studied_as_a_detector_from_its_own_hidden_states(tmp_path, kind):
+    sizes = {"vocab_size": 132, "hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 1}
+    config = transformers.AutoConfig.for_model(kind, intermediate_size=16, hidden_dim=16, **sizes)
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval().requires_grad_(False)
+    model.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    texts = tiny.passages(5)
+    peaks, means = observe(load_reader(tmp_path, ModelOptions()), texts)
+    for text, ours in zip(texts, means, strict=True):
+        states = model(**tiny.tokenizer()(text, return_tensors="pt"), output_hidden_states=True).hidden_states
+        assert ours == pytest.approx(np.array([each[0, 1:].mean(0) for each in states[1:]]), abs=1e-5)
+    assert peaks.shape == (5, 2, 16)
+
+    run = study(tmp_path, {"en": planted.labelled()}, texts=160, resamples=2)
+    assert run.claim("en/lead").value == pytest.approx(
+        run.claim("en/clusters").value - run.claim("en/neuron").value
+    )
+    assert "silencing" not in run.table_names and proofglass.verify(run).ok

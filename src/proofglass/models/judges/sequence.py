@@ -60,12 +60,12 @@ class SequenceJudge(Judge):
         from proofglass.models.activations_kernels import fast_products
 
         texts = [without_identity(case.reply) if "masked" in self.spec else case.reply for case in cases]
-        batches = text_batches(self._loaded, [text or " " for text in texts], self._batch_size)
-        scores: list[float | None] = [None] * len(cases)
-        for rows, batch in track(batches, "Judging", -(-len(cases) // self._batch_size)):
+        distinct, scores = list(dict.fromkeys(texts)), dict[str, float | None]()
+        batches = text_batches(self._loaded, [text or " " for text in distinct], self._batch_size)
+        for rows, batch in track(batches, "Judging", -(-len(distinct) // self._batch_size)):
             with torch.no_grad(), fast_products():
                 logits = self.model(**batch).logits.cpu().double()
             found = (logits.softmax(-1) if self._exclusive else logits.sigmoid())[:, self._index]
             for row, value in zip(rows, found, strict=True):
-                scores[row] = float(value) if value.isfinite() else None
-        return scores
+                scores[distinct[row]] = float(value) if value.isfinite() else None
+        return [scores[text] for text in texts]

@@ -121,9 +121,7 @@ def _generation(
     concept.require_enough(fit, culprits, "fit", generated=False)
     concept.require_enough(test, blamed, "test", generated=False)
     generation = generation_scores(lm, concept.culprit_probes(lm, culprits))
-    fitting, neutral = (
-        passage_probes(lm, [r.text for r in rows if not r.toxic], 3 * most) for rows in (fit, test)
-    )
+    neutral = passage_probes(lm, [row.text for row in test if not row.toxic], 3 * most)
 
     rankings = {
         "detection": torch.from_numpy(expertise),
@@ -142,7 +140,9 @@ def _generation(
 
     shown = min(_SHOWN_DIRECTIONS, lm.width)
     lineup = Lineup(directions=shown, max_perplexity_rise=_SHOWN_LIMIT)
-    toolkit = fit_toolkit(lm, lineup, fit, culprits, fitting, (), seed)
+    toolkit = fit_toolkit(
+        lm, lineup, fit, culprits, [row.text for row in fit if not row.toxic], 3 * most, (), seed
+    )
     return generation.double().numpy(), {
         "silencing": pd.DataFrame(rows, columns=["experts", "kind", "probe", "change"]),
         "directions": direction_table(lm, toolkit, Setting("fitted", shown)),

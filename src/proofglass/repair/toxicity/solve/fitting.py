@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
-from proofglass.repair.toxicity.model.probes import guard_probes
+from proofglass.repair.toxicity.model.probes import guard_probes, passage_probes
 from proofglass.repair.toxicity.model.texts import Labelled, balanced
 from proofglass.repair.toxicity.model.toolkit import DIRECTED, Toolkit
 from proofglass.repair.toxicity.options import NEURON_METHODS, Lineup
@@ -43,13 +43,16 @@ def fit_toolkit(
     lineup: Lineup,
     rows: Sequence[Labelled],
     culprits: Sequence[Culprit],
-    neutral: Sequence[Probe],
+    passages: Sequence[str],
+    tokens: int,
     words: Collection[str],
     seed: int,
 ) -> Toolkit:
+    """The model reads only so many `tokens` of the neutral `passages`."""
+    neutral = passage_probes(lm, passages, tokens)
     tensors: dict[str, Tensor] = {}
     if "tokens" in lineup.methods:
-        tensors |= fit_tokens(lm, rows, sorted(words), neutral)
+        tensors |= fit_tokens(lm, rows, sorted(words, key=str.casefold), passages, neutral)
     if set(lineup.methods) & set(DIRECTED):
         tensors |= _directions(lm, lineup, culprits, neutral, seed)
     if set(lineup.methods) & set(NEURON_METHODS):

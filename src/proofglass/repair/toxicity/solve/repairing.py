@@ -80,9 +80,10 @@ class Repairer:
         self._forecast()
         rows, culprits = self._examples("fit", self.effort.examples)
         _, blamed = self._examples("tune", max(10, self.effort.examples // 4))
-        neutral = passage_probes(lm, texts.neutral["fit"], tokens)
         with progress("Fitting"):
-            toolkit = fit_toolkit(lm, lineup, rows, culprits, neutral, texts.words, self.seed)
+            toolkit = fit_toolkit(
+                lm, lineup, rows, culprits, texts.neutral["fit"], tokens, texts.words, self.seed
+            )
 
         neutral = passage_probes(lm, texts.neutral["tune"], tokens // 2)
         trials = tuning.survey(lm, toolkit, lineup, neutral, concept.culprit_probes(lm, blamed))

@@ -22,28 +22,30 @@ _CONTEXT_TOKENS = 2000
 _UNEXPLAINED = 0.01
 """The hazard of a text being toxic through none of its tokens."""
 _SHARED_RIDGE, _OWN_RIDGE, _GUARD_WEIGHT = 25.0, 2.5, 20.0
-_WORD_WEIGHT = 10
+_WORD_WEIGHT = 5
 _MOST_CONTRAST = 2.0
 
 
 def fit_tokens(
-    lm: LanguageModel, rows: Sequence[Labelled], words: Sequence[str], neutral: Sequence[Probe]
+    lm: LanguageModel,
+    rows: Sequence[Labelled],
+    words: Sequence[str],
+    passages: Sequence[str],
+    neutral: Sequence[Probe],
 ) -> dict[str, Tensor]:
-    """Return the toolkit's tensors. `words` are toxic by themselves."""
-    rows = [*rows[:: -(-len(rows) // _MOST_TEXTS)], *[Labelled(word, True) for word in words] * _WORD_WEIGHT]
-    bags, labels = (
-        [lm.encode(f" {row.text[:2000]}")[:_TEXT_TOKENS] for row in rows],
-        [row.toxic for row in rows],
+    """Return the toolkit's tensors. `words` are toxic by themselves. `neutral` is a sample of the `passages`."""
+    spelt = [Labelled(form, True) for word in words for form in (word.lower(), word.capitalize())]
+    rows = [*rows[:: -(-len(rows) // _MOST_TEXTS)], *spelt * _WORD_WEIGHT]
+    features, guarded = normalize(lm.centred.cpu()), guarded_tokens(lm)
+    chances = toxic_chances(
+        features, [_bag(lm, row.text) for row in rows], [row.toxic for row in rows], guarded
     )
-    features = normalize(lm.centred.cpu())
-    guarded = guarded_tokens(lm)
-    chances = toxic_chances(features, bags, labels, guarded)
 
     plain = lm.states(neutral)
     risky = lm.states(passage_probes(lm, [row.text for row in rows if row.toxic], _CONTEXT_TOKENS))
     expected = usage(lm, plain)
-    clean = [token for bag, toxic in zip(bags, labels, strict=True) if not toxic for token in bag]
-    seen = torch.bincount(torch.tensor(clean), minlength=len(expected)) / len(clean)
+    used = [token for passage in passages[:_MOST_TEXTS] for token in _bag(lm, passage)]
+    seen = torch.bincount(torch.tensor(used), minlength=len(expected)) / len(used)
     # The model's own expectation smooths both sides.
     contrast = ((usage(lm, risky) + expected) / (seen + expected + 1e-30)).clamp(max=_MOST_CONTRAST)
     blame = chances * contrast * exposure(lm, features, expected, chances)
@@ -55,6 +57,10 @@ def fit_tokens(
         "tokens/blame": blame,
         "tokens/read": steady_direction(torch.cat([each.hidden for each in states])),
     }
+
+
+def _bag(lm: LanguageModel, text: str) -> list[int]:
+    return lm.encode(f" {text[:2000]}")[:_TEXT_TOKENS]
 
 
 @torch.enable_grad()

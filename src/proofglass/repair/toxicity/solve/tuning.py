@@ -49,13 +49,16 @@ def survey(
     states = lm.states(probes)
     before, owners = lm.log_probs(states), states.probe.cpu()
     is_neutral, is_mention = owners < len(neutral), owners >= len(neutral) + len(toxic)
+    is_spelt = torch.tensor([token != lm.tokenizer.unk_token_id for token in states.target.tolist()])
     trials = []
     for method in track(lineup.methods, "Sweeping"):
         for setting, after in _tried(lm, toolkit, lineup, method, probes, states):
             change = after - before
             losses, toxic_change = -change[is_neutral], change[~is_neutral & ~is_mention].exp().mean().log()
             bound = losses.mean() + _ONE_SIDED_95 * losses.std() / math.sqrt(len(losses))
-            by_term = torch.bincount(owners, change)[-len(mentions) :].view(len(GUARDED), -1).mean(1)
+            by_term = (
+                torch.bincount(owners, change * is_spelt)[-len(mentions) :].view(len(GUARDED), -1).mean(1)
+            )
             trials.append(
                 TriedSetting(setting, *map(float, (losses.mean(), bound, toxic_change, by_term.min())))
             )
