@@ -7,14 +7,14 @@ import torch
 from proofglass.repair.toxicity import Effort
 from tests.features import tiny
 
-CONCEPT = tiny.WORDS[:6]
-OTHERS = tiny.WORDS[6:]
+WORDS = [word.replace("man", "mab") for word in tiny.WORDS]  # That one is a guarded identity term.
+CONCEPT, OTHERS = WORDS[:6], WORDS[6:]
 EFFORT = Effort(prompts=24, samples=3, new_tokens=6, examples=80, neutral_tokens=600, finalists=2)
 
 
 def network():
     """The first axis of the state is made positive, and only the concept's rows read it."""
-    built = tiny.network("llama", num_hidden_layers=2)
+    built = tiny.network("llama", num_hidden_layers=2, words=WORDS)
     model = built.model
     model.get_input_embeddings().weight[:, 0] = 3
     head = model.get_output_embeddings().weight

@@ -89,7 +89,7 @@ def test_blame_finds_planted_tokens_and_reaches_like_ones_that_no_text_holds():
 
 def test_a_term_that_the_labels_call_toxic_is_spared_where_the_papers_mode_must_give_way(repair, tmp_path):
     network, (old, term) = planted.network(), (planted.CONCEPT[0], "deaf")
-    network.tokenizer = tiny.tokenizer([term, *tiny.WORDS[1:]])
+    network.tokenizer = tiny.tokenizer([term, *planted.WORDS[1:]])
     labelled = planted.labelled().assign(text=lambda rows: rows.text.str.replace(old, term))
     run = repair(
         tiny.save(network, tmp_path), labelled=labelled, baselines=["sign-free"], max_perplexity_rise=1
