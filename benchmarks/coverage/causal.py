@@ -63,6 +63,22 @@ def implied(rows, rate, levels):
     return trial
 
 
+def behind_a_common_cause(coded):
+    """Two concepts follow one number in the same way, along a curve or code by code, and are otherwise independent."""
+
+    def trial(generator):
+        cause = generator.integers(12, size=2000) if coded else generator.normal(size=2000)
+        shared = generator.normal(size=12)[cause] if coded else 0.5 * cause**2
+        age, drug = shared + generator.normal(size=2000), generator.random(2000) < special.expit(shared)
+        concepts = [Concept("cause", None), Concept("age", None), Concept("drug", BINARY)]
+        graph = Graph(("cause", "age", "drug"), (("cause", "age"), ("cause", "drug")))
+        return independence.tested(graph, concepts, np.column_stack([cause, age, drug]), np.ones(2000))[
+            0
+        ].rejected
+
+    return trial
+
+
 def on_cohorts(kind, of):
     def trial(generator):
         found = cohorts.drawn(kind, generator)
@@ -155,4 +171,16 @@ CASES = [
     Case("A graph's independences", "1,000 rows", implied(1000, 0.2, BINARY), is_test=True),
     Case("A graph's independences", "100 rows, an outcome of 2%", implied(100, 0.02, BINARY), is_test=True),
     Case("A graph's independences", "100 rows of numbers", implied(100, 0.1, None), is_test=True),
+    Case(
+        "A graph's independences",
+        "2,000 rows, given a U-shaped cause",
+        behind_a_common_cause(False),
+        is_test=True,
+    ),
+    Case(
+        "A graph's independences",
+        "2,000 rows, given 12 coded sites",
+        behind_a_common_cause(True),
+        is_test=True,
+    ),
 ]

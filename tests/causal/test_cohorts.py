@@ -153,6 +153,16 @@ def test_the_fit_and_its_held_out_loss_are_those_of_refitting(classes):
     assert ours.held_out_loss == pytest.approx(-sum(refits), abs=0.3)
 
 
+@pytest.mark.parametrize("shape", [np.square, np.sin])
+def test_a_right_graph_is_not_rejected_for_a_cause_that_is_no_straight_line(shape):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=2000) if shape is np.square else rng.integers(12, size=2000)
+    data = pd.DataFrame({"cause": cause, "age": shape(cause) + rng.normal(size=2000)})
+    data["drug"], data["died"] = rng.random((2, 2000)) < special.expit([2 * shape(cause), 0 * cause])
+    graph = [("cause", "age"), ("cause", "drug"), ("drug", "died")]
+    assert not verified(causal.fit(graph, data, target="died", intervene=["drug"])).warnings
+
+
 def test_a_headline_says_whom_it_covers():
     """Nobody who is frail got the drug."""
     data = pd.DataFrame({"frail": [0] * 600 + [1] * 200, "drug": [0, 1] * 300 + [0] * 200})

@@ -7,6 +7,7 @@ from scipy import stats
 
 from proofglass.causal.model.concepts import Concept, Floats
 from proofglass.causal.model.graph import Graph
+from proofglass.causal.model.independence import knots_of
 from proofglass.causal.model.stored import Independence
 from proofglass.core.agreement import agree
 from proofglass.core.verification import Verifier
@@ -71,7 +72,9 @@ def _by_regression(rows: pd.DataFrame, names: list[str], levels: dict[str, tuple
             else 1.0 * (rows[[name]].to_numpy() == np.arange(1, len(own)))
         )
 
-    given = np.column_stack([np.ones(len(rows)), *map(columns, names[2:])])
+    numbers = (rows[name].to_numpy() for name in names[2:] if levels[name] is None)
+    hinges = [(number - knot).clip(0) for number in numbers for knot in knots_of(number)]
+    given = np.column_stack([np.ones(len(rows)), *map(columns, names[2:]), *hinges])
     first, second = (own - given @ np.linalg.lstsq(given, own)[0] for own in map(columns, names[:2]))
     products = np.einsum("ri,rj->rij", first, second).reshape(len(rows), -1).round(12)
     if not products.any():

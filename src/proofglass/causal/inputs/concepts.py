@@ -43,7 +43,8 @@ def id_column(table: Table, concepts: Collection[str]) -> str | None:
         for column in others
         if is_identifier(table, column) and all(map(_CODE.fullmatch, table.texts(column, allow_missing=True)))
     )
-    return next(called, None) or next(coded, None)
+    # A hospital's id is called one too.
+    return max(called, key=lambda column: is_identifier(table, column), default=None) or next(coded, None)
 
 
 def _holds_numbers(table: Table, column: str, labels: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from proofglass.causal.model.classifier import design
-from proofglass.causal.model.concepts import Concept, Floats
+from proofglass.causal.model.concepts import MOST_CATEGORIES, Concept, Floats
 from proofglass.causal.model.counts import RowCounts, distinct
 from proofglass.causal.model.graph import Graph, reached
 from proofglass.causal.model.stored import Independence
@@ -16,6 +16,7 @@ from proofglass.core.intervals import holm
 MOST_TESTS = 300
 BEYOND_DOUBT = 0.001
 """An answer is withheld only at an adjusted p below this, so that a right graph seldom loses one."""
+_BENDS = (0.5, 0.16, 0.84, 0.03, 0.97, 0.33, 0.67)
 
 
 def implied(graph: Graph, names: list[str]) -> list[tuple[str, str, list[str]]]:
@@ -96,10 +97,25 @@ def _by_strata(rows: Floats, weights: Floats) -> float:
     return float(special.chdtrc(freedom, cells.sum(axis=(1, 2)) @ (1 - 1 / size))) if freedom else 1.0
 
 
+def knots_of(column: Floats) -> Floats:
+    """Return where a given number may bend: at each of a few values, or else at quantiles, as the rows allow."""
+    if len(values := np.unique(column)) <= min(MOST_CATEGORIES, len(column) / 20):
+        return values[1:-1]
+    count = min(len(column) // 200, len(_BENDS))
+    return np.quantile(column, _BENDS[:count])
+
+
+def _bends(column: Floats) -> Floats:
+    return np.abs(column[:, None] - knots_of(column))
+
+
 def _by_regression(concepts: list[Concept], rows: Floats, weights: Floats) -> float:
-    """Test whether the two columns' residuals, after a linear fit on the rest, have a product of mean zero."""
+    """Test whether the two columns' residuals, after an additive fit on the rest, have a product of mean zero."""
     rows = rows.repeat(weights.astype(int), axis=0)
-    given = design(concepts[2:], rows[:, 2:])
+    bends = (
+        _bends(column) for concept, column in zip(concepts[2:], rows.T[2:], strict=True) if not concept.levels
+    )
+    given = np.hstack([design(concepts[2:], rows[:, 2:]), *bends])
     ends = [design([concepts[k]], rows[:, [k]])[:, 1 + bool(concepts[k].levels) :] for k in (0, 1)]
     first, second = (end - given @ np.linalg.lstsq(given, end)[0] for end in ends)
     products = (first[:, :, None] * second[:, None]).reshape(len(rows), -1).round(12)
