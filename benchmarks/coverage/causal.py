@@ -2,10 +2,12 @@ import itertools
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from benchmarks import cohorts
 from benchmarks.coverage import Case, covers
+from proofglass import causal
 from proofglass.causal.model import closed_form, independence
 from proofglass.causal.model.classifier import probabilities
 from proofglass.causal.model.closed_form import Belief
@@ -83,6 +85,21 @@ def on_cohorts(kind, of):
     def trial(generator):
         found = cohorts.drawn(kind, generator)
         return covers(*found[of]) if found else None
+
+    return trial
+
+
+def own_model(claim, rare):
+    """A fixed model, which the drug moves only in a share `rare` of the patients."""
+
+    def risk(rows):
+        return 0.05 + 0.6 * rows.drug * rows.frail
+
+    def trial(generator):
+        rows = pd.DataFrame({"drug": generator.integers(2, size=200), "frail": generator.random(200) < rare})
+        graph = [("drug", "y"), ("frail", "y"), ("frail", "drug")]
+        run = causal.ask(risk, rows, graph=graph, features=list(rows), set={"drug": 1}, min_support=1)
+        return covers(run.claim(claim), 0.3 * rare if claim == "change" else 0.05 + 0.6 * rare)
 
     return trial
 
@@ -167,6 +184,8 @@ PRICES = [
 CASES = [
     *SMALL,
     *COHORTS,
+    Case("What-if, from your own model", "200 rows, of which it moves 3%", own_model("counterfactual", 0.03)),
+    Case("What-if change, from your own model", "200 rows, of which it moves 3%", own_model("change", 0.03)),
     *PRICES,
     Case("A graph's independences", "1,000 rows", implied(1000, 0.2, BINARY), is_test=True),
     Case("A graph's independences", "100 rows, an outcome of 2%", implied(100, 0.02, BINARY), is_test=True),

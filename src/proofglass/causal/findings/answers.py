@@ -97,7 +97,7 @@ def _measured(answers: Answers, means: Means, known: np.ndarray) -> list[Claim]:
     def claim(id: str, text: str, value: float, interval: tuple[float, float]) -> Claim:
         return Measured(
             id=id,
-            text=text,
+            text=text + " The interval takes the model as it is." * (not means.covers_training),
             value=value,
             interval=interval,
             n=means.n,

@@ -147,7 +147,7 @@ class Prices:
 
 def _lead(measure: str, first: dict[str, Score], second: dict[str, Score]) -> Estimate:
     """Return by how much the first is better, row by row."""
-    if first is second and measure != "accuracy":
+    if first is second:
         return Estimate(0.0, 0.0, 0.0)
     higher, lower = (first, second) if measure in ("accuracy", "auroc") else (second, first)
     return higher[measure].minus(lower[measure])

@@ -104,7 +104,8 @@ class Cohort:
             change=mean_interval(change, within=(-1, 1)).interval,
             n=len(then),
             unit="rows",
-            how=f"{BOUNDED}, for rows like these; it does not cover the model's training",
+            how=f"{BOUNDED}, for rows like these",
+            covers_training=False,
         )
 
 

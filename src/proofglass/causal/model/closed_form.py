@@ -63,7 +63,8 @@ def what_if(
     features = model.classifiers[0].features
     changed, actual = belief.values(features, setting), belief.values(features, {})
     then, support = predict(changed)[:, label], rows_behind(model, changed, setting)
-    thin = (support < least) & belief.changes(features, setting)
+    moved = belief.changes(features, setting)
+    thin = (support < least) & moved
     columns = answer(belief, then, support, thin, uncertainty(model, changed, label))
     known = ~np.isnan(columns["counterfactual"])
     if not known.any():
@@ -75,7 +76,7 @@ def what_if(
         np.r_[then, predict(actual)[:, label]],
     )
     ((low, high),) = both.ends(sparse.csr_array(np.r_[backed, 0 * backed][None]), estimates)
-    fall, rise = both.change(np.r_[backed, -backed], estimates)
+    fall, rise = both.change(np.r_[backed * moved, -backed * moved], estimates)
     return columns, Means(
         counterfactual=(low, min(high + doubt, 1)),
         change=(fall - doubt, rise + doubt),

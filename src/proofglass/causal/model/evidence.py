@@ -113,6 +113,7 @@ class Means:
     n: int
     unit: str
     how: str
+    covers_training: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
