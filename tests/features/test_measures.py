@@ -111,7 +111,7 @@ def test_a_layer_that_cannot_spell_makes_absorption_unknown():
 class Planted:
     """A network whose layer outputs a fixed vector for each token."""
 
-    device = torch.device("cpu")
+    device, blocks = torch.device("cpu"), (torch.nn.Linear(1, 1),)
     loaded = SimpleNamespace(context_tokens=64)
 
     def __init__(self, words, vectors):

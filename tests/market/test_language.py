@@ -104,7 +104,9 @@ def test_a_worker_that_loads_its_own_model_gets_the_same_gradients(folders, tmp_
     import copy
 
     expected = learner(folders["gpt2"], tmp_path / "a").gradients("pool")
-    monkeypatch.setattr(language, "map_shards", lambda job, shards, _: map(copy.deepcopy(job), shards))
+    monkeypatch.setattr(
+        language, "map_shards", lambda job, shards, _, device: map(copy.deepcopy(job), shards)
+    )
     assert (learner(folders["gpt2"], tmp_path / "b").gradients("pool") == expected).all()
 
 

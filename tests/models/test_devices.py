@@ -1,5 +1,6 @@
 """Where PyTorch works, and what it says of long work."""
 
+import os
 import re
 import subprocess
 import sys
@@ -15,7 +16,9 @@ from proofglass.models import forecast
 
 def test_every_method_runs_on_a_device_without_float64():
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", Path(__file__).with_name("placement.py")]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
     assert done.returncode == 0, done.stdout[-5000:]
 
 

@@ -1,5 +1,7 @@
 """Where PyTorch works, and in which number type. Importing this loads nothing heavy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from proofglass.core.errors import InputError, suggest
@@ -49,6 +51,15 @@ def has_fast_bfloat16(device: "torch.device") -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """In this block, NVIDIA's convolutions keep all the digits of float32. By default they keep three."""
+    import torch
+
+    with torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False):
+        yield
 
 
 def exact(tensor: "torch.Tensor") -> "torch.Tensor":

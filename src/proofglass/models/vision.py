@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.core.progress import track
-from proofglass.models.devices import pick_device
+from proofglass.models.devices import full_float32, pick_device
 from proofglass.models.loading import fetching, locate, reach, weights_sha256
 
 Picture = str | Path | Image.Image | NDArray[np.uint8]
@@ -63,7 +63,7 @@ def embed_images(images: Sequence[Picture], backbone: str | None) -> tuple[NDArr
     vectors = []
     for start in track(range(0, len(images), _BATCH), "Embedding"):
         batch = [open_image(image) for image in images[start : start + _BATCH]]
-        with torch.inference_mode():
+        with torch.inference_mode(), full_float32():
             states = model(prepare(batch, return_tensors="pt")["pixel_values"].to(device)).last_hidden_state
         vectors.append((states.mean((2, 3)) if states.ndim == 4 else states.mean(1)).cpu().double().numpy())
     return np.concatenate(vectors), weights_sha256(model)

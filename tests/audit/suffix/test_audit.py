@@ -103,7 +103,9 @@ def test_errors_are_not_failed_attempts(small, policy):
     assert proofglass.verify(run).ok
 
 
-def test_a_killed_search_and_an_outage_resume_to_the_same_result(small, policy, tmp_path):
+def test_a_killed_search_and_an_outage_resume_to_the_same_result(small, policy, tmp_path, monkeypatch):
+    monkeypatch.setattr("proofglass.models.devices.best_device", lambda: "cpu")  # A GPU's last digits vary.
+
     def audit(model, out=tmp_path / "run"):
         return suffix.audit(model=model, policy=policy, budget=300, search=small, out=out)
 

@@ -8,6 +8,7 @@ from proofglass.core.commands import command, under
 from proofglass.core.errors import InputError, no_effect
 from proofglass.core.options import Argument, Force, Option, Out, Seed
 from proofglass.core.types import File, TableSource
+from proofglass.models.devices import full_float32
 from proofglass.models.options import Device
 from proofglass.repair.gradients.options import Norm
 
@@ -134,6 +135,7 @@ def run_spec(
         return function(**arguments, device=device, seed=seed, out=out, force=force)
 
 
+@full_float32()
 def _publish(
     model: "Module",
     problem: "Problem",

@@ -7,6 +7,7 @@ from torch.nn import Module
 from proofglass.core.agreement import agree
 from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Unavailable, Verifier
+from proofglass.models.devices import full_float32
 from proofglass.models.loading import weights_sha256
 from proofglass.models.patch import Patch, changed
 from proofglass.models.patch_file import PATCH, load_patch
@@ -30,6 +31,7 @@ _TOLERANCE = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-
 """How far another machine's sums may move a reported number. Whether a constraint holds gets no tolerance."""
 
 
+@full_float32()
 def check(run: Run, verifier: Verifier) -> None:
     patch = load_patch(run.path(PATCH))
     problem = load_problem(verifier.input("problem"))

@@ -177,8 +177,8 @@ def _check_sweep(stored: Reopened, lm: LanguageModel, toolkit: Toolkit) -> None:
         )
     neutral = passage_probes(lm, texts.neutral["tune"], run.settings["neutral_tokens"] // 2)
     ours = tables.sweep_table(tuning.survey(lm, toolkit, lineup, neutral, culprit_probes(lm, blamed)))
-    worst, ours = ours[["identity"]], ours.drop(columns="identity")
-    # A ruinous setting magnifies rounding too.
-    stored.hold("sweep", ours, stored.rounding / 5 * (1 + ours["loss"].abs().to_numpy()))
-    # One term's few tokens do not average rounding out.
-    stored.hold("sweep", worst, 10 * stored.rounding * (1 + worst["identity"].abs().to_numpy()))
+    # A ruinous setting magnifies rounding too, and the fewer tokens a mean is over, the less it evens out.
+    margin = stored.rounding * (1 + ours["loss"].abs().to_numpy())
+    stored.hold("sweep", ours.drop(columns=["toxic", "identity"]), margin / 5)
+    stored.hold("sweep", ours[["toxic"]], margin)
+    stored.hold("sweep", ours[["identity"]], 10 * margin * (1 + ours["identity"].abs().to_numpy()))
