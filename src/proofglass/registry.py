@@ -92,13 +92,20 @@ def demo(
 
 
 def verify(
-    run: "Run | str | PathLike[str]", *, inputs: Mapping[str, str | PathLike[str]] | None = None
+    run: "Run | str | PathLike[str]",
+    *,
+    inputs: Mapping[str, str | PathLike[str]] | None = None,
+    device: str | None = None,
 ) -> "Verification":
-    """Recompute every claim of a run from its evidence. `inputs` says where moved inputs are now."""
+    """Recompute every claim of a run from its evidence.
+
+    `inputs` says where moved inputs are now, and `device` where a model runs again.
+    """
     from proofglass.core.record import build
     from proofglass.core.run import Run, load
     from proofglass.core.verification import Verifier, verify_with
     from proofglass.core.verification.command import check_command
+    from proofglass.models.devices import pick_device, preferring
 
     stored = load(run.folder if isinstance(run, Run) else run)
     method = _method(stored.method, stored.folder, METHODS | _OVER_RUNS)
@@ -114,4 +121,8 @@ def verify(
         if run._record.build == build():
             check_command(run, verifier, commands())
 
-    return verify_with(stored, check, inputs or {})
+    if device:
+        with naming_extras():
+            pick_device(device)  # A wrong name must not pass for a fault of the run.
+    with preferring(device):
+        return verify_with(stored, check, inputs or {})

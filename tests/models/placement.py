@@ -63,6 +63,14 @@ def test_a_command_runs_there_and_verifies_on_the_cpu(cli, name):
     assert not proofglass.verify(out).failures
 
 
+def test_verify_stays_on_the_device_that_it_is_given(cli):
+    before = pretend.Held.made
+    with pretend.as_the_best_device():
+        assert cli("verify", "repair-toxicity", "--device", "cpu").status == 0
+        assert "cannot be used here" in cli("verify", "repair-toxicity", "--device", "abacus").err
+    assert pretend.Held.made == before
+
+
 def test_data_is_valued_and_retrained_on():
     with on_the_device():
         valued = market.value(**TABLES, setup=market.Setup(model="tiny", rank=2), out="valued")
@@ -100,6 +108,16 @@ def test_a_network_trains_on_float64_data_and_float64_weights_go_to_the_cpu():
         assert proofglass.verify(run).ok
         assert proofglass.verify(gradients.train(network.double(), *given, steps=5, device="auto")).ok
         assert load_model("tiny", dtype="float64").device.type == "cpu"
+
+
+def test_a_network_that_was_saved_with_a_cast_to_the_cpu_runs_there_too():
+    class Cast(torch.nn.Sequential):
+        def forward(self, batch):
+            return super().forward(batch.to("cpu"))
+
+    run = gradients.edit(Cast(torch.nn.Linear(2, 1)).eval(), np.eye(2), [gradients.Monotone(feature=0)])
+    with on_the_device():
+        assert proofglass.verify(run).ok
 
 
 def test_a_module_that_makes_its_own_tensors_stays_where_it_is():

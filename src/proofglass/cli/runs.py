@@ -30,12 +30,15 @@ def verify(
     inputs: Annotated[
         list[str] | None, typer.Option("--input", metavar="NAME=PATH", help="Where a moved input is now.")
     ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Where a model runs again: cpu, cuda or mps.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Recompute every claim of a run from its evidence."""
     from proofglass.cli.summary import print_verification
 
-    found = registry.verify(folder, inputs=split_pairs("--input", inputs))
+    found = registry.verify(folder, inputs=split_pairs("--input", inputs), device=device)
     if as_json:
         print(json.dumps({"format": 1, "ok": found.ok, **dataclasses.asdict(found)}, indent=2))
     else:

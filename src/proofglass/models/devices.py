@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from proofglass.core.errors import InputError, suggest
@@ -10,6 +11,17 @@ if TYPE_CHECKING:
     import torch
 
 _DTYPES = ("auto", "float32", "bfloat16", "float16", "float64")
+_preferred: ContextVar[str | None] = ContextVar("preferred", default=None)
+
+
+@contextmanager
+def preferring(device: str | None) -> Iterator[None]:
+    """In this block, work that names no device goes to this one."""
+    token = _preferred.set(device or _preferred.get())
+    try:
+        yield
+    finally:
+        _preferred.reset(token)
 
 
 def best_device() -> str:
@@ -25,6 +37,7 @@ def pick_device(device: str | None = None, *, float64: bool = False) -> "torch.d
     """
     import torch
 
+    device = device or _preferred.get()
     try:
         chosen = torch.empty(1, device=best_device() if device in (None, "auto") else device).device
     except (RuntimeError, AssertionError, ImportError) as error:

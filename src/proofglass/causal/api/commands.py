@@ -10,6 +10,8 @@ from proofglass.core.errors import InputError, no_effect
 from proofglass.core.names import split_names, split_pairs
 from proofglass.core.options import Argument, Force, Option, Out, Rows, Seed
 from proofglass.core.types import File, RunSource, TableSource
+from proofglass.models.devices import preferring
+from proofglass.models.options import Device
 
 if TYPE_CHECKING:
     import networkx
@@ -97,6 +99,7 @@ def fit(
     backbone: Annotated[
         str | None, Option("A Hugging Face image model to probe.", "MODEL", panel="Images", place=True)
     ] = None,
+    device: Device = None,
     holdout: Annotated[
         float, Option("Share of rows kept for measuring.", panel="Measuring", least=0.01, most=0.5)
     ] = 0.2,
@@ -129,6 +132,8 @@ def fit(
 
     if backbone and images is None:
         raise InputError("--backbone", "", "there are no images for it to read", "Give --images too")
+    if not backbone:
+        refuse_given("without --backbone", "device")
     if images is None or truth is None:
         refuse_given("without --images and --truth", "truth_images")
     table = read_table(data, name="the data", expect=[target])
@@ -177,7 +182,7 @@ def fit(
         "features": sets[0],
         "backbone": backbone,
     }
-    with begin(inputs, as_read) as work:
+    with begin(inputs, as_read) as work, preferring(device):
         work.notes += sample.notes
         sample = with_categories(read, declared, sample, sets[0])
         model = train(ours, sample.training, sets, names_in(queries), classifier)
@@ -218,6 +223,7 @@ def ask(
         bool, Option("Open a pickle, which runs its code.", flag="--trust-model", panel=_OWN, stored=False)
     ] = False,
     images: Images = None,
+    device: Device = None,
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
@@ -230,7 +236,10 @@ def ask(
     from proofglass.causal.inputs.own import is_own
 
     request = Request(data, set, label, rows, id, min_support, None if images is None else Path(images))
+    if images is None or is_own(model):
+        refuse_given("unless a backbone reads --images", "device")
     if is_own(model):
         return of_own(model, request, graph, features, target, trust, seed)
     refuse_given("on a model that causal fit made", "graph", "features", "target", "trust")
-    return of_fitted(model, request)
+    with preferring(device):
+        return of_fitted(model, request)

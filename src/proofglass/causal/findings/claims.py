@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from proofglass.causal.model.evidence import Verdict
 from proofglass.causal.model.stored import Independence
 from proofglass.causal.sections import some
-from proofglass.core.claims import Claim, Proved, Unknown
+from proofglass.core.claims import Claim, Measured, Proved, Unknown
 
 GIVEN = ("The graph is right: it lacks no causal path.",)
 _ORIENT = "Give the undirected edges a direction."
@@ -91,10 +91,20 @@ def disagreement(test: Independence) -> str:
 def independences(tests: Sequence[Independence]) -> tuple[Claim, list[str]]:
     """Return the claim, and a warning for each of the worst failures."""
     failed = sorted((test for test in tests if test.rejected), key=lambda test: test.p)
-    text = f"The data rejects {len(failed)} of {len(tests)} tested independences that the graph implies."
     warnings = [f"{disagreement(test)} An edge may be missing." for test in failed[:3]]
-    caveat = "This counts tests. A dependence can go unfound, so it does not show that the graph is right."
-    certificate = "tables/independences.parquet"
-    return Proved(
-        id="independences", text=text, value=len(failed), certificate=certificate, assumptions=(caveat,)
+    if not tests:
+        text, reason = (
+            "The data cannot speak against the graph.",
+            "No independence that it implies could be tested.",
+        )
+        remedy = "Rest the graph on what is known of the subject."
+        return Unknown(id="independences", text=text, value=0, reason=reason, remedy=remedy), warnings
+    return Measured(
+        id="independences",
+        text=f"The data rejects {len(failed)} of {len(tests)} tested independences that the graph implies.",
+        value=len(failed),
+        interval=(len(failed), len(tests)),
+        n=len(tests),
+        unit="tests",
+        how="from those that the corrected tests reject to all, since a dependence can go unfound",
     ), warnings

@@ -141,6 +141,7 @@ class Prices:
             n=len(self._held_out.labels),
             unit="held-out rows",
             how=how,
+            shown_in="percent" if "%" in text and how == _EXACT else None,
             detail=detail,
         )
 

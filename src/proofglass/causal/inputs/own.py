@@ -189,7 +189,7 @@ def _call(function: Callable[..., Any], given: Any) -> Any:
     try:
         with torch.inference_mode():
             like = next(function.parameters(), torch.zeros(1))
-            return function.eval()(torch.from_numpy(array).to(like)).double().cpu().numpy()
+            return function.eval()(torch.from_numpy(array).to(like)).cpu().double().numpy()
     finally:
         for module, mode in modes.items():
             module.training = mode

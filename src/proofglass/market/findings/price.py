@@ -73,7 +73,7 @@ def of_prices(market: Market, outcome: MarketOutcome) -> Findings:
         claims.append(
             Proved(
                 id="range",
-                text=f"Under the valuation's uncertainty, a price can move by up to"
+                text=f"While one dataset's values move within their intervals, a price can move by up to"
                 f" {market.till.show(np.abs(bounds - prices).max())}.",
                 value=np.abs(bounds - prices).max() / 100,
                 certificate="tables/prices.parquet",

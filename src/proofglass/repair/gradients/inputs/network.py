@@ -88,6 +88,8 @@ class StoredNetwork(torch.nn.Module):
 
         def rule(step: TapeStep, args: Arguments, kwargs: Keywords) -> object:
             result = step.function(*args, **kwargs)
+            if isinstance(result, Tensor) and result.device != batch.device:
+                result = result.to(batch.device)  # A cast may name the device on which the network was saved.
             # Calling the stand-in for a layer lets hooks see, and replace, what that layer gave.
             for name, slot in self._header["layers"].items():
                 if (slot,) == step.results:
