@@ -34,6 +34,8 @@ class Kind:
     gaps: float = 0
     rate: float = 0.25
     set: str = "drug"
+    stepped: bool = False
+    threefold: bool = False
 
 
 KINDS = {
@@ -45,6 +47,9 @@ KINDS = {
     "10% gaps in three confounders": Kind(gaps=0.1),
     "An outcome of 2%": Kind(3000, rate=0.02),
     "All of those, in 800 rows, an outcome of 10%": Kind(800, 12, True, True, 0.1, 0.1),
+    "A step, setting the number near it": Kind(stepped=True, set="bmi"),
+    "150 coded sites": Kind(3000, 150),
+    "A three-way interaction": Kind(threefold=True),
 }
 
 
@@ -70,6 +75,11 @@ def simulate(kind, seed):
     sites = generator.normal(0, generator.uniform(0.1, 0.9), kind.sites + 1)
     bend, step, log = generator.uniform(0.1, 0.4), strength(0, 0.8), strength(0.2, 0.6)
     effect, crossed = strength(0.3, 0.8), [strength(0, 0.5) * kind.interacting for _ in range(3)]
+    cut, jump = (generator.uniform(24, 30), strength(0.5, 2)) if kind.stepped else (0, 0)
+    triple = strength(0.3, 1.5) if kind.threefold else 0
+
+    def both(rows):
+        return (rows.age - 62) / 11 * (rows.bmi - 27) / 4
 
     def frailty(rows):
         age, bmi, sex = (rows.age - 62) / 11, (rows.bmi - 27) / 4, rows.sex - 0.5
@@ -81,16 +91,18 @@ def simulate(kind, seed):
             + 0.1 * bmi
             + kind.curved * curves
             + 2 * crossed[0] * age * sex
+            + jump * ((rows.bmi > cut) - 0.5)
         )
 
     def risk(rows):
         benefit = effect + crossed[1] * (rows.age - 62) / 11 + 2 * crossed[2] * (rows.sex - 0.5)
-        return special.expit(
-            special.logit(kind.rate) + frailty(rows) + benefit * (rows.drug - 0.5)
-        ).to_numpy()
+        treated = benefit * (rows.drug - 0.5) + triple * both(rows) * rows.drug
+        return special.expit(special.logit(kind.rate) + frailty(rows) + treated).to_numpy()
 
-    patients["drug"] = 1 * (generator.random(count) < special.expit(frailty(patients)))
+    patients["drug"] = 1 * (generator.random(count) < special.expit(frailty(patients) + triple * both(patients)))
     setting = {"drug": 1} if kind.set == "drug" else {"bmi": generator.choice([19, 21, 27, 35])}
+    if kind.stepped:
+        setting = {"bmi": round(cut + generator.uniform(-2, 2), 1)}
     now, then = risk(patients), risk(patients.assign(**setting))
     patients["died"] = 1 * (generator.random(count) < now)
     for column in ("age", "sex", "bmi"):

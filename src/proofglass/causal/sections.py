@@ -131,16 +131,16 @@ def model(held_out: HeldOut) -> blocks.Section:
             return f"{first.name} by category"
         if len(first.knots) == 2:
             return f"a line in {first.name}"
-        return (
-            f"{first.name} value by value"
-            if np.isin(first.values, (0, 1)).all()
-            else f"a curve in {first.name}"
-        )
+        if first.values == [[0], [0], [1], [1]]:
+            return f"a step in {first.name} at {np.mean(first.knots):.4g}"
+        is_flat_outside = not np.any([first.values[:2], first.values[-2:]])
+        return f"{first.name} value by value" if is_flat_outside else f"a curve in {first.name}"
 
     text = f"The model is a table of frequencies, for each combination of {some(own.features)}."
     if own.logistic:
+        terms = ", ".join(dict.fromkeys(map(words, own.logistic.terms)))
         text = (
-            f"The model is logistic, with these terms: {', '.join(map(words, own.logistic.terms)) or 'none'}."
+            f"The model is logistic, with these terms: {terms or 'none'}."
         )
     chances, hits = held_out.chances[0][:, -1].round(9), held_out.labels == len(model.classes) - 1
     bins = bins_of(chances)

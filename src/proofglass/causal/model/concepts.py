@@ -18,7 +18,7 @@ Wholes = NDArray[np.int64]
 Chosen = slice | NDArray[np.bool_] | Wholes
 """Some of a table's rows."""
 EMPTY = ""
-MOST_CATEGORIES = 100
+MOST_CATEGORIES = 500
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?")
 
 

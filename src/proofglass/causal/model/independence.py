@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from proofglass.causal.model.classifier import design
-from proofglass.causal.model.concepts import MOST_CATEGORIES, Concept, Floats
+from proofglass.causal.model.concepts import Concept, Floats
 from proofglass.causal.model.counts import RowCounts, distinct
 from proofglass.causal.model.graph import Graph, reached
 from proofglass.causal.model.stored import Independence
@@ -16,6 +16,7 @@ from proofglass.core.intervals import holm
 MOST_TESTS = 300
 BEYOND_DOUBT = 0.001
 """An answer is withheld only at an adjusted p below this, so that a right graph seldom loses one."""
+_MOST_KNOTS = 100
 _BENDS = (0.5, 0.16, 0.84, 0.03, 0.97, 0.33, 0.67)
 
 
@@ -99,7 +100,7 @@ def _by_strata(rows: Floats, weights: Floats) -> float:
 
 def knots_of(column: Floats) -> Floats:
     """Return where a given number may bend: at each of a few values, or else at quantiles, as the rows allow."""
-    if len(values := np.unique(column)) <= min(MOST_CATEGORIES, len(column) / 20):
+    if len(values := np.unique(column)) <= min(_MOST_KNOTS, len(column) / 20):
         return values[1:-1]
     count = min(len(column) // 200, len(_BENDS))
     return np.quantile(column, _BENDS[:count])

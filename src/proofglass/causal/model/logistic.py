@@ -46,7 +46,9 @@ class Factor(Stored):
             return np.vstack([values, self.otherwise])[column.clip(max=len(values)).astype(int)]
         left = (np.searchsorted(knots, column) - 1).clip(0, len(knots) - 2)
         along = (column - knots[left]) / np.diff(knots)[left]
-        found = values[left] + along[:, None] * np.diff(values, axis=0)[left]
+        found = np.diff(values, axis=0).take(left, axis=0)
+        found *= along[:, None]
+        found += values.take(left, axis=0)
         found[np.isnan(column)] = self.otherwise
         return found
 

@@ -116,14 +116,14 @@ def train(
 ) -> CausalModel:
     """Fit a classifier on each set of features. The first is the model, which will be `asked` about some."""
     read = training.only(sets[0])
-    own, widest = choose(read, kind, asked)
+    own, widest = choose(read, kind, asked, with_widest=True)
     return CausalModel(
         dagitty=to_text(graph),
         graph=graph,
         target=training.target,
         concepts=training.concepts,
         training_rows=int(training.tallies.sum()),
-        classifiers=[own, *(choose(training.only(other), kind)[0] for other in track(sets[1:], "Fitting"))],
+        classifiers=[own, *(choose(training.only(other), kind, asked)[0] for other in track(sets[1:], "Fitting"))],
         widest=widest,
         backings=backings(read.concepts, read.rows, read.tallies.sum(axis=1)) if widest else [],
         families=families(graph, training, sets[0]),

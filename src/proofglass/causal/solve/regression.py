@@ -46,7 +46,13 @@ class Regression:
 
     @cached_property
     def _logs(self) -> Floats:
-        return special.log_softmax(self.inputs @ self.weights @ self._contrasts, axis=1)
+        # With the classes first in memory, sums over them are several times as fast.
+        return special.log_softmax(self._contrasts.T @ (self.inputs @ self.weights).T, axis=0).T
+
+    @cached_property
+    def chances(self) -> Floats:
+        """`[row, class]`."""
+        return np.exp(self._logs)
 
     @cached_property
     def _objective(self) -> float:
@@ -55,7 +61,7 @@ class Regression:
     @cached_property
     def residuals(self) -> Floats:
         """`[row, contrast]`."""
-        return (self.tallies - self._totals[:, None] * np.exp(self._logs)) @ self._contrasts.T
+        return (self.tallies - self._totals[:, None] * self.chances) @ self._contrasts.T
 
     @cached_property
     def _totals(self) -> Floats:
@@ -64,7 +70,7 @@ class Regression:
     @cached_property
     def _spread(self) -> Floats:
         """`[row, contrast, contrast]`: the covariance of one row's outcome."""
-        chances, contrasts = np.exp(self._logs), self._contrasts
+        chances, contrasts = self.chances, self._contrasts
         mean = chances @ contrasts.T
         return (
             np.tensordot(chances, contrasts[:, None] * contrasts, (1, 2)) - mean[:, :, None] * mean[:, None]
@@ -76,10 +82,24 @@ class Regression:
         return self._totals * np.einsum("raa->r", self._spread) / len(self._contrasts)
 
     @cached_property
+    def explained(self) -> Floats:
+        """`[row, input]`: for a further column c, the inputs already hold `|c @ explained|²` of its information."""
+        weighted = self.inputs * self.information[:, None]
+        root = np.linalg.cholesky(self.inputs.T @ weighted + np.eye(len(self.weights)))
+        return linalg.solve_triangular(root, weighted.T, lower=True).T
+
+    @cached_property
     def _root(self) -> Floats:
         """The Cholesky factor of the curvature, whose weights are in the order of the contrasts."""
         spread, contrasts = self._totals[:, None, None] * self._spread, range(len(self._contrasts))
-        blocks = [[self.inputs.T @ (self.inputs * spread[:, [a], b]) for b in contrasts] for a in contrasts]
+
+        def block(a: int, b: int) -> Floats:
+            if a == b:  # A product of a matrix with itself takes half the time.
+                rooted = self.inputs * np.sqrt(spread[:, [a], a].clip(0))
+                return rooted.T @ rooted
+            return self.inputs.T @ (self.inputs * spread[:, [a], b])
+
+        blocks = [[block(a, b) for b in contrasts] for a in contrasts]
         return np.linalg.cholesky(np.block(blocks) + np.eye(self.weights.size))
 
     @cached_property
@@ -91,9 +111,10 @@ class Regression:
         """The log loss summed over the rows, each scored by one Newton step towards the fit without it."""
         whitened = np.array([self.inputs @ part.T for part in np.hsplit(self._inverse, len(self._contrasts))])
         leverage = np.einsum("arw,brw->rab", whitened, whitened)
-        pull = np.linalg.solve(np.eye(len(self._contrasts)) - leverage @ self._spread, leverage)
+        rest = np.eye(len(self._contrasts)) - leverage @ self._spread
+        pull = leverage / rest if len(self._contrasts) == 1 else np.linalg.solve(rest, leverage)
         row, label = np.nonzero(self.tallies)
-        surprise = self._contrasts.T[label] - np.exp(self._logs[row]) @ self._contrasts.T
+        surprise = self._contrasts.T[label] - self.chances[row] @ self._contrasts.T
         scores = self._logs[row] - np.einsum("rab,rb->ra", pull[row], surprise) @ self._contrasts
         return float(-self.tallies[row, label] @ special.log_softmax(scores, axis=1)[range(len(row)), label])
 

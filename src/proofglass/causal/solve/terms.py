@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import special
 from proofglass.causal.model.concepts import MOST_CATEGORIES, Concept, Floats
 from proofglass.causal.model.counts import RowCounts
 from proofglass.causal.model.logistic import Factor, products
+from proofglass.causal.solve.codes import differences
 
 FREE = 2.0
 """A scale, in log odds, that keeps separable data finite without biasing the rest."""
@@ -21,6 +23,9 @@ _FEWEST_AT_A_KNOT = 5
 _CURVES, _CURVES_IN_A_PAIR = 7, 2
 _ROWS_TO_A_CATEGORY = 10
 _MOST_CELLS = 64
+FEW_CODES = 30
+_WIDEST_TRIPLE = 30
+_MOST_WAVES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +38,12 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    kind: Literal["plain", "curve", "values", "product"]
+    kind: Literal["plain", "curve", "waves", "step", "doubt", "values", "product"]
     parts: list[Part]
     scale: float = FREE
     """The prior's standard deviation for each weight."""
+    doubt: "Term | None" = None
+    """For a step: what an answer may be off by, where the cut could lie on either side."""
 
     @property
     def names(self) -> list[str]:
@@ -54,43 +61,86 @@ class Term:
 
 
 class Terms:
-    """Every concept has a plain term. A number may add a curve, and a whole one an offset for each of its values."""
+    """Every concept has a plain term. A number may add a curve and finer waves, and a whole one an offset for each value.
 
-    def __init__(self, training: RowCounts) -> None:
-        self.plain: list[Term] = []
-        self.curves: list[Term] = []
-        self.values: list[Term] = []
-        paired = []
-        for concept, column in zip(training.concepts, training.rows.T, strict=True):
-            own = _Column(concept, column, training.tallies.sum(axis=1))
-            if concept.levels:
-                self.plain.append(Term("plain", [own.levels()]))
-                paired.append(self.plain[-1].parts[0])
+    The concepts that will be `asked` about may interact with pairs, and are shielded from columns of many codes.
+    """
+
+    def __init__(self, training: RowCounts, asked: Collection[str] = ()) -> None:
+        self._totals, self._asked = training.tallies.sum(axis=1), asked
+        self._columns = {
+            concept.name: _Column(concept, column, self._totals)
+            for concept, column in zip(training.concepts, training.rows.T, strict=True)
+        }
+        self._is_small = training.cells <= _MOST_CELLS
+        numbers = {name: own for name, own in self._columns.items() if not own.concept.levels}
+        bendable = [own for own in numbers.values() if len(own.knots) > 2]
+        self.numbers = {name: own.column for name, own in numbers.items()}
+        self.plain = [Term("plain", [own.plain]) for own in self._columns.values()]
+        self.curves = [Term("curve", [own.bends]) for own in bendable]
+        self.waves = [Term("waves", [part]) for own in bendable if (part := own.waves())]
+        self.values = [Term("values", [own.values()]) for own in numbers.values() if own.could_be_codes()]
+
+    @cached_property
+    def products(self) -> list[Term]:
+        paired = [own.paired() for own in self._columns.values()]
+        sizes = range(2, len(paired) + 1) if self._is_small else [2]
+        found = [Term("product", list(parts)) for n in sizes for parts in itertools.combinations(paired, n)]
+        if self._is_small:
+            return found
+        triples = (
+            Term("product", [self._columns[name].plain for name in names])
+            for names in itertools.combinations(self._columns, 3)
+            if any(name in self._asked for name in names)
+        )
+        return found + [term for term in triples if term.width <= _WIDEST_TRIPLE]
+
+    def products_with(self, step: Term) -> list[Term]:
+        others = (term for term in self.plain if term.names != step.names and term.width <= FEW_CODES)
+        return [Term("product", [*step.parts, *term.parts]) for term in others]
+
+    def shields(self) -> list[Term]:
+        """Return each code's mean of what is set, where many codes differ in it.
+
+        Offsets that shrink leave confounding in. Beside this term, only differences within a code are put down to
+        what is set, however much they shrink (Mundlak, 1978).
+        """
+        found = []
+        for name, own in self._columns.items():
+            asked = [other for other in self._columns if other in self._asked]
+            if name in asked or not asked or not own.has_many_repeats():
                 continue
-            self.plain.append(Term("plain", [own.curves(0)]))
-            paired.append(own.curves(_CURVES_IN_A_PAIR))
-            if len(own.knots) > 2:
-                self.curves.append(Term("curve", [own.curves(_CURVES, straight=False)]))
-            if own.could_be_codes():
-                self.values.append(Term("values", [own.values()]))
-        self.products = [Term("product", list(pair)) for pair in itertools.combinations(paired, 2)]
-        if len(paired) > 2 and training.cells <= _MOST_CELLS:
-            self.products += [
-                Term("product", list(parts))
-                for size in range(3, len(paired) + 1)
-                for parts in itertools.combinations(paired, size)
-            ]
+            of = np.hstack([self._columns[other].plain.columns for other in asked])
+            given = [each.plain.columns for other, each in self._columns.items() if other not in (name, *asked)]
+            given = np.hstack([np.zeros((len(of), 1)), *given])
+            smooth = [own.plain.columns, own.bends.columns] if name in self.numbers else []
+            if differences(own.column, self._totals, of, np.hstack([given, *smooth]))[0] < 0.01:
+                means = differences(own.column, self._totals, of, given)[1]
+                found.append(Term("plain", [own.by_code((means - means.mean(axis=0)) / (of.std() or 1))], 2 * FREE))
+        return found
+
+    def crowded(self) -> list[str]:
+        """Return the whole numbers that repeat, but have too many values for a term of offsets."""
+        columns = ((name, self._columns[name]) for name in self.numbers)
+        return [name for name, own in columns if own.has_many_repeats() and not own.could_be_codes()]
 
     def others(self, chosen: Collection[Term]) -> list[Term]:
+        """Return the terms that were passed over. The widest kinds come only where an answer would rest on them."""
         taken = [term.parts for term in chosen]
-        return [term for term in (*self.curves, *self.values, *self.products) if term.parts not in taken]
+        terms = (
+            *self.curves,
+            *(term for term in self.waves if term.names[0] in self._asked),
+            *(term for term in self.values if term.width <= 2 * FEW_CODES),
+            *(term for term in self.products if len(term.parts) == 2 or self._is_small or term.width <= 4),
+        )
+        return [term for term in terms if term.parts not in taken]
 
 
 class _Column:
     """Makes the factors of one concept. Their functions have mean zero, which an empty cell gives too."""
 
     def __init__(self, concept: Concept, column: Floats, totals: Floats) -> None:
-        self._concept, self._column = concept, column
+        self.concept, self.column = concept, column
         filled = ~np.isnan(column)
         self._seen = (
             np.sort(column[filled].repeat(totals[filled].astype(int))) if filled.any() else np.zeros(1)
@@ -98,19 +148,38 @@ class _Column:
         self._mean, self._spread = self._seen.mean(), self._seen.std() or 1.0
         fewest = min(_FEWEST_AT_A_KNOT / len(self._seen), 0.25)
         scores = _KNOTS[special.ndtr(-np.abs(_KNOTS)) >= fewest]
-        # Knots are rounded so that the model's file holds nobody's measurement.
-        quantiles = np.quantile(self._seen, special.ndtr(scores))
-        grain = (np.ptp(np.quantile(self._seen, [0.25, 0.75])) or self._spread) / 97
-        self.knots, first = np.unique((np.floor(quantiles / grain) + 0.5) * grain, return_index=True)
+        self._grain = (np.ptp(np.quantile(self._seen, [0.25, 0.75])) or self._spread) / 97
+        quantiles = self._rounded(np.quantile(self._seen, special.ndtr(scores)))
+        self.knots, first = np.unique(quantiles, return_index=True)
         self._scores = scores[first]
 
-    def levels(self) -> Part:
-        """Return contrasts that give each level an independent effect of unit variance."""
-        count = len(self._concept.levels or ())
+    @cached_property
+    def plain(self) -> Part:
+        """The line, or contrasts that give each level an independent effect of unit variance."""
+        if not (count := len(self.concept.levels or ())):
+            return self._curves(0)
+        if count > _MOST_CELLS:  # Indicators do the same, and are far shorter in the model's file.
+            return self._part([], np.eye(count))
         values = np.linalg.svd(np.eye(count) - 1 / count)[0][:, : max(count - 1, 1)]
         return self._part([], values - values[self._seen.astype(int)].mean(axis=0))
 
-    def curves(self, count: int, *, straight: bool = True) -> Part:
+    @cached_property
+    def bends(self) -> Part:
+        return self._curves(_CURVES, straight=False)
+
+    def paired(self) -> Part:
+        return self.plain if self.concept.levels else self._curves(_CURVES_IN_A_PAIR)
+
+    def waves(self) -> Part | None:
+        """Return a peak at each of many quantiles. There are more of them, and narrower ones, with more rows."""
+        count = min(int(np.sqrt(len(self._seen)) / 2), _MOST_WAVES)
+        peaks = np.unique(self._rounded(np.quantile(self._seen, (np.arange(count) + 0.5) / count)))
+        if len(peaks) < 3 or (self.could_be_codes() and len(self._codes) <= FEW_CODES):  # Offsets do as much.
+            return None
+        knots = np.r_[peaks[0] - self._spread, peaks, peaks[-1] + self._spread]
+        return self._part(knots, np.pad(np.eye(len(peaks)), ((1, 1), (0, 0)), mode="edge"))
+
+    def _curves(self, count: int, *, straight: bool = True) -> Part:
         """Return the straight line, then the smoothest bends. Each bend is fainter than the one before."""
         knots = self.knots if count and len(self.knots) > 2 else self._mean + self._spread * np.arange(2)
         line = (knots[:, None] - self._mean) / self._spread
@@ -127,10 +196,31 @@ class _Column:
             return self._part(knots, np.hstack([line, bends / 2]), mark_empty=True)
         return self._part(knots, bends)
 
+    def _rounded(self, knots: Floats) -> Floats:
+        """Knots are rounded so that the model's file holds nobody's measurement."""
+        return (np.floor(knots / self._grain) + 0.5) * self._grain
+
+    @cached_property
+    def _codes(self) -> Floats:
+        """Its values, if all are whole."""
+        values = np.unique(self._seen)
+        return values if (values % 1 == 0).all() and np.abs(values).max() < 1e15 else values[:0]
+
     def could_be_codes(self) -> bool:
-        count = len(np.unique(self._seen))
-        is_whole = bool((self._seen % 1 == 0).all()) and np.abs(self._seen).max() < 1e15
-        return is_whole and 2 < count <= min(MOST_CATEGORIES, len(self._seen) / _ROWS_TO_A_CATEGORY)
+        return 2 < len(self._codes) <= min(MOST_CATEGORIES, len(self._seen) / _ROWS_TO_A_CATEGORY)
+
+    def has_many_repeats(self) -> bool:
+        return FEW_CODES < len(self._codes) <= len(self._seen) / 1.5
+
+    def by_code(self, means: Floats) -> Part:
+        """`means` has a row for each value that occurs, and then one for empty cells if a number has any."""
+        means = means[: len(self._codes)].round(2)
+        if not self.concept.levels:
+            knots = np.r_[self._codes[0] - [2, 1], self._codes, self._codes[-1] + [1, 2]]
+            return self._part(knots, np.pad(means, ((2, 2), (0, 0))))
+        values = np.zeros((len(self.concept.levels), means.shape[1]))
+        values[self._codes.astype(int)] = means
+        return self._part([], values)
 
     def values(self) -> Part:
         """Return an indicator of each value that is not rare. Beyond the outer ones, all are zero."""
@@ -141,10 +231,10 @@ class _Column:
 
     def _factor(self, knots: Floats | list[float], values: Floats, empty: float = 0) -> Factor:
         otherwise = [0] * (values.shape[1] - 1) + [empty]
-        return Factor(name=self._concept.name, knots=list(knots), values=values.tolist(), otherwise=otherwise)
+        return Factor(name=self.concept.name, knots=list(knots), values=values.tolist(), otherwise=otherwise)
 
     def _part(self, knots: Floats | list[float], values: Floats, *, mark_empty: bool = False) -> Part:
         """With `mark_empty`, a number that has empty cells gets a last function that is 1 on those."""
-        marks = mark_empty and bool(np.isnan(self._column).any())
+        marks = mark_empty and bool(np.isnan(self.column).any())
         factor = self._factor(knots, np.pad(values, ((0, 0), (0, int(marks)))), float(marks))
-        return Part(factor, factor.at(self._column))
+        return Part(factor, factor.at(self.column))
