@@ -23,6 +23,7 @@ from proofglass.core.tables import read_table
 
 GRAPH = "dag { {site age sex bmi lab} -> drug  {site age sex bmi lab drug} -> died  site -- age }"
 """The undirected edge spares each cohort the tests of independence."""
+SEED = 2028
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ def simulate(kind, seed):
         treated = benefit * (rows.drug - 0.5) + triple * both(rows) * rows.drug
         return special.expit(special.logit(kind.rate) + frailty(rows) + treated).to_numpy()
 
-    patients["drug"] = 1 * (generator.random(count) < special.expit(frailty(patients) + triple * both(patients)))
+    patients["drug"] = 1 * (
+        generator.random(count) < special.expit(frailty(patients) + triple * both(patients))
+    )
     setting = {"drug": 1} if kind.set == "drug" else {"bmi": generator.choice([19, 21, 27, 35])}
     if kind.stepped:
         setting = {"bmi": round(cut + generator.uniform(-2, 2), 1)}
@@ -140,7 +143,7 @@ def drawn(kind, generator):
     return judged(kind, int(generator.integers(2**62)))
 
 
-def main(count=1000, seed=2027):
+def main(count=1000, seed=SEED):
     print("| Cohorts | Mean | Change | One row | Right sign | Wrong sign | Error | Width | Support |")
     for name, kind in KINDS.items():
         generators = (np.random.default_rng([seed, number]) for number in range(count))

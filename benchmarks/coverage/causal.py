@@ -158,7 +158,7 @@ SMALL = [
     Case("What-if, logistic", "One case, 400 rows, 1%", what_if("logistic", 400, 4, 0.01, 0.3, 1)),
 ]
 COHORTS = [
-    Case(what, condition, on_cohorts(kind, of))
+    Case(what, condition, on_cohorts(kind, of), seed=cohorts.SEED)
     for what, of in (
         ("What-if on a cohort", "mean"),
         ("What-if change on a cohort", "change"),

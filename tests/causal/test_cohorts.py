@@ -123,6 +123,59 @@ def test_an_interaction_gives_each_group_its_own_sign_among_three_classes():
         assert 0.005 < np.diff(change.interval)[0] < 0.08
 
 
+@pytest.mark.parametrize(
+    "shape", [lambda dose: 2.0 * (dose > 50) + (dose > 80), lambda dose: np.sin(dose / 2.5)]
+)
+def test_steps_and_fine_waves_are_not_smoothed_away(shape):
+    rng = np.random.default_rng(0)
+    dose = rng.uniform(0, 100, 20_000).round(1)
+    data = pd.DataFrame({"dose": dose, "died": rng.random(20_000) < special.expit(shape(dose) - 2)})
+    model = verified(causal.fit([("dose", "died")], data, target="died", intervene=["dose"]))
+    for value in (20, 46, 49, 50, 50.1, 52, 78, 90):
+        claim = causal.ask(model, data[:50], set={"dose": value}).claim("counterfactual")
+        assert inside(special.expit(shape(value) - 2), claim)
+        assert abs(value - 50) < 3 or np.diff(claim.interval)[0] < 0.16
+
+
+def many_hospitals(count, spread):
+    """The drug is useless, and goes with a hospital's risk."""
+    rng = np.random.default_rng(0)
+    site = rng.integers(count, size=4000)
+    sickness = rng.normal(size=count)[site]
+    drug, died = rng.random((2, 4000)) < special.expit([2 * sickness, spread * sickness - 1])
+    return pd.DataFrame({"site": site + 1001, "drug": 1 * drug, "died": 1 * died})
+
+
+@pytest.mark.parametrize(
+    ("count", "spread", "as_text"), [(150, 1, False), (150, 0.3, False), (450, 1, True), (1000, 0.35, False)]
+)
+def test_many_codes_leave_no_confounding_in(count, spread, as_text):
+    data = many_hospitals(count, spread)
+    data["site"] = "ward " + data.site.astype(str) if as_text else data.site
+    model = causal.fit(SITES, data, target="died", intervene=["drug"])
+    change = verified(causal.ask(model, data, set={"drug": 1}, min_support=1)).claim("change")
+    assert inside(0, change)
+    assert 0.01 < np.diff(change.interval)[0] < 0.06
+
+
+def test_more_codes_than_can_be_fitted_are_refused():
+    with pytest.raises(InputError, match="values act as codes"):
+        causal.fit(SITES, many_hospitals(800, 1.5), target="died", intervene=["drug"])
+
+
+def test_a_drug_whose_effect_is_a_product_of_two_numbers():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["age", "lab"])
+    both = 1.5 * data.age * data.lab
+    data["drug"] = 1 * (rng.random(4000) < special.expit(both))
+    data["died"] = rng.random(4000) < special.expit(both * data.drug - 1)
+    graph = [*itertools.product(["age", "lab"], ["drug", "died"]), ("drug", "died")]
+    model = verified(causal.fit(graph, data, target="died", intervene=["drug"]))
+    run = causal.ask(model, data, set={"drug": 1})
+    assert inside((special.expit(both - 1) - special.expit(both * data.drug - 1)).mean(), run.claim("change"))
+    assert (run.table("rows").counterfactual - special.expit(both - 1)).abs().mean() < 0.03
+
+
 @pytest.mark.parametrize("kind", cohorts.KINDS)
 def test_a_few_cohorts_of_each_kind(kind):
     found = [cohorts.judged(cohorts.KINDS[kind], seed) for seed in range(5)]
@@ -172,6 +225,7 @@ def test_a_headline_says_whom_it_covers():
     run = verified(causal.ask(model, data, set={"drug": 1}))
     some, everyone = run.claim("counterfactual"), run.claim("everyone")
     assert "for the 600 of 800 rows (75.0%) that have support" in some.text
+    assert "Left out for lack of support: 200 rows." in run.html()
     assert everyone.bounds == pytest.approx(0.75 * np.array(some.interval) + [0, 0.25])
     assert f"over all 800 rows, against {run.table('rows').factual.mean():.3f} as things are" in everyone.text
     # A row that has the value already keeps its answer, however rare it is.
@@ -256,6 +310,12 @@ def test_accuracy_stands_beside_guessing_and_forged_prices_fail(tmp_path):
     assert run.claim("auroc_cost").interval[0] > 0
     support.edit_claim(folder := support.copy_run(run, tmp_path / "run"), "auroc_cost", value=0.0)
     assert proofglass.verify(folder).failures
+
+
+def test_a_cost_of_nothing_is_not_called_worse():
+    data = hospitals()[0].assign(died=["yes"] * 150 + ["no"] * 2850)
+    run = causal.fit(SITES, data, target="died", intervene=["drug"], features=["drug"])
+    assert "accuracy is about the same" in run.claim("accuracy_cost").text
 
 
 def test_held_out_rows_of_one_class_have_no_auroc():

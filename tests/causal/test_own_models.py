@@ -132,12 +132,84 @@ def test_features_in_the_way_are_named_and_priced(data):
         (lambda rows: rows.weight, ["age"], "it raised AttributeError"),
         (lambda rows: rows, ["patient_id"], "no observed node"),
         (lambda rows: rows, ["ill"], "that is the target"),
+        (lambda rows: pd.Series(0.5, rows.index + 1), ["age"], "the index that it returns"),
+        (lambda rows: special.expit(rows.age - rows.age.mean()).fillna(0), ["age"], "rows that come with it"),
+        (lambda rows: (rows.age.fillna(0) / 200).sort_values().to_numpy(), ["age"], "rows that come with it"),
+        (
+            lambda rows: (
+                pd.get_dummies(rows, drop_first=True).reindex(columns=["drug_Yes"], fill_value=0) / 2
+            ),
+            ["drug"],
+            "rows that come with it",
+        ),
         (StandardScaler(), ["age"], "no predict_proba"),
     ],
 )
 def test_what_is_no_model_of_the_graphs_nodes_is_refused(model, features, words, data):
     with pytest.raises(InputError, match=words):
         causal.ask(model, data, graph=EDGES, set={"drug": "Yes"}, features=features, target="ill")
+
+
+@pytest.fixture(scope="module")
+def numbers(data):
+    return data.dropna().assign(drug=1 * (data.drug == "Yes"), sick=1 * (data.ill == "yes"))
+
+
+def agrees(model, rows, theirs, **options):
+    run = causal.ask(model, rows, graph=EDGES, set={"drug": 1}, target="ill", min_support=1, **options)
+    ours = run.table("rows").counterfactual
+    return np.abs(ours - np.asarray(theirs)).max() < 1e-6
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+def test_boosted_trees_get_their_columns_in_their_own_order(library, numbers):
+    module = pytest.importorskip(library)
+    model = module.LGBMClassifier(verbose=-1) if library == "lightgbm" else module.XGBClassifier()
+    model.set_params(n_estimators=5, n_jobs=1).fit(numbers[["drug", "age"]], numbers.sick)
+    theirs = model.predict_proba(numbers[["drug", "age"]].assign(drug=1))[:, 1]
+    for each in (model, model.booster_ if library == "lightgbm" else model.get_booster()):
+        assert agrees(each, numbers, theirs)
+        assert agrees(each, numbers, theirs, features=["age", "drug"])
+        with pytest.raises(InputError, match="it was fitted on drug and age"):
+            agrees(each, numbers, theirs, features=["pressure", "drug"])
+
+
+def test_the_results_of_statsmodels(numbers):
+    models = pytest.importorskip("statsmodels.api")
+    formula = models.Logit.from_formula("sick ~ C(drug) + age", numbers).fit(disp=0)
+    plain = models.Logit(numbers.sick, models.add_constant(numbers[["drug", "age"]])).fit(disp=0)
+    for model in (formula, formula.predict, plain):
+        assert agrees(model, numbers, formula.predict(numbers.assign(drug=1)))
+
+
+def test_columns_that_a_pipeline_drops_are_not_in_the_way(numbers):
+    model = pipeline(["age"]).fit(numbers.drop(columns=["ill", "sick"]), numbers.ill)
+    assert agrees(model, numbers, model.predict_proba(numbers.assign(drug=1))[:, 1])
+
+
+def test_what_a_function_returns_is_read_by_its_labels(numbers):
+    def risk(rows):
+        return special.expit((rows.age - 60) / 10 - rows.drug)
+
+    theirs, features = risk(numbers.assign(drug=1)), ["age", "drug"]
+    for function, label in [
+        (lambda rows: pd.DataFrame({1: risk(rows), 0: 1 - risk(rows)}), 1),
+        (lambda rows: pd.DataFrame({1: risk(rows), 0: 1 - risk(rows)}), None),
+        (lambda rows: pd.DataFrame({"yes": risk(rows), "no": 1 - risk(rows)})[::-1], "yes"),
+        (lambda rows: risk(rows).sort_values(), None),
+        (lambda rows: np.c_[1 - risk(rows), risk(rows)], "yes"),
+        (lambda rows: risk(rows).to_numpy(), "yes"),
+    ]:
+        assert agrees(function, numbers, theirs, features=features, label=label)
+    with pytest.raises(InputError, match="does not name its classes"):
+        agrees(risk, numbers, theirs, features=features, label="no")
+
+
+def test_classes_are_not_called_probabilities(data):
+    model = pipeline(["age"]).fit(data[["drug", "age"]], data.ill)
+    run = verified(causal.ask(model.predict, data, graph=EDGES, set={"drug": "Yes"}, min_support=1))
+    assert 'the share of rows that the model classes as "yes"' in run.claim("counterfactual").text
+    assert list(run.table("rows").factual) == list(model.predict(data) == "yes")
 
 
 def test_a_bottleneck_network_on_images(tmp_path):
@@ -170,7 +242,8 @@ def test_a_bottleneck_that_leans_on_soft_scores_is_told_so(data):
         ["old"],
         ["age"],
     )
-    run = verified(causal.ask(network, data, graph=[("old", "ill")], set={"old": 1}))
+    run = verified(causal.ask(network, data, graph=[("old", "ill")], set={"old": "yes"}))
+    assert run.claim("counterfactual").value == 1
     assert list(run.table("rows").factual) == list(1.0 * (data.age > 60))
     assert any("soft scores" in warning for warning in run.warnings)
 

@@ -139,9 +139,7 @@ def model(held_out: HeldOut) -> blocks.Section:
     text = f"The model is a table of frequencies, for each combination of {some(own.features)}."
     if own.logistic:
         terms = ", ".join(dict.fromkeys(map(words, own.logistic.terms)))
-        text = (
-            f"The model is logistic, with these terms: {terms or 'none'}."
-        )
+        text = f"The model is logistic, with these terms: {terms or 'none'}."
     chances, hits = held_out.chances[0][:, -1].round(9), held_out.labels == len(model.classes) - 1
     bins = bins_of(chances)
     sizes, counts = np.bincount(bins), np.bincount(bins, hits)

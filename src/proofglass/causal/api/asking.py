@@ -23,7 +23,7 @@ from proofglass.causal.model.independence import tested
 from proofglass.causal.model.stored import MODEL_FILE
 from proofglass.causal.solve.asking import respond
 from proofglass.causal.solve.criterion import decide
-from proofglass.causal.solve.own import cost_of_dropping, encode, nodes_read, run_model
+from proofglass.causal.solve.own import as_bits, class_asked, cost_of_dropping, encode, nodes_read, run_model
 from proofglass.core.commands import refuse_given
 from proofglass.core.errors import InputError, no_effect
 from proofglass.core.inputs import Embedded, Source
@@ -96,7 +96,7 @@ def of_own(
         )
     model = open_own(source, trust)
     table = read_table(request.data, name="the data")
-    names = model.features if features is None else split_names(features, table.columns)
+    names = model.features(None if features is None else split_names(features, table.columns))
     graph = read_graph(given).as_called(names)
     outcome = None if target is None else graph.match(target) or table.find(target)
     nodes, setting = nodes_read(graph, model, names, outcome), split_pairs("--set", request.set, graph.known)
@@ -107,6 +107,7 @@ def of_own(
     labelled = [outcome] if outcome and verdicts.in_the_way else []
     if isinstance(model.thing, Bottleneck):
         refuse_given("on a bottleneck, which names its concepts", "features")
+        setting = as_bits(graph, nodes, setting)
         frame, notes = encode(model, request.data, table, request.images)
         concepts = read_table(frame.join(frame_of(request.data, table, labelled)) if labelled else frame)
         used = [*model.thing.inputs, *image_columns(request.images, table)]
@@ -118,7 +119,9 @@ def of_own(
     cohort = Cohort.read(graph, concepts, nodes, setting, request.rows)
     if concepts is table:
         used = [*(concept.name for concept in cohort.concepts), *labelled]
-    label, outputs = run_model(model, frame, cohort, request.label, verdicts)
+    chances = run_model(model, frame, cohort, verdicts)
+    index, label = class_asked(model, chances["factual"].columns, request.label, frame, table, outcome)
+    outputs = {name: each.to_numpy()[:, index] for name, each in chances.items()}
     without = cost_of_dropping(concepts, verdicts, labelled[0], seed) if labelled else None
     id = request.id_in(table, [*nodes, *used])
     inputs = {

@@ -32,6 +32,8 @@ def claims(answers: Answers) -> list[Claim]:
 
 def _subject(answers: Answers) -> str:
     change = ", ".join(f"{name} been {value}" for name, value in answers.setting.items())
+    if answers.decides:
+        return f'Had {change}, the share of rows that the model classes as "{answers.label}"'
     mean = "mean " if len(answers.rows["row"]) > 1 else ""
     return f'Had {change}, the {mean}probability that the model gives "{answers.label}"'
 

@@ -80,7 +80,7 @@ class Prices:
             gain, words = _lead(measure, own, self._guessing), MEASURES[measure]
             text = f"Guessing has {words} {_figure(score)}."
             claims.append(self._claim(f"baseline/{measure}", text, score, _HOW[measure], detail=True))
-            text = f"In {words}, the model is better than guessing by {_figure(gain)}."
+            text = f"In {words}, the model is {_compared(gain.value)} guessing{_by(gain)}."
             claims.append(self._claim(f"{measure}_gain", text, gain, _PAIRED[measure], detail=True))
         return claims
 
@@ -89,7 +89,8 @@ class Prices:
         claims = []
         for measure in self._everything:
             cost = _lead(measure, self._everything, self._scores[0])
-            text = f"Doing without {some(unread)} makes {MEASURES[measure]} worse by {_figure(cost)}."
+            compared = _compared(-cost.value)
+            text = f"Without {some(unread)}, {MEASURES[measure]} is {compared} with everything{_by(cost)}."
             detail = measure in ("auroc", "calibration") or not unread
             claims.append(self._claim(f"{measure}_cost", text, cost, _PAIRED[measure], detail=detail))
         return claims
@@ -156,6 +157,16 @@ def _lead(measure: str, first: dict[str, Score], second: dict[str, Score]) -> Es
 
 def _mean(values: np.ndarray) -> Estimate:
     return mean_interval(np.round(values, 4), within=(0, 1))
+
+
+def _compared(lead: float) -> str:
+    return "about the same as" if round(lead, 3) == 0 else "better than" if lead > 0 else "worse than"
+
+
+def _by(lead: Estimate) -> str:
+    if round(lead.value, 3) == 0:
+        return ""
+    return f" by {abs(lead.value):.3f}" + ", which could be chance" * bool(lead.low <= 0 <= lead.high)
 
 
 def _figure(estimate: Estimate) -> str:

@@ -78,6 +78,7 @@ class Cohort:
             independences=tests,
             refuted=refuted,
             without=without,
+            decides=all(np.isin(column, (0, 1)).all() for column in outputs.values()),
         )
 
     def _supported(self, now: Floats, then: Floats, least: int) -> tuple[Columns, Means | None]:

@@ -1,7 +1,7 @@
 """The user's own model: opening it, and running it on rows as they are and as they would be."""
 
+import inspect
 import io
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from proofglass.causal.inputs.images import Pictures
-from proofglass.causal.model.concepts import Floats
-from proofglass.core.errors import InputError, require_extra
+from proofglass.causal.inputs.libraries import Columns, classes_of, columns_of, predictor
+from proofglass.causal.inputs.outputs import ROUNDING, are_unnamed, call, chances, depends_on_its_batch
+from proofglass.core.errors import InputError, listed, require_extra
 from proofglass.core.inputs import Named, Source
+from proofglass.core.names import loose
 from proofglass.core.run import Run
 from proofglass.core.tables import Table
 from proofglass.models.functions import describe_failure, open_function
-from proofglass.models.vision import open_image
 
 _PICKLES, _TORCH_PICKLES = (".pkl", ".pickle", ".joblib"), (".pt", ".pth")
 _BATCH = 64
@@ -40,16 +41,24 @@ class Bottleneck:
     inputs: Sequence[str] = ()
 
     def __call__(self, concepts: pd.DataFrame) -> Any:
-        return _call(self.head, concepts)
+        return call(self.head, concepts)
 
     def read(self, given: pd.DataFrame | Pictures) -> pd.DataFrame:
         """Return each concept's probability."""
         parts = (given[start : start + _BATCH] for start in range(0, len(given), _BATCH))
-        chances = np.vstack([_chances("the encoder", self.encoder, part) for part in parts])
-        if chances.shape[1] != len(self.concepts):
-            problem = f"it gives {chances.shape[1]} numbers for {len(self.concepts)} concepts"
+        found = pd.concat(map(self._read, parts), ignore_index=True)
+        if (gap := np.abs(self._read(given[:2]) - found[:2]).to_numpy().max()) > ROUNDING:
+            raise depends_on_its_batch("the encoder", f"one moved by {gap:.3f}")
+        return found
+
+    def _read(self, given: pd.DataFrame | Pictures) -> pd.DataFrame:
+        found, concepts = chances("the encoder", self.encoder, given), list(self.concepts)
+        if set(found.columns) == set(concepts):
+            return found[concepts]
+        if found.shape[1] != len(concepts) or not set(found.columns).isdisjoint(concepts):
+            problem = f"it gives {listed(map(str, found.columns))} for the concepts {listed(concepts)}"
             raise InputError("the encoder", "", problem, "Name each of its outputs, in their order")
-        return pd.DataFrame(chances, columns=list(self.concepts))
+        return found.set_axis(concepts, axis=1)
 
 
 @dataclass(frozen=True)
@@ -59,23 +68,38 @@ class OwnModel:
     thing: Any
     """What knows its features and classes, if anything does."""
     predict: Callable[..., Any]
+    columns: Columns
 
-    @property
-    def features(self) -> list[str]:
-        if isinstance(self.thing, Bottleneck):
-            return list(self.thing.concepts)
-        return list(getattr(self.thing, "feature_names_in_", ()))
+    def features(self, given: Sequence[str] | None) -> list[str]:
+        """Return the columns that it reads. Where it knows them, those that are `given` must be the same."""
+        own = self.columns
+        if given is None or not own.names:
+            return own.features if given is None else list(given)
+        if not {*map(loose, own.features)} <= {*map(loose, given)} <= {*map(loose, own.names)}:
+            problem = f"it was fitted on {listed(own.features)}, and --features lists {listed(given)}"
+            raise InputError(self.name, "", problem, "Leave --features out")
+        return own.features
 
-    def chances(self, frame: pd.DataFrame) -> tuple[Floats, tuple[str, ...]]:
-        """Return `[row, class]`, and the classes. Without names they are numbered, and a lone column is class 1."""
-        was_fitted_on_arrays = hasattr(self.thing, "n_features_in_") and not self.features
-        found = _chances(self.name, self.predict, frame.to_numpy() if was_fitted_on_arrays else frame)
+    def chances(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a column for each class. Without names they are numbered, and a lone column is class 1."""
+        found = self.outputs(frame)
         if found.shape[1] == 1:
-            found = np.hstack([1 - found, found])
-        classes = tuple(map(str, getattr(self.thing, "classes_", range(found.shape[1]))))
-        if len(classes) != found.shape[1] or np.abs(found.sum(axis=1) - 1).max() > _SLACK:
+            found = pd.DataFrame(np.hstack([1 - found, found]))
+        classes = classes_of(self.thing)
+        if not are_unnamed(found.columns):
+            found = found.loc[:, sorted(found.columns, key=lambda name: (isinstance(name, str), name))]
+        elif len(classes) == found.shape[1]:
+            found = found.set_axis(classes, axis=1)
+        if np.abs(found.to_numpy().sum(axis=1) - 1).max() > _SLACK or len(classes) not in (0, found.shape[1]):
             raise InputError(self.name, "", "its rows do not sum to 1", "Give a probability for each class")
-        return found, classes
+        return found
+
+    def outputs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return what it gives for rows of its features."""
+        if self.columns.names:
+            return chances(self.name, self.predict, frame.assign(**self.columns.fixed)[self.columns.names])
+        was_fitted_on_arrays = hasattr(self.thing, "n_features_in_") or hasattr(self.thing, "inplace_predict")
+        return chances(self.name, self.predict, frame.to_numpy() if was_fitted_on_arrays else frame)
 
 
 def is_own(model: object) -> bool:
@@ -99,11 +123,12 @@ def open_own(model: Any, trust: bool) -> OwnModel:
     else:
         name = getattr(model, "__qualname__", type(model).__name__)
         source = Named(name)
-    predict = getattr(model, "predict_proba", model)
-    if not callable(predict):
+    thing = model.__self__ if inspect.ismethod(model) else model
+    if (predict := predictor(model, thing)) is None:
         mend = "Give a fitted classifier, or a function from a frame to probabilities"
         raise InputError(name, "", "it has no predict_proba, and cannot be called", mend)
-    return OwnModel(name, source, getattr(model, "__self__", model), predict)
+    columns = Columns(list(thing.concepts)) if isinstance(thing, Bottleneck) else columns_of(thing)
+    return OwnModel(name, source, thing, predict, columns)
 
 
 def _unpickled(path: Path, trust: bool) -> object:
@@ -153,43 +178,3 @@ def overwritten(frame: pd.DataFrame, values: Mapping[str, pd.Series | float]) ->
             value.repeat(len(frame)).set_axis(frame.index) if isinstance(value, pd.Series) else value
         )
     return changed
-
-
-def _chances(name: str, function: Callable[..., Any], given: Any) -> Floats:
-    """Return `[row, output]`."""
-    try:
-        found = np.asarray(_call(function, given), dtype=float)
-    except InputError:
-        raise
-    except Exception as error:
-        mend = "Check that it is fitted, takes these columns and returns numbers"
-        raise InputError(name, "", f"it raised {describe_failure(error)}", mend) from error
-    if found.ndim not in (1, 2) or len(found) != len(given) or not found.size:
-        problem = f"it gives the shape {found.shape} for {len(given):,} rows"
-        raise InputError(name, "", problem, "Return a probability, or a row of them, for each")
-    if not ((found >= 0) & (found <= 1)).all():
-        problem = f"it gives {found[~((found >= 0) & (found <= 1))][0]:g}, which is no probability"
-        raise InputError(name, "", problem, "End it with a sigmoid or a softmax")
-    return found.reshape(len(given), -1)
-
-
-def _call(function: Callable[..., Any], given: Any) -> Any:
-    """A function gets a frame or Pillow images. A module gets a tensor, with images as RGB planes from 0 to 1."""
-    torch = sys.modules.get("torch")
-    if isinstance(given, list):
-        given = list(map(open_image, given))
-    if torch is None or not isinstance(function, torch.nn.Module):
-        return function(given.copy())
-    array = (
-        np.stack(given).transpose(0, 3, 1, 2) / 255
-        if isinstance(given, list)
-        else np.array(given, dtype=float)
-    )
-    modes = {module: module.training for module in function.modules()}
-    try:
-        with torch.inference_mode():
-            like = next(function.parameters(), torch.zeros(1))
-            return function.eval()(torch.from_numpy(array).to(like)).cpu().double().numpy()
-    finally:
-        for module, mode in modes.items():
-            module.training = mode

@@ -134,6 +134,8 @@ class Answers:
     """The failed test for which every answer is withheld."""
     without: HeldOut | None = None
     """For a user's model that cannot answer: classifiers without the features in the way, and with them."""
+    decides: bool = False
+    """Whether the user's model gives only 0 and 1, which are classes and no probabilities."""
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,10 @@ def train(
         target=training.target,
         concepts=training.concepts,
         training_rows=int(training.tallies.sum()),
-        classifiers=[own, *(choose(training.only(other), kind, asked)[0] for other in track(sets[1:], "Fitting"))],
+        classifiers=[
+            own,
+            *(choose(training.only(other), kind, asked)[0] for other in track(sets[1:], "Fitting")),
+        ],
         widest=widest,
         backings=backings(read.concepts, read.rows, read.tallies.sum(axis=1)) if widest else [],
         families=families(graph, training, sets[0]),

@@ -27,6 +27,8 @@ _MOST_WEIGHTS = 300
 """That optional terms may have together. One number's offsets count as a third of that at most."""
 _SEARCH = 2.0
 """What a step's evidence owes to the search for its cut."""
+_CUT = 6.0
+"""What its held-out loss owes, which does not see that search either."""
 _MOST_ROUNDS = 6
 
 
@@ -83,11 +85,27 @@ class Shape:
             steps = (best_step(shape.fit, name, column) for name, column in terms.numbers.items())
             taken = [term.parts for term in shape.terms]
             # Waves can mimic any other term, so they wait for the second round.
-            offered = [term for term in (terms.waves if round else []) + candidates if term.parts not in taken]
+            offered = [
+                term for term in (terms.waves if round else []) + candidates if term.parts not in taken
+            ]
             wider = shape.grown([*offered, *filter(None, steps)])
             if wider is shape and round:
                 break
             shape = wider
+        return shape
+
+    def pruned(self) -> "Shape":
+        """Drop the steps and curves that only stood in for terms which came later."""
+        shape = self
+        for kind, charge in (("step", _CUT), ("curve", _WORTHWHILE)):
+            for term in (term for term in self.terms[::-1] if term.kind == kind):
+                kept = [other for other in shape.terms if other is not term]
+                is_kept = np.repeat(
+                    [True, *(t is not term for t in shape.terms)], [1, *(t.width for t in shape.terms)]
+                )
+                narrower = Shape.of(kept, self.fit.tallies, shape.fit.weights[is_kept])
+                if narrower.fit.held_out_loss < shape.fit.held_out_loss + charge:
+                    shape = narrower
         return shape
 
     def completed(self) -> "Shape":
@@ -125,7 +143,7 @@ def fit_better_as_categories(training: RowCounts) -> list[str]:
         kinds = [term.kind for term in shape.terms if term.names == codes.names]
         if codes.width <= FEW_CODES or "waves" in kinds or shape.promise(codes)[0] > 0:
             coded = Shape.of([*others, codes.scaled(FREE)], training.tallies)
-            if coded.fit.held_out_loss < shape.fit.held_out_loss + 2 * _SEARCH * kinds.count("step") - _WORTHWHILE:
+            if coded.fit.held_out_loss < shape.fit.held_out_loss + _CUT * kinds.count("step") - _WORTHWHILE:
                 shape, found = coded, found + codes.names
     return found + [name for name in crowded if _acts_as_codes(shape.fit, name, terms.numbers[name])]
 
@@ -139,7 +157,9 @@ def _acts_as_codes(fit: Regression, name: str, column: Floats) -> bool:
         return False
     if (count := len(np.unique(column))) > MOST_CATEGORIES:
         problem = f"its {count:,} values act as codes, each with a risk of its own, and {MOST_CATEGORIES} can be fitted"
-        raise InputError("the data", f"column {shown(name)}", problem, "Group them, or leave it out with --drop")
+        raise InputError(
+            "the data", f"column {shown(name)}", problem, "Group them, or leave it out with --drop"
+        )
     return True
 
 
@@ -154,9 +174,10 @@ def choose(
         )
     if kind != "table":
         terms = Terms(training, asked)
-        shape = Shape.of(terms.plain + terms.shields(), training.tallies).bent(terms, terms.curves + terms.values)
+        shape = Shape.of(terms.plain + terms.shields(), training.tallies)
+        shape = shape.bent(terms, terms.curves + terms.values)
         stepped = (terms.products_with(term) for term in shape.terms if term.kind == "step")
-        shape = shape.grown(itertools.chain(terms.products, *stepped)).completed()
+        shape = shape.grown(itertools.chain(terms.products, *stepped)).completed().pruned()
         is_full = kind == "auto" and ROWS_TO_A_CELL * training.cells <= training.tallies.sum()
         if not is_full or shape.fit.held_out_loss < _loss_of_a_table(training) - _WORTHWHILE:
             widest = _widest(shape, terms, asked).stored(with_errors=True) if with_widest else None

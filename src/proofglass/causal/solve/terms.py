@@ -61,7 +61,7 @@ class Term:
 
 
 class Terms:
-    """Every concept has a plain term. A number may add a curve and finer waves, and a whole one an offset for each value.
+    """Every concept has a plain term. A number may add a curve and waves, and a whole one an offset for each value.
 
     The concepts that will be `asked` about may interact with pairs, and are shielded from columns of many codes.
     """
@@ -111,12 +111,16 @@ class Terms:
             if name in asked or not asked or not own.has_many_repeats():
                 continue
             of = np.hstack([self._columns[other].plain.columns for other in asked])
-            given = [each.plain.columns for other, each in self._columns.items() if other not in (name, *asked)]
+            given = [
+                each.plain.columns for other, each in self._columns.items() if other not in (name, *asked)
+            ]
             given = np.hstack([np.zeros((len(of), 1)), *given])
             smooth = [own.plain.columns, own.bends.columns] if name in self.numbers else []
             if differences(own.column, self._totals, of, np.hstack([given, *smooth]))[0] < 0.01:
                 means = differences(own.column, self._totals, of, given)[1]
-                found.append(Term("plain", [own.by_code((means - means.mean(axis=0)) / (of.std() or 1))], 2 * FREE))
+                found.append(
+                    Term("plain", [own.by_code((means - means.mean(axis=0)) / (of.std() or 1))], 2 * FREE)
+                )
         return found
 
     def crowded(self) -> list[str]:
