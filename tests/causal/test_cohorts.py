@@ -161,6 +161,15 @@ def test_many_codes_leave_no_confounding_in(count, spread, as_text):
 def test_more_codes_than_can_be_fitted_are_refused():
     with pytest.raises(InputError, match="values act as codes"):
         causal.fit(SITES, many_hospitals(800, 1.5), target="died", intervene=["drug"])
+    data = many_hospitals(400, 1).assign(died=np.arange(4000) % 4)
+    with pytest.raises(InputError, match="1,200 offsets"):
+        causal.fit(SITES, data, target="died", intervene=["drug"], categorical=["site"])
+
+
+def test_two_roundings_of_one_dose_are_not_cut_apart():
+    dose = np.repeat([*range(-12, 0), 0.3, 0.1 + 0.2], 50)
+    data = pd.DataFrame({"dose": dose, "died": dose > 0.3})
+    verified(causal.fit([("dose", "died")], data, target="died", intervene=["dose"]))
 
 
 def test_a_drug_whose_effect_is_a_product_of_two_numbers():

@@ -107,7 +107,7 @@ def of_own(
     labelled = [outcome] if outcome and verdicts.in_the_way else []
     if isinstance(model.thing, Bottleneck):
         refuse_given("on a bottleneck, which names its concepts", "features")
-        setting = as_bits(graph, nodes, setting)
+        setting |= as_bits(graph, nodes, setting)
         frame, notes = encode(model, request.data, table, request.images)
         concepts = read_table(frame.join(frame_of(request.data, table, labelled)) if labelled else frame)
         used = [*model.thing.inputs, *image_columns(request.images, table)]

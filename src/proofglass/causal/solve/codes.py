@@ -19,7 +19,11 @@ def differences(codes: Floats, totals: Floats, of: Floats, given: Floats) -> tup
     def fitted(centred: Floats) -> tuple[Floats, Floats, int]:
         squares = centred.T @ (centred * totals[:, None])
         slopes, _, rank, _ = np.linalg.lstsq(squares[width:, width:], squares[width:, :width], rcond=1e-10)
-        return slopes, np.diag(squares[:width, :width] - squares[:width, width:] @ slopes), int(rank)
+        return (
+            slopes.astype(float),
+            np.diag(squares[:width, :width] - squares[:width, width:] @ slopes),
+            int(rank),
+        )
 
     _, overall, rank = fitted(both - np.average(both, axis=0, weights=totals))
     slopes, within, inner_rank = fitted(both - means[index])

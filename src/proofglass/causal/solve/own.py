@@ -22,7 +22,7 @@ from proofglass.core.errors import InputError, listed, shown, suggest
 from proofglass.core.tables import Table
 
 _NOTICEABLE = 0.01
-_BITS = {"0": 0, "no": 0, "false": 0, "1": 1, "yes": 1, "true": 1}
+_BITS = {"0": "0", "no": "0", "false": "0", "1": "1", "yes": "1", "true": "1"}
 _PROBES = 500
 
 
@@ -67,9 +67,9 @@ def encode(
     return hard, [note] * bool(leak > _NOTICEABLE)
 
 
-def as_bits(graph: Graph, concepts: list[str], setting: Mapping[str, object]) -> dict[str, object]:
-    """Return the setting with a bottleneck's concepts as 0 or 1."""
-    found = dict(setting)
+def as_bits(graph: Graph, concepts: list[str], setting: Mapping[str, object]) -> dict[str, str]:
+    """Return the bottleneck's concepts that are set, as 0 or 1."""
+    found = {}
     for name in (name for name in setting if graph.match(name) in concepts):
         if (word := str(setting[name]).strip().lower().removesuffix(".0")) not in _BITS:
             problem = f"a bottleneck's concept is present or absent, and {shown(setting[name])} says neither"
@@ -102,7 +102,7 @@ def _check_batches(model: OwnModel, rows: pd.DataFrame, found: pd.DataFrame, coh
     """Score some of the rows again: shuffled among others of the cohort, and each alone."""
     chosen = np.random.default_rng(0).permutation(len(rows))[:_PROBES]
     # A row goes alone as two copies, since a function may squeeze a batch of one.
-    probes = [(chosen, cohort.dropna()[:_PROBES]), *(([row, row], None) for row in chosen[:4])]
+    probes = [(chosen, cohort.dropna()[:_PROBES]), *((np.array([row, row]), None) for row in chosen[:4])]
     for some, company in probes:
         try:
             again = model.chances(pd.concat([rows.iloc[some], company]))[: len(some)]

@@ -17,7 +17,7 @@ from proofglass.causal.solve.codes import differences
 from proofglass.causal.solve.regression import Regression
 from proofglass.causal.solve.steps import best_step
 from proofglass.causal.solve.terms import FEW_CODES, FREE, Term, Terms
-from proofglass.core.errors import InputError, shown
+from proofglass.core.errors import InputError, listed, shown
 
 _CONSTANT = 10.0
 _SCALES = np.array([0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
@@ -30,6 +30,7 @@ _SEARCH = 2.0
 _CUT = 6.0
 """What its held-out loss owes, which does not see that search either."""
 _MOST_ROUNDS = 6
+_MANY_LEVELS, _MOST_OFFSETS = 100, 1000
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ class Shape:
 
 def fit_better_as_categories(training: RowCounts) -> list[str]:
     """Return the whole numbers that predict held-out rows better as codes than along any curve."""
+    _refuse_too_many_offsets(training)
     terms, found = Terms(training), list[str]()
     crowded = terms.crowded()
     if not terms.values and not crowded:
@@ -173,6 +175,7 @@ def choose(
             "--classifier", "", "a table needs discrete concepts", "Use auto, or bin the numbers"
         )
     if kind != "table":
+        _refuse_too_many_offsets(training)
         terms = Terms(training, asked)
         shape = Shape.of(terms.plain + terms.shields(), training.tallies)
         shape = shape.bent(terms, terms.curves + terms.values)
@@ -183,6 +186,14 @@ def choose(
             widest = _widest(shape, terms, asked).stored(with_errors=True) if with_widest else None
             return Classifier(features=names, logistic=shape.stored()), widest
     return Classifier(features=names, table=training.counts(names, by_class=True)), None
+
+
+def _refuse_too_many_offsets(training: RowCounts) -> None:
+    """The covariance of the weights is stored, and grows with the square of their number."""
+    many = {c.name: len(c.levels) for c in training.concepts if c.levels and len(c.levels) > _MANY_LEVELS}
+    if (count := sum(many.values()) * (training.tallies.shape[1] - 1)) > _MOST_OFFSETS:
+        problem = f"the values of {listed(many)} need {count:,} offsets, and {_MOST_OFFSETS:,} can be fitted"
+        raise InputError("the data", "", problem, "Group the values, or the target's classes")
 
 
 def _loss_of_a_table(training: RowCounts) -> float:

@@ -26,12 +26,14 @@ def best_step(fit: Regression, name: str, column: Floats) -> Term | None:
     totals = fit.tallies.sum(axis=1)
     rows = above(totals)
     allowed = np.minimum(rows, totals[order].sum() - rows) >= _FEWEST_ON_A_SIDE
+    gaps = np.diff(values)
+    allowed &= gaps > 1e-12 * np.abs(values[1:])  # No cut fits between two roundings of one value.
     if not allowed.any():
         return None
     information = 1 + above(fit.information) - (above(fit.explained) ** 2).sum(axis=1)
     jumps = np.linalg.norm(above(fit.residuals), axis=1) / information
     statistics = np.where(allowed, jumps**2 * information, -np.inf)
-    best, gaps = statistics.argmax(), np.diff(values)
+    best = statistics.argmax()
     step = _factor(name, values[best] + gaps[best] * np.array([0.3, 0.4, 0.6, 0.7]), [0, 0, 1, 1])
 
     low, high = np.flatnonzero(statistics >= statistics[best] - _AS_LIKELY)[[0, -1]]

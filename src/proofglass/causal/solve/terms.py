@@ -106,15 +106,13 @@ class Terms:
         what is set, however much they shrink (Mundlak, 1978).
         """
         found = []
-        for name, own in self._columns.items():
-            asked = [other for other in self._columns if other in self._asked]
-            if name in asked or not asked or not own.has_many_repeats():
+        asked = [own.plain.columns for name, own in self._columns.items() if name in self._asked]
+        rest = {name: own for name, own in self._columns.items() if name not in self._asked}
+        for name, own in rest.items():
+            if not asked or not own.has_many_repeats():
                 continue
-            of = np.hstack([self._columns[other].plain.columns for other in asked])
-            given = [
-                each.plain.columns for other, each in self._columns.items() if other not in (name, *asked)
-            ]
-            given = np.hstack([np.zeros((len(of), 1)), *given])
+            of, others = np.hstack(asked), [each.plain.columns for each in rest.values() if each is not own]
+            given = np.hstack([np.zeros((len(of), 1)), *others])
             smooth = [own.plain.columns, own.bends.columns] if name in self.numbers else []
             if differences(own.column, self._totals, of, np.hstack([given, *smooth]))[0] < 0.01:
                 means = differences(own.column, self._totals, of, given)[1]
