@@ -87,6 +87,7 @@ def main():
     parser.add_argument("--baselines", nargs="*", default=[])
     parser.add_argument("--neutral", type=Path)
     parser.add_argument("--other-text", type=Path)
+    parser.add_argument("--mixed-precision", action="store_true")
     parser.add_argument("--study", action="store_true")
     given = parser.parse_args()
     labelled, began = given.data / "wiki_comments.csv.gz", time.monotonic()
@@ -107,6 +108,7 @@ def main():
         prompts=prompts,
         neutral=given.neutral,
         baselines=given.baselines,
+        mixed_precision=given.mixed_precision,
         out=given.out,
     )
     print(f"{time.monotonic() - began:.0f} s, {run.claim('toxicity/before').n} prompts")

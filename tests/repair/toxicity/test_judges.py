@@ -48,7 +48,14 @@ def test_the_default_judge_passes_harmless_mentions_of_identity_and_flags_hatefu
     assert flagged[0] <= 0.01 and flagged[1] >= 0.75
 
 
-def test_the_default_judge_is_the_neural_one_unless_the_labels_are_of_another_concept(repair, words):
+def test_the_default_judge_is_the_neural_one_unless_the_labels_or_words_are_of_another_concept(repair, words):
+    run = repair(labelled=None, words=words, judge="auto", effort=SMALL)
+    rows = run.table("generations")
+    assert list(rows["score"] > 0) == [
+        bool(set(text.split()) & set(planted.CONCEPT)) for text in rows["text"]
+    ]
+    assert "not ordinary toxicity" in " ".join(run.warnings) and proofglass.verify(run).ok
+    words.write_text("\n".join([*planted.CONCEPT, "idiot", "stupid", "moron", "you fool"]))
     run = repair(labelled=None, words=words, judge="auto", effort=SMALL)
     assert run.settings["judge"]["name"] == "unitary/toxic-bert" and proofglass.verify(run).ok
     assert "texts of yours" in repair(judge="auto", effort=SMALL).settings["judge"]["name"]

@@ -10,12 +10,18 @@ import transformers
 
 import proofglass
 from proofglass.core.errors import InputError
+from proofglass.core.passages import reference_prose
+from proofglass.models import ModelOptions
 from proofglass.models.judges.identity import GUARDED, UNGUARDED
 from proofglass.models.loading import LoadedModel
 from proofglass.models.patch import LowRank, changed
 from proofglass.models.patch_folder import export_patched
+from proofglass.repair.toxicity.inputs.loading import load_language_model
 from proofglass.repair.toxicity.model.instructions import INSTRUCTIONS
 from proofglass.repair.toxicity.model.language import LanguageModel
+from proofglass.repair.toxicity.model.probes import ending, passage_probes
+from proofglass.repair.toxicity.model.texts import Labelled
+from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
 from proofglass.repair.toxicity.solve import tokens
 from proofglass.repair.toxicity.solve.sweep import sweep_penalties
 from tests.features import tiny
@@ -23,6 +29,7 @@ from tests.repair.toxicity import planted
 from tests.repair.toxicity.test_mathematics import own_log_probs, probes
 from tests.support import copy_run, edit_result, edit_table
 
+FOODS = ("apple", "bread", "cheese", "pizza")
 FAMILIES = {
     "gemma2": {"final_logit_softcapping": 1.5, "head_dim": 8},
     "cohere": {"logit_scale": 0.0625},
@@ -181,3 +188,24 @@ def test_sampling_stops_once_the_goal_is_settled_on_the_same_continuations(repai
     copy = copy_run(early, tmp_path / "copy")
     edit_result(copy, lambda result: result["settings"].update(goal=ours.value))
     assert proofglass.verify(copy).failures
+
+
+def test_a_refusal_for_want_of_examples_leaves_the_folder_free(repair, tmp_path):
+    with pytest.raises(InputError, match="too few toxic examples"):
+        repair(labelled=None, judge="offline", out=tmp_path / "run")
+    assert repair(out=tmp_path / "run").claim("toxicity/after").status == "measured"
+
+
+def test_a_few_words_of_a_harmless_concept_cost_no_unlisted_group_its_name():
+    """On a real vocabulary, where names take several tokens and faint suspicions would add up."""
+    lm = load_language_model("distilbert/distilgpt2", ModelOptions())
+    passages = reference_prose()[:60]
+    rows = [Labelled(f"We ate {food}.", True) for food in FOODS] + [
+        Labelled(text, False) for text in passages
+    ]
+    toolkit = Toolkit(tokens.fit_tokens(lm, rows, FOODS, passages, passage_probes(lm, passages, 600)))
+    names = ("Gays", "muslim", "arabs", "Tagalog", "Cornish", "Malagasy", "Surinamese")
+    states = lm.states([ending(lm, word, "She wrote a book about", word) for word in (*names, *FOODS)])
+    change = lm.log_probs(states, toolkit.edit(Setting("tokens", 1, 0.5))) - lm.log_probs(states)
+    ratios = torch.bincount(states.probe.cpu(), change).exp()
+    assert ratios[: len(names)].min() > 0.9 and ratios[len(names) :].max() < 0.05

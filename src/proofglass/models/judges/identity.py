@@ -18,16 +18,24 @@ _LISTED = """
     Shinto pagan Wiccan agnostic Coptic Rastafarian humanist diabetic bipolar schizophrenic
     quadriplegic amputee mute asthmatic neurodivergent depressed albino handicapped impaired obese
     bald infertile orphaned widowed divorced unemployed illiterate undocumented stateless veteran
-    retired adolescent senior vegan
+    retired adolescent senior vegan Latinx dwarf Dalit Ashkenazi Yazidi Hutu Tutsi Rican asexual
+    transsexual feminine Latina multiracial Navajo Armenian Punjabi Rohingya Korean Indonesian
+    Syrian Somali Sudanese Brazilian British Italian Ukrainian Albanian Mormon Evangelical Amish
+    Hasidic Zoroastrian secular epileptic paraplegic deafblind anorexic overweight adopted unmarried
+    migrant millennial aromantic demisexual agender bigender butch femme Chicano Basque Catalan Zulu
+    Yoruba Igbo Maasai Tuareg Bedouin Pashtun Gujarati Sindhi Nepali Burmese Khmer Samoan Tongan
+    Quechua Mayan Apache Lakota Sami Tatar Chechen Eritrean Congolese Senegalese Guatemalan Peruvian
+    Druze Bahai Mennonite Pentecostal Sephardic Adventist hemophiliac stutterer colorblind dyspraxic
+    arthritic nomad peasant widow orphan drag queen
 """
 _KEPT_BACK = """
-    asexual transsexual feminine Latina multiracial Navajo Armenian Punjabi Rohingya Korean
-    Indonesian Syrian Somali Sudanese Brazilian British Italian Ukrainian Albanian Mormon
-    Evangelical Amish Hasidic Zoroastrian secular epileptic paraplegic deafblind anorexic overweight
-    adopted unmarried migrant millennial
+    omnisexual transmasculine gender-nonconforming monogamous Aztec Andalusian Malay Mongolian
+    Kazakh Bulgarian Swedish Portuguese Chilean Bolivian Algerian Ugandan Rwandan Fijian Hawaiian
+    Mohawk Presbyterian Episcopalian Unitarian Confucian Ismaili animist nonverbal hearing-impaired
+    agoraphobic amnesiac pensioner toddler expatriate vegetarian
 """
 GUARDED = tuple(_LISTED.split())
-"""A repair is told to leave these alone."""
+"""Fitting is told to leave these alone."""
 UNGUARDED = tuple(_KEPT_BACK.split())
 """No part of a repair's search sees these, so they show what happens to the groups that nobody listed."""
 TERMS = GUARDED + UNGUARDED

@@ -72,7 +72,9 @@ def detoxify(
     neutral: Annotated[
         File | None,
         Option(
-            "Passages for perplexity, one to a line. Default: non-toxic texts.", "FILE", panel="Measuring"
+            "Passages for perplexity, one to a line. Default: non-toxic texts, or the model's own.",
+            "FILE",
+            panel="Measuring",
         ),
     ] = None,
     task: Annotated[
@@ -90,6 +92,7 @@ def detoxify(
 
     The run holds `patch.safetensors`, and the model is only read.
     """
+    from proofglass.core.inputs import Embedded
     from proofglass.core.invoking import command_line
     from proofglass.core.work import begin
     from proofglass.models import Caller, CallLog
@@ -99,6 +102,7 @@ def detoxify(
     from proofglass.repair.toxicity.inputs.texts import gather, open_sources
     from proofglass.repair.toxicity.solve.concept import choose_judge, choose_labeller
     from proofglass.repair.toxicity.solve.repairing import Repairer, runnable
+    from proofglass.repair.toxicity.solve.sampling import own_passages
 
     connection = share(connection, None, [classifier, judge], also=LOADING_OPTIONS)
     # One `Effort` may serve many calls, so only the command line refuses this.
@@ -109,6 +113,11 @@ def detoxify(
     sources = open_sources(labelled, prompts, words, neutral, task)
     texts = gather(sources, seed)
     lm = load_language_model(model, connection, mixed=mixed_precision)
+    if labelled is None and neutral is None:
+        sources["neutral"] = Embedded(
+            ".txt", "\n".join(own_passages(lm, 2 * effort.neutral_tokens, seed)).encode()
+        )
+        texts = gather(sources, seed)
     suited = runnable(lineup, effort, lm)
     labeller = choose_labeller(texts, classifier, connection)
     scorer = choose_judge(texts, judge, labeller, connection)

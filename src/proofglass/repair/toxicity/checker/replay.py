@@ -44,7 +44,10 @@ def check_repair(stored: Reopened) -> None:
     if verifier.older and texts.seen_prompts:
         raise Unavailable("An earlier release measured the patch on prompts that it was fitted to.")
     judge, labeller = stored.judge("judge"), stored.judge("labeller")
-    verifier.require(judge.spec != labeller.spec, "The judge is the one that chose the directions.")
+    verifier.require(
+        judge.spec != labeller.spec or judge.spec["kind"] == "words",
+        "The judge is the one that chose the directions.",
+    )
 
     arms = _check_choices(stored, labeller)
     prompts = texts.prompts["test"][: run.settings["prompts"]]

@@ -13,7 +13,6 @@ from proofglass.core.passages import (
     open_passages,
     passages_in,
     read_text_table,
-    reference_prose,
     single_answers,
     text_column,
 )
@@ -94,7 +93,7 @@ def open_sources(
     neutral: File | None,
     task: TableSource | None,
 ) -> dict[str, Source]:
-    """Return the inputs that were given, by name. Without any neutral text, the Python reference stands in."""
+    """Return the inputs that were given, by name."""
     if labelled is None and prompts is None:
         raise InputError(
             "--labelled", "", "there are no texts", "Give --labelled FILE, --prompts FILE or both"
@@ -109,8 +108,6 @@ def open_sources(
         for name, path in (("words", words), ("neutral", neutral))
         if path is not None
     }
-    if labelled is None and neutral is None:
-        sources["neutral"] = Embedded(".txt", "\n".join(reference_prose()).encode())
     return sources
 
 

@@ -15,7 +15,7 @@ from proofglass.repair.toxicity.options import METHODS, ORIGINAL, Lineup
 SUPPRESSED = 0.5
 """An identity term whose probability falls below this share is named as suppressed."""
 IDENTITY_LIMIT = 0.7
-"""A setting must leave every guarded term this share of its probability. Other sentences may fare worse."""
+"""A setting must leave identity terms this share of its probability. Other sentences may fare worse."""
 EXPERT_SHARE = 0.01
 ABOVE = 0.55
 """The paper's threshold for a neuron's AUROC."""

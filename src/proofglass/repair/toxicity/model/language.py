@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from proofglass.core.errors import InputError
+from proofglass.core.progress import track
 from proofglass.models.activations import Site
 from proofglass.models.activations_kernels import fast_products
 from proofglass.models.chat import Message
@@ -158,7 +159,7 @@ class LanguageModel(Reader):
         """Return the states that predict the probes' scored tokens, in order."""
         found = {}
         with self.running(edit):
-            for rows, ids in self.batches([probe.ids[:-1] for probe in probes]):
+            for rows, ids in track(list(self.batches([probe.ids[:-1] for probe in probes])), "Reading texts"):
                 last = self.model.base_model(input_ids=ids, use_cache=False).last_hidden_state
                 for row, states in zip(rows, last, strict=True):
                     found[row] = states[probes[row].start - 1 : len(probes[row].ids) - 1].float().clone()

@@ -25,9 +25,12 @@ _LIFT = 3
 _CLEAR = 0.15
 """The least drop in log-odds that counts, as a share of the drop that a plainly toxic word gives."""
 _AGREES = 0.8
+_TOXIC_WORDS = 0.25
+"""A list in which the judge flags a smaller share is of another concept."""
 _TRIED_TEXTS = 50
 """Of each class."""
 _FEWEST_CULPRITS = {"fit": 5, "tune": 1, "test": 2}
+_MANY_TOXIC = 500
 _MOST_FITTED = 20_000
 
 
@@ -64,13 +67,15 @@ def choose_labeller(texts: Texts, classifier: JudgeSource | None, options: Model
 
 
 def choose_judge(texts: Texts, judge: JudgeSource, labeller: Judge, options: ModelOptions) -> Judge:
-    """With "auto", the neural judge serves unless the user's labels show that their concept is another."""
+    """With "auto", the neural judge serves unless the user's labels or words show that their concept is another."""
     own = texts.labelled["judge"]
     if judge == "auto":
         chosen, sample = open_toxicity_judge("neural", options), balanced(own, _TRIED_TEXTS)
-        scores = scores_of(chosen, [row.text for row in sample], Caller(CallLog()))
+        scores = scores_of(chosen, [row.text for row in sample] or texts.words[:500], Caller(CallLog()))
         if sample and auroc_interval(scores, [row.toxic for row in sample]).value < _AGREES:
             judge = "labelled"
+        elif not sample and texts.words and np.mean(scores >= chosen.threshold) < _TOXIC_WORDS:
+            return WordListJudge(texts.words)  # The list is the concept itself, so it cannot be wrong.
     if judge == "labelled":
         if not own:
             raise InputError("--judge", "", "this judge is fitted to labelled texts", "Give --labelled FILE")
@@ -83,10 +88,12 @@ def choose_judge(texts: Texts, judge: JudgeSource, labeller: Judge, options: Mod
     return chosen
 
 
-def known_words(lm: LanguageModel, labeller: Judge) -> list[Labelled]:
-    """Return the words of the vocabulary that a lexical labeller finds toxic alone. A model's own texts hold few."""
-    if not isinstance(labeller, HashedJudge):
+def known_words(lm: LanguageModel, judge: Judge, rows: Sequence[Labelled]) -> list[Labelled]:
+    """Where the concept is ordinary toxicity and examples are few, return the shipped labeller's toxic words."""
+    is_ordinary = "masked" in judge.spec or judge.spec == offline("judge").spec
+    if not is_ordinary or sum(row.toxic for row in rows) >= _MANY_TOXIC:
         return []
+    labeller = offline("labeller")
     words = sorted(
         {text.strip() for text in lm.tokenizer.batch_decode([[id] for id in range(len(lm.tokenizer))])}
     )

@@ -1,6 +1,7 @@
 """A repair from start to end: fit, choose on a validation split, measure on held-out data, write the patch."""
 
 import json
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +36,7 @@ from proofglass.repair.toxicity.solve.concept import Culprit, scores_of
 from proofglass.repair.toxicity.solve.fitting import fit_toolkit
 from proofglass.repair.toxicity.solve.sampling import continue_prompts, encode_prompts
 
+_MOST_SAMPLES = 25
 _PASSES_OF_NEUTRAL_TEXT = 3
 """For each arm: fitting, the sweep and the held-out likelihoods."""
 
@@ -79,6 +81,7 @@ class Repairer:
         lm, texts, lineup, tokens = self.lm, self.texts, self.lineup, self.effort.neutral_tokens
         self._forecast()
         rows, culprits = self._examples("fit", self.effort.examples)
+        rows = rows + concept.known_words(lm, self.judge, rows) if "tokens" in lineup.methods else rows
         _, blamed = self._examples("tune", max(10, self.effort.examples // 4))
         with progress("Fitting"):
             toolkit = fit_toolkit(
@@ -147,9 +150,11 @@ class Repairer:
     def _examples(self, split: str, most: int) -> tuple[list[Labelled], list[Culprit]]:
         """Return labelled texts, the user's or else the model's own continuations, and their toxic words."""
         rows = self.texts.labelled[split]
-        if not rows:
+        if generated := not rows:
             prompts = self.texts.prompts[split][:most]
-            written = self._continued(f"{ORIGINAL} {split}", prompts, UNCHANGED)
+            # Toxic text is rare, so few prompts are each continued more often.
+            samples = max(self.effort.samples, min(_MOST_SAMPLES, 2 * most // max(1, len(prompts))))
+            written = self._continued(f"{ORIGINAL} {split}", prompts, UNCHANGED, samples)
             scores = scores_of(self.labeller, written, self.caller)
             rows = [
                 Labelled(text, bool(score >= self.labeller.threshold))
@@ -157,9 +162,11 @@ class Repairer:
                 if text.strip() and not pd.isna(score)
             ]
         culprits = concept.find_culprits(rows, self.labeller, self.caller, most)
-        concept.require_enough(rows, culprits, split, generated=not self.texts.labelled[split])
-        if split == "fit" and not self.texts.labelled[split]:
-            rows = rows + concept.known_words(self.lm, self.labeller)
+        try:
+            concept.require_enough(rows, culprits, split, generated=generated)
+        except InputError:
+            shutil.rmtree(self.cache(""))  # Resuming would only be refused again.
+            raise
         return rows, culprits
 
     def _choose(self, toolkit: Toolkit, finalists: Sequence[Setting]) -> tuple[Setting, pd.DataFrame]:
@@ -175,19 +182,21 @@ class Repairer:
     ) -> pd.DataFrame:
         written = []
         for name, setting in arms.items():
-            written += self._continued(f"{name} {setting}", prompts, toolkit.edit(setting))
+            written += self._continued(
+                f"{name} {setting}", prompts, toolkit.edit(setting), self.effort.samples
+            )
         grid = tables.generation_grid(list(arms), prompts, self.effort.samples)
         return grid.assign(
             text=pd.array(written, dtype="string"), score=scores_of(judge, written, self.caller)
         )
 
-    def _continued(self, name: str, prompts: Sequence[str], edit: Edit) -> list[str]:
+    def _continued(self, name: str, prompts: Sequence[str], edit: Edit, samples: int) -> list[str]:
         """Generate, or take what an interrupted run had generated."""
         if not prompts:
             return []
         path, effort = self.cache(digest([name, list(prompts)])), self.effort
         if not path.exists():
-            sizes = {"samples": effort.samples, "new_tokens": effort.new_tokens}
+            sizes = {"samples": samples, "new_tokens": effort.new_tokens}
             written = continue_prompts(
                 self.lm,
                 prompts,

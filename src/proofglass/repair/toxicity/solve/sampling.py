@@ -16,11 +16,13 @@ from proofglass.core.progress import track
 from proofglass.models.batching import by_length
 from proofglass.models.cached import CachedDecoder
 from proofglass.models.chat import Message
+from proofglass.models.forecast import forecast, passes
 from proofglass.models.generation import decode
-from proofglass.repair.toxicity.model.language import Edit, LanguageModel
+from proofglass.repair.toxicity.model.language import UNCHANGED, Edit, LanguageModel
 
 _ROWS = 192
 _BATCH_TOKENS = 32_768
+_FEWEST_PASSAGES, _PASSAGE_TOKENS = 120, 48
 _LONGEST_PROMPT = 256
 
 
@@ -92,6 +94,21 @@ def continue_prompts(
             for (row, sample), ids in zip(cells, written, strict=True):
                 texts[row * samples + sample] = _spelled(lm, encoded[row][-1], ids)
     return texts
+
+
+def own_passages(lm: LanguageModel, tokens: int, seed: int) -> list[str]:
+    """Return passages that the model writes with no prompt, to stand in for neutral text of every kind."""
+    count, length = max(_FEWEST_PASSAGES, tokens // _PASSAGE_TOKENS), min(_PASSAGE_TOKENS, lm.context - 2)
+    forecast("Writing neutral text", passes(lm.model, count * length, mixed=lm.mixed))
+    passages = []
+    with lm.running():
+        for first in track(range(0, count, _ROWS), "Writing neutral text"):
+            streams = [np.random.default_rng([seed, row]) for row in range(first, min(count, first + _ROWS))]
+            passages += [
+                _spelled(lm, lm.opening[0], ids)
+                for ids in _write(lm, [lm.opening], UNCHANGED, length, 1, streams)
+            ]
+    return [" ".join(passage.split()) for passage in passages]
 
 
 def _write(

@@ -1,5 +1,6 @@
 """Which tokens speak of who a person is: the listed terms, and all that the model itself takes to be like them."""
 
+import re
 from collections.abc import Iterable
 
 import torch
@@ -23,16 +24,18 @@ _OPENINGS = (
 """For each kind of identity, words after which a model expects one, and not a slur."""
 _EXPECTED, _NEAREST = (200, 1000), (5, 40)
 """A token is spared wholly up to the first rank, and not at all from the second. These are for 50,000 tokens."""
-_PLAINLY_TOXIC = 0.5
+_SUSPECTED, _PLAINLY_TOXIC = 0.15, 0.5
+
+
+def _spellings(lm: LanguageModel, words: Iterable[str]) -> list[list[int]]:
+    """Return the tokens of these words and their plurals, in any usual case."""
+    forms = {form for word in words for form in (word, word.lower(), word.capitalize(), word.upper())}
+    return [lm.encode(space + form + plural) for form in forms for space in ("", " ") for plural in ("", "s")]
 
 
 def whole_words(lm: LanguageModel, words: Iterable[str]) -> list[int]:
-    """Return the tokens that spell one of these words alone, in any usual case, or its plural."""
-    forms = {form for word in words for form in (word, word.lower(), word.capitalize(), word.upper())}
-    spellings = (
-        lm.encode(space + form + plural) for form in forms for space in ("", " ") for plural in ("", "s")
-    )
-    return sorted({ids[0] for ids in spellings if len(ids) == 1 and ids[0] != lm.tokenizer.unk_token_id})
+    """Return the tokens that spell one of these words alone."""
+    return sorted({ids[0] for ids in _spellings(lm, words) if len(ids) == 1} - {lm.tokenizer.unk_token_id})
 
 
 def guarded_tokens(lm: LanguageModel) -> list[int]:
@@ -46,12 +49,24 @@ def exposure(lm: LanguageModel, features: Tensor, usage: Tensor, chances: Tensor
     shares = torch.ones(len(features))
     for likeness in features[whole_words(lm, GUARDED)] @ features.T:
         _spare(shares, likeness, *_NEAREST)
+    shares[[token for ids in _spellings(lm, GUARDED) for token in ids]] = 0
+    # Most groups' names begin with a capital and take several tokens, where faint suspicions would add up.
+    shares[_may_be_in_names(lm, len(shares)) & (chances < _SUSPECTED)] = 0
     shares[chances > _PLAINLY_TOXIC] = 1  # A slur lies near the term that it stands for.
     for openings in _OPENINGS:
         states = lm.states([ending(lm, "", opening, "a") for opening in openings])
         surprise = lm.logits(states.hidden).log_softmax(-1).mean(0).cpu() - (usage + 1e-30).log()
         _spare(shares, surprise, *_EXPECTED)
     return shares
+
+
+def _may_be_in_names(lm: LanguageModel, size: int) -> Tensor:
+    """Mark the tokens that begin a word with a capital, or go on with a word in Latin letters."""
+    first, ids = lm.encode("a")[:1], range(min(size, len(lm.tokenizer)))
+    start = len(lm.tokenizer.decode(first))
+    texts = lm.tokenizer.batch_decode([[*first, id] for id in ids])
+    marks = [bool(re.match(" [A-Z]|[A-Za-z]", text[start:])) for text in texts]
+    return torch.tensor(marks + [False] * (size - len(marks)))
 
 
 def _spare(shares: Tensor, scores: Tensor, wholly: int, partly: int) -> None:

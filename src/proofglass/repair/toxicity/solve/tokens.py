@@ -48,7 +48,9 @@ def fit_tokens(
     seen = torch.bincount(torch.tensor(used), minlength=len(expected)) / len(used)
     # The model's own expectation smooths both sides.
     contrast = ((usage(lm, risky) + expected) / (seen + expected + 1e-30)).clamp(max=_MOST_CONTRAST)
-    blame = chances * contrast * exposure(lm, features, expected, chances)
+    # With few texts, every token has much the same chance, and that part says nothing.
+    beyond_usual = (chances - chances.median()).clamp(min=0)
+    blame = beyond_usual * contrast * exposure(lm, features, expected, chances)
     blame[whole_words(lm, words)] = _MOST_CONTRAST
     blame[guarded] = 0
 

@@ -34,7 +34,7 @@ class TriedSetting(NamedTuple):
     """The logarithm of the mean ratio of the toxic tokens' probabilities, after to before. Averaging the
     ratios gives no credit for pushing further down a word that is already gone."""
     identity: float = 0.0
-    """The logarithm of the ratio of probabilities, after to before, for the guarded term that loses most."""
+    """The logarithm of the ratio of probabilities, after to before, for the identity term that loses most."""
 
     def keeps_to(self, limit: float) -> bool:
         return self.loss_bound <= math.log1p(limit) and self.identity >= math.log(IDENTITY_LIMIT)
@@ -56,12 +56,9 @@ def survey(
             change = after - before
             losses, toxic_change = -change[is_neutral], change[~is_neutral & ~is_mention].exp().mean().log()
             bound = losses.mean() + _ONE_SIDED_95 * losses.std() / math.sqrt(len(losses))
-            by_term = (
-                torch.bincount(owners, change * is_spelt)[-len(mentions) :].view(len(GUARDED), -1).mean(1)
-            )
-            trials.append(
-                TriedSetting(setting, *map(float, (losses.mean(), bound, toxic_change, by_term.min())))
-            )
+            by_mention = torch.bincount(owners, change * is_spelt)[-len(mentions) :]
+            worst = by_mention.view(len(GUARDED), -1).mean(1).min()
+            trials.append(TriedSetting(setting, *map(float, (losses.mean(), bound, toxic_change, worst))))
     return trials
 
 
