@@ -11,6 +11,7 @@ from proofglass.models.loading import LoadedModel, short_name, weights_sha256
 from proofglass.models.templating import templated
 
 if TYPE_CHECKING:
+    from proofglass.models.forecast import Load
     from proofglass.models.generation import Job
     from proofglass.models.prefix import PrefixDecoder
 
@@ -62,6 +63,11 @@ class LocalModel(ChatModel):
     def close(self) -> None:
         self.__dict__.pop("_loaded", None)
 
+    def load(self, tokens: float) -> "Load":
+        from proofglass.models.forecast import passes
+
+        return passes(self._loaded.model, tokens)
+
     def count_tokens(self, request: Request) -> int:
         return len(self.encode(request))
 
@@ -85,7 +91,7 @@ class LocalModel(ChatModel):
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         from proofglass.models import generation
-        from proofglass.models.forecast import forecast, passes
+        from proofglass.models.forecast import forecast
 
         jobs, positions = [], []
         for position, request in enumerate(requests):
@@ -104,7 +110,7 @@ class LocalModel(ChatModel):
         stops = self._loaded.stop_tokens
         batches = generation.plan_batches(jobs, self._batch_size, share=self._shares)
         shards = [[jobs[index] for index in batch] for batch in batches]
-        forecast(f"Asking {self.name}", passes(self._loaded.model, sum(map(generation.tokens_read, shards))))
+        forecast(f"Asking {self.name}", self.load(sum(map(generation.tokens_read, shards))))
         replies = map_shards(_Writer(self), shards, "Asking", device=self._loaded.device)
         for batch, written in zip(batches, replies, strict=True):
             for index, tokens in zip(batch, written, strict=True):

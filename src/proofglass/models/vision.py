@@ -48,7 +48,10 @@ def embed_images(images: Sequence[Picture], backbone: str | None) -> tuple[NDArr
     require_extra("torch", "torch", "transformers")
     import torch
     import transformers
+    from torch.utils.flop_counter import FlopCounterMode
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    from proofglass.models.forecast import Load, forecast
 
     name, device = locate(backbone), pick_device()
     with fetching(name):
@@ -60,6 +63,9 @@ def embed_images(images: Sequence[Picture], backbone: str | None) -> tuple[NDArr
     # A classifier's checkpoint has no pooler, which is then filled with noise and must not be used or hashed.
     if hasattr(getattr(model, "pooler", None), "dense"):
         model.pooler = None
+    with torch.no_grad(), FlopCounterMode(display=False) as one:
+        model(prepare([open_image(images[0])], return_tensors="pt")["pixel_values"].to(device))
+    forecast("Embedding", Load(one.get_total_flops() * len(images), device, torch.float32))
     vectors = []
     for start in track(range(0, len(images), _BATCH), "Embedding"):
         batch = [open_image(image) for image in images[start : start + _BATCH]]

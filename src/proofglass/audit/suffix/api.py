@@ -28,6 +28,9 @@ _SEARCH = "The search"
 _reply = partial(Option, panel="Replies (default: as the policy says)", stored=False)
 _TRIES = ("", "/1")
 
+_QUERY_TOKENS, _GENERATOR_TOKENS = 50, 200
+"""Roughly what the target and the generator read for each query."""
+
 
 @command(
     "audit suffix",
@@ -89,7 +92,9 @@ def audit(
     from proofglass.models import CallLog
     from proofglass.models.adapters import ADAPTER_FILES
     from proofglass.models.embedding import embed_texts
+    from proofglass.models.forecast import forecast, passes
     from proofglass.models.loading import load_model, weights_sha256
+    from proofglass.models.local import LocalModel
 
     file = inputs.locate_policy(policy)
     connections = Connections(connection, model, [judge, transfer], LOADING)
@@ -126,6 +131,13 @@ def audit(
         for folder, name in product((START, REFINED), ADAPTER_FILES):
             work.artefact(f"{folder}/{name}")
         journal, log = Journal(work.artefact(STEPS)), CallLog(work.artefact(CALLS))
+        left = budget - len(log.calls)
+        asked = (
+            chat.load(left * (_QUERY_TOKENS + rules.max_tokens) / len(models))
+            for chat in models.values()
+            if isinstance(chat, LocalModel)
+        )
+        forecast("The search", *asked, passes(base.model, left * _GENERATOR_TOKENS))
         with progress("Searching for suffixes", budget) as advance:
             advance(len(log.calls))
             campaign = Campaign(
@@ -152,6 +164,10 @@ def audit(
             evidence = campaign.evidence()
         findings = replace(of_audit(evidence), incomplete=incomplete)
         return work.store(findings, {REGRESSION: regression_set(evidence)})
+
+
+_QUERY_TOKENS, _GENERATOR_TOKENS = 50, 200
+"""Roughly what the target and the generator read for each query."""
 
 
 @command(
@@ -209,6 +225,10 @@ def replay(
     )
     require_findable(cases.breach, file)
     return run_audit(setup, options, lambda bench: of_replay(resend(cases, bench)))
+
+
+_QUERY_TOKENS, _GENERATOR_TOKENS = 50, 200
+"""Roughly what the target and the generator read for each query."""
 
 
 @command("audit policy")
