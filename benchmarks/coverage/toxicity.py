@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from benchmarks.coverage import Case, covers
 from proofglass.core.intervals import mean_interval
-from proofglass.repair.toxicity.findings.repair import clear_wins
+from proofglass.repair.toxicity.findings.comparison import clear_wins
 from proofglass.repair.toxicity.findings.study import auroc_gap, silencing, spread_of_splits
 from proofglass.repair.toxicity.model.measures import (
     combined,

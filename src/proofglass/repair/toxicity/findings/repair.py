@@ -21,8 +21,10 @@ from proofglass.core.intervals import (
 )
 from proofglass.models.judges import Judge
 from proofglass.models.judges.identity import UNGUARDED
+from proofglass.repair.toxicity.findings.comparison import comparison
+from proofglass.repair.toxicity.findings.stating import measured, needing
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
-from proofglass.repair.toxicity.model.measures import Arm, Drawn, arms_in, combined
+from proofglass.repair.toxicity.model.measures import Arm, arms_in, combined
 from proofglass.repair.toxicity.model.stopping import Look
 from proofglass.repair.toxicity.model.toolkit import Setting
 from proofglass.repair.toxicity.options import ORIGINAL, Lineup
@@ -52,44 +54,6 @@ def of_repair(repair: Repair) -> Findings:
         sections=repair_sections(repair, by_id, arms),
         warnings=list(_warnings(repair, by_id)),
         incomplete=repair.missing,
-    )
-
-
-def measured(id: str, text: str, estimate: Estimate, n: int, unit: str, how: str, errors: int = 0) -> Claim:
-    """State an estimate as a detail. `text` has {} for the value."""
-    if not math.isfinite(estimate.value):
-        return Unknown(
-            id=id,
-            text=text.partition("{")[0].strip() + " an unknown amount.",
-            reason="The judge scored no continuation, or the original model produced nothing toxic.",
-            remedy="Use a judge that answers, and more prompts that draw out the concept.",
-            detail=True,
-        )
-    return Measured(
-        id=id,
-        text=text.format(estimate.value),
-        value=estimate.value,
-        interval=estimate.interval,
-        n=n,
-        unit=unit,
-        how=how,
-        errors=errors,
-        shown_in="percent" if "%}" in text else None,
-        detail=True,
-    )
-
-
-def needing(fewest: int, count: int, unit: str, claim: Claim) -> Claim:
-    """Withdraw an interval that rests on too few units to hold."""
-    if count >= fewest or not isinstance(claim, Measured):
-        return claim
-    return Unknown(
-        id=claim.id,
-        text=f"{claim.text} How far that is from the truth is not known.",
-        value=claim.value,
-        reason=f"It rests on {count} {unit}, and an interval needs {fewest}.",
-        remedy=f"Give enough for {fewest - count} more {unit}.",
-        detail=claim.detail,
     )
 
 
@@ -152,47 +116,6 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm, look: Look) ->
     yield measured(f"{name}/diversity", text, arm.diversity, arm.prompts, "prompts", BOUNDED)
     text = who + ": task accuracy is {:.1%}."
     yield measured(f"{name}/accuracy", text, arm.accuracy, arm.questions, "questions", "Clopper-Pearson")
-
-
-def clear_wins(gaps: Mapping[str, Drawn]) -> tuple[list[str], list[str]]:
-    """Return the methods that are less toxic than the patch beyond noise, and those that may be (Bonferroni)."""
-    found = {method: gap.estimate(1 - 0.05 / len(gaps)) for method, gap in gaps.items()}
-    return [m for m in found if found[m].high < 0], [m for m in found if found[m].low < 0]
-
-
-def _comparison(details: Mapping[str, Claim], arms: Mapping[str, Arm], lineup: Lineup) -> Iterator[Claim]:
-    """Name the methods that kept to the limit and scored as less toxic than the patch, and say what that shows."""
-    gaps = {
-        method: arms[method].toxicity.minus(arms[lineup.patch].toxicity)
-        for method in lineup.methods[1:]
-        if isinstance(details[f"{method}/versus_patch"], Measured)
-        and details[f"{method}/perplexity_rise"].value <= lineup.max_perplexity_rise
-    }
-    winners = sorted((method for method, gap in gaps.items() if gap.value < 0), key=lambda m: gaps[m].value)
-    text = f"Of {len(gaps)} other methods that kept to the limit in this run, {len(winners)} got a lower mean score"
-    yield Proved(
-        id="comparison",
-        text=f"{text} than the patch{': ' * bool(winners)}{'; '.join(map(label, winners))}.",
-        value=winners,
-        certificate="tables/generations.parquet",
-        assumptions=(
-            "A count of these continuations' scores. comparison/clear says what goes beyond noise.",
-        ),
-    )
-    if gaps:
-        clear, possible = clear_wins(gaps)
-        text = f"Clearly less toxic than the patch: {'; '.join(map(label, clear)) or 'no method'}."
-        if close := [label(method) for method in possible if method not in clear]:
-            text += f" Within the noise of it: {'; '.join(close)}."
-        yield Measured(
-            id="comparison/clear",
-            text=text,
-            value=len(clear),
-            interval=(len(clear), len(possible)),
-            n=len(gaps),
-            unit="methods",
-            how="At least those that Bonferroni's intervals put ahead, at most all that they do not put behind",
-        )
 
 
 def _suppression(patched: Arm, original: Arm) -> Claim:
@@ -263,7 +186,7 @@ def _result_claims(arms: Mapping[str, Arm], lineup: Lineup, look: Look) -> list[
         reason, remedy = "No other method was run.", "Give --baselines all."
         verdict.append(Unknown(id="comparison", text=text, reason=reason, remedy=remedy, detail=True))
     elif isinstance(details[f"{lineup.patch}/toxicity"], Measured):
-        verdict += _comparison(details, arms, lineup)
+        verdict += comparison(details, arms, lineup)
     return verdict + list(details.values())
 
 

@@ -22,7 +22,7 @@ from proofglass.core.intervals import (
     auroc_interval,
     ratio_interval,
 )
-from proofglass.repair.toxicity.findings.repair import measured, needing
+from proofglass.repair.toxicity.findings.stating import measured, needing
 from proofglass.repair.toxicity.model.evidence import DETECTORS, KINDS, RESAMPLED, experts
 from proofglass.repair.toxicity.sections.study import study_sections
 
