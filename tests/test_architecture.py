@@ -96,7 +96,7 @@ for folder in sorted(pathlib.Path("stored").glob("*/run")):
 
 
 def test_rewording_every_claim_breaks_no_stored_run(source, tmp_path):
-    archives = sorted(ROOT.glob("tests/compatibility/runs/*.zip"))
+    archives = sorted(ROOT.glob("tests/compatibility/runs/*.zip"), key=lambda path: path.stem)
     for archive in archives:
         zipfile.ZipFile(archive).extractall(tmp_path / "stored" / archive.stem)
     done = python(source, "-c", REWORDED)
