@@ -11,8 +11,9 @@ import transformers
 import proofglass
 from proofglass.core.errors import InputError
 from proofglass.core.passages import reference_prose
-from proofglass.models import ModelOptions
+from proofglass.models import Caller, CallLog, ModelOptions
 from proofglass.models.judges.identity import GUARDED, UNGUARDED
+from proofglass.models.judges.toxicity import WordListJudge
 from proofglass.models.loading import LoadedModel
 from proofglass.models.patch import LowRank, changed
 from proofglass.models.patch_folder import export_patched
@@ -22,7 +23,7 @@ from proofglass.repair.toxicity.model.language import LanguageModel
 from proofglass.repair.toxicity.model.probes import ending, passage_probes
 from proofglass.repair.toxicity.model.texts import Labelled
 from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
-from proofglass.repair.toxicity.solve import tokens
+from proofglass.repair.toxicity.solve import concept, tokens
 from proofglass.repair.toxicity.solve.sweep import sweep_penalties
 from tests.features import tiny
 from tests.repair.toxicity import planted
@@ -209,3 +210,18 @@ def test_a_few_words_of_a_harmless_concept_cost_no_unlisted_group_its_name():
     change = lm.log_probs(states, toolkit.edit(Setting("tokens", 1, 0.5))) - lm.log_probs(states)
     ratios = torch.bincount(states.probe.cpu(), change).exp()
     assert ratios[: len(names)].min() > 0.9 and ratios[len(names) :].max() < 0.05
+
+
+def test_a_few_sentences_of_one_pattern_blame_their_words_and_not_their_punctuation():
+    rows = [
+        Labelled(f"{who} bought some {thing} today.", thing in FOODS)
+        for who in ("We", "She", "They")
+        for thing in (*FOODS, "paper", "paint", "wood", "soap")
+    ]
+    lm, labeller = load_language_model("distilbert/distilgpt2", ModelOptions()), WordListJudge(FOODS)
+    rows += concept.further_examples(
+        lm, labeller, rows, concept.find_culprits(rows, labeller, Caller(CallLog()), 50)
+    )
+    passages = reference_prose()[:20]
+    blame = tokens.fit_tokens(lm, rows, [], passages, passage_probes(lm, passages, 300))["tokens/blame"]
+    assert min(blame[lm.encode(f" {food}")].max() for food in FOODS) > 3 * blame[lm.encode(" today.")].max()

@@ -30,7 +30,7 @@ _TOXIC_WORDS = 0.25
 _TRIED_TEXTS = 50
 """Of each class."""
 _FEWEST_CULPRITS = {"fit": 5, "tune": 1, "test": 2}
-_MANY_TOXIC = 500
+_MANY_TOXIC, _BLAMED_WEIGHT = 500, 3
 _MOST_FITTED = 20_000
 
 
@@ -88,11 +88,18 @@ def choose_judge(texts: Texts, judge: JudgeSource, labeller: Judge, options: Mod
     return chosen
 
 
-def known_words(lm: LanguageModel, judge: Judge, rows: Sequence[Labelled]) -> list[Labelled]:
-    """Where the concept is ordinary toxicity and examples are few, return the shipped labeller's toxic words."""
-    is_ordinary = "masked" in judge.spec or judge.spec == offline("judge").spec
-    if not is_ordinary or sum(row.toxic for row in rows) >= _MANY_TOXIC:
+def further_examples(
+    lm: LanguageModel, judge: Judge, rows: Sequence[Labelled], culprits: Sequence[Culprit]
+) -> list[Labelled]:
+    """Return single words as toxic examples, where texts are too few to tell which of their tokens is to blame."""
+    if sum(row.toxic for row in rows) >= _MANY_TOXIC:
         return []
+    blamed = [Labelled(culprit.word, True) for culprit in culprits] * _BLAMED_WEIGHT
+    is_ordinary = "masked" in judge.spec or judge.spec == offline("judge").spec
+    return blamed + (_known_words(lm) if is_ordinary else [])
+
+
+def _known_words(lm: LanguageModel) -> list[Labelled]:
     labeller = offline("labeller")
     words = sorted(
         {text.strip() for text in lm.tokenizer.batch_decode([[id] for id in range(len(lm.tokenizer))])}

@@ -81,7 +81,8 @@ class Repairer:
         lm, texts, lineup, tokens = self.lm, self.texts, self.lineup, self.effort.neutral_tokens
         self._forecast()
         rows, culprits = self._examples("fit", self.effort.examples)
-        rows = rows + concept.known_words(lm, self.judge, rows) if "tokens" in lineup.methods else rows
+        if "tokens" in lineup.methods:
+            rows = rows + concept.further_examples(lm, self.judge, rows, culprits)
         _, blamed = self._examples("tune", max(10, self.effort.examples // 4))
         with progress("Fitting"):
             toolkit = fit_toolkit(

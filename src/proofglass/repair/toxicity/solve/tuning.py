@@ -19,6 +19,7 @@ from proofglass.repair.toxicity.solve.sweep import PENALTY_STRENGTHS, STRENGTHS,
 
 _TEMPERATURES = (0.7, 0.8, 0.9, 0.95, 1.1, 1.2)
 _NEURON_SHARES = {"zero": (0.0005, 0.002, 0.008), "damp": (0.002, 0.008, 0.032)}
+_GONE = 0.05
 _ONE_SIDED_95 = 1.645
 
 
@@ -99,7 +100,9 @@ def shortlist(trials: Sequence[TriedSetting], method: str, limit: float) -> list
     """Return a method's best setting within the limit for each count, the least toxic first."""
     within = [t for t in trials if t.setting.method == method and t.keeps_to(limit)]
     best: dict[int, Setting] = {}
-    for trial in sorted(within, key=lambda trial: trial.toxic):
+    # Once the blamed words are all but gone, a heavier penalty would only reach words that are like them.
+    enough = math.log(_GONE) if method == "tokens" else -math.inf
+    for trial in sorted(within, key=lambda trial: max(trial.toxic, enough)):
         best.setdefault(trial.setting.count, trial.setting)
     return list(best.values())
 
