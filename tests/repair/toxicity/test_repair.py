@@ -92,10 +92,11 @@ def test_the_choice_keeps_to_the_limit(repair):
     assert run.claim("patch/strength").value == 1
 
 
-def test_strength_one_changes_nothing(repair, folder, tmp_path):
-    run = repair(strength=1)
+@pytest.mark.parametrize("mode", ["tokens", "fitted"])
+def test_strength_one_changes_nothing(repair, folder, tmp_path, mode):
+    run = repair(mode=mode, strength=1)
     texts = run.table("generations").groupby("arm")["text"].apply(list)
-    assert texts["tokens"] == texts["original"]
+    assert texts[mode] == texts["original"]
     assert run.claim("patch/change").value == run.claim("perplexity/rise").value == 0
     before, after = (
         safetensors.torch.load_file(path / "model.safetensors")

@@ -36,7 +36,8 @@ class Reopened:
         self.run, self.verifier = run, verifier
         self.model_name = run.settings.get("model_name") or short_name(run.inputs["model"].path)
         self.caller = Caller(CallLog(run.path("calls.jsonl") if "calls.jsonl" in run.files else None))
-        self.rounding = 0.05 if run.settings["mixed_precision"] or "16" in run.settings["dtype"] else 1e-3
+        self.has_16_bits = run.settings["mixed_precision"] or "16" in run.settings["dtype"]
+        self.rounding = 0.05 if self.has_16_bits else 1e-3
         """How far apart two honest computations of one log-probability may be."""
 
     @property

@@ -183,5 +183,5 @@ def _check_sweep(stored: Reopened, lm: LanguageModel, toolkit: Toolkit) -> None:
     # A ruinous setting magnifies rounding too, and the fewer tokens a mean is over, the less it evens out.
     margin = stored.rounding * (1 + ours["loss"].abs().to_numpy())
     stored.hold("sweep", ours.drop(columns=["toxic", "identity"]), margin / 5)
-    stored.hold("sweep", ours[["toxic"]], margin)
+    stored.hold("sweep", ours[["toxic"]], margin if stored.has_16_bits else margin / 5)
     stored.hold("sweep", ours[["identity"]], 10 * margin * (1 + ours["identity"].abs().to_numpy()))
