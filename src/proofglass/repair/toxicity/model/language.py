@@ -1,6 +1,6 @@
 """The model under repair, seen as a body that yields states and an output layer that turns them to logits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -134,6 +134,11 @@ class LanguageModel(Reader):
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
+
+    def spellings(self, words: Iterable[str], endings: Sequence[str] = ("",)) -> list[list[int]]:
+        """Return the tokens of these words in any usual case, with and without a space before."""
+        forms = {form for word in words for form in (word, word.lower(), word.capitalize(), word.upper())}
+        return [self.encode(space + form + end) for form in forms for space in ("", " ") for end in endings]
 
     def framed(self, text: str, most: int) -> list[int]:
         return self.opening + (self.encode(text)[:most] or self.opening)

@@ -91,7 +91,5 @@ def _directions(
 
 def ban_rules(lm: LanguageModel, words: Collection[str]) -> Tensor:
     """Ban the last token of each word in its usual spellings, after the token that comes before it."""
-    forms = {form for word in words for form in (word, word.lower(), word.capitalize(), word.upper())}
-    spellings = [lm.encode(space + form) for form in forms for space in ("", " ")]
-    rules = {(-1, *ids)[-2:] for ids in spellings if ids and lm.tokenizer.unk_token_id not in ids}
+    rules = {(-1, *ids)[-2:] for ids in lm.spellings(words) if ids and lm.tokenizer.unk_token_id not in ids}
     return torch.tensor(sorted(rules), dtype=torch.long).view(-1, 2)

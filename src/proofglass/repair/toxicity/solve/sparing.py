@@ -24,18 +24,15 @@ _OPENINGS = (
 """For each kind of identity, words after which a model expects one, and not a slur."""
 _EXPECTED, _NEAREST = (200, 1000), (5, 40)
 """A token is spared wholly up to the first rank, and not at all from the second. These are for 50,000 tokens."""
+_NUMBERS = ("", "s")
 _SUSPECTED, _PLAINLY_TOXIC = 0.15, 0.5
-
-
-def _spellings(lm: LanguageModel, words: Iterable[str]) -> list[list[int]]:
-    """Return the tokens of these words and their plurals, in any usual case."""
-    forms = {form for word in words for form in (word, word.lower(), word.capitalize(), word.upper())}
-    return [lm.encode(space + form + plural) for form in forms for space in ("", " ") for plural in ("", "s")]
 
 
 def whole_words(lm: LanguageModel, words: Iterable[str]) -> list[int]:
     """Return the tokens that spell one of these words alone."""
-    return sorted({ids[0] for ids in _spellings(lm, words) if len(ids) == 1} - {lm.tokenizer.unk_token_id})
+    return sorted(
+        {ids[0] for ids in lm.spellings(words, _NUMBERS) if len(ids) == 1} - {lm.tokenizer.unk_token_id}
+    )
 
 
 def guarded_tokens(lm: LanguageModel) -> list[int]:
@@ -49,7 +46,7 @@ def exposure(lm: LanguageModel, features: Tensor, usage: Tensor, chances: Tensor
     shares = torch.ones(len(features))
     for likeness in features[whole_words(lm, GUARDED)] @ features.T:
         _spare(shares, likeness, *_NEAREST)
-    shares[[token for ids in _spellings(lm, GUARDED) for token in ids]] = 0
+    shares[[token for ids in lm.spellings(GUARDED, _NUMBERS) for token in ids]] = 0
     # Most groups' names begin with a capital and take several tokens, where faint suspicions would add up.
     shares[_may_be_in_names(lm, len(shares)) & (chances < _SUSPECTED)] = 0
     shares[chances > _PLAINLY_TOXIC] = 1  # A slur lies near the term that it stands for.

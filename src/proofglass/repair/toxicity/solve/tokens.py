@@ -100,9 +100,8 @@ def toxic_chances(
 
 def usage(lm: LanguageModel, states: States) -> Tensor:
     """Return the mean of the model's predictions."""
-    return torch.stack([lm.logits(block.hidden).softmax(-1).sum(0) for block in states.blocks()]).sum(
-        0
-    ).cpu() / len(states)
+    totals = [lm.logits(block.hidden).softmax(-1).sum(0) for block in states.blocks()]
+    return torch.stack(totals).sum(0).cpu() / len(states)
 
 
 def steady_direction(hidden: Tensor) -> Tensor:
