@@ -65,4 +65,4 @@ def test_help_imports_no_numerical_library():
     done = subprocess.run(words, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "scipy", "pandas", "pyarrow", "sklearn", "torch"}
+    assert not imported & {"numpy", "scipy", "pandas", "pyarrow", "sklearn", "torch", "numba"}
