@@ -19,7 +19,7 @@ from proofglass.repair.toxicity.solve.sweep import PENALTY_STRENGTHS, STRENGTHS,
 
 _TEMPERATURES = (0.7, 0.8, 0.9, 0.95, 1.1, 1.2)
 _NEURON_SHARES = {"zero": (0.0005, 0.002, 0.008), "damp": (0.002, 0.008, 0.032)}
-_GONE = 0.05
+_GONE = 0.001
 _ONE_SIDED_95 = 1.645
 
 
