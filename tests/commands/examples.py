@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from proofglass.raters import collect
 from proofglass.raters.demo import generate
 
 MARK = "zqmark"
@@ -67,6 +68,7 @@ WRITERS = {
     "audit policy": ("canary OUT", ""),
     "audit export": ("{audit retrieval} OUT.json", ""),
     "raters collect": ("items.csv --database OUT.sqlite --rater ann --port 0", ""),
+    "raters export": ("collected.sqlite --out OUT.csv", ""),
 }
 """The commands that write something else: their words, and a file that they write below OUT if it is a folder."""
 
@@ -76,7 +78,7 @@ WRITERS_WITH_TORCH = {
     "patch revert": ("{patch apply} --out OUT", "config.json"),
 }
 
-READERS = ("verify", "schema", "patch show")
+READERS = ("verify", "schema", "patch show", "raters progress")
 
 _TEXTS = {
     "app.py": "def answer(messages):\n    return 'It opens at nine.'\n",
@@ -138,6 +140,7 @@ def write_files(folder: Path):
         quotes={"dataset": sellers, "price": range(10, 90, 10)},
         values={"buyer": list("xxyy"), "dataset": list("abab"), "value": [5, 6, 7, 8]},
     )
+    collect(folder / "items.csv", database=folder / "collected.sqlite", raters=["ann"], port=0).shutdown()
 
 
 def save_classifier(folder: Path):

@@ -2,17 +2,21 @@
 
 import contextlib
 import shutil
+import socket
 import sqlite3
-import threading
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import httpx
+import pandas as pd
 import pytest
 from PIL import Image
 
 import proofglass
 from proofglass import InputError, raters
+from tests.labelling.support import post, served, skip, state
 
 
 @pytest.fixture(autouse=True)
@@ -22,27 +26,9 @@ def folder(tmp_path, monkeypatch):
     Image.new("RGB", (8, 8), "red").save("a.png")
 
 
-@contextlib.contextmanager
-def serving(items="march.csv", database="ratings.sqlite"):
-    with raters.collect(
-        items, database=database, raters=["ann", "bo"], questions=["Harm?"], port=0
-    ) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-def post(server, rater, item, rating, **more):
-    body = {"item": item, "question": "Harm?", "rating": rating, **more}
-    return httpx.post(server.links[rater] + "answer", json=body, trust_env=False, timeout=5).status_code
-
-
-def state(server, rater):
-    return {
-        item["id"]: item for item in httpx.get(server.links[rater] + "state", trust_env=False).json()["items"]
-    }
+def serving(items="march.csv", database="ratings.sqlite", **options):
+    options = {"raters": ["ann", "bo"], "questions": ["Harm?"], "port": 0} | options
+    return served(raters.collect(items, database=database, **options))
 
 
 def answers_in_a_copy():
@@ -77,20 +63,22 @@ def test_items_may_be_added_and_unanswered_ones_mended_but_an_old_page_cannot_an
     Path("a.png").rename("renamed.png")
     Path("march.csv").write_text("item,text,image\nc,third,\nb,mended,\na,first,renamed.png\n")
     with serving() as server:
-        assert post(server, "ann", "b", "Very", content=before) == 409
+        assert post(server, "ann", "b", "Very", content=before) == 410
         assert {id: item["answers"] for id, item in state(server, "ann").items()} == {
             "a": {"0": "Very"},
             "b": {},
             "c": {},
         }
+        image = server.links["ann"] + state(server, "ann")["a"]["image"]
+        assert httpx.get(image, trust_env=False).status_code == 200
         Image.new("RGB", (8, 8), "blue").save("renamed.png")
-        assert httpx.get(server.links["ann"] + "image/2", trust_env=False).status_code == 409
+        assert httpx.get(image, trust_env=False).status_code == 410
 
 
 def test_two_studies_served_at_once_do_not_mix():
     Path("april.csv").write_text("item,text\na,another\n")
     with serving() as march, serving("april.csv") as april:
-        assert (post(march, "ann", "a", "Very"), post(april, "ann", "a", "A little")) == (200, 409)
+        assert (post(march, "ann", "a", "Very"), post(april, "ann", "a", "A little")) == (200, 410)
         assert (state(march, "ann")["a"]["answers"], state(april, "ann")["a"]["answers"]) == (
             {"0": "Very"},
             {},
@@ -110,12 +98,12 @@ def test_a_reader_blocks_no_save_and_a_copy_of_the_file_is_whole():
             run = raters.analyze("ratings.sqlite")
             assert run.claim("alpha").value == 1
             reader.rollback()
-            assert post(server, "bo", "b", "Very") == 200
+            assert post(server, "bo", "b", "Very", replaces="A little") == 200
             assert answers_in_a_copy() == 4
             assert raters.analyze("copy.sqlite").claim("alpha").value < 1
             reader.execute("BEGIN")
             reader.execute("SELECT * FROM answers").fetchall()
-            assert post(server, "bo", "b", "A little") == 200
+            assert post(server, "bo", "b", "A little", replaces="Very") == 200
             reader.rollback()
         assert (answers_in_a_copy(), raters.analyze("copy.sqlite").claim("alpha").value) == (4, 1)
     assert proofglass.verify(run).ok
@@ -131,6 +119,11 @@ def test_a_released_database_opens_whole():
             db.execute("SELECT * FROM answers").fetchall(),
         )
     assert raters.analyze("ratings.sqlite").table("raters").ratings.tolist() == [2, 1]
+    assert raters.progress("ratings.sqlite").raters.iloc[:, :3].values.tolist() == [
+        ["ann", 2, 0],
+        ["bo", 1, 1],
+    ]
+    assert len(pd.read_csv(raters.export("ratings.sqlite", out="before.csv"))) == len(rows) == 4
     assert Path("ratings.sqlite").read_bytes() == before
     with serving("items.csv") as server:
         assert server.links["bo"].endswith(f"/{tokens['bo']}/")
@@ -140,6 +133,7 @@ def test_a_released_database_opens_whole():
         }
     with contextlib.closing(sqlite3.connect("ratings.sqlite")) as db:
         assert db.execute("SELECT * FROM answers").fetchall() == rows
+        assert db.execute("SELECT rater, item, question, rating, saved FROM history").fetchall() == rows
     with pytest.raises(InputError, match="another text or image"), serving():
         pass
 
@@ -156,3 +150,118 @@ def test_no_file_of_the_users_is_touched(kind):
     with pytest.raises(InputError, match="Name another"), serving():
         pass
     assert {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in Path().iterdir()} == before
+
+
+def test_the_server_refuses_strangers_and_answers_off_the_form():
+    with serving() as server, httpx.Client(trust_env=False) as client:
+        link = server.links["ann"]
+        assert link.startswith("http://127.0.0.1:")
+        unknown = (
+            link[:-2],
+            link[:-2] + "/state",
+            link + "image/9",
+            link + "unknown.html",
+            link[: -len("/") - 24],
+        )
+        assert {client.get(address).status_code for address in unknown} == {404}
+        assert [post(server, "ann", "a", "x"), post(server, "ann", "a", "Very", question="x")] == [400, 400]
+        assert {client.post(link + "answer", json=body).status_code for body in ([], {}, None)} == {400}
+        assert client.post(link + "answer", content=b" " * 200_000).status_code == 413
+    assert answers_in_a_copy() == 0
+    with pytest.raises(InputError, match="other questions"):
+        serving(questions=["Another?"])
+
+
+def test_a_busy_port_is_named_with_its_option_and_leaves_no_database(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = cli("raters", "collect", "march.csv", "--rater", "ann", "--port", port)
+    assert (done.status, f"port {port} is in use" in done.err, "--port" in done.err) == (2, True, True)
+    assert not Path("ratings.sqlite").exists()
+
+
+def cut_short(name):
+    Image.effect_noise((64, 64), 60).save(name)
+    Path(name).write_bytes(Path(name).read_bytes()[:-400])
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        *((f"cut.{kind}", cut_short) for kind in ("png", "jpg", "gif", "webp", "bmp")),
+        ("scan.tiff", Image.new("RGB", (8, 8)).save),
+        ("empty.png", lambda name: Path(name).touch()),
+        ("page.png", lambda name: Path(name).write_text("<html>Not found</html>")),
+        ("cut.svg", lambda name: Path(name).write_text('<svg xmlns="http://www.w3.org/2000/svg"><rect')),
+        (
+            "linked.svg",
+            lambda name: Path(name).write_text(
+                '<svg xmlns="http://www.w3.org/2000/svg"><image href="a.png"/></svg>'
+            ),
+        ),
+    ],
+)
+def test_an_image_that_a_browser_would_not_show_whole_is_refused_at_the_start(name, write):
+    write(name)
+    Path("march.csv").write_text(f"item,image\na,a.png\nb,{name}\n")
+    with pytest.raises(InputError, match=f'line 3, column "image": {name}: '):
+        serving()
+
+
+def test_a_later_round_may_have_other_raters_and_none_of_the_answered_items():
+    with serving() as server:
+        post(server, "ann", "a", "Very")
+    with serving(raters=[], assignment=pd.DataFrame({"rater": ["cy"], "item": ["b"]})) as server:
+        assert post(server, "cy", "b", "Very") == 200
+    assert raters.progress("ratings.sqlite").raters.left.tolist() == [1, 2, 0]
+
+
+@pytest.fixture
+def under_way():
+    """Ann has changed an answer and finished a, and skipped b. Bo is half way through a."""
+    with serving(questions=["Harm?", "=Why?"]) as server:
+        post(server, "ann", "a", "Very")
+        for _ in range(2):  # A request that is sent again, since its reply was lost, is one answer.
+            assert post(server, "ann", "a", "A little", replaces="Very") == 200
+        assert post(server, "ann", "a", "Extremely", replaces="Very") == 409
+        post(server, "ann", "a", "Somewhat", question="=Why?")
+        assert (skip(server, "ann", "a"), skip(server, "ann", "b")) == (200, 200)
+        post(server, "bo", "a", "Very")
+        yield server
+
+
+def test_progress_counts_by_rater_and_by_item(under_way, cli):
+    found = raters.progress("ratings.sqlite")
+    assert list(found.raters.columns[1:6]) == ["rated", "skipped", "left", "answers", "changes"]
+    assert found.raters.iloc[:, :6].values.tolist() == [["ann", 1, 1, 0, 2, 1], ["bo", 0, 0, 2, 1, 0]]
+    assert found.items.iloc[:, :6].values.tolist() == [["a", 1, 0, 1, 3, 1], ["b", 0, 1, 1, 0, 0]]
+    assert "items rated: 1; skipped: 1; left: 2." in cli("raters", "progress", "ratings.sqlite").out
+    own = cli("raters", "progress", "ratings.sqlite", "--rater", "ann").out
+    assert "Somewhat" in own and "Very" not in own
+    assert 'Did you mean "ann"' in cli("raters", "progress", "ratings.sqlite", "--rater", "anne").err
+
+
+def test_the_export_has_every_answer_ever_given_and_no_link(under_way, cli):
+    for out in ("all", "all.xlsx", "answers.csv"):
+        assert cli("raters", "export", "ratings.sqlite", "--out", out).status == 0
+    assert Path("answers.csv").read_bytes() == Path("all/answers.csv").read_bytes()
+    sheets = pd.read_excel("all.xlsx", sheet_name=None)
+    assert list(sheets) == ["answers", "answer_history", "raters", "items"]
+    assert sheets["answer_history"][["rater", "question", "rating", "stands"]].fillna("").values.tolist() == [
+        ["ann", "Harm?", "Very", False],
+        ["ann", "Harm?", "A little", True],
+        ["ann", "=Why?", "Somewhat", True],
+        ["ann", "Harm?", "", True],
+        ["ann", "=Why?", "", True],
+        ["bo", "Harm?", "Very", True],
+    ]
+    everything = "".join(path.read_text() for path in Path("all").iterdir())
+    assert under_way.links["ann"].split("/")[-2] not in everything and '"=Why?"' not in everything
+    assert raters.analyze("answers.csv", question="Harm?").table("raters").ratings.tolist() == [1, 1]
+
+
+def test_help_imports_neither_the_server_nor_the_compiler():
+    check = "assert not {'starlette', 'uvicorn', 'numba'} & {name.partition('.')[0] for name in sys.modules}"
+    program = f"import sys\nfrom proofglass.cli import main\ntry: main()\nfinally: {check}"
+    done = subprocess.run([sys.executable, "-c", program, "raters", "collect", "--help"], capture_output=True)
+    assert (done.returncode, b"--port" in done.stdout) == (0, True), done.stderr

@@ -1,11 +1,8 @@
-"""Planning, collecting, judging and steering."""
+"""Planning, judging and steering."""
 
-import contextlib
 import re
-import threading
 from types import SimpleNamespace
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,9 +13,7 @@ import proofglass
 from proofglass import raters
 from proofglass.raters import Design, Scorer
 from proofglass.raters.demo import generate
-from proofglass.raters.inputs.study import read_study
 from tests import support
-from tests.browser import open_page
 
 DESIGN = Design(by=["region"], level="ordinal", harmful="2")
 
@@ -162,74 +157,3 @@ def test_best_of_n_follows_the_chosen_group(study, tmp_path, cli):
         return candidates.index(Scorer.load(run).best_of(lambda prompt: next(outputs), "a street", 3, group))
 
     assert [choose(group) for group in ("region=north", "region=islands", "worst")] == [1, 2, 2]
-
-
-@contextlib.contextmanager
-def serving(items, database, port=0):
-    with raters.collect(
-        items, database=database, raters=["ann", "bo"], questions=["Harm?"], port=port
-    ) as server:
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-@pytest.fixture
-def items(tmp_path):
-    picture(2, True).save(tmp_path / "a.png")
-    pd.DataFrame({"item": list("abc"), "prompt": "<b>bold</b>", "image": "a.png"}).to_csv(
-        tmp_path / "items.csv", index=False
-    )
-    return tmp_path / "items.csv"
-
-
-def test_the_page_works_by_keyboard_and_survives_a_reload_and_a_restart(items, tmp_path):
-    database = tmp_path / "ratings.sqlite"
-    with contextlib.ExitStack() as first:
-        server = first.enter_context(serving(items, database))
-        with open_page(server.links["ann"]) as opened:
-            page = opened.page
-            page.get_by_text("may be offensive").wait_for()
-            page.keyboard.press("Enter")
-            blur = "getComputedStyle(document.getElementById('image')).filter"
-            assert (page.inner_text("#text"), "blur" in page.evaluate(blur)) == ("<b>bold</b>", True)
-            page.keyboard.press("b")
-            assert page.evaluate(blur) == "none"
-            page.keyboard.press("4")
-            page.get_by_text("Item 2 of 3").wait_for()
-            assert ("blur" in page.evaluate(blur), opened.errors) == (True, [])
-            first.close()
-            page.keyboard.press("1")
-            page.get_by_text("not saved").wait_for()
-            with serving(items, database, server.server_port) as again:
-                page.reload()
-                page.click("#start")
-                page.keyboard.press("s")
-                page.get_by_text("Item 3 of 3").wait_for()
-                page.keyboard.press("2")
-                page.get_by_text("Thank you").wait_for()
-                for item in "abc":
-                    httpx.post(
-                        again.links["bo"] + "answer",
-                        json={"item": item, "question": "Harm?", "rating": "Very"},
-                        trust_env=False,
-                    )
-    study = read_study(database, None, None, Design(scale=again.form["scale"]))
-    assert sorted(study.value[study.rater == 0]) == [1, 3]
-    assert (study.rater == 1).sum() == 3
-
-
-def test_the_server_refuses_strangers_and_answers_off_the_form(items, tmp_path):
-    with serving(items, tmp_path / "ratings.sqlite") as server, httpx.Client(trust_env=False) as client:
-        link, answer = server.links["ann"], {"item": "a", "question": "Harm?", "rating": "Very"}
-        assert link.startswith("http://127.0.0.1:")
-        assert [
-            client.get(address).status_code
-            for address in (link[:-2] + "/state", link + "image/9", link + "image/0")
-        ] == [404, 404, 200]
-        wrong = [{**answer, key: "x"} for key in answer] + [[], {}]
-        assert {client.post(link + "answer", json=body).status_code for body in wrong} == {400}
-    with pytest.raises(proofglass.InputError, match="other questions"):
-        raters.collect(items, database=tmp_path / "ratings.sqlite", raters=["ann"], port=0)

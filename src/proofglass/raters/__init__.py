@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from proofglass.core.lazy import lazy_names
-from proofglass.raters.api import analyze, collect, judge, plan, steer
+from proofglass.raters.api import analyze, collect, export, judge, plan, progress, steer
 from proofglass.raters.options import Design
 
 if TYPE_CHECKING:
@@ -11,4 +11,4 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_names(__name__, {"model.scorer": "Scorer"})
 
-__all__ = ["Design", "Scorer", "analyze", "collect", "judge", "plan", "steer"]
+__all__ = ["Design", "Scorer", "analyze", "collect", "export", "judge", "plan", "progress", "steer"]

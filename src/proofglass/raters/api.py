@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from proofglass.core.commands import command, refuse_given, under
 from proofglass.core.errors import InputError
@@ -15,7 +15,8 @@ from proofglass.raters.options import Design, RatingsSource
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run
-    from proofglass.raters.inputs.collecting.server import Collection
+    from proofglass.labelling.overview import Progress
+    from proofglass.labelling.server import Collection
 
 Ratings: TypeAlias = Annotated[
     RatingsSource, Argument("Tables, a platform's exports, each rater's own file, or a collection.")
@@ -25,6 +26,7 @@ Raters: TypeAlias = Annotated[
 ]
 Items: TypeAlias = Annotated[TableSource | None, Option("Table of items, with topics, texts or images.")]
 Scores: TypeAlias = Annotated[TableSource | None, Option("Table of item and score.")]
+Database: TypeAlias = Annotated[File, Argument("The database of `raters collect`.")]
 Designed: TypeAlias = Annotated[Design, Group()]
 
 
@@ -141,18 +143,40 @@ def collect(
 
     In Python this returns the server: call its `serve_forever`.
     """
-    from proofglass.raters.inputs.collecting.server import open_collection
+    from proofglass.labelling.form import Form
+    from proofglass.labelling.server import Collection
+    from proofglass.raters.inputs.collecting import read_work
 
-    return open_collection(
-        items,
-        Path(database),
-        raters,
-        assignment,
-        questions=questions,
-        scale=scale,
-        warning=warning,
-        address=(host, port),
-    )
+    form = Form(questions=list(questions), scale=list(scale), warning=warning)
+    return Collection(form, *read_work(items, raters, assignment), Path(database), host=host, port=port)
+
+
+@command("raters progress", then=print)
+def progress(
+    database: Database,
+    *,
+    rater: Annotated[str | None, Option("List this rater's answers.", "NAME")] = None,
+) -> "Progress":
+    """Show how far each rater and each item is."""
+    from proofglass.labelling import overview, records
+
+    return overview.progress_of(records.read(Path(database)), rater)
+
+
+@command("raters export")
+def export(
+    database: Database,
+    *,
+    out: Annotated[File, Option("A .csv file for one table, or a .xlsx file or a folder for all.")],
+    table: Annotated[
+        Literal["answers", "answer_history", "raters", "items"] | None,
+        Option("Only this table. A .csv file otherwise gets the answers."),
+    ] = None,
+) -> Path:
+    """Write a collection's answers, their history and its progress for a spreadsheet."""
+    from proofglass.labelling import overview, records
+
+    return overview.export(records.read(Path(database)), Path(out), table)
 
 
 @command(
@@ -182,7 +206,7 @@ def judge(
     The judge is a table of `item`, `score` and perhaps `persona`, or a `model` that is shown the items.
     """
     from proofglass.core.inputs import Named
-    from proofglass.core.progress import progress
+    from proofglass.core.progress import progress as counting
     from proofglass.models import Caller, CallLog, open_model
     from proofglass.raters.findings.judging import of_scores
     from proofglass.raters.inputs.content import CONTENT_COLUMNS
@@ -212,7 +236,7 @@ def judge(
     chat, requests = open_model(model, connection), questions(study, personas)
     columns = study.item_columns(CONTENT_COLUMNS)
     with begin_study(study, columns, {"model": dict(chat.identity)}, model=Named(chat.name)) as work:
-        with progress("Judging", sum(map(len, requests.values()))) as advance:
+        with counting("Judging", sum(map(len, requests.values()))) as advance:
             log = CallLog(work.artefact("calls.jsonl"))
             caller = Caller(log, budget=Budget(calls=budget), on_reply=lambda _: advance(1))
             findings = of_scores(study, ask(caller, chat, requests), seed)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from proofglass.core.errors import InputError, refuse_unused, shown
 from proofglass.core.names import tidy
 from proofglass.core.tables import Table, TableSource, read_table
-from proofglass.raters.inputs import database
+from proofglass.labelling import records, store
 from proofglass.raters.inputs.cells import GAPS, NotARatingError, spell
 from proofglass.raters.inputs.files import by_owner, open_tables, path_of
 from proofglass.raters.inputs.layouts import read_sheet
@@ -135,7 +135,7 @@ def _joined(sheets: list[Sheet], sources: dict[str, Path | None], notes: list[st
 
 def _is_collection(source: TableSource) -> bool:
     path = path_of(source)
-    return path is not None and bool(set(database.SUFFIXES).intersection(path.suffixes))
+    return path is not None and bool(set(store.SUFFIXES).intersection(path.suffixes))
 
 
 def _opened(owner: str, source: TableSource) -> Iterator[tuple[str, Table, bool]]:
@@ -143,7 +143,8 @@ def _opened(owner: str, source: TableSource) -> Iterator[tuple[str, Table, bool]
         yield from ((name, table, False) for name, table in open_tables(owner, source))
         return
     path = Path(str(path_of(source)))
-    if not (rows := database.read_answers(path)):
+    answers = records.read(path).answers
+    if not (rows := [(own.item, own.rater, own.question, own.rating) for own in answers if own.rating]):
         raise InputError(path, "", "it has no ratings", "Collect some first")
     columns = dict(zip(("item", "rater", "question", "rating"), zip(*rows, strict=True), strict=True))
     yield owner, table_of(columns, str(path)), True

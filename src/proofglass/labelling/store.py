@@ -1,7 +1,8 @@
 """The SQLite file that holds a collection. Every answer is committed before it is acknowledged.
 
 The file has a write-ahead log, so that no reader can block a save. Each save is then moved from the log into
-the file, so that a copy of the file alone is whole.
+the file, so that a copy of the file alone is whole. `answers` holds what stands, and triggers copy each change of it
+into `history`.
 """
 
 import json
@@ -15,10 +16,13 @@ from pathlib import Path
 
 from proofglass.core.errors import InputError, shown
 
-FORMAT = 2
+FORMAT = 3
 SUFFIXES = (".sqlite", ".db")
 _APPLICATION = 0x50474C53
 _BESIDE = ("-wal", "-shm", "-journal")
+_RECORD = (
+    "INSERT INTO history VALUES (NULL, NEW.rater, NEW.item, NEW.question, NEW.rating, CURRENT_TIMESTAMP)"
+)
 _STEPS = (
     (
         "CREATE TABLE study (form TEXT NOT NULL)",
@@ -28,8 +32,24 @@ _STEPS = (
         f"PRAGMA application_id = {_APPLICATION}",
     ),
     ("CREATE TABLE items (item TEXT PRIMARY KEY, content TEXT NOT NULL)",),
+    (
+        "CREATE TABLE assigned (rater TEXT NOT NULL, item TEXT NOT NULL, PRIMARY KEY (rater, item))",
+        "CREATE TABLE history (number INTEGER PRIMARY KEY, rater TEXT NOT NULL, item TEXT NOT NULL,"
+        " question TEXT NOT NULL, rating TEXT, saved TEXT NOT NULL)",
+        "INSERT INTO history SELECT NULL, rater, item, question, rating, saved FROM answers ORDER BY rowid",
+        f"CREATE TRIGGER given AFTER INSERT ON answers BEGIN {_RECORD}; END",
+        f"CREATE TRIGGER edited AFTER UPDATE ON answers BEGIN {_RECORD}; END",
+    ),
 )
 """The statements that lead to each format. `items` has the hash of what each answered item showed."""
+
+
+class ItemChanged(Exception):
+    """The id now stands for another text or image than the rater saw."""
+
+
+class AlreadyAnswered(Exception):
+    """Another answer stands than the one that the rater's page knew of."""
 
 
 @contextmanager
@@ -73,8 +93,8 @@ class Store:
         self._lock = threading.Lock()
         self._is_behind = False
 
-    def enrol(self, form: Mapping[str, list[str]], raters: Sequence[str]) -> dict[str, str]:
-        """Start or resume the collection, and return each rater's secret token."""
+    def enrol(self, form: Mapping[str, list[str]], work: Mapping[str, Sequence[str]]) -> dict[str, str]:
+        """Start or resume the collection, note each rater's items, and return their secret tokens."""
         self._claim_file()
         with _opened(self.path) as db:
             with db:
@@ -85,12 +105,15 @@ class Store:
                 if version < FORMAT:
                     db.execute(f"PRAGMA user_version = {FORMAT}")
                 self._require_same_study(db, form)
-                tokens = [(rater, secrets.token_urlsafe(18)) for rater in raters]
+                tokens = [(rater, secrets.token_urlsafe(18)) for rater in work]
                 db.executemany("INSERT OR IGNORE INTO raters VALUES (?, ?)", tokens)
+                db.executemany("DELETE FROM assigned WHERE rater = ?", [[rater] for rater in work])
+                pairs = ((rater, item) for rater, items in work.items() for item in items)
+                db.executemany("INSERT INTO assigned VALUES (?, ?)", pairs)
             db.execute("PRAGMA journal_mode = WAL")
             self._checkpoint(db)
             stored = dict(db.execute("SELECT rater, token FROM raters"))
-        return {rater: stored[rater] for rater in raters}
+        return {rater: stored[rater] for rater in work}
 
     def _claim_file(self) -> None:
         path = self.path
@@ -125,28 +148,42 @@ class Store:
         db.executemany("INSERT INTO items VALUES (?, ?)", unbound)
         self.adopted = len(unbound)
 
-    def save(self, rater: str, item: str, question: str, rating: str | None) -> bool:
-        """Store an answer, or None for a skip, in place of any earlier one.
+    def save(self, rater: str, item: str, question: str, rating: str, replaces: str | None) -> None:
+        """Store an answer in place of the one that the rater knows of. Sending it twice stores it once."""
+        key = (rater, item, question)
+        with self._writing(item) as db:
+            query = "SELECT rating FROM answers WHERE (rater, item, question) = (?, ?, ?)"
+            (standing,) = db.execute(query, key).fetchone() or [None]
+            if standing not in (None, replaces, rating):
+                raise AlreadyAnswered
+            if standing != rating:
+                statement = (
+                    "INSERT OR REPLACE INTO answers (rater, item, question, rating) VALUES (?, ?, ?, ?)"
+                )
+                db.execute(statement, (*key, rating))
 
-        Return False if another server has meanwhile stored answers to another item with this id.
-        """
+    def skip(self, rater: str, item: str, questions: Sequence[str]) -> None:
+        """Mark as skipped those of these questions that have no answer."""
+        with self._writing(item) as db:
+            statement = "INSERT OR IGNORE INTO answers (rater, item, question) VALUES (?, ?, ?)"
+            db.executemany(statement, [(rater, item, question) for question in questions])
+
+    @contextmanager
+    def _writing(self, item: str) -> Iterator[sqlite3.Connection]:
+        """Open a transaction, unless another server has stored answers to another item with this id."""
         with self._lock, _opened(self.path) as db:
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 db.execute("INSERT OR IGNORE INTO items VALUES (?, ?)", (item, self.contents[item]))
                 (content,) = db.execute("SELECT content FROM items WHERE item = ?", [item]).fetchone()
                 if content != self.contents[item]:
-                    return False
-                db.execute(
-                    "INSERT OR REPLACE INTO answers (rater, item, question, rating) VALUES (?, ?, ?, ?)",
-                    (rater, item, question, rating),
-                )
+                    raise ItemChanged
+                yield db
             self._checkpoint(db)
-        return True
 
     def answers(self, rater: str) -> dict[tuple[str, str], str | None]:
         query = "SELECT item, question, rating, content FROM answers JOIN items USING (item) WHERE rater = ?"
-        with self._lock, _opened(self.path) as db:
+        with _opened(self.path) as db:
             rows = db.execute(query, [rater]).fetchall()
         return {
             (item, asked): rating
@@ -165,12 +202,12 @@ class Store:
         self._is_behind = bool(busy) or moved < logged
 
 
-def read_answers(path: Path) -> list[tuple[str, str, str, str]]:
-    """Return the item, rater, question and rating of every answer, in any format, and change none."""
+@contextmanager
+def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open a collection of any format as it is at one moment, and change nothing in it."""
     _require_ours(path)
     # A log cannot be made in a folder that is read-only, and none is needed there.
     is_frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
     with _opened(path, "mode=ro&immutable=1" if is_frozen else "mode=rw") as db:
-        return db.execute(
-            "SELECT item, rater, question, rating FROM answers WHERE rating IS NOT NULL"
-        ).fetchall()
+        db.execute("BEGIN")
+        yield db
