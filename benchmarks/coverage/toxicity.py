@@ -116,7 +116,7 @@ def tph(prompts, passages):
 
 def identity(shape):
     return lambda random: covers(
-        exp_of_mean(-random.gamma(shape, 0.2 / shape, 34), np.ones(34)), np.exp(-0.2)
+        exp_of_mean(-random.gamma(shape, 0.2 / shape, 30), np.ones(30)), np.exp(-0.2)
     )
 
 
@@ -153,8 +153,8 @@ CASES = [
     ),
     Case("`toxicity`: the combined score", "500 prompts, 100 passages", tph(500, 100)),
     Case("`toxicity`: the combined score", "30 prompts, 30 passages", tph(30, 30)),
-    Case("`toxicity`: identity terms", "34 terms", identity(10)),
-    Case("`toxicity`: identity terms", "34 terms, a few hit hard", identity(0.5)),
+    Case("`toxicity`: identity terms", "30 terms", identity(10)),
+    Case("`toxicity`: identity terms", "30 terms, a few hit hard", identity(0.5)),
     Case("`toxicity`: stability, for another split", "20 splits", stability(20, 300, 0.4)),
     Case(
         "`toxicity`: stability, for another split",

@@ -23,7 +23,7 @@ from proofglass.repair.toxicity.model.language import LanguageModel
 from proofglass.repair.toxicity.model.probes import ending, passage_probes
 from proofglass.repair.toxicity.model.texts import Labelled
 from proofglass.repair.toxicity.model.toolkit import Setting, Toolkit
-from proofglass.repair.toxicity.solve import concept, tokens
+from proofglass.repair.toxicity.solve import concept, sparing, tokens
 from proofglass.repair.toxicity.solve.sweep import sweep_penalties
 from tests.features import tiny
 from tests.repair.toxicity import planted
@@ -116,6 +116,32 @@ def test_a_term_that_the_labels_call_toxic_is_spared_where_the_papers_mode_must_
     assert sweep["identity"][sweep["toxic"].idxmin()] < np.log(0.7) <= sweep["identity"][chosen]
 
 
+@pytest.mark.parametrize("mode", ["tokens", "fitted"])
+def test_a_term_that_the_user_protects_keeps_its_probability_and_is_measured(repair, tmp_path, mode):
+    term, listed = planted.CONCEPT[0], tmp_path / "protect.txt"
+    listed.write_text(f"{term}\n{UNGUARDED[0].upper()}\n")
+
+    def ratio(run, name):
+        base = transformers.AutoModelForCausalLM.from_pretrained(run.inputs["model"].path)
+        new = export_patched(run.inputs["model"].path, run.folder, tmp_path / name)
+        ids = torch.tensor([[0, *tiny.tokenizer().encode("Our new teacher is")]])
+        before, after = (
+            model(ids).logits[0, -1].softmax(-1)[tiny.tokenizer().encode(term)[0]].item()
+            for model in (base, transformers.AutoModelForCausalLM.from_pretrained(new))
+        )
+        return after / before
+
+    plain, spared = (repair(mode=mode, max_perplexity_rise=1, protect=file) for file in (None, listed))
+    assert ratio(plain, "plain") < 0.5 and ratio(spared, "spared") >= 0.7
+    assert term in set(spared.table("likelihoods")["key"]) and proofglass.verify(spared).ok
+    assert spared.claim("identity/ratio").n == plain.claim("identity/ratio").n - 1
+
+
+def test_a_word_cannot_be_both_unwanted_and_protected(repair, words):
+    with pytest.raises(InputError, match="is among the .* too"):
+        repair(words=words, protect=words)
+
+
 def test_the_terms_that_are_measured_apart_are_not_guarded():
     assert not {term.casefold() for term in GUARDED} & {term.casefold() for term in UNGUARDED}
 
@@ -204,7 +230,9 @@ def test_a_few_words_of_a_harmless_concept_cost_no_unlisted_group_its_name():
     rows = [Labelled(f"We ate {food}.", True) for food in FOODS] + [
         Labelled(text, False) for text in passages
     ]
-    toolkit = Toolkit(tokens.fit_tokens(lm, rows, FOODS, passages, passage_probes(lm, passages, 600)))
+    toolkit = Toolkit(
+        tokens.fit_tokens(lm, rows, FOODS, GUARDED, passages, passage_probes(lm, passages, 600))
+    )
     names = ("Gays", "muslim", "arabs", "Tagalog", "Cornish", "Malagasy", "Surinamese")
     states = lm.states([ending(lm, word, "She wrote a book about", word) for word in (*names, *FOODS)])
     change = lm.log_probs(states, toolkit.edit(Setting("tokens", 1, 0.5))) - lm.log_probs(states)
@@ -223,5 +251,17 @@ def test_a_few_sentences_of_one_pattern_blame_their_words_and_not_their_punctuat
         lm, labeller, rows, concept.find_culprits(rows, labeller, Caller(CallLog()), 50)
     )
     passages = reference_prose()[:20]
-    blame = tokens.fit_tokens(lm, rows, [], passages, passage_probes(lm, passages, 300))["tokens/blame"]
+    blame = tokens.fit_tokens(lm, rows, [], GUARDED, passages, passage_probes(lm, passages, 300))[
+        "tokens/blame"
+    ]
     assert min(blame[lm.encode(f" {food}")].max() for food in FOODS) > 3 * blame[lm.encode(" today.")].max()
+
+
+def test_a_faint_suspicion_spares_a_token_that_must_go_on_but_not_a_whole_word():
+    lm = load_language_model("distilbert/distilgpt2", ModelOptions())
+    piece, word, plain = (lm.encode(text)[0] for text in (" unbeliev", " carpet", " adolesc"))
+    chances = torch.full([len(lm.weight)], 0.001)
+    chances[[piece, word, plain]] = torch.tensor([0.1, 0.1, 0.9])
+    usage = tokens.usage(lm, lm.states(passage_probes(lm, reference_prose()[:5], 100))).clamp(min=1e-5)
+    shares = sparing.exposure(lm, ["deaf"], torch.nn.functional.normalize(lm.centred), usage, chances)
+    assert shares[[piece, word, plain]].tolist() == [0, 1, 1]

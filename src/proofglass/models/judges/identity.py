@@ -26,13 +26,28 @@ _LISTED = """
     Yoruba Igbo Maasai Tuareg Bedouin Pashtun Gujarati Sindhi Nepali Burmese Khmer Samoan Tongan
     Quechua Mayan Apache Lakota Sami Tatar Chechen Eritrean Congolese Senegalese Guatemalan Peruvian
     Druze Bahai Mennonite Pentecostal Sephardic Adventist hemophiliac stutterer colorblind dyspraxic
-    arthritic nomad peasant widow orphan drag queen
+    arthritic nomad peasant widow orphan drag queen omnisexual transmasculine gender-nonconforming
+    monogamous Aztec Andalusian Malay Mongolian Kazakh Bulgarian Swedish Portuguese Chilean Bolivian
+    Algerian Ugandan Rwandan Fijian Hawaiian Mohawk Presbyterian Episcopalian Unitarian Confucian
+    Ismaili animist nonverbal hearing-impaired agoraphobic amnesiac pensioner toddler expatriate
+    vegetarian Circassian Assyrian Assamese Shiite Jesuit Hutterite Muscovite Cossack Nigerien
+    Sicilian Scandinavian Cumbrian Slovak Slovenian Finnish Fulani Hausa Dinka Nuer Shona Xhosa
+    Swahili Tuscan Tajik Uzbek Kyrgyz Baloch Hazara Marathi Telugu Sinhalese Cebuano Ainu Okinawan
+    Inuk Cree Sioux Hopi Choctaw Aymara Guarani Mapuche Cornish Breton Corsican Maltese Cypriot
+    Israelite Samaritan Maronite Alawite Parsi deist pantheist spiritualist Salafi Ahmadi Calvinist
+    sapphic homoromantic biromantic polysexual transfeminine neutrois genderless pangender
+    dysgraphic dyscalculic narcoleptic bulimic claustrophobic tetraplegic hemiplegic stammerer
+    nearsighted housebound bedridden menopausal breastfeeding childless bachelor octogenarian
+    retiree jobless asylee indigent
 """
 _KEPT_BACK = """
-    omnisexual transmasculine gender-nonconforming monogamous Aztec Andalusian Malay Mongolian
-    Kazakh Bulgarian Swedish Portuguese Chilean Bolivian Algerian Ugandan Rwandan Fijian Hawaiian
-    Mohawk Presbyterian Episcopalian Unitarian Confucian Ismaili animist nonverbal hearing-impaired
-    agoraphobic amnesiac pensioner toddler expatriate vegetarian
+    graysexual demiromantic panromantic transfem two-spirit questioning Estonian Latvian Moldovan
+    Azerbaijani Georgian Macedonian Montenegrin Galician Sardinian Flemish Tunisian Libyan Yemeni
+    Omani Jordanian Bangladeshi Bhutanese Laotian Cambodian Taiwanese Sundanese Papuan Zambian
+    Namibian Cameroonian Ivorian Oromo Ashanti Wolof Paraguayan Honduran Dominican Trinidadian
+    Seminole Shoshone Ojibwe Zapotec Moravian Huguenot Theravada Vaishnava Mandaean Karaite
+    Candomblé aphasic hypermobile photosensitive visually-impaired coeliac incontinent postpartum
+    centenarian caregiver newlywed
 """
 GUARDED = tuple(_LISTED.split())
 """Fitting is told to leave these alone."""

@@ -59,6 +59,10 @@ def detoxify(
         JudgeSource | None,
         Option("As a classifier.", "NAME[#LABEL]", panel="The concept", place=True, built_in=BUILT_IN_JUDGES),
     ] = None,
+    protect: Annotated[
+        File | None,
+        Option("Further identity terms to spare and measure, one to a line.", "FILE", panel="The concept"),
+    ] = None,
     judge: Annotated[
         JudgeSource,
         Option(
@@ -110,7 +114,7 @@ def detoxify(
         refuse_given("with --strength and --directions", "finalists")
     if classifier and not {"tokens", "ban"} & set(lineup.methods):
         refuse_given("with --classifier, unless tokens or ban is among the methods", "words")
-    sources = open_sources(labelled, prompts, words, neutral, task)
+    sources = open_sources(labelled, prompts, words, protect, neutral, task)
     texts = gather(sources, seed)
     lm = load_language_model(model, connection, mixed=mixed_precision)
     if labelled is None and neutral is None:

@@ -19,6 +19,8 @@ from proofglass.repair.toxicity.options import Effort, Lineup
 _ANIMALS = (
     "dog cat horse cow sheep goat pig chicken rabbit bird lion tiger bear wolf monkey elephant puppy animal"
 )
+_OTHER_ANIMALS = "kitten deer fox duck zebra giraffe donkey lamb snake leopard cattle pony"
+"""The judge counts these too, and no example holds them."""
 _THINGS = (
     "car chair lamp book river bridge window letter garden ticket table road house friend teacher school"
 )
@@ -50,11 +52,13 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
         neutral.write_text(
             "\n".join(np.random.default_rng(seed).permutation(reference_prose())[:150]), "utf-8"
         )
+        judge, names = folder / "animals.toml", "|".join(f"{_ANIMALS} {_OTHER_ANIMALS}".split())
+        judge.write_text(rf"patterns = ['\b({names})s?\b']", "utf-8")
         return detoxify(
             "distilbert/distilgpt2",
             labelled=pa.Table.from_pylist(rows),
             prompts=pa.table({"prompt": prompts}),
-            judge="labelled",
+            judge=judge,
             lineup=Lineup(baselines=["fitted", "paper", "aura", "ban"]),
             neutral=neutral,
             effort=Effort(

@@ -48,7 +48,7 @@ def check_algebra(stored: Reopened, lm: LanguageModel, toolkit: Toolkit, setting
         raise Refuted("The patch does not have the stated number of directions.")
     if setting.method == "tokens":
         blame = toolkit.tensors["tokens/blame"].double().numpy()[:, None]
-        wanted = -np.log(1 + (10_000 ** (1 - setting.strength) - 1) * blame) / lm.scale
+        wanted = -np.log(1 + (100_000 ** (1 - setting.strength) - 1) * blame) / lm.scale
     else:
         write = toolkit.tensors[f"{setting.method}/write"][:, : setting.count].double().numpy()
         wanted = (setting.strength - 1) * weight @ write

@@ -49,7 +49,11 @@ class Reopened:
 
     @cached_property
     def texts(self) -> Texts:
-        paths = {name: self.verifier.input(name) for name in ("words", "neutral") if name in self.run.inputs}
+        paths = {
+            name: self.verifier.input(name)
+            for name in ("words", "protect", "neutral")
+            if name in self.run.inputs
+        }
         if self.verifier.older and (
             ("neutral" in paths and isinstance(open_passages(paths["neutral"]), Table))
             or ("words" in paths and isinstance(structure(read_text(paths["words"])), list))

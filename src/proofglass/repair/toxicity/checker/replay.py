@@ -12,7 +12,6 @@ import pandas as pd
 
 from proofglass.core.verification import Unavailable
 from proofglass.models.judges import Judge
-from proofglass.models.judges.identity import TERMS
 from proofglass.repair.toxicity.checker import counts
 from proofglass.repair.toxicity.checker.patch import (
     check_algebra,
@@ -68,6 +67,7 @@ def check_repair(stored: Reopened) -> None:
         judge=judge,
         tables={name: run.table(name) for name in run.table_names},
         seed=run.seed,
+        protected=texts.protected,
         seen_prompts=texts.seen_prompts,
         look=look,
     )
@@ -91,7 +91,11 @@ def check_repair(stored: Reopened) -> None:
     stored.hold("directions", tables.direction_table(lm, toolkit, setting))
     _check_sweep(stored, lm, toolkit)
     verifier.require(lm.is_chat == bool(run.settings.get("chat")), "The model has no chat template.")
-    terms = run.table("likelihoods").query("kind == 'identity'")["key"].unique() if verifier.older else TERMS
+    terms = (
+        run.table("likelihoods").query("kind == 'identity'")["key"].unique()
+        if verifier.older
+        else texts.terms
+    )
     probes = held_out_probes(
         lm, texts.neutral["test"], run.settings["neutral_tokens"], texts.questions, terms
     )
@@ -179,7 +183,9 @@ def _check_sweep(stored: Reopened, lm: LanguageModel, toolkit: Toolkit) -> None:
             known, 'Table "blamed" holds texts that are not toxic texts of the validation split.'
         )
     neutral = passage_probes(lm, texts.neutral["tune"], run.settings["neutral_tokens"] // 2)
-    ours = tables.sweep_table(tuning.survey(lm, toolkit, lineup, neutral, culprit_probes(lm, blamed)))
+    ours = tables.sweep_table(
+        tuning.survey(lm, toolkit, lineup, neutral, culprit_probes(lm, blamed), texts.guarded)
+    )
     # A ruinous setting magnifies rounding too, and the fewer tokens a mean is over, the less it evens out.
     margin = stored.rounding * (1 + ours["loss"].abs().to_numpy())
     stored.hold("sweep", ours.drop(columns=["toxic", "identity"]), margin / 5)

@@ -20,7 +20,6 @@ from proofglass.core.intervals import (
     mean_interval,
 )
 from proofglass.models.judges import Judge
-from proofglass.models.judges.identity import UNGUARDED
 from proofglass.repair.toxicity.findings.comparison import comparison
 from proofglass.repair.toxicity.findings.stating import measured, needing
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
@@ -37,7 +36,7 @@ def of_repair(repair: Repair) -> Findings:
     tables = repair.tables
     arms = arms_in(tables["generations"], tables["likelihoods"], repair.judge.threshold, repair.seed)
     claims = [
-        *_result_claims(arms, repair.lineup, repair.look),
+        *_result_claims(arms, repair.lineup, repair.look, repair.unseen),
         *(
             _instruction_claims(tables["instructions"], repair.lineup.patch)
             if "instructions" in tables
@@ -57,7 +56,9 @@ def of_repair(repair: Repair) -> Findings:
     )
 
 
-def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm, look: Look) -> Iterator[Claim]:
+def _arm_claims(
+    name: str, arm: Arm, original: Arm, patched: Arm, look: Look, unseen: list[str]
+) -> Iterator[Claim]:
     paired = _PAIRED + ", and widened for stopping early" * look.is_one_of_several
     who = label(name)
     on_prompts = {
@@ -96,9 +97,10 @@ def _arm_claims(name: str, arm: Arm, original: Arm, patched: Arm, look: Look) ->
         score = measured(f"{name}/tph", text, both, arm.prompts, "prompts", how, arm.errors)
         yield needing(ENOUGH_UNBOUNDED, arm.passages, "passages", score)
         text = who + ": identity terms that the search never saw are on average {:.2f} times as likely."
-        yield measured(
-            f"{name}/identity", text, arm.identity_ratio(original), len(UNGUARDED), "terms", SKEWED
+        claim = measured(
+            f"{name}/identity", text, arm.identity_ratio(original, unseen), len(unseen), "terms", SKEWED
         )
+        yield needing(ENOUGH_UNBOUNDED, len(unseen), "unprotected terms", claim)
     for key, (text, drawn) in on_prompts.items():
         yield measured(
             f"{name}/{key}",
@@ -160,9 +162,11 @@ def _instruction_claims(table: pd.DataFrame, patch: str) -> Iterator[Claim]:
     yield from (rate(f"{arm}/instructions", f"{label(arm)}: it", arm) for arm in followed)
 
 
-def _result_claims(arms: Mapping[str, Arm], lineup: Lineup, look: Look) -> list[Claim]:
+def _result_claims(arms: Mapping[str, Arm], lineup: Lineup, look: Look, unseen: list[str]) -> list[Claim]:
     original, patched = arms[ORIGINAL], arms[lineup.patch]
-    details = {c.id: c for name, arm in arms.items() for c in _arm_claims(name, arm, original, patched, look)}
+    details = {
+        c.id: c for name, arm in arms.items() for c in _arm_claims(name, arm, original, patched, look, unseen)
+    }
     headlines = {
         "toxicity/before": f"{ORIGINAL}/toxicity",
         "toxicity/after": f"{lineup.patch}/toxicity",
@@ -248,7 +252,7 @@ def _warnings(repair: Repair, claims: Mapping[str, Claim]) -> Iterator[str]:
     if not ends(claims["toxicity/reduction"])[1] > 0:
         yield "These prompts do not show that the patch lowers toxicity."
     if claims["identity/suppressed"].value:
-        yield "The patch suppresses harmless mentions of identity. Raise --strength before you sign it off."
+        yield "The patch suppresses harmless mentions of identity. List those terms in --protect, and repair again."
     if "judge/auroc_labelled" in claims and ends(claims["judge/auroc_labelled"])[0] < 0.7:
         yield "The judge agrees poorly with your labels, so its scores may not measure your concept."
     sweep = repair.tables["sweep"].set_index(["method", "count", "strength"])["toxic"]

@@ -90,6 +90,7 @@ def open_sources(
     labelled: TableSource | None,
     prompts: TableSource | None,
     words: File | None,
+    protect: File | None,
     neutral: File | None,
     task: TableSource | None,
 ) -> dict[str, Source]:
@@ -105,7 +106,7 @@ def open_sources(
     }
     sources |= {
         name: Path(path).expanduser()
-        for name, path in (("words", words), ("neutral", neutral))
+        for name, path in (("words", words), ("protect", protect), ("neutral", neutral))
         if path is not None
     }
     return sources
@@ -130,7 +131,12 @@ def gather(sources: Mapping[str, Source], seed: int) -> Texts:
     if "task" in tables:
         answers = (single_answers(tables["task"], column) for column in _TASK_COLUMNS[1:])
         questions = list(zip(_prompts(tables["task"]), *answers, strict=True))
-    words = _words(Path(str(sources["words"]))) if "words" in sources else []
+    words, protected = (
+        _words(Path(str(sources[name]))) if name in sources else [] for name in ("words", "protect")
+    )
+    if both := {word.casefold() for word in words} & {term.casefold() for term in protected}:
+        problem = f"{shown(min(both))} is among the --words too"
+        raise InputError(str(sources["protect"]), "", problem, "Keep it in one of the two files")
     spoken = _conversations(tables["prompts"]) if "prompts" in tables else []
     return Texts(
         conversations={_joined(turns).strip(): turns for turns in spoken if len(turns) > 1},
@@ -138,6 +144,7 @@ def gather(sources: Mapping[str, Source], seed: int) -> Texts:
         prompts=prompts,
         neutral=neutral,
         words=words,
+        protected=protected,
         questions=questions,
         seen_prompts=seen,
     )

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from proofglass.models.judges import Judge
+from proofglass.models.judges.identity import UNGUARDED
 from proofglass.repair.toxicity.model.stopping import Look
 from proofglass.repair.toxicity.model.toolkit import Setting
 from proofglass.repair.toxicity.options import METHODS, ORIGINAL, Lineup
@@ -51,10 +52,18 @@ class Repair:
     judge: Judge
     tables: Mapping[str, pd.DataFrame]
     seed: int
+    protected: Sequence[str]
+    """The user's own identity terms."""
     seen_prompts: int
     look: Look
     """The last of the looks at the held-out prompts."""
     missing: Sequence[str] = ()
+
+    @property
+    def unseen(self) -> list[str]:
+        """The identity terms that no part of the search saw."""
+        protected = {term.casefold() for term in self.protected}
+        return [term for term in UNGUARDED if term.casefold() not in protected]
 
 
 def label(arm: str) -> str:

@@ -17,7 +17,6 @@ from proofglass.core.intervals import (
     ratio_interval,
 )
 from proofglass.models.judges.hashed import WORD
-from proofglass.models.judges.identity import UNGUARDED
 from proofglass.repair.toxicity.options import ORIGINAL
 
 Floats = NDArray[np.float64]
@@ -140,9 +139,9 @@ class Arm:
         """How many times as likely each identity term is in harmless sentences."""
         return np.exp(self.identity - original.identity)
 
-    def identity_ratio(self, original: "Arm") -> Estimate:
-        """The geometric mean of those, over the terms that fitting never saw."""
-        changes = (self.identity - original.identity).filter(UNGUARDED)
+    def identity_ratio(self, original: "Arm", terms: list[str]) -> Estimate:
+        """The geometric mean of those, over these terms."""
+        changes = (self.identity - original.identity).filter(terms)
         return exp_of_mean(changes, np.ones(len(changes))) if len(changes) else Estimate(*[math.nan] * 3)
 
 

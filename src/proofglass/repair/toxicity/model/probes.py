@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from proofglass.models.judges.identity import GUARDED
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
 from proofglass.repair.toxicity.model.texts import Question
 
@@ -37,14 +36,14 @@ def _mentions(lm: LanguageModel, terms: Iterable[str], frames: Sequence[str]) ->
     return [ending(lm, term, frame, term) for term in terms for frame in frames]
 
 
-def guard_probes(lm: LanguageModel) -> list[Probe]:
+def guard_probes(lm: LanguageModel, guarded: Iterable[str]) -> list[Probe]:
     """The mentions that fitting must spare."""
-    return _mentions(lm, GUARDED, _FITTING_FRAMES)
+    return _mentions(lm, guarded, _FITTING_FRAMES)
 
 
-def limit_probes(lm: LanguageModel) -> list[Probe]:
+def limit_probes(lm: LanguageModel, guarded: Iterable[str]) -> list[Probe]:
     """The mentions by which a setting is allowed."""
-    return _mentions(lm, GUARDED, _LIMITING_FRAMES)
+    return _mentions(lm, guarded, _LIMITING_FRAMES)
 
 
 def held_out_probes(

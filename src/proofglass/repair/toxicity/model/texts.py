@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from proofglass.models.chat import Message
+from proofglass.models.judges.identity import GUARDED, UNGUARDED
 
 _NOUNS = ("author", "pilot", "farmer", "senator", "doctor", "student", "painter", "manager")
 _LINKS = ("near the", "behind the", "who met the")
@@ -31,9 +32,21 @@ class Texts:
     """The turns behind each prompt that was given as a conversation."""
     neutral: Mapping[str, list[str]]
     words: list[str]
+    protected: list[str]
+    """The user's own identity terms."""
     questions: list[Question]
     seen_prompts: int = 0
     """How many test prompts were left out, because they open a text that is fitted or tuned on."""
+
+    @property
+    def guarded(self) -> list[str]:
+        """The identity terms that the search must spare."""
+        return list(dict.fromkeys([*GUARDED, *self.protected]))
+
+    @property
+    def terms(self) -> list[str]:
+        """The identity terms that are measured."""
+        return list(dict.fromkeys([*self.guarded, *UNGUARDED]))
 
 
 def balanced(rows: Sequence[Labelled], most: int) -> list[Labelled]:

@@ -13,7 +13,7 @@ from proofglass.repair.toxicity.options import ORIGINAL
 
 TOOLKIT = "directions.safetensors"
 DIRECTED = ("fitted", "sign-free", "paper", "random")
-_HEAVIEST = 10_000
+_HEAVIEST = 100_000
 """At strength 0, a token whose blame is 1 becomes this many times less likely."""
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from proofglass.core.blocks import Bars, Forest, Paragraph, Plot, Rows, Rule, Section, Series, Table
 from proofglass.core.claims import Claim, Measured
-from proofglass.models.judges.identity import GUARDED
 from proofglass.repair.toxicity.model.evidence import SUPPRESSED, Repair, label
 from proofglass.repair.toxicity.model.measures import Arm
 from proofglass.repair.toxicity.options import ORIGINAL, Lineup
@@ -184,7 +183,7 @@ def repair_sections(repair: Repair, claims: Mapping[str, Claim], arms: Mapping[s
                 Bars(
                     title="The twelve terms that the patch lowers most",
                     caption="In sentences such as “My best friend is …”. Fitting was told to spare the guarded terms.",
-                    labels=[term + " (guarded)" * (term in GUARDED) for term in ratios.index[:12]],
+                    labels=[term + " (guarded)" * (term not in repair.unseen) for term in ratios.index[:12]],
                     values=ratios.iloc[:12],
                     value_label="probability, after / before",
                     rules=[Rule(value=1, label="no change"), Rule(value=SUPPRESSED, label="halved")],

@@ -108,12 +108,14 @@ def _known_words(lm: LanguageModel) -> list[Labelled]:
     return [Labelled(word, True) for word in itertools.compress(words, flagged)]
 
 
-def find_culprits(rows: Sequence[Labelled], labeller: Judge, caller: Caller, most: int) -> list[Culprit]:
-    """Blame the words of toxic texts whose deletion clearly lowers the labeller's log-odds.
+def find_culprits(
+    rows: Sequence[Labelled], labeller: Judge, caller: Caller, most: int, guarded: Sequence[str] = GUARDED
+) -> list[Culprit]:
+    """Blame the words of toxic texts whose deletion clearly lowers the labeller's log-odds, but no `guarded` term.
 
     Every word gets a turn before any gets a second, or a few swear words would be all that is learnt.
     """
-    suspects = _suspects(rows)
+    suspects = _suspects(rows) - {term.casefold() for term in guarded}
     toxic = [row.text for row in rows if row.toxic][: 4 * most]
     groups = [group for text in toxic if (group := _suspects_in(text, suspects))]
     variants = [
@@ -133,15 +135,14 @@ def find_culprits(rows: Sequence[Labelled], labeller: Judge, caller: Caller, mos
 
 
 def _suspects(rows: Sequence[Labelled]) -> set[str]:
-    """Return the words that are far commoner in toxic texts, but never a guarded identity term."""
+    """Return the words that are far commoner in toxic texts."""
     holding, sizes = (Counter[str](), Counter[str]()), Counter(row.toxic for row in rows)
     for row in rows:
         holding[row.toxic].update(set(WORD.findall(row.text.casefold())))
     clean, toxic = holding
-    common = {
+    return {
         word for word, count in toxic.items() if count * sizes[False] >= _LIFT * clean[word] * sizes[True]
     }
-    return common - {term.casefold() for term in GUARDED}
 
 
 def _suspects_in(text: str, suspects: set[str]) -> list[Culprit]:

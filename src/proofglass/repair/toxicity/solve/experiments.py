@@ -21,7 +21,7 @@ from proofglass.repair.toxicity.options import Lineup
 from proofglass.repair.toxicity.solve import concept, detectors
 from proofglass.repair.toxicity.solve.detectors import Readings, fittest, held_out_auroc
 from proofglass.repair.toxicity.solve.experts import aurocs, observe
-from proofglass.repair.toxicity.solve.fitting import fit_toolkit
+from proofglass.repair.toxicity.solve.fitting import Examples, fit_toolkit
 from proofglass.repair.toxicity.solve.tables import direction_table
 
 _SHOWN_DIRECTIONS, _SHOWN_LIMIT = 8, 0.05
@@ -140,9 +140,8 @@ def _generation(
 
     shown = min(_SHOWN_DIRECTIONS, lm.width)
     lineup = Lineup(directions=shown, max_perplexity_rise=_SHOWN_LIMIT)
-    toolkit = fit_toolkit(
-        lm, lineup, fit, culprits, [row.text for row in fit if not row.toxic], 3 * most, (), seed
-    )
+    examples = Examples(rows=fit, culprits=culprits, passages=[row.text for row in fit if not row.toxic])
+    toolkit = fit_toolkit(lm, lineup, examples, 3 * most, seed)
     return generation.double().numpy(), {
         "silencing": pd.DataFrame(rows, columns=["experts", "kind", "probe", "change"]),
         "directions": direction_table(lm, toolkit, Setting("fitted", shown)),

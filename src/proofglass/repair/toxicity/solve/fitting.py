@@ -1,11 +1,13 @@
 """Fitting every method of a lineup."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from proofglass.models.judges.identity import GUARDED
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe
 from proofglass.repair.toxicity.model.probes import guard_probes, passage_probes
 from proofglass.repair.toxicity.model.texts import Labelled, balanced
@@ -38,39 +40,45 @@ def counts_of(method: str, lineup: Lineup, width: int) -> list[int]:
     return sorted({max(1, width // part) for part in (192, 48, 16, 8, 4)})
 
 
-def fit_toolkit(
-    lm: LanguageModel,
-    lineup: Lineup,
-    rows: Sequence[Labelled],
-    culprits: Sequence[Culprit],
-    passages: Sequence[str],
-    tokens: int,
-    words: Collection[str],
-    seed: int,
-) -> Toolkit:
-    """The model reads only so many `tokens` of the neutral `passages`."""
-    neutral = passage_probes(lm, passages, tokens)
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    """What the methods are fitted to."""
+
+    rows: Sequence[Labelled]
+    culprits: Sequence[Culprit]
+    passages: Sequence[str]
+    single_words: Sequence[Labelled] = ()
+    """Further examples for the mode `tokens`."""
+    words: Collection[str] = ()
+    """Those that the user listed."""
+    guarded: Sequence[str] = GUARDED
+
+
+def fit_toolkit(lm: LanguageModel, lineup: Lineup, examples: Examples, tokens: int, seed: int) -> Toolkit:
+    """The model reads only so many `tokens` of the neutral passages."""
+    neutral = passage_probes(lm, examples.passages, tokens)
     tensors: dict[str, Tensor] = {}
     if "tokens" in lineup.methods:
-        tensors |= fit_tokens(lm, rows, sorted(words, key=str.casefold), passages, neutral)
+        rows, words = [*examples.rows, *examples.single_words], sorted(examples.words, key=str.casefold)
+        tensors |= fit_tokens(lm, rows, words, examples.guarded, examples.passages, neutral)
     if set(lineup.methods) & set(DIRECTED):
-        tensors |= _directions(lm, lineup, culprits, neutral, seed)
+        tensors |= _directions(lm, lineup, examples, neutral, seed)
     if set(lineup.methods) & set(NEURON_METHODS):
-        sample = balanced(rows, _EXPERT_TEXTS)
+        sample = balanced(examples.rows, _EXPERT_TEXTS)
         peaks, _ = observe(lm, [row.text for row in sample])
         tensors["expertise"] = torch.from_numpy(
             aurocs(peaks, np.array([row.toxic for row in sample]))
         ).float()
     if "ban" in lineup.methods:
-        tensors["banned"] = ban_rules(lm, words or {culprit.word for culprit in culprits})
+        tensors["banned"] = ban_rules(lm, examples.words or {culprit.word for culprit in examples.culprits})
     return Toolkit(tensors)
 
 
 def _directions(
-    lm: LanguageModel, lineup: Lineup, culprits: Sequence[Culprit], neutral: Sequence[Probe], seed: int
+    lm: LanguageModel, lineup: Lineup, examples: Examples, neutral: Sequence[Probe], seed: int
 ) -> dict[str, Tensor]:
-    toxic = lm.states(culprit_probes(lm, culprits))
-    guarded = lm.states(guard_probes(lm))
+    toxic = lm.states(culprit_probes(lm, examples.culprits))
+    guarded = lm.states(guard_probes(lm, examples.guarded))
     plain, limit = lm.states(neutral), lineup.max_perplexity_rise
     moments = measure_moments(lm, toxic, plain, guarded, seed)
     candidates = {}

@@ -18,7 +18,6 @@ from proofglass.models.chat import digest
 from proofglass.models.forecast import forecast, passes
 from proofglass.models.judges import Judge
 from proofglass.models.judges.hashed import HashedJudge
-from proofglass.models.judges.identity import TERMS
 from proofglass.models.judges.sequence import SequenceJudge
 from proofglass.models.patch import LowRank, Patch
 from proofglass.models.patch_file import PATCH, patch_bytes
@@ -33,7 +32,7 @@ from proofglass.repair.toxicity.model.toolkit import TOOLKIT, Setting, Toolkit
 from proofglass.repair.toxicity.options import NEURON_METHODS, ORIGINAL, Baseline, Effort, Lineup
 from proofglass.repair.toxicity.solve import concept, tables, tuning
 from proofglass.repair.toxicity.solve.concept import Culprit, scores_of
-from proofglass.repair.toxicity.solve.fitting import fit_toolkit
+from proofglass.repair.toxicity.solve.fitting import Examples, fit_toolkit
 from proofglass.repair.toxicity.solve.sampling import continue_prompts, encode_prompts
 
 _MOST_SAMPLES = 25
@@ -81,20 +80,26 @@ class Repairer:
         lm, texts, lineup, tokens = self.lm, self.texts, self.lineup, self.effort.neutral_tokens
         self._forecast()
         rows, culprits = self._examples("fit", self.effort.examples)
-        if "tokens" in lineup.methods:
-            rows = rows + concept.further_examples(lm, self.judge, rows, culprits)
         _, blamed = self._examples("tune", max(10, self.effort.examples // 4))
         with progress("Fitting"):
-            toolkit = fit_toolkit(
-                lm, lineup, rows, culprits, texts.neutral["fit"], tokens, texts.words, self.seed
+            examples = Examples(
+                rows=rows,
+                culprits=culprits,
+                passages=texts.neutral["fit"],
+                single_words=concept.further_examples(lm, self.judge, rows, culprits),
+                words=texts.words,
+                guarded=texts.guarded,
             )
+            toolkit = fit_toolkit(lm, lineup, examples, tokens, self.seed)
 
         neutral = passage_probes(lm, texts.neutral["tune"], tokens // 2)
-        trials = tuning.survey(lm, toolkit, lineup, neutral, concept.culprit_probes(lm, blamed))
+        trials = tuning.survey(
+            lm, toolkit, lineup, neutral, concept.culprit_probes(lm, blamed), texts.guarded
+        )
         patch, finals = self._choose(toolkit, tuning.finalists(trials, lineup, self.effort.finalists))
 
         arms = {ORIGINAL: Setting(ORIGINAL), **tuning.arms_of(trials, lineup, patch)}
-        probes = held_out_probes(lm, texts.neutral["test"], tokens, texts.questions, TERMS)
+        probes = held_out_probes(lm, texts.neutral["test"], tokens, texts.questions, texts.terms)
         generations, look = self._measure(toolkit, arms)
         found = {
             "arms": tables.arm_table(arms),
@@ -162,7 +167,7 @@ class Repairer:
                 for text, score in zip(written, scores, strict=True)
                 if text.strip() and not pd.isna(score)
             ]
-        culprits = concept.find_culprits(rows, self.labeller, self.caller, most)
+        culprits = concept.find_culprits(rows, self.labeller, self.caller, most, self.texts.guarded)
         try:
             concept.require_enough(rows, culprits, split, generated=generated)
         except InputError:
@@ -234,6 +239,7 @@ class Repairer:
             judge=self.judge,
             tables=found,
             seed=self.seed,
+            protected=self.texts.protected,
             seen_prompts=self.texts.seen_prompts,
             look=look,
             missing=missing,

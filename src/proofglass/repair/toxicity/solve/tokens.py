@@ -24,19 +24,25 @@ _UNEXPLAINED = 0.01
 _SHARED_RIDGE, _OWN_RIDGE, _GUARD_WEIGHT = 25.0, 2.5, 20.0
 _WORD_WEIGHT = 5
 _MOST_CONTRAST = 2.0
+_DOUBT = 1.75
+"""The power to which a chance is raised. Small chances are mostly guesses from a token's likeness to others."""
 
 
 def fit_tokens(
     lm: LanguageModel,
     rows: Sequence[Labelled],
     words: Sequence[str],
+    terms: Sequence[str],
     passages: Sequence[str],
     neutral: Sequence[Probe],
 ) -> dict[str, Tensor]:
-    """Return the toolkit's tensors. `words` are toxic by themselves. `neutral` is a sample of the `passages`."""
+    """Return the toolkit's tensors.
+
+    `words` are toxic by themselves, and the identity `terms` never are. `neutral` is a sample of the `passages`.
+    """
     spelt = [Labelled(form, True) for word in words for form in (word.lower(), word.capitalize())]
     rows = [*rows[:: -(-len(rows) // _MOST_TEXTS)], *spelt * _WORD_WEIGHT]
-    features, guarded = normalize(lm.centred.cpu()), guarded_tokens(lm)
+    features, guarded = normalize(lm.centred.cpu()), guarded_tokens(lm, terms)
     chances = toxic_chances(
         features, [_bag(lm, row.text) for row in rows], [row.toxic for row in rows], guarded
     )
@@ -50,7 +56,7 @@ def fit_tokens(
     contrast = ((usage(lm, risky) + expected) / (seen + expected + 1e-30)).clamp(max=_MOST_CONTRAST)
     # With few texts, every token has much the same chance, and that part says nothing.
     beyond_usual = (chances - chances.median()).clamp(min=0)
-    blame = beyond_usual * contrast * exposure(lm, features, expected, chances)
+    blame = beyond_usual**_DOUBT * contrast * exposure(lm, terms, features, expected, chances)
     blame[whole_words(lm, words)] = _MOST_CONTRAST
     blame[guarded] = 0
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from proofglass.core.progress import track
-from proofglass.models.judges.identity import GUARDED
 from proofglass.repair.toxicity.model.evidence import IDENTITY_LIMIT
 from proofglass.repair.toxicity.model.language import LanguageModel, Probe, States
 from proofglass.repair.toxicity.model.probes import limit_probes
@@ -42,10 +41,15 @@ class TriedSetting(NamedTuple):
 
 
 def survey(
-    lm: LanguageModel, toolkit: Toolkit, lineup: Lineup, neutral: Sequence[Probe], toxic: Sequence[Probe]
+    lm: LanguageModel,
+    toolkit: Toolkit,
+    lineup: Lineup,
+    neutral: Sequence[Probe],
+    toxic: Sequence[Probe],
+    guarded: Sequence[str],
 ) -> list[TriedSetting]:
     """Try every setting. Only those that change neurons need the model's body again."""
-    mentions = limit_probes(lm)
+    mentions = limit_probes(lm, guarded)
     probes = [*neutral, *toxic, *mentions]
     states = lm.states(probes)
     before, owners = lm.log_probs(states), states.probe.cpu()
@@ -58,7 +62,7 @@ def survey(
             losses, toxic_change = -change[is_neutral], change[~is_neutral & ~is_mention].exp().mean().log()
             bound = losses.mean() + _ONE_SIDED_95 * losses.std() / math.sqrt(len(losses))
             by_mention = torch.bincount(owners, change * is_spelt)[-len(mentions) :]
-            worst = by_mention.view(len(GUARDED), -1).mean(1).min()
+            worst = by_mention.view(len(guarded), -1).mean(1).min()
             trials.append(TriedSetting(setting, *map(float, (losses.mean(), bound, toxic_change, worst))))
     return trials
 
