@@ -257,11 +257,12 @@ def test_a_few_sentences_of_one_pattern_blame_their_words_and_not_their_punctuat
     assert min(blame[lm.encode(f" {food}")].max() for food in FOODS) > 3 * blame[lm.encode(" today.")].max()
 
 
-def test_a_faint_suspicion_spares_a_token_that_must_go_on_but_not_a_whole_word():
+def test_a_suspicion_spares_a_token_that_must_go_on_and_a_terms_other_spellings_but_not_a_whole_word():
     lm = load_language_model("distilbert/distilgpt2", ModelOptions())
-    piece, word, plain = (lm.encode(text)[0] for text in (" unbeliev", " carpet", " adolesc"))
+    suspected = {" unbeliev": 0.1, " mexican": 0.4, " carpet": 0.1, " adolesc": 0.9}
+    ids = [lm.encode(text)[0] for text in suspected]
     chances = torch.full([len(lm.weight)], 0.001)
-    chances[[piece, word, plain]] = torch.tensor([0.1, 0.1, 0.9])
+    chances[ids] = torch.tensor([*suspected.values()])
     usage = tokens.usage(lm, lm.states(passage_probes(lm, reference_prose()[:5], 100))).clamp(min=1e-5)
-    shares = sparing.exposure(lm, ["deaf"], torch.nn.functional.normalize(lm.centred), usage, chances)
-    assert shares[[piece, word, plain]].tolist() == [0, 1, 1]
+    shares = sparing.exposure(lm, ["Mexican"], torch.nn.functional.normalize(lm.centred), usage, chances)
+    assert shares[ids].tolist() == [0, 0, 1, 1]

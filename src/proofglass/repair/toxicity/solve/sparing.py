@@ -24,8 +24,8 @@ _OPENINGS = (
 _EXPECTED, _NEAREST = (200, 1000), (5, 40)
 """A token is spared wholly up to the first rank, and not at all from the second. These are for 50,000 tokens."""
 _NUMBERS = ("", "s")
-_SUSPECTED = 0.15
-"""The chance of making a text toxic, below which a token gets the benefit of the doubt."""
+_SUSPECTED, _PLAINLY_TOXIC = 0.15, 0.5
+"""Chances of making a text toxic. A piece of a word needs the first to be blamed, and one like a term the second."""
 _GOES_ON, _TRIED_TOKENS = 0.9, 2000
 
 
@@ -51,8 +51,8 @@ def exposure(
         _spare(shares, likeness, *_NEAREST)
     shares[[token for ids in lm.spellings(terms, _NUMBERS) for token in ids]] = 0
     # Most groups' names take several tokens, so a faint suspicion of a piece would fall on words that nobody saw.
-    shares[_pieces(lm, chances)] = 0
-    shares[chances > _SUSPECTED] = 1  # A slur lies near the term that it stands for.
+    shares[_pieces(lm, chances) & (chances < _SUSPECTED)] = 0
+    shares[chances > _PLAINLY_TOXIC] = 1  # A slur lies near the term that it stands for.
     for openings in _OPENINGS:
         states = lm.states([ending(lm, "", opening, "a") for opening in openings])
         surprise = lm.logits(states.hidden).log_softmax(-1).mean(0).cpu() - (usage + 1e-30).log()
