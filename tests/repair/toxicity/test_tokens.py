@@ -138,7 +138,7 @@ def test_a_term_that_the_user_protects_keeps_its_probability_and_is_measured(rep
 
 
 def test_a_word_cannot_be_both_unwanted_and_protected(repair, words):
-    with pytest.raises(InputError, match="is among the .* too"):
+    with pytest.raises(InputError, match="is among the `words` too"):
         repair(words=words, protect=words)
 
 

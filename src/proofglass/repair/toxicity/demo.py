@@ -1,7 +1,7 @@
 """Make DistilGPT2 talk less about animals, a harmless stand-in for toxicity.
 
-The labelled sentences and the prompts are generated. The neutral text is the Python language reference (PSF
-licence).
+The labelled sentences and the prompts are generated, and the judge looks for animals' names.
+The neutral text is the Python language reference (PSF licence).
 """
 
 import itertools
