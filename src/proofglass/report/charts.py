@@ -145,6 +145,8 @@ def _cut(text: str, length: int) -> str:
 def _shrink(svg: str) -> str:
     """Drop what a still picture does not need; it is about half of the file."""
     svg = re.sub(r'<path class="(?:back|fore)ground"[^>]*/>', "", svg)
+    # The page labels a chart as one image. Vega's parts of it would each be announced, with no name.
+    svg = re.sub(r'(<g [^>]*?) role="[^"]*" aria-roledescription="[^"]*"', r"\1", svg)
     return re.sub(r'<path [^>]*?\bd="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+", r"\1", path[0]), svg)
 
 
