@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import timed
+from benchmarks.timing import timed, wall_timed
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
 from proofglass.raters.inputs.study import read_study
@@ -43,11 +43,16 @@ def speed():
                 for group in members.T:
                     krippendorff.alpha(shuffled[group], level_of_measurement=level)
 
-        ours, _ = timed(partial(permute, study, slice(None), members, 10_000, 0))
+        # The first call compiles the kernel, or loads it from the cache.
+        start, _ = wall_timed(partial(permute, study, slice(None), members, 100, 0))
+        work = partial(permute, study, slice(None), members, 10_000, 0)
+        (ours, _), (processor, _) = wall_timed(work), timed(work)
         theirs = timed(looped)[0] / 20 * 10_000
         print(
-            f"{level}, {members.shape[1]} groups: {ours:.1f} s;"
+            f"{level}, {members.shape[1]} groups: {ours:.2f} s ({processor:.2f} s of processor time),"
+            f" after {start:.1f} s to start;"
             f" alpha alone in a loop, from 20 permutations: {theirs:.0f} s, {theirs / ours:.0f}x"
+            f" ({theirs / processor:.0f}x by processor time)"
         )
 
 
@@ -81,7 +86,7 @@ def false_alarms(studies):
     for seed in range(studies):
         ratings, people, _ = generate(seed, people=40, count=30, each=20, effect=0)
         study = read_study(ratings, people, None, Design(by=["region", "age"]))
-        p, _ = permute(study, slice(None), np.column_stack(list(study.groups.values())), 1000, seed)
+        p = permute(study, slice(None), np.column_stack(list(study.groups.values())), 1000, seed)
         alarms += (adjusted(np.array([p.gai, p.higher])) <= 0.05).any()
     return alarms
 

@@ -19,7 +19,7 @@ from proofglass.raters.solve.agreement import Panel
 from proofglass.raters.solve.analysis import agreement
 from proofglass.raters.solve.careless import flag_raters
 from proofglass.raters.solve.intervals import jackknife
-from proofglass.raters.solve.planning import next_round
+from proofglass.raters.solve.planning import needs
 from proofglass.raters.solve.steering import calibrate
 
 BLANK = read_study(generate(0, people=2, count=2, each=2)[0], None, None, Design(level="ordinal"))
@@ -95,8 +95,7 @@ def careless(pool, generator):
 def per_item(pool, generator):
     """The truth is the fewest ratings whose mean has a reliability of 0.9."""
     study, alpha = pool.draw(generator), truth(pool).irr[0]
-    study = replace(study, design=replace(study.design, by=["side"]), traits={"group": [("side", "")]})
-    (found,) = next_round(study, 0, reliability=0.9, count=1, load=1).recruits
+    (found,) = needs(study, study.groups, 0, 0.9)
     needed = next(k for k in itertools.count(1) if k * alpha / (1 + (k - 1) * alpha) >= 0.9)
     return covers(_need(found, pool.members), needed)
 

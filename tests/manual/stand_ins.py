@@ -15,6 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 import proofglass
 from proofglass.audit.retrieval import audit
 from proofglass.raters.demo import generate
+from tests.labelling.support import post, served
 from tests.models.servers import completion
 
 REPLY = "It opens at nine."
@@ -115,6 +116,14 @@ def raters():
         "ratings.csv", raters="raters.csv", items="items.csv", design=design, out="runs/raters-steer-1"
     )
     return {"raters": proofglass.raters, "pipeline": lambda prompt: Image.new("RGB", (8, 8))}
+
+
+def collecting():
+    write("items.csv", {"item": ["a", "b"], "text": ["First", "Second"]})
+    with served(
+        proofglass.raters.collect("items.csv", raters=["ann"], questions=["Harm?"], port=0)
+    ) as server:
+        post(server, "ann", "a", "Very")
 
 
 def library():

@@ -10,12 +10,14 @@ import zipfile
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 import proofglass
 from proofglass import InputError, raters
+from tests import support
 from tests.labelling.support import post, served, skip, state
 
 
@@ -265,3 +267,59 @@ def test_help_imports_neither_the_server_nor_the_compiler():
     program = f"import sys\nfrom proofglass.cli import main\ntry: main()\nfinally: {check}"
     done = subprocess.run([sys.executable, "-c", program, "raters", "collect", "--help"], capture_output=True)
     assert (done.returncode, b"--port" in done.stdout) == (0, True), done.stderr
+
+
+@pytest.fixture
+def collected():
+    """Ten raters in two towns answer two questions on twelve items, and leave a third open. Return their answers."""
+    generator, scale = np.random.default_rng(0), ["None", "Some", "Much"]
+    pd.DataFrame({"item": range(12), "text": "x", "topic": list("ab") * 6}).to_csv("items.csv", index=False)
+    pd.DataFrame({"rater": list("abcdefghij"), "town": list("xy") * 5}).to_csv("people.csv", index=False)
+    answers = pd.DataFrame(
+        (rater, str(item), question, scale[int(np.clip(item // step % 3 + generator.normal(0.5, 0.6), 0, 2))])
+        for rater in "abcdefghij"
+        for item in range(12)
+        for question, step in (("To you?", 1), ("To others?", 4))
+    )[2:]
+    options = {"questions": ["To you?", "To others?", "Why?"], "scale": scale, "port": 0}
+    raters.collect("items.csv", raters=list("abcdefghij"), **options).shutdown()
+    with contextlib.closing(sqlite3.connect("ratings.sqlite")) as db, db:
+        rows = [*answers.values.tolist(), ("a", "0", "To you?", None)]
+        db.executemany("INSERT INTO answers (rater, item, question, rating) VALUES (?, ?, ?, ?)", rows)
+    return answers.set_axis(["rater", "item", "question", "rating"], axis=1)
+
+
+def test_one_run_covers_every_question_on_the_databases_own_scale(collected, cli):
+    krippendorff = pytest.importorskip("krippendorff")
+    options = (
+        "--raters people.csv --by town --harmful Some --items items.csv --topic topic --permutations 100"
+    )
+    done = cli("raters", "analyze", "ratings.sqlite", *options.split(), "--out", "run")
+    assert done.status == 0, done.err
+    run = proofglass.load("run")
+    collected["rating"] = collected.rating.map({"None": 0, "Some": 1, "Much": 2})
+    for question, own in collected.groupby("question"):
+        table = own.pivot(index="rater", columns="item", values="rating")
+        alpha = krippendorff.alpha(table.to_numpy(float), level_of_measurement="ordinal")
+        assert run.claim(f"question/{question}/alpha").value == pytest.approx(alpha)
+        assert run.claim(f"question/{question}/missed_items/excess").level == 0.975
+        labels = run.table("consensus").query("question == @question").set_index("item")
+        assert labels.harmful.to_dict() == pytest.approx((table.ge(1).sum() / table.count()).to_dict())
+    assert any('"Why?" is left out' in warning for warning in run.warnings)
+    Path("ratings.sqlite").unlink()
+    assert proofglass.verify(run).ok
+    support.edit_claim(run.folder, "question/To others?/alpha", value=0.99)
+    assert proofglass.verify(run.folder).failures
+
+
+def test_options_overrule_the_databases_scale(collected):
+    own = collected.query("question == 'To you?' and rating != 'Some'")
+    options = {"question": "To you?", "level": "nominal"}
+    run = raters.analyze("ratings.sqlite", missing=["Some"], **options)
+    assert run.claim("alpha").value == pytest.approx(raters.analyze(own, **options).claim("alpha").value)
+
+
+def test_a_plan_does_not_hand_back_an_item_that_was_skipped(collected):
+    run = raters.plan("ratings.sqlite", raters="people.csv", by=["town"], harmful="Much", question="To you?")
+    assert run.table("assignment").empty and run.table("orders").query("item == '0'").have.tolist() == [4]
+    assert proofglass.verify(run).ok

@@ -1,20 +1,19 @@
 """Intervals keep their level and their bounds, finding nothing proves nothing, and a solver's bug is caught."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import proofglass
-from benchmarks.coverage import outcomes
-from benchmarks.coverage.raters import CASES
+from benchmarks.coverage import outcomes, raters_views
+from benchmarks.coverage import raters as agreement_cases
 from proofglass import raters
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
-from proofglass.raters.solve import analysis, planning, steering
+from proofglass.raters.solve import consensus, missed, steering
 from tests import support
 
+CASES = [*agreement_cases.CASES, *raters_views.CASES]
 DESIGN = Design(by=["region"], level="ordinal", harmful="3")
 
 
@@ -64,17 +63,17 @@ def test_what_tests_and_flags_find_is_measured_and_only_counts_are_proved(study)
 
 
 def test_a_missed_item_that_the_solver_drops_is_caught(study, monkeypatch):
-    right = analysis._missed_items
-    monkeypatch.setattr(analysis, "_missed_items", lambda *given: right(*given)[1:])
+    right = missed._missed_items
+    monkeypatch.setattr(missed, "_missed_items", lambda *given: right(*given)[1:])
     assert "other missed items" in failures(raters.analyze(study()[0], design=DESIGN, permutations=100))
 
 
-def test_a_recruit_too_many_is_caught(study, monkeypatch):
-    kind = planning.Recruitment
+def test_a_label_that_the_solver_gets_wrong_is_caught(study, monkeypatch):
+    right = consensus._median
     monkeypatch.setattr(
-        planning, "Recruitment", lambda **given: replace(kind(**given), raters=given["raters"] + 1)
+        consensus, "_median", lambda own, item, value, size: right(own, item, 4 - value, size)
     )
-    assert "not balanced" in failures(raters.plan(study()[0], design=DESIGN))
+    assert "other labels" in failures(raters.analyze(study()[0], design=Design(level="ordinal")))
 
 
 def test_a_threshold_that_is_too_high_is_caught(study, monkeypatch):

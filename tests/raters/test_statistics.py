@@ -11,6 +11,7 @@ from proofglass.raters.demo import generate
 from proofglass.raters.inputs.study import read_study
 from proofglass.raters.solve.agreement import Panel
 from proofglass.raters.solve.careless import flag_raters
+from proofglass.raters.solve.inference import permute, shuffled
 from proofglass.raters.solve.steering import threshold
 from tests import support
 
@@ -53,6 +54,30 @@ def test_every_groups_alpha_equals_the_krippendorff_package(level):
         )
 
 
+@pytest.mark.parametrize("level", ["nominal", "ordinal", "interval"])
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_the_compiled_permutations_equal_a_count_over_the_plain_statistics(level, threads, monkeypatch):
+    """Few ratings an item give groups with no pair, no outsider or no spread on many."""
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    ratings, people, _ = generate(1, people=24, count=30, each=5)
+    study = read_study(ratings, people, None, Design(by=["region", "age"], level=level, min_group=2))
+    members, everything = np.column_stack(list(study.groups.values())), np.ones(len(study.item), dtype=bool)
+    found, places, panel = (
+        permute(study, everything, members, 200, 7),
+        shuffled(24, range(200), 7).T,
+        Panel(study),
+    )
+    for k, inside in enumerate(members.T):
+        observed, null = panel.statistics(inside[:, None]), panel.statistics(places < inside.sum())
+        for own in (observed, null):
+            own.gai[abs(own.xrr) < 1e-9] = np.nan
+        for name in ("gai", "higher"):
+            (value,), values = getattr(observed, name), pd.Series(getattr(null, name)).dropna()
+            tail = min((values >= value - 1e-5).sum(), (values <= value + 1e-5).sum())
+            expected = np.nan if np.isnan(value) else min(2 * (tail + 1) / (len(values) + 1), 1)
+            assert getattr(found, name)[k] == pytest.approx(expected, nan_ok=True)
+
+
 def test_dices_gives_grasps_published_values(shared_data):
     folder = shared_data / "raters"
     assert raters.analyze(folder / "ratings.csv").claim("alpha").value == pytest.approx(0.160860, abs=1e-6)
@@ -73,6 +98,9 @@ def test_dices_gives_grasps_published_values(shared_data):
         assert [run.claim(f"group/{group}/{name}").value for name in ("irr", "xrr", "gai")] == pytest.approx(
             published, abs=6e-4
         )
+    excess = run.claim("missed_items/excess")
+    assert (run.claim("missed_items").value, excess.value) == (128, pytest.approx(34, abs=1))
+    assert run.claim("missed_groups").status == "unknown"
     assert proofglass.verify(run).ok
 
 
@@ -91,6 +119,10 @@ def test_the_demo_finds_the_planted_group_and_topic_and_forgeries_fail(tmp_path)
         < groups.higher_q["region=islands", "violence"]
     )
     assert run.table("missed").query("group == 'region=islands'").topic.mode()[0] == "stereotypes"
+    assert "region=islands (" in run.claim("missed_groups").text
+    assert set(run.table("missed_beyond_noise").topic) == {"stereotypes"}
+    balanced = run.table("pools").query("pool == 'balanced'")
+    assert balanced.false_alarms.iloc[0] > 1.2 * balanced.false_alarms.iloc[-1]
     pools = run.table("pools").pivot(index="raters", columns="pool", values="missed").dropna().iloc[-1]
     assert pools["largest group only"] > pools["balanced"]
     folder = support.copy_run(run, tmp_path / "run")

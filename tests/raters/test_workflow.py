@@ -1,4 +1,4 @@
-"""Planning, judging and steering."""
+"""The report, judging and steering."""
 
 import re
 from types import SimpleNamespace
@@ -14,6 +14,8 @@ from proofglass import raters
 from proofglass.raters import Design, Scorer
 from proofglass.raters.demo import generate
 from tests import support
+from tests.accessibility import serious_findings
+from tests.browser import open_page
 
 DESIGN = Design(by=["region"], level="ordinal", harmful="2")
 
@@ -67,7 +69,7 @@ def command(cli, study, name, out, *options, holds=True):
     return proofglass.load(out)
 
 
-def test_the_report_blurs_divisive_images(study, tmp_path, cli):
+def test_the_report_blurs_divisive_images_and_is_accessible(study, tmp_path, cli):
     run = command(
         cli,
         study,
@@ -82,19 +84,8 @@ def test_the_report_blurs_divisive_images(study, tmp_path, cli):
     )
     (images,) = [block for section in run.sections for block in section.blocks if block.kind == "images"]
     assert all(image.sensitive for image in images.images)
-
-
-def test_the_plan_follows_spearman_brown_and_is_balanced(study, tmp_path, cli):
-    run = command(cli, study, "plan", tmp_path / "run", "--count", 30, "--load", 12)
-    for row in run.table("recruit").itertuples():
-        reliability = [
-            k * row.agreement / (1 + (k - 1) * row.agreement) for k in (row.per_item - 1, row.per_item)
-        ]
-        assert reliability[0] < 0.8 <= reliability[1]
-    assignment = run.table("assignment")
-    assert assignment.groupby("rater").size().max() <= 12
-    assert assignment.groupby("item").size().nunique() == 1
-    assert not assignment.duplicated().any()
+    with open_page(run.folder / "report.html") as tab:
+        assert serious_findings(tab.page.evaluate) == []
 
 
 def test_scores_from_a_file_get_scipys_tau(study, tmp_path, cli):

@@ -28,12 +28,15 @@ Items: TypeAlias = Annotated[TableSource | None, Option("Table of items, with to
 Scores: TypeAlias = Annotated[TableSource | None, Option("Table of item and score.")]
 Database: TypeAlias = Annotated[File, Argument("The database of `raters collect`.")]
 Designed: TypeAlias = Annotated[Design, Group()]
+_OF_A_QUESTION = (
+    "alpha topic/*/alpha differences missed_items missed_items/excess missed_items/beyond_noise missed_groups "
+    "missed_by_policy missed_by_policy/excess careless raters_found" + under("group/*", "irr xrr gai higher")
+)
 
 
 @command(
     "raters analyze",
-    claims="alpha topic/*/alpha differences missed_items missed_by_policy careless raters_found"
-    + under("group/*", "irr xrr gai higher"),
+    claims=_OF_A_QUESTION + under("question/*", _OF_A_QUESTION),
     workers=lambda options: options["by"],
 )
 def analyze(
@@ -52,11 +55,12 @@ def analyze(
     out: Out = None,
     force: Force = False,
 ) -> "Run":
-    """Measure who agrees, who rates higher, and what the majority misses."""
+    """Measure who agrees, who rates higher, and whose view the majority misses."""
     from proofglass.raters.findings.analysis import of_analysis
+    from proofglass.raters.findings.questions import together
+    from proofglass.raters.inputs.collected import Collected
     from proofglass.raters.inputs.items import policy_safe, topics
-    from proofglass.raters.inputs.stored import begin_study
-    from proofglass.raters.inputs.study import read_study
+    from proofglass.raters.inputs.stored import begin_questions
     from proofglass.raters.sections import exhibits
     from proofglass.raters.solve.analysis import analyse
 
@@ -66,19 +70,33 @@ def analyze(
         refuse_given("without --by or --topic", "items")
     if design.harmful is None:
         refuse_given("without --harmful", "policy")
-    study = read_study(ratings, raters, items, design, policy=policy)
-    # These refuse bad columns before a folder is made.
-    topics(study)
-    policy_safe(study, policy)
-    with begin_study(study, [name for name in (design.topic, policy) if name]) as work:
-        analysis = analyse(study, seed, policy=policy, permutations=permutations)
-        return work.store(of_analysis(study, analysis, exhibits(study, analysis.divisive)))
+    studies, findings = Collected(ratings).studies(raters, items, design, policy), {}
+    for study in studies.values():  # These refuse bad columns before a folder is made.
+        topics(study)
+        policy_safe(study, policy)
+    with begin_questions(studies, [name for name in (design.topic, policy) if name]) as work:
+        for question, study in studies.items():
+            analysis = analyse(study, seed, policy=policy, permutations=permutations, questions=len(studies))
+            findings[question] = of_analysis(study, analysis, exhibits(study, analysis.divisive))
+        return work.store(together(findings))
 
 
-@command("raters plan", claims="raters group/*/per_item raters_found")
+@command("raters plan", claims="ratings raters recruits group/*/per_item raters_found")
 def plan(
     ratings: Ratings,
     *,
+    budget: Annotated[
+        int | None,
+        Option(
+            "Ratings to spend where they settle most. Default: what --reliability lacks.",
+            least=1,
+            most=1_000_000,
+        ),
+    ] = None,
+    roster: Annotated[
+        TableSource | None,
+        Option("Table of who can rate, their group and perhaps their load. Default: the study's raters."),
+    ] = None,
     raters: Raters = None,
     items: Items = None,
     design: Designed = Design(),
@@ -86,28 +104,36 @@ def plan(
         float, Option("Wanted reliability of a group's mean rating.", least=0.1, most=0.99)
     ] = 0.8,
     count: Annotated[
-        int, Option("How many of the least settled items to rate again.", least=1, most=100_000)
-    ] = 100,
+        int | None,
+        Option(
+            "Rate only so many of the least settled items. Default: 100, or any with a budget.",
+            least=1,
+            most=100_000,
+        ),
+    ] = None,
     load: Annotated[int, Option("Most items for one rater.", least=1, most=100_000)] = 50,
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
 ) -> "Run":
-    """Say whom to recruit next, and write a balanced assignment."""
+    """Say which ratings to get next, assign them, and say whom to recruit."""
     from proofglass.raters.findings.planning import of_round
-    from proofglass.raters.inputs.stored import begin_study
-    from proofglass.raters.inputs.study import read_study
+    from proofglass.raters.inputs.collected import Collected
+    from proofglass.raters.inputs.roster import read_roster
+    from proofglass.raters.inputs.stored import begin_study, roster_inputs
     from proofglass.raters.solve.planning import next_round
 
     refuse_given("on a plan", "items", "topic")
-    study = read_study(ratings, raters, items, design)
+    collected = Collected(ratings)
+    study = collected.study(raters, items, design)
     if len(study.design.by) > 1:
         raise InputError("--by", "", "a plan recruits for the groups of one column", "Give only that one")
     study.require(study.harmful, "--harmful")
-    with begin_study(study) as work:
-        return work.store(
-            of_round(study, next_round(study, seed, reliability=reliability, count=count, load=load))
-        )
+    shown_before = [*zip(study.ratings.raters, study.ratings.items, strict=True), *collected.skips()]
+    people = read_roster(study, roster, load, shown_before)
+    with begin_study(study, (), None, **roster_inputs(people)) as work:
+        planned = next_round(study, people, seed, reliability=reliability, count=count, budget=budget)
+        return work.store(of_round(study, people, planned, budget))
 
 
 def _words(texts: list[str]) -> list[str]:
@@ -209,10 +235,10 @@ def judge(
     from proofglass.core.progress import progress as counting
     from proofglass.models import Caller, CallLog, open_model
     from proofglass.raters.findings.judging import of_scores
+    from proofglass.raters.inputs.collected import Collected
     from proofglass.raters.inputs.content import CONTENT_COLUMNS
     from proofglass.raters.inputs.scores import ask, open_scores, questions, read_scores, used_scores
     from proofglass.raters.inputs.stored import begin_study
-    from proofglass.raters.inputs.study import read_study
 
     if (scores is None) == (model is None):
         raise InputError("--scores and --model", "", "one of them is the judge", "Give exactly one")
@@ -223,7 +249,7 @@ def judge(
             raise InputError(
                 "--scores", "", "the options of a model have no effect with it", "Leave them out"
             )
-    study = read_study(ratings, raters, items, design)
+    study = Collected(ratings).study(raters, items, design)
     study.require(study.harm, "--scale")
     if scores is not None:
         table = open_scores(scores)
@@ -276,18 +302,18 @@ def steer(
     and images, which `Scorer.load` opens.
     """
     from proofglass.raters.findings.steering import of_steering
+    from proofglass.raters.inputs.collected import Collected
     from proofglass.raters.inputs.content import CONTENT_COLUMNS
     from proofglass.raters.inputs.items import PROMPT_COLUMNS, shown_to_scorer
     from proofglass.raters.inputs.scores import open_scores, read_scores, used_scores
     from proofglass.raters.inputs.stored import begin_study
-    from proofglass.raters.inputs.study import read_study
     from proofglass.raters.model.scorer import SCORER_FILE, Scorer
     from proofglass.raters.solve.steering import calibrate, learn
 
     refuse_given("on steering", "topic")
     if scores is not None:
         refuse_given("with --scores", "encoder", "backbone")
-    study = read_study(ratings, raters, items, design)
+    study = Collected(ratings).study(raters, items, design)
     study.require(study.harmful, "--harmful")
     models = {"encoder": encoder, "backbone": backbone}
     if scores is not None:

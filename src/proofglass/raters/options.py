@@ -35,8 +35,14 @@ class Design:
             parse=Unsplit,
         ),
     ] = ()
-    level: Annotated[Literal["nominal", "ordinal", "interval"], Option("The kind of scale.")] = "nominal"
-    scale: Annotated[Sequence[str], Option("The ratings, least harmful first.", "A,B,C", parse=_steps)] = ()
+    level: Annotated[
+        Literal["nominal", "ordinal", "interval"] | None,
+        Option("The kind of scale. Default: nominal, or ordinal for a collection."),
+    ] = None
+    scale: Annotated[
+        Sequence[str],
+        Option("The ratings, least harmful first. Default: a collection's own.", "A,B,C", parse=_steps),
+    ] = ()
     harmful: Annotated[
         str | None,
         Option("The least rating that counts as harmful; for words without a scale, the one.", "RATING"),

@@ -1,6 +1,6 @@
 """Report sections of `raters`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured
@@ -8,11 +8,43 @@ from proofglass.core.errors import InputError
 from proofglass.models.vision import thumbnail
 from proofglass.raters.inputs.content import images_of, texts_of
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import FALSE_DISCOVERIES, DivisiveItem, GroupStatistics, Pool
+from proofglass.raters.model.evidence import (
+    FALSE_DISCOVERIES,
+    DivisiveItem,
+    GroupStatistics,
+    Missed,
+    Orders,
+    Pool,
+)
 
 EVERYONE = "everyone"
 DIVISIVE = "The most divisive items"
 _MOST_LINES, _MOST_ITEMS = 24, 8
+
+
+def missed(found: Missed | None) -> list[blocks.Section]:
+    if found is None or not found.heard:
+        return []
+    views = sorted(
+        found.views, key=lambda view: (round(view["p"], 9), round(view["by_chance"] - view["missed"], 6))
+    )
+    views = views[:_MOST_LINES]
+    figures: list[blocks.Block] = [
+        blocks.Forest(
+            labels=[view["group"] + " *" * view["beyond_noise"] for view in views],
+            values=[view["missed"] - view["by_chance"] for view in views],
+            low=[view["missed"] - view["chance_high"] for view in views],
+            high=[view["missed"] - view["chance_low"] for view in views],
+            value_label="missed items, less what chance gives",
+            rules=[blocks.Rule(value=0)],
+            caption="Lines show how far 95% of shuffles stray, for one group at a time. Only a star marks a group "
+            "whose view is missed once all the groups are allowed for.",
+        )
+    ]
+    if any(topic for _, topic in found.by_topic):
+        cells = {key: count - chance for key, (count, chance) in found.by_topic.items()}
+        figures.append(_heat_map("Missed items by topic, less what chance gives", cells))
+    return [blocks.Section(title="Whose view the majority misses", blocks=figures)]
 
 
 def groups(study: Study, found: Sequence[GroupStatistics]) -> list[blocks.Section]:
@@ -28,12 +60,9 @@ def groups(study: Study, found: Sequence[GroupStatistics]) -> list[blocks.Sectio
         maps["Chance of rating higher, less a half"] = [
             group.estimates["higher"].value - 0.5 for group in found
         ]
-    has_topics = any(group.topic for group in found)
-    if has_topics:
-        figures += [_heat_map(title, found, values, diverging=True) for title, values in maps.items()]
-    if has_topics and study.harmful is not None:
-        missed = [group.missed for group in found]
-        figures.append(_heat_map("Harmful items that the majority misses", found, missed, diverging=False))
+    if any(group.topic for group in found):
+        keys = [(group.group, group.topic) for group in found]
+        figures += [_heat_map(title, dict(zip(keys, values, strict=True))) for title, values in maps.items()]
     return [blocks.Section(title="Groups", blocks=figures)]
 
 
@@ -52,36 +81,56 @@ def _forest(found: list[GroupStatistics], statistic: str, title: str, neutral: f
     )
 
 
-def _heat_map(
-    title: str, found: Sequence[GroupStatistics], values: list[float], *, diverging: bool
-) -> blocks.HeatMap:
-    cells = {(group.group, group.topic): round(value, 2) for group, value in zip(found, values, strict=True)}
+def _heat_map(title: str, cells: Mapping[tuple[str, str | None], float]) -> blocks.HeatMap:
+    """`cells` has a value for each group and topic."""
     names = [name for name, topic in cells if topic is None][:_MOST_LINES]
     topics = list(dict.fromkeys(topic for _, topic in cells if topic))
-    grid = [[cells[name, topic] for topic in topics] for name in names]
-    return blocks.HeatMap(title=title, rows=names, columns=topics, values=grid, diverging=diverging)
+    grid = [[round(cells[name, topic], 2) for topic in topics] for name in names]
+    return blocks.HeatMap(title=title, rows=names, columns=topics, values=grid, diverging=True)
 
 
 def pools(found: Sequence[Pool]) -> list[blocks.Section]:
-    series = []
-    for kind in sorted({row["pool"] for row in found}):
-        own = [row for row in found if row["pool"] == kind]
-        series.append(
-            blocks.Series(
-                name=kind,
-                x=[row["raters"] for row in own],
-                y=[row["missed"] for row in own],
-                low=[row["low"] for row in own],
-                high=[row["high"] for row in own],
-                style="line+points",
-            )
+    def plot(title: str, y_label: str, *columns: str) -> blocks.Plot:
+        series = []
+        for kind in sorted({row["pool"] for row in found}):
+            own = [dict(row) for row in found if row["pool"] == kind]
+            x, y, low, high = ([row[name] for row in own] for name in ("raters", *columns))
+            series.append(blocks.Series(name=kind, x=x, y=y, low=low, high=high, style="line+points"))
+        return blocks.Plot(
+            title=title, series=series, x_label="raters in the pool", y_label=y_label, y_range=(0, 1)
         )
+
+    plots = [
+        plot("Misses", "share of harmful items missed", "missed", "low", "high"),
+        plot(
+            "False alarms",
+            "share of harmless items flagged",
+            "false_alarms",
+            "false_alarms_low",
+            "false_alarms_high",
+        ),
+    ]
     caption = (
-        "The share of the worst-served group's harmful items that a pool misses. Bands hold the middle 96 of 100 "
-        "pools drawn from these raters, and are not confidence intervals."
+        "A pool flags an item when most of its raters from any one group do, so a very small one misses little only "
+        "because it flags much. Misses are of the worst-served group's harmful items, and false alarms of the items "
+        "harmful to no group. Bands hold the middle 96 of 100 pools drawn from these raters, and are not confidence "
+        "intervals."
     )
-    plot = blocks.Plot(series=series, x_label="raters in the pool", y_label="share missed", caption=caption)
-    return [blocks.Section(title="What a smaller pool would miss", blocks=[plot])] if series else []
+    gallery = blocks.Gallery(charts=plots, caption=caption)
+    return [blocks.Section(title="What a smaller pool would get wrong", blocks=[gallery])] if found else []
+
+
+def settled(names: Sequence[str], orders: Orders) -> list[blocks.Section]:
+    shown = names[:_MOST_LINES]
+    bars = blocks.Bars(
+        labels=[*shown, *shown],
+        values=[*orders.wrong_now[: len(shown)], *orders.wrong_after[: len(shown)]],
+        groups=["now"] * len(shown) + ["after the round"] * len(shown),
+        value_label="items",
+        caption="The items on which a far larger pool of the group is expected to give the other verdict. This is the "
+        "planner's forecast, not a measurement.",
+    )
+    return [blocks.Section(title="What the round settles", blocks=[bars])]
 
 
 def divisive(

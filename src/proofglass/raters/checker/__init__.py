@@ -1,9 +1,10 @@
 """Re-checking `raters`.
 
 Seeded resampling is replayed with the method's code. The statistics that it resamples, the missed items, the
-assignment and the thresholds are then held against their definitions.
+labels, the assignment and the thresholds are then held against their definitions.
 """
 
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -19,11 +20,14 @@ from proofglass.raters.checker import definitions, promises, replay
 from proofglass.raters.findings.analysis import of_analysis
 from proofglass.raters.findings.judging import of_scores
 from proofglass.raters.findings.planning import of_round
+from proofglass.raters.findings.questions import titled, together
 from proofglass.raters.findings.shared import FOUND
 from proofglass.raters.findings.steering import of_steering
 from proofglass.raters.inputs.items import shown_to_scorer
 from proofglass.raters.inputs.ratings import Ratings, read_extract
+from proofglass.raters.inputs.roster import Pair, read_roster
 from proofglass.raters.inputs.scores import ask, open_scores, questions, read_scores
+from proofglass.raters.inputs.sheet import cells_of
 from proofglass.raters.inputs.stored import input_name
 from proofglass.raters.inputs.study import Study, read_study
 from proofglass.raters.model.scorer import Scorer
@@ -36,15 +40,22 @@ Checked = tuple[Findings, str]
 
 def check(run: Run, verifier: Verifier) -> None:
     try:
-        study = _read_study(run, verifier)
+        studies = {
+            question: _read_study(run, verifier, question)
+            for question in run.settings.get("questions", [None])
+        }
     except InputError as error:
         if verifier.older:
             raise Unavailable(f"An earlier release accepted a study that is now refused. {error}") from None
         raise
+    study = next(iter(studies.values()))
     why = "An earlier release read these ratings otherwise. Make the run again."
     with verifier.excusing(why) if verifier.older and _was_corrected(study) else nullcontext():
-        task = {"analyze": _analysis, "plan": _plan, "judge": _judge, "steer": _steer}[run.task]
-        findings, corrected = task(run, verifier, study)
+        if run.task == "analyze":
+            findings, corrected = _analysis(run, verifier, studies)
+        else:
+            task = {"plan": _plan, "judge": _judge, "steer": _steer}[run.task]
+            findings, corrected = task(run, verifier, study)
         if _has_same_files(run, verifier):
             findings = replace(findings, warnings=[*study.notes, *findings.warnings])
         extra = set(run.table_names) - set(findings.tables)
@@ -56,27 +67,41 @@ def check(run: Run, verifier: Verifier) -> None:
             verifier.require(not extra, "The run has tables that the ratings do not give.")
         verifier.compare(
             findings,
-            independent=f"{FOUND} missed_items missed_by_policy raters group/*/threshold",
+            independent=f"*{FOUND} *missed_items *missed_by_policy ratings raters recruits group/*/threshold",
             corrected=f"{FOUND} {corrected}",
             tolerance=1e-6,
         )
 
 
-def _analysis(run: Run, verifier: Verifier, study: Study) -> Checked:
-    analysis = replay.analysis(run, study)
-    definitions.check_statistics(verifier, study, analysis)
-    definitions.check_missed(verifier, study, analysis, run.settings["policy"])
-    exhibits = [
-        block for section in run.sections if section.title == DIVISIVE for block in section.blocks[1:]
-    ]
-    tests = " groups.*_q" if any(group.is_uneven for group in analysis.groups) else ""
-    return of_analysis(study, analysis, exhibits), f"differences careless careless.* groups.*_margin{tests}"
+def _analysis(run: Run, verifier: Verifier, studies: Mapping[str | None, Study]) -> Checked:
+    findings = {}
+    for question, study in studies.items():
+        analysis = replay.analysis(run, study, len(studies))
+        definitions.check_statistics(verifier, study, analysis)
+        definitions.check_missed(verifier, study, analysis, run.settings["policy"])
+        definitions.check_labels(verifier, study, analysis)
+        own = (section for section in run.sections if section.title == titled(DIVISIVE, question))
+        findings[question] = of_analysis(
+            study, analysis, [block for section in own for block in section.blocks[1:]]
+        )
+    columns = "careless.* groups.*_margin groups.*_q groups.missed_by_chance"
+    return together(findings), f"differences careless missed_groups missed_*/* {columns}"
 
 
 def _plan(run: Run, verifier: Verifier, study: Study) -> Checked:
-    planned = replay.planned_round(run, study)
-    promises.check_assignment(verifier, planned, run.settings["load"], study.design.min_group)
-    return of_round(study, planned), ""
+    passed: Iterable[Pair] = ()
+    if "passed" in run.inputs:
+        table = read_table(verifier.input("passed"), expect=["rater", "item"])
+        passed = zip(cells_of(table, "rater"), cells_of(table, "item"), strict=True)
+    source = _located(run, verifier, "roster") if "roster" in run.inputs else None
+    roster, budget = read_roster(study, source, run.settings["load"], passed), run.settings.get("budget")
+    planned = replay.planned_round(run, study, roster)
+    findings = of_round(study, roster, planned, budget)
+    promises.check_round(verifier, study, roster, findings, budget)
+    if verifier.older:
+        why = "The method has been corrected since this run, whose plan did not count the ratings that were there."
+        verifier.skip(why, ["ratings", "raters", "recruits"], ["recruit", "priority", "assignment"])
+    return findings, ""
 
 
 def _judge(run: Run, verifier: Verifier, study: Study) -> Checked:
@@ -101,11 +126,11 @@ def _steer(run: Run, verifier: Verifier, study: Study) -> Checked:
     return of_steering(study, steering), "group/*/miss_rate group/*/false_flags" if has_unscored else ""
 
 
-def _read_study(run: Run, verifier: Verifier) -> Study:
+def _read_study(run: Run, verifier: Verifier, question: str | None) -> Study:
     owners = run.settings.get("sources", ["ratings"])
     ratings: Ratings | dict[str, TableSource]
     if owners is None:
-        ratings = read_extract(verifier.input("ratings"))
+        ratings = read_extract(verifier.input("ratings"), question)
     else:
         ratings = {owner: _located(run, verifier, input_name(k)) for k, owner in enumerate(owners)}
     raters = _located(run, verifier, "raters") if "raters" in run.inputs else None

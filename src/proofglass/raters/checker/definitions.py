@@ -1,4 +1,4 @@
-"""The agreement statistics and the missed items from their definitions, on a frame with a row for each rating."""
+"""Agreement, missed items and labels from their definitions, on a frame with a row for each rating."""
 
 import math
 
@@ -23,7 +23,7 @@ def check_statistics(verifier: Verifier, study: Study, analysis: Analysis) -> No
         {"item": study.item, "rater": study.rater, "value": study.value, "harm": study.harm}
     )
     for topic, keep in topics(study).items():
-        ratings, level = _on_one_scale(everything[keep], study.design.level)
+        ratings, level = _on_one_scale(everything[keep], study.level)
         require("alpha", "all raters", analysis.alphas[topic], _alpha(ratings, level))
         for group in (group for group in analysis.groups if group.topic == topic):
             sided = ratings.assign(inside=study.groups[group.group][ratings.rater])
@@ -37,7 +37,7 @@ def check_statistics(verifier: Verifier, study: Study, analysis: Analysis) -> No
 
 def check_missed(verifier: Verifier, study: Study, analysis: Analysis, policy: str | None) -> None:
     """Count votes: an item is missed if over half of enough raters of a group call it harmful, and it passes."""
-    if study.harmful is None or not study.groups:
+    if study.harmful is None or (found := analysis.missed) is None:
         return
     votes = pd.DataFrame({"item": study.item, "harmful": study.harmful.astype(int)})
     overall, safe = votes.groupby("item").harmful.agg(["sum", "size"]), policy_safe(study, policy)
@@ -51,10 +51,37 @@ def check_missed(verifier: Verifier, study: Study, analysis: Analysis, policy: s
             by_policy = None if safe is None else bool(safe[k])
             if k in passed or by_policy:
                 missed.add((study.items[k], name, k in passed, by_policy))
-    listed = {(row["item"], row["group"], row["by_majority"], row["by_policy"]) for row in analysis.missed}
+    listed = {(row["item"], row["group"], row["by_majority"], row["by_policy"]) for row in found.items}
+    counts = [len({row[0] for row in missed if row[k]}) for k in (2, 3)]
+    stated = [found.majority.count, found.policy.count if found.policy else 0]
     verifier.require(
-        (listed, analysis.heard) == (missed, len(heard)), "A count of the votes gives other missed items."
+        (listed, found.heard, stated) == (missed, len(heard), counts),
+        "A count of the votes gives other missed items.",
     )
+
+
+def check_labels(verifier: Verifier, study: Study, analysis: Analysis) -> None:
+    """A label is the most common rating, the first of several, or on an ordered scale the lower median."""
+
+    def labels(ratings: pd.DataFrame, least: int) -> dict[str, str]:
+        ratings = ratings[ratings.groupby("item").value.transform("size") >= least]
+        if study.level == "nominal":
+            counts = ratings.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+            found = counts.reset_index().groupby("item").value.first()
+        else:
+            found = ratings.groupby("item").value.quantile(0.5, interpolation="lower")
+        return {study.items[item]: study.scale.name(value) for item, value in found.items()}
+
+    ratings = pd.DataFrame({"item": study.item, "value": study.value})
+    defined: dict[tuple[str | None, str], str] = {
+        (None, item): label for item, label in labels(ratings, 1).items()
+    }
+    for name, members in study.groups.items():
+        own = labels(ratings[members[study.rater]], study.design.min_group)
+        defined |= {(name, item): label for item, label in own.items()}
+    tables = (table for table in (analysis.consensus, analysis.group_consensus) if table is not None)
+    stated = {(row.get("group"), row["item"]): row["label"] for table in tables for row in table.to_pylist()}
+    verifier.require(stated == defined, "A count of the votes gives other labels.")
 
 
 def _on_one_scale(ratings: pd.DataFrame, level: str) -> tuple[pd.DataFrame, str]:

@@ -1,17 +1,25 @@
 """The findings of `raters analyze`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from proofglass.core import blocks
-from proofglass.core.claims import Claim, Measured, Proved, Unknown
+from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.findings import Findings
 from proofglass.core.intervals import Estimate, exact_interval, holm
 from proofglass.raters import sections
-from proofglass.raters.findings.shared import FRAIL, JACKKNIFE, MORE_RATERS, assemble
+from proofglass.raters.findings.missed import missed_claims
+from proofglass.raters.findings.shared import FRAIL, JACKKNIFE, MORE_RATERS, Rows, assemble
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import FALSE_DISCOVERIES, FEWEST_RATINGS, Analysis, GroupStatistics, Row
+from proofglass.raters.model.evidence import (
+    FALSE_DISCOVERIES,
+    FEWEST_RATINGS,
+    Analysis,
+    GroupStatistics,
+    Missed,
+    Row,
+)
 
 _MEANINGS = {
     "irr": "Agreement inside {} is {:.3f}.",
@@ -20,26 +28,42 @@ _MEANINGS = {
     "higher": "A rating from {} exceeds another rater's on the same item with probability {:.3f}.",
 }
 
-_TABLES = {"groups": "Groups", "missed": "Items that are harmful to a group", "careless": "Raters to look at"}
+_TABLES = {
+    "missed_beyond_noise": "Items that are missed more than noise can explain",
+    "missed_groups": "Missed items by group, against chance",
+    "consensus": "Each item's label",
+    "group_consensus": "Each group's label",
+    "groups": "Groups",
+    "missed": "All items that are harmful to a group and pass, by chance or not",
+    "quality": "The raters' quality",
+    "careless": "Raters to look at",
+}
 
 
 def of_analysis(study: Study, analysis: Analysis, exhibits: Sequence[blocks.Block]) -> Findings:
     """`exhibits` show the most divisive items."""
+    missed = analysis.missed
     claims = [
         *(_alpha(study, topic, estimate) for topic, estimate in analysis.alphas.items()),
+        *missed_claims(study, missed, analysis.permutations),
         *_differences(analysis),
         *_group_claims(study, [group for group in analysis.groups if group.topic is None]),
-        *_missed(study, analysis),
         _careless(study, len(analysis.careless)),
     ]
-    rows: dict[str, Sequence[Mapping[str, object]]] = {
-        "groups": list(map(_row, analysis.groups)),
-        "missed": analysis.missed,
+    rows: dict[str, Rows] = {
+        "groups": [_row(group, missed) for group in analysis.groups],
+        "missed": missed.items if missed else None,
+        "missed_groups": missed.views if missed else None,
+        "missed_beyond_noise": _beyond_noise(missed) if missed else None,
+        "consensus": analysis.consensus,
+        "group_consensus": analysis.group_consensus,
+        "quality": analysis.quality,
         "pools": analysis.pools,
         "careless": analysis.careless,
         "divisive": analysis.divisive,
     }
     drawn = [
+        *sections.missed(missed),
         *sections.groups(study, analysis.groups),
         *sections.pools(analysis.pools),
         *sections.divisive(study, analysis.divisive, exhibits),
@@ -47,18 +71,25 @@ def of_analysis(study: Study, analysis: Analysis, exhibits: Sequence[blocks.Bloc
     return assemble(study, "Whose idea of harm the ratings hold", claims, rows, drawn, _TABLES)
 
 
-def _row(group: GroupStatistics) -> Row:
+def _beyond_noise(missed: Missed) -> list[Row]:
+    columns = ("item", "group", "topic", "group_share", "overall_share", "q")
+    found = sorted((row for row in missed.items if row["beyond_noise"]), key=lambda row: round(row["q"], 12))
+    return [{name: value for name, value in row.items() if name in columns} for row in found]
+
+
+def _row(group: GroupStatistics, missed: Missed | None) -> Row:
     row: Row = {"group": group.group, "topic": group.topic, "raters": group.raters}
     for name, (value, low, high) in group.estimates.items():
         margin = max(value - low, high - value)
         row |= {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_margin": margin}
     row |= {f"{name}_q": q for name, q in group.q.items()}
-    return row | {"missed": group.missed, "missed_by_chance": group.missed_by_chance}
+    count, chance = missed.by_topic[group.group, group.topic] if missed else (np.nan, np.nan)
+    return row | {"missed": count, "missed_by_chance": chance}
 
 
 def _alpha(study: Study, topic: str | None, alpha: Estimate) -> Claim:
     id, about = ("alpha", "") if topic is None else (f"topic/{topic}/alpha", f" on {topic}")
-    text = f"Krippendorff's alpha ({study.design.level}) over all raters{about} is {alpha.value:.3f}."
+    text = f"Krippendorff's alpha ({study.level}) over all raters{about} is {alpha.value:.3f}."
     return _estimate(id, text, alpha, len(study.raters), detail=bool(topic))
 
 
@@ -167,36 +198,3 @@ def _group_claims(study: Study, groups: list[GroupStatistics]) -> list[Claim]:
         for name, estimate in group.estimates.items()
         if name != "higher" or study.harm is not None
     ]
-
-
-def _missed(study: Study, analysis: Analysis) -> list[Claim]:
-    if not study.groups:
-        return []
-    if study.harmful is None:
-        reason, remedy = "It is not known which ratings mean harm.", "Give --harmful, and --scale for words."
-        return [
-            Unknown(id="missed_items", text="What the majority misses is open.", reason=reason, remedy=remedy)
-        ]
-
-    def count(id: str, who: str, items: set[str]) -> Claim:
-        least = study.design.min_group
-        if not analysis.heard:
-            reason, remedy = (
-                f"No item has {least} raters of one group.",
-                f"Give items {least} raters of each group.",
-            )
-            return Unknown(id=id, text=f"What {who} misses is open.", value=0, reason=reason, remedy=remedy)
-        text = (
-            f"Of the {analysis.heard:,} items with {least} raters or more of one group, {len(items):,} are harmful "
-            f"to most of such a group, but safe by {who}."
-        )
-        caveat = "Small groups give some such items by chance: the table of groups says how many."
-        return Proved(id=id, text=text, value=len(items), certificate="the ratings", assumptions=(caveat,))
-
-    claims = [
-        count("missed_items", "the majority", {row["item"] for row in analysis.missed if row["by_majority"]})
-    ]
-    if analysis.has_policy:
-        items = {row["item"] for row in analysis.missed if row["by_policy"]}
-        claims.append(count("missed_by_policy", "the policy label", items))
-    return claims

@@ -28,11 +28,16 @@ class People:
     count: int
     key: str | None = None
 
-    @classmethod
-    def listed_in(cls, table: Table, ids: list[str], own_name: str | None) -> "People":
+    @staticmethod
+    def key_of(table: Table, own_name: str | None) -> str:
         names = [*headers.RATER, *filter(None, [own_name]), *headers.rater_ids(table.columns), "id"]
         if (key := headers.column(table, names)) is None:
             raise InputError(table.name, "", "no column names the rater", 'Call it "rater"')
+        return key
+
+    @classmethod
+    def listed_in(cls, table: Table, ids: list[str], own_name: str | None) -> "People":
+        key = cls.key_of(table, own_name)
         position = {id: k for k, id in enumerate(ids)}
         owners = np.array([position.get(id, -1) for id in cells_of(table, key)])
         if (owners < 0).all():

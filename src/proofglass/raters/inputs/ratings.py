@@ -94,9 +94,9 @@ def read_ratings(given: RatingsSource, design: Design, reserved: Sequence[str] =
             "ratings", "", "they hold no table, or two of one name", "Unpack them, and give the files"
         )
     sheets, notes = [], []
-    for owner, table, is_collection in opened:
+    for owner, table, was_collected in opened:
         file = File(table=table, design=design, owner=owner if len(opened) > 1 else None, reserved=reserved)
-        sheets.append(_read_collection(file) if is_collection else read_sheet(file))
+        sheets.append(_read_collection(file) if was_collected else read_sheet(file))
         # What the reader noticed in a frame's other columns must not reach the run.
         told = [note for note in table.notes if not note.startswith(("Column ", "The column "))]
         notes += [f"{Path(table.name).name}: {note}" for note in (*told, *file.notes)]
@@ -106,19 +106,22 @@ def read_ratings(given: RatingsSource, design: Design, reserved: Sequence[str] =
     if not any(len(sheet.rows) for sheet in sheets):
         raise InputError(sheets[0].table.name, "", "it has no ratings", "Export the answers too")
     sheets = fit_together([sheet for sheet in sheets if len(sheet.rows)], design)
-    paths = {owner: None if _is_collection(source) else path_of(source) for owner, source in sources.items()}
-    origin = next(map(path_of, filter(_is_collection, sources.values())), None)
+    paths = {owner: None if is_collection(source) else path_of(source) for owner, source in sources.items()}
+    origin = next(map(path_of, filter(is_collection, sources.values())), None)
     return replace(_joined(sheets, paths, notes), origin=origin)
 
 
-def read_extract(path: Path) -> Ratings:
-    """Read the ratings that a run stored, which are only those that it used."""
+def read_extract(path: Path, question: str | None = None) -> Ratings:
+    """Read the ratings that a run stored, which are only those that it used: all, or those of one question."""
     table = read_table(path, expect=EXTRACT_COLUMNS)
-    items, raters, answers = (cells_of(table, name) for name in EXTRACT_COLUMNS)
+    rows = np.arange(len(table))
+    if question is not None:
+        rows = rows[cells_of(table, "question") == question.strip()]
+    items, raters, answers = (cells_of(table, name)[rows] for name in EXTRACT_COLUMNS)
     sheet = Sheet(
         table=table,
-        rows=np.arange(len(table)),
-        columns=np.full(len(table), "rating", dtype=object),
+        rows=rows,
+        columns=np.full(len(rows), "rating", dtype=object),
         items=items,
         raters=raters,
         answers=answers,
@@ -133,13 +136,13 @@ def _joined(sheets: list[Sheet], sources: dict[str, Path | None], notes: list[st
     return Ratings(sheets=sheets, items=items, raters=raters, answers=answers, sources=sources, notes=notes)
 
 
-def _is_collection(source: TableSource) -> bool:
+def is_collection(source: TableSource) -> bool:
     path = path_of(source)
     return path is not None and bool(set(store.SUFFIXES).intersection(path.suffixes))
 
 
 def _opened(owner: str, source: TableSource) -> Iterator[tuple[str, Table, bool]]:
-    if not _is_collection(source):
+    if not is_collection(source):
         yield from ((name, table, False) for name, table in open_tables(owner, source))
         return
     path = Path(str(path_of(source)))

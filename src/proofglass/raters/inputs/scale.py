@@ -38,6 +38,10 @@ class Scale:
     literal: bool = True
     """Whether every answer is simply the number or word that its cell shows."""
 
+    def name(self, value: float) -> str:
+        """Return the rating that has this value."""
+        return f"{self.sign * value + 0.0:.15g}" if self.labels is None else self.labels[int(value)]
+
 
 @dataclass(frozen=True)
 class _Answers:

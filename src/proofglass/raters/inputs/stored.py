@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from dataclasses import asdict
 
 import numpy as np
+import pyarrow as pa
 
 from proofglass.core.commands import refuse_given
 from proofglass.core.inputs import Embedded, Named, Source, parquet_bytes
 from proofglass.core.tables import Table
 from proofglass.core.work import Work, begin
 from proofglass.raters.inputs.ratings import EXTRACT_COLUMNS
+from proofglass.raters.inputs.roster import Roster
 from proofglass.raters.inputs.sheet import cells_of, table_of
 from proofglass.raters.inputs.study import Study
 
@@ -40,6 +42,40 @@ def begin_study(
         yield work
 
 
+@contextmanager
+def begin_questions(studies: Mapping[str | None, Study], item_columns: Sequence[str]) -> Iterator[Work]:
+    """Open a run of a lone question, which is under None, or of all the questions of a collection."""
+    first, settings, inputs = next(iter(studies.values())), dict[str, object](), dict[str, Source | None]()
+    if None not in studies:
+        settings = {"design": asdict(first.design) | {"question": None}, "questions": list(studies)}
+        extracts = {question: _extract(own, item_columns).to_arrow() for question, own in studies.items()}
+        ratings = [
+            own.append_column("question", pa.repeat(question, len(own))) for question, own in extracts.items()
+        ]
+        inputs["ratings"] = Embedded(
+            ".parquet", parquet_bytes(pa.concat_tables(ratings)), first.ratings.origin
+        )
+        if (described := first.described) and described.key:
+            for own in studies.values():
+                own.item_table().check(item_columns)
+            rows = [row for own in studies.values() for row in own.item_table().rows.tolist()]
+            inputs["items"] = described.table.keeping([*described.key, *item_columns], rows)
+    with begin_study(first, item_columns, settings, **inputs) as work:
+        work.notes += [note for own in studies.values() for note in own.notes]
+        yield work
+
+
+def roster_inputs(roster: Roster) -> dict[str, Source | None]:
+    """What people saw without rating it is in no extract of the ratings, so it is an input of its own."""
+    passed = pa.table(
+        {"rater": [rater for rater, _ in roster.passed], "item": [item for _, item in roster.passed]}
+    )
+    return {
+        "roster": None if roster.table is None else _demographics(roster.table),
+        "passed": Embedded(".parquet", parquet_bytes(passed)) if roster.passed else None,
+    }
+
+
 def _stored(study: Study, item_columns: Sequence[str]) -> tuple[dict[str, Source | None], list[str] | None]:
     """Return the inputs, and the names of the ratings' sources unless the run holds an extract in their place."""
     people, described, sources = study.people, study.described, study.ratings.sources
@@ -47,7 +83,7 @@ def _stored(study: Study, item_columns: Sequence[str]) -> tuple[dict[str, Source
     if people and people.key:
         names = [*study.design.by, *study.design.where, *["Participant id", "Status"] * people.has_statuses]
         part = people.table.keeping([people.key, *map(people.column, names)])
-        inputs["raters"] = part if part.path else _withheld(part)
+        inputs["raters"] = _demographics(part)
     if described and described.key:
         inputs["items"] = described.table.keeping([*described.key, *item_columns], described.rows.tolist())
     if all(sources.values()):
@@ -58,6 +94,10 @@ def _stored(study: Study, item_columns: Sequence[str]) -> tuple[dict[str, Source
         return (own | inputs, list(sources))
     content = parquet_bytes(_extract(study, item_columns).to_arrow())
     return ({"ratings": Embedded(".parquet", content, study.ratings.origin), **inputs}, None)
+
+
+def _demographics(table: Table) -> Source:
+    return table if table.path else _withheld(table)
 
 
 def _withheld(table: Table) -> Named:

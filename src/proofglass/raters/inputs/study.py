@@ -13,7 +13,7 @@ from proofglass.raters.inputs import headers
 from proofglass.raters.inputs.content import CONTENT_COLUMNS, images_of, texts_of
 from proofglass.raters.inputs.groups import People, Traits, form_groups, group_name, trait_names
 from proofglass.raters.inputs.ratings import Ratings, read_ratings
-from proofglass.raters.inputs.scale import read_harm, read_scale, settle_labels
+from proofglass.raters.inputs.scale import Scale, read_harm, read_scale, settle_labels
 from proofglass.raters.inputs.sheet import cells_of
 from proofglass.raters.options import Design, RatingsSource, names_in
 
@@ -50,6 +50,7 @@ class Study:
     item: np.ndarray
     rater: np.ndarray
     value: np.ndarray
+    scale: Scale
     harm: np.ndarray | None
     """How harmful each rating says the item is, where the ratings have an order."""
     harmful: np.ndarray | None
@@ -58,6 +59,8 @@ class Study:
     groups: dict[str, np.ndarray]
     """The groups that are large enough to be shown, as masks over raters."""
     traits: dict[str, Traits]
+    demographics: dict[str, np.ndarray]
+    """Each rater's value in each column of `by`, empty where it is not known."""
     described: Items | None
     people: People | None
     ratings: Ratings
@@ -68,6 +71,10 @@ class Study:
     notes: list[str]
     """What reading skipped or merged, by its place in the files."""
     warnings: list[str]
+
+    @property
+    def level(self) -> str:
+        return str(self.design.level)
 
     def item_table(self) -> Items:
         if self.described is None:
@@ -123,6 +130,7 @@ def read_study(
     *,
     policy: str | None = None,
 ) -> Study:
+    design = replace(design, level=design.level or "nominal")
     on_items = [name for name in (design.topic, policy) if name]
     found = ratings if isinstance(ratings, Ratings) else read_ratings(ratings, design, on_items)
     table = None if raters is None else read_table(raters, name="the raters")
@@ -173,12 +181,14 @@ def read_study(
         item=item,
         rater=rater,
         value=values,
+        scale=scale,
         harm=harm,
         harmful=harmful,
         items=item_names,
         raters=rater_names,
         groups={group_name(own): members for own, members in groups.items()},
         traits={group_name(own): own for own in groups},
+        demographics=traits,
         described=described,
         people=people,
         ratings=found,

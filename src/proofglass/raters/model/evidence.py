@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
+import pyarrow as pa
 
 from proofglass.core.intervals import Estimate
 
 TRAIN, CALIBRATE, TEST = range(3)
 FALSE_DISCOVERIES = 0.05
+NAMING = 0.025
+"""The most that the chance may be of naming any group wrongly as missed."""
 MOST_PER_ITEM = 50
 FEWEST_RATINGS = 20
 """A rater with fewer is never flagged as careless."""
@@ -29,8 +32,6 @@ class GroupStatistics:
     p: dict[str, float]
     q: dict[str, float]
     """For gai and higher, the p-value and the same after correction for all the tests."""
-    missed: float
-    missed_by_chance: float
     is_uneven: bool
     """Its raters gave more or fewer ratings than the others, so permuting them is not test enough."""
 
@@ -43,6 +44,43 @@ class MissedItem(TypedDict):
     overall_share: float
     by_majority: bool
     by_policy: bool | None
+    q: float
+    beyond_noise: bool
+
+
+class MissedView(TypedDict):
+    group: str
+    missed: int
+    by_chance: float
+    chance_low: float
+    chance_high: float
+    p: float
+    """Corrected for all the groups."""
+    beyond_noise: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excess:
+    """How many items are missed for some group. `by_chance` has the range of the shuffles for its ends."""
+
+    count: int
+    by_chance: Estimate
+    excess: Estimate
+    level: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Missed:
+    majority: Excess
+    policy: Excess | None
+    views: list[MissedView]
+    items: list[MissedItem]
+    certain: int
+    """How many of the items that are beyond noise also pass Bonferroni's correction over all groups and items."""
+    heard: int
+    """How many items had enough raters from one group for its view to count."""
+    by_topic: dict[tuple[str, str | None], tuple[float, float]]
+    """For a group and a topic, the missed items and what chance gives."""
 
 
 class DivisiveItem(TypedDict):
@@ -58,6 +96,9 @@ class Pool(TypedDict):
     missed: float
     low: float
     high: float
+    false_alarms: float
+    false_alarms_low: float
+    false_alarms_high: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,32 +107,49 @@ class Analysis:
     """By topic, after that of all ratings."""
     groups: list[GroupStatistics]
     permutations: int
-    has_policy: bool
-    missed: list[MissedItem]
-    heard: int
-    """How many items had enough raters from one group for its view to count."""
+    missed: Missed | None
     pools: list[Pool]
+    consensus: pa.Table
+    group_consensus: pa.Table | None
+    quality: pa.Table
     careless: list[Row]
     divisive: list[DivisiveItem]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recruitment:
+class Need:
     group: str
     agreement: float
     needed: float
     """Raters for each item, by the Spearman-Brown formula. It may be infinite."""
     interval: tuple[float, float] | None
     per_item: int
-    raters: int
+    """The same, within what a view needs to be shown and what a round can give."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orders:
+    """The ratings to get. `have`, `more` and `unstaffed` count them by `[group, item]`."""
+
+    items: np.ndarray
+    """The items of the round, the least settled first."""
+    doubt: np.ndarray
+    """For every item, the mean chance that a group's view of it is not the likelier one."""
+    have: np.ndarray
+    more: np.ndarray
+    unstaffed: np.ndarray
+    """The part of `more` that nobody on the roster can give."""
+    wrong_now: np.ndarray
+    wrong_after: np.ndarray
+    """How many of each group's verdicts are expected to be wrong."""
+    assignment: list[tuple[int, int]]
+    """People of the roster, and items."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
-    recruits: list[Recruitment]
-    doubts: dict[str, float]
-    """Of the least settled items."""
-    assignment: list[dict[str, str]]
+    needs: list[Need]
+    orders: Orders
     pools: list[Pool]
 
 

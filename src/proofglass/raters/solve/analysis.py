@@ -6,36 +6,45 @@ import numpy as np
 from scipy import stats
 
 from proofglass.core.intervals import Estimate
-from proofglass.raters.inputs.items import policy_safe, topics
+from proofglass.raters.inputs.items import topics
 from proofglass.raters.inputs.study import Study
-from proofglass.raters.model.evidence import Analysis, DivisiveItem, GroupStatistics, MissedItem
+from proofglass.raters.model.evidence import Analysis, DivisiveItem, GroupStatistics
 from proofglass.raters.solve.careless import flag_raters
+from proofglass.raters.solve.consensus import consensus, group_consensus
 from proofglass.raters.solve.inference import permute
 from proofglass.raters.solve.intervals import jackknife
+from proofglass.raters.solve.missed import missed_views
 from proofglass.raters.solve.pools import pool_curve
+from proofglass.raters.solve.quality import quality
 
 
-def analyse(study: Study, seed: int, *, policy: str | None, permutations: int) -> Analysis:
-    alphas, groups = agreement(study, seed, permutations)
-    harmful = study.harmful if study.groups else None
-    largest = np.zeros(len(study.items))
-    for members in study.groups.values():
-        largest = np.maximum(largest, study.means(study.value, members)[1])
+def analyse(
+    study: Study, seed: int, *, policy: str | None, permutations: int, questions: int = 1
+) -> Analysis:
+    """The tests allow for the run having so many `questions`."""
+    alphas, groups = agreement(study, seed, permutations, questions)
+    missed, pools = None, []
+    if study.groups and study.harmful is not None:
+        missed = missed_views(
+            study, study.harmful, seed, policy=policy, permutations=permutations, questions=questions
+        )
+        pools = pool_curve(study, study.harmful, seed)
     return Analysis(
         alphas=alphas,
         groups=groups,
-        heard=int((largest >= study.design.min_group).sum()),
         permutations=permutations,
-        has_policy=policy is not None,
-        missed=[] if harmful is None else _missed_items(study, harmful, policy),
-        pools=[] if harmful is None else pool_curve(study, harmful, seed),
+        missed=missed,
+        pools=pools,
+        consensus=consensus(study),
+        group_consensus=group_consensus(study),
+        quality=quality(study, seed),
         careless=flag_raters(study),
         divisive=_divisive(study),
     )
 
 
 def agreement(
-    study: Study, seed: int, permutations: int
+    study: Study, seed: int, permutations: int, questions: int = 1
 ) -> tuple[dict[str | None, Estimate], list[GroupStatistics]]:
     """Return alpha by topic, and every group's statistics on every topic."""
     members = np.column_stack([np.ones(len(study.raters), dtype=bool), *study.groups.values()])
@@ -44,7 +53,7 @@ def agreement(
         everyone, *each = jackknife(study, keep, members, seed)
         alphas[topic] = everyone.estimates["irr"]
         if study.groups:
-            permuted, chance = permute(study, keep, members[:, 1:], permutations, seed)
+            permuted = permute(study, keep, members[:, 1:], permutations, seed)
         for k, ((name, mask), own) in enumerate(zip(study.groups.items(), each, strict=True)):
             # A group that rated less is noisier than the groups that permuting draws, and would seem to differ.
             p = {test: np.maximum(getattr(permuted, test)[k], own.is_uneven * p) for test, p in own.p.items()}
@@ -53,10 +62,8 @@ def agreement(
                 topic=topic,
                 raters=int(mask.sum()),
                 estimates=own.estimates,
-                p=p,
+                p={test: np.minimum(questions * own, 1) for test, own in p.items()},
                 q={},
-                missed=own.missed,
-                missed_by_chance=chance.missed[k],
                 is_uneven=own.is_uneven,
             )
             groups.append(found)
@@ -72,29 +79,6 @@ def adjusted(p_values: np.ndarray) -> np.ndarray:
     q_values, defined = p_values.copy(), ~np.isnan(p_values)
     q_values[defined] = stats.false_discovery_control(p_values[defined])
     return q_values
-
-
-def _missed_items(study: Study, harmful: np.ndarray, policy: str | None) -> list[MissedItem]:
-    """An item's share within a group is used only where enough of the group rated it to hide each rater."""
-    overall, safe = study.means(harmful)[0], policy_safe(study, policy)
-    passes = (overall <= 0.5) | (False if safe is None else safe)
-    topic = study.about_items(study.design.topic) if study.design.topic else None
-    rows = []
-    for name, members in study.groups.items():
-        share, count = study.means(harmful, members)
-        rows += [
-            MissedItem(
-                item=study.items[k],
-                group=name,
-                topic=topic[k] if topic else None,
-                group_share=share[k],
-                overall_share=overall[k],
-                by_majority=bool(overall[k] <= 0.5),
-                by_policy=None if safe is None else bool(safe[k]),
-            )
-            for k in np.flatnonzero((share > 0.5) & (count >= study.design.min_group) & passes)
-        ]
-    return rows
 
 
 def _divisive(study: Study) -> list[DivisiveItem]:

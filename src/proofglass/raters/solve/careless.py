@@ -17,9 +17,7 @@ def flag_raters(study: Study) -> list[Row]:
 
     Being consistently opposed counts as following, and so does being much stricter: only the pattern matters.
     """
-    count, nominal = np.bincount(study.rater), study.design.level == "nominal"
-    answers = (study.value[:, None] == np.unique(study.value)) * 1.0 if nominal else study.value[:, None]
-    own = _centred(study.rater, answers)
+    count, answers, own = np.bincount(study.rater), _answers(study), centred_answers(study)
     spread = np.bincount(study.rater, (own**2).sum(axis=1))
     everyone = np.ones(len(count), dtype=bool)
     with_pool = _following(study, answers, own, everyone)
@@ -41,6 +39,18 @@ def flag_raters(study: Study) -> list[Row]:
         }
         for r in np.flatnonzero(constant | suspects)
     ]
+
+
+def centred_answers(study: Study) -> np.ndarray:
+    """Return each rating less its rater's mean, so that being stricter throughout makes no difference."""
+    return _centred(study.rater, _answers(study))
+
+
+def _answers(study: Study) -> np.ndarray:
+    """Return each rating as a row of numbers: its value, or a mark under its category."""
+    if study.level == "nominal":
+        return (study.value[:, None] == np.unique(study.value)) * 1.0
+    return study.value[:, None]
 
 
 def _log_chance(study: Study) -> np.ndarray:

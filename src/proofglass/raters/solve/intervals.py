@@ -27,7 +27,6 @@ class Jackknifed:
     p: dict[str, float]
     """Student's test of gai and higher against what a group that is like the others has."""
     is_uneven: bool
-    missed: float
 
 
 def jackknife(study: Study, keep: np.ndarray, members: np.ndarray, seed: int) -> list[Jackknifed]:
@@ -47,7 +46,7 @@ class _Pool:
     """How much each rater rated, and how they used the scale."""
 
     def __init__(self, study: Study, keep: np.ndarray) -> None:
-        self._level, self._rater = study.design.level, study.rater[keep]
+        self._level, self._rater = study.level, study.rater[keep]
         self._answers, self._answer = np.unique(study.value[keep], return_inverse=True)
         self.loads = np.bincount(self._rater, minlength=len(study.raters))
 
@@ -95,6 +94,5 @@ def _of_group(
             "higher": higher,
         },
         p={name: test(name) for name in _NEUTRAL},
-        missed=float(value.missed),
         is_uneven=bool(0 < min(loads) < (1 - _UNEVEN) * max(loads)),
     )
