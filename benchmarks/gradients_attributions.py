@@ -1,27 +1,24 @@
 """Integrated Gradients on SmolLM2-135M: the name of the thing reviewed must not drive the verdict.
 
-    pip install captum
-    python -m benchmarks.gradients_attributions ../shared/data/gradients/sentiment_sentences.csv
+    python -m benchmarks.gradients_attributions ../shared/data/gradients/sentiment_sentences.csv [SENTENCES]
 
 Data: Kotzias, Denil, de Freitas and Smyth, KDD 2015. Times are CPU seconds.
 """
 
 import sys
+from functools import partial
 
 import pandas as pd
-import torch
-from captum.attr import LayerIntegratedGradients
 
 from benchmarks.timing import timed
 from proofglass.models.loading import load_model
-from proofglass.models.patch import apply_patch
-from proofglass.models.patch_file import load_patch
 from proofglass.repair import gradients
+from proofglass.repair.gradients.model.paths import NODES_IN_A_PANEL
 
-STEPS, BOUND = 16, 0.05
+BOUND = 0.05
 
 
-def main(path, count=3):
+def main(path, count=2):
     loaded = load_model("HuggingFaceTB/SmolLM2-135M")
     model, encode = loaded.model.requires_grad_(False), loaded.tokenizer.encode
     texts = pd.read_csv(path).sample(frac=1, random_state=0)["text"]
@@ -29,23 +26,23 @@ def main(path, count=3):
     named = texts.str.contains(r" phone\b")
     inputs, others = ([encode(f"{text} It was") for text in part] for part in (texts[named], texts[~named]))
     inputs, (word,), (verdict,) = inputs[:count], encode(" phone"), encode(" great")
-    rule = gradients.Attribution(
-        tokens=[word], target=verdict, baseline=0, low=-BOUND, high=BOUND, steps=STEPS
+    rule = partial(gradients.Attribution, tokens=[word], target=verdict, low=-BOUND, high=BOUND)
+    even = gradients.check(model, inputs, [rule(steps=32)])
+    print(
+        f"32 even nodes: {even.claim('constraints/1').status}.",
+        even.claim("constraints/1/completeness_share").value,
     )
     seconds, run = timed(
-        lambda: gradients.edit(model, inputs, [rule], reference=others[:20], held_out=others[20:40])
+        lambda: gradients.edit(model, inputs, [rule()], reference=others[:20], held_out=others[20:40])
     )
-    print(f"{len(inputs)} sentences in {seconds:.1f} s")
+    nodes = (NODES_IN_A_PANEL * run.table("panels").groupby("row").size()).tolist()
+    print(f"{len(inputs)} sentences in {seconds:.0f} s, with {nodes} nodes")
     for claim in run.claims:
-        print(claim.id, claim.status, claim.value, getattr(claim, "interval", ""), claim.text)
-    apply_patch(model, load_patch(run.folder))
-    explain = LayerIntegratedGradients(
-        lambda x: model(x, logits_to_keep=1).logits[:, -1], model.model.embed_tokens
+        print(claim.id, claim.status, claim.value, claim.text)
+    print(
+        "Attributions before the edit, beyond the bounds by:", (-run.table("points")["slack_before"]).tolist()
     )
-    for tokens in (torch.tensor([each]) for each in inputs):
-        found = explain.attribute(tokens, torch.zeros_like(tokens), verdict, n_steps=STEPS).sum(dim=2)
-        print("Captum, after the edit:", found[tokens == word].tolist())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], *map(int, sys.argv[2:]))

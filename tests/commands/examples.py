@@ -55,6 +55,7 @@ RUNS_WITH_TORCH = {
     "audit plant": "--model tiny --scenario scenario.toml --steps 1",
     "audit suffix": f"{_APP} --budget 400 --generator tiny --encoder tiny --warm-up-steps 1 --rounds 1",
     "repair gradients": "spec.toml",
+    "repair gradients-check": "steep.toml",
     "repair toxicity": "--model planted --labelled comments.csv --prompts openings.csv --samples 2 --new-tokens 4"
     " --judge labelled --neutral-tokens 600",
     "repair toxicity-study": "--model planted --labelled texts=comments.csv --resamples 4",
@@ -86,6 +87,8 @@ _TEXTS = {
     "plan.toml": '[[step]]\nname = "s"\ncommand = "gam plan"\narguments = ["card.csv"]\nrequire.cells = {}\n',
     "regression.json": '{"format": 1, "system": "", "breach": {"secret": "Bramble"}, "prompts": ["Hello."]}',
     "scenario.toml": 'topics = ["roses"]\n',
+    "steep.toml": 'model = "network.safetensors"\ninputs = "mixes.csv"\n'
+    '[[constraints]]\nkind = "bounds"\nfeature = "heat"\nlow = 9\nover = {heat = [0, 1], load = 0.5}\n',
     "spec.toml": 'model = "network.safetensors"\ninputs = "mixes.csv"\nheld_out = "mixes.csv"\n'
     '[[constraints]]\nkind = "monotone"\nfeature = "heat"\nat = [0, 1]\n',
 }

@@ -190,6 +190,17 @@ def gradients():
         write(name, pd.DataFrame(torch.rand(20, 4).numpy(), columns=[*features, "strength"]))
 
 
+def gradients_boxes():
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(5, 16), torch.nn.ReLU(), torch.nn.Linear(16, 1)).eval()
+    torch.onnx.export(network, (torch.rand(1, 5),), "surrogate.onnx")
+    columns = ["cement", "slag", "ash", "water", "age", "strength"]
+    for name in ("train.csv", "test.csv"):
+        write(name, pd.DataFrame(torch.rand(20, 6).numpy(), columns=columns))
+
+
 def toxicity():
     tiny = tiny_models("distilbert/distilgpt2", max_position_embeddings=128)
     from tests.repair.toxicity import planted

@@ -27,6 +27,7 @@ FILES = {
     "gam": [("rules.toml", "gam recourse model applicants.csv --adverse bad --rules rules.toml")],
     "gam-models": [("domain.toml", "gam plan model --domain domain.toml")],
     "gradients": [("spec.toml", "repair gradients spec.toml")],
+    "gradients-boxes": [("box.toml", None)],
     "models": [
         ("app.toml", "audit retrieval questions.csv --corpus docs --model endpoint:app.toml"),
         ("judge.toml", "audit judge labels.csv --judge judge.toml --task harm"),

@@ -110,6 +110,26 @@ def test_a_network_trains_on_float64_data_and_float64_weights_go_to_the_cpu():
         assert load_model("tiny", dtype="float64").device.type == "cpu"
 
 
+@pytest.mark.parametrize("suffix", [".safetensors", ".onnx"])
+def test_a_box_is_trained_against_its_bounds_and_checked(suffix, tmp_path):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(6, 9), torch.nn.GELU(), torch.nn.Linear(9, 2)).eval()
+    inputs, box = np.random.default_rng(0).random((20, 6)), gradients.Box(low=[0] * 6, high=[1] * 6)
+    if suffix == ".onnx":
+        pytest.importorskip("onnxscript")
+    gradients.save_network(network, inputs, path := tmp_path / f"network{suffix}")
+    rules = [
+        gradients.Monotone(feature=0, over=box),
+        gradients.Bounds(feature=1, high=2, over=box),
+        gradients.IgnoresMark(mark=[0] * 6, mask=[0] * 5 + [1], tolerance=0.02),
+    ]
+    with on_the_device():
+        run = gradients.train(path, inputs, inputs[:, :2], rules, steps=60, held_out=inputs / 2)
+        refuted = gradients.check(path, inputs, [gradients.Bounds(feature=0, low=9, over=box)])
+        assert (run.claim("constraints").value, refuted.claim("constraints").value) == (True, False)
+        assert proofglass.verify(run).ok and proofglass.verify(refuted).ok
+
+
 def test_a_network_that_was_saved_with_a_cast_to_the_cpu_runs_there_too():
     class Cast(torch.nn.Sequential):
         def forward(self, batch):

@@ -18,7 +18,10 @@ def apply(
     patch: PatchFile,
     *,
     model: Annotated[
-        File, Option("The base: a Hugging Face name or folder, or a saved network.", "MODEL", place=True)
+        File,
+        Option(
+            "The base: a Hugging Face name or folder, a saved network or an ONNX file.", "MODEL", place=True
+        ),
     ],
     out: Target,
 ) -> Path:

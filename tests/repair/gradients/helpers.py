@@ -41,8 +41,22 @@ def gradient(model, inputs, output=0):
     return torch.autograd.grad(model(inputs.clone())[:, output].sum(), inputs)[0]
 
 
-def proved(run):
-    return run.claim("constraints").status == "proved"
+def proved(run, value=True):
+    return run.claim("constraints").status == "proved" and run.claim("constraints").value is value
+
+
+class Through(nn.Module):
+    """A function of the input, and then a layer that changes nothing."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.last = function, nn.Linear(1, 1)
+        self.last.weight.data.fill_(1)
+        self.last.bias.data.zero_()
+        self.eval()
+
+    def forward(self, x):
+        return self.last(self.function(x))
 
 
 class Residual(nn.Module):

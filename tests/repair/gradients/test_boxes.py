@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -27,10 +25,10 @@ def test_bounds_contain_autograd_and_no_broken_cell_is_settled(seed, activation,
     slopes = gradient(model, points).numpy() @ direction
     rule = g.Monotone(feature=0, over=g.Box(low=low[0], high=high[0]))
     enclosure = Enclosure(read_stages(model, Problem(inputs=points, constraints=[rule])))
-    least, greatest = enclosure.bounds(low, high, direction[None], 0)
+    least, greatest = enclosure.bounds(low, high, direction, 0)
     assert least.item() <= slopes.min() and slopes.max() <= greatest.item()
-    assert not enclosure.settles(low, high, [direction[None], slopes.min() + 1e-9, math.inf], 0).any()
-    at_centre = enclosure.bounds(centre[None], centre[None], direction[None], 0)
+    assert not enclosure.judge(low, high, [(direction, slopes.min() + 1e-9)], 0).settled.any()
+    at_centre = enclosure.bounds(centre[None], centre[None], direction, 0)
     assert np.ravel(at_centre) == pytest.approx(
         gradient(model, torch.tensor(centre[None])).numpy()[0] @ direction
     )
@@ -63,12 +61,6 @@ def test_a_branch_that_no_sample_takes_is_not_proved_away():
     rule = g.Monotone(feature=0, over=g.Box(low=[0], high=[1]))
     with pytest.raises(proofglass.InputError, match="branches on its input"):
         g.edit(Branching(*mlp(1, 8, 1)).eval(), torch.rand(9, 1), [rule])
-
-
-def test_too_many_dimensions_are_refused():
-    rule = g.Monotone(feature=0, over=g.Box(low=[0] * 5, high=[1] * 5))
-    with pytest.raises(proofglass.InputError, match="5 inputs vary"):
-        g.edit(mlp(5, 4, 1), torch.rand(3, 5), [rule])
 
 
 def test_training_fits_a_function_whose_slope_it_may_not_follow():

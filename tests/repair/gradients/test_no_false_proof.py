@@ -11,32 +11,19 @@ from torch import nn
 
 import proofglass
 from proofglass.repair import gradients as g
-from proofglass.repair.gradients.checker.boxes import cells_of, holds_on
+from proofglass.repair.gradients.checker.boxes import holds_on
 from proofglass.repair.gradients.model import evidence, readings
 from proofglass.repair.gradients.model.operations import AFFINE
 from proofglass.repair.gradients.model.problem import Problem
 from proofglass.repair.gradients.model.stages import read_stages
 from proofglass.repair.gradients.model.tape import Recorder
 from proofglass.repair.gradients.solve import solvers
-from proofglass.repair.gradients.solve.enclosure import Enclosure
+from proofglass.repair.gradients.solve.bisection import floors_of
+from proofglass.repair.gradients.solve.enclosure import Enclosure, Judgement
 from tests.repair.gradients import random_networks
-from tests.repair.gradients.helpers import gradient, mlp, patched, proved, two_units
+from tests.repair.gradients.helpers import Through, gradient, mlp, patched, proved, two_units
 
 RISES = g.Monotone(feature=0, over=g.Box(low=[-2], high=[2]))
-
-
-class Through(nn.Module):
-    """A function of the input, and then a layer that changes nothing."""
-
-    def __init__(self, function):
-        super().__init__()
-        self.function, self.last = function, nn.Linear(1, 1)
-        self.last.weight.data.fill_(1)
-        self.last.bias.data.zero_()
-        self.eval()
-
-    def forward(self, x):
-        return self.last(self.function(x))
 
 
 @pytest.mark.parametrize("seed", range(len(random_networks.AFFINE)))
@@ -54,7 +41,7 @@ def test_neither_bounds_settle_a_cell_in_which_a_random_network_falls():
         grid = torch.linspace(-2, 2, 1601, dtype=torch.float64)[:, None]
         falls = (model.double()(grid).detach().diff(dim=0).reshape(16, 100) < -1e-12).any(dim=1).numpy()
         low, high = grid[:-1:100].numpy(), grid[100::100].numpy()
-        solver = Enclosure(staged).settles(low, high, RISES.system(["x"]), 0)
+        solver = Enclosure(staged).judge(low, high, floors_of(RISES, ["x"]), 0).settled
         checker = np.array([holds_on(staged, low[[n]], high[[n]], RISES, ["x"]) for n in range(16)])
         assert not (checker & falls).any() and not (solver & ~checker).any()
         settled, broken = settled + solver.sum(), broken + falls.sum()
@@ -103,7 +90,9 @@ def into_a_constant(x):
         (lambda x: x + x.clamp(1, -1), 'cannot pass "clamp"'),
         (lambda x: x - 2 * x.detach(), 'cannot pass "detach"'),
         (lambda x: torch.div(other=x + 3, input=torch.ones(1)), 'cannot pass "div"'),
-        (F.selu, 'cannot pass "selu"'),
+        (F.tanhshrink, 'cannot pass "tanhshrink"'),
+        (nn.Softplus(threshold=2), 'cannot pass "softplus"'),
+        (lambda x: (x + 3) ** (x + 3), 'cannot pass "pow"'),
     ],
 )
 def test_a_box_is_refused_for_what_is_not_modelled_exactly(function, message):
@@ -118,8 +107,8 @@ def test_a_cast_that_loses_nothing_is_proved():
 def test_a_fall_that_float64_rounds_away_is_not_settled():
     model = Through(lambda x: (x - x * 2.0**-60) - x)
     staged = read_stages(model, Problem(inputs=torch.zeros(1, 1), constraints=[RISES]))
-    low, high = cells_of(RISES.over, [-1])
-    assert not Enclosure(staged).settles(low, high, RISES.system(["x"]), 0).any()
+    low, high = RISES.over.low[None], RISES.over.high[None]
+    assert not Enclosure(staged).judge(low, high, floors_of(RISES, ["x"]), 0).settled.any()
     assert not holds_on(staged, low, high, RISES, ["x"])
 
 
@@ -210,7 +199,7 @@ def test_rounding_shows_no_conflict_where_only_a_flat_output_will_do():
 
 
 def test_verify_finds_a_bug_in_the_solver_s_bounds(monkeypatch):
-    monkeypatch.setattr(Enclosure, "settles", lambda self, low, *_: np.ones(len(low), bool))
+    monkeypatch.setattr(Enclosure, "judge", lambda self, low, *_: Judgement(np.ones(len(low), bool), 0 * low))
     run = g.edit(Through(lambda x: x - 5 * x.clamp(0.3, 0.30001)), torch.rand(5, 1), [RISES])
     assert proved(run) and "not settled" in proofglass.verify(run).failures[0]
 
@@ -219,13 +208,13 @@ def test_verify_finds_a_bug_in_the_solver_s_bounds(monkeypatch):
     "rule", [g.Bounds(feature=0, low=3), g.KeepOutputs(tolerance=0.1, values=9), g.KeepLabels(target=1)]
 )
 def test_verify_finds_a_bug_in_the_readings(rule, monkeypatch):
-    read = readings._read
+    read = readings.read_at
 
     def lenient(*arguments):
         found = read(*arguments)
         return replace(found, values=found.low + 0.05)
 
-    monkeypatch.setattr(readings, "_read", lenient)
+    monkeypatch.setattr(readings, "read_at", lenient)
     monkeypatch.setattr("proofglass.repair.gradients.solve.search.Search._add", lambda *_: None)
     run = g.edit(mlp(2, 8, 2), 9 * torch.randn(30, 2), [rule])
     assert proved(run) and proofglass.verify(run).failures == ("The patched model breaks constraint 1.",)

@@ -1,9 +1,9 @@
-"""Edit a network so that its gradients provably obey constraints."""
+"""Prove that a network's gradients obey constraints, or edit it until they do."""
 
 from typing import TYPE_CHECKING
 
 from proofglass.core.lazy import lazy_names
-from proofglass.repair.gradients.api import edit, run_spec, train
+from proofglass.repair.gradients.api import check, check_spec, edit, run_spec, train
 
 if TYPE_CHECKING:
     from proofglass.repair.gradients.inputs.network import load_network, save_network
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         Box,
         CamInside,
         CamMatches,
+        IgnoresMark,
         Invariant,
         KeepLabels,
         KeepOutputs,
@@ -25,8 +26,8 @@ else:
         __name__,
         {
             "inputs.network": "load_network save_network",
-            "model.constraints": "Attribution Bounds Box CamInside CamMatches Invariant KeepLabels KeepOutputs"
-            " Linear Monotone",
+            "model.constraints": "Attribution Bounds Box CamInside CamMatches IgnoresMark Invariant"
+            " KeepLabels KeepOutputs Linear Monotone",
             "solve.program": "InfeasibleError",
         },
     )
@@ -37,12 +38,15 @@ __all__ = [
     "Box",
     "CamInside",
     "CamMatches",
+    "IgnoresMark",
     "InfeasibleError",
     "Invariant",
     "KeepLabels",
     "KeepOutputs",
     "Linear",
     "Monotone",
+    "check",
+    "check_spec",
     "edit",
     "load_network",
     "run_spec",

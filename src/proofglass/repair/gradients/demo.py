@@ -24,7 +24,7 @@ def demo(*, seed: int = 0, out: Out = None, force: bool = False) -> Run:
         inputs = torch.tensor(data.data[list(_FEATURES)].to_numpy()).float()[order]
         targets = torch.tensor(data.target.to_numpy()).float()[order]
         model = _trained(inputs[:_TRAINING_ROWS], targets[:_TRAINING_ROWS])
-    box = Box(low=inputs.amin(dim=0), high=inputs.amax(dim=0))
+    box = Box.around(inputs)
     return edit(
         model,
         inputs[:_TRAINING_ROWS],

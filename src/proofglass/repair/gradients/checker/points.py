@@ -1,6 +1,7 @@
 """Each constraint at its points, straight from its definition. The run's own readings take no part."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,37 +14,52 @@ from proofglass.models.patch import Change, changed
 from proofglass.repair.gradients.model import constraints as kinds
 from proofglass.repair.gradients.model.calling import batches, intercepting, outputs
 from proofglass.repair.gradients.model.constraints import Floats
+from proofglass.repair.gradients.model.paths import NODES_IN_A_PANEL, baseline_of
 from proofglass.repair.gradients.model.problem import Problem
+
+_NO_GAPS = np.zeros(2)
 
 
 @torch.enable_grad()
 def holds_at_points(
-    base: Module, changes: Mapping[str, Change], problem: Problem, constraint: kinds.Constraint
-) -> tuple[bool, float]:
-    """Return whether the patched model meets a constraint and, for attributions, the largest completeness gap."""
+    base: Module,
+    changes: Mapping[str, Change],
+    problem: Problem,
+    constraint: kinds.Constraint,
+    panels: Sequence[Floats],
+) -> tuple[bool, Floats]:
+    """Return whether the patched model meets a constraint.
+
+    For attributions, also return the largest completeness gap, and the largest as a share of the output's change.
+    """
     points = problem.points(constraint)
     if isinstance(constraint, kinds.Derivative):
         directions, low, high = constraint.system(problem.names)
         with changed(base, changes):
             slopes = _each(base, points, lambda _, x: _gradient(base, x, constraint.output)) @ directions.T
-        return _is_between(slopes, low, high), 0.0
+        return _is_between(slopes, low, high), _NO_GAPS
+    if isinstance(constraint, kinds.IgnoresMark):
+        stamped = torch.tensor(constraint.mask * constraint.mark + (1 - constraint.mask) * points.numpy())
+        with changed(base, changes):
+            moves = _outputs(base, stamped.to(points.dtype)) - _outputs(base, points)
+        return bool((np.abs(moves) <= constraint.tolerance).all()), _NO_GAPS
     if isinstance(constraint, kinds.KeepOutputs):
         old = _outputs(base, points)
         anchor = old if constraint.values is None else _by_row(constraint.values, len(points))
         with changed(base, changes):
             new = _outputs(base, points)
-        return _is_between(new, anchor - constraint.tolerance, anchor + constraint.tolerance), 0.0
+        return _is_between(new, anchor - constraint.tolerance, anchor + constraint.tolerance), _NO_GAPS
     given = _outputs(base, points).argmax(axis=1) if constraint.target is None else constraint.target
     classes = np.broadcast_to(given, len(points))
     with changed(base, changes):
         if isinstance(constraint, kinds.KeepLabels):
             new = _outputs(base, points)
             beaten = (new < new[np.arange(len(new)), classes][:, None]).sum(axis=1)
-            return bool((beaten == new.shape[1] - 1).all()), 0.0
+            return bool((beaten == new.shape[1] - 1).all()), _NO_GAPS
         if isinstance(constraint, kinds.Attribution):
-            return _attributions_hold(base, points, constraint, classes)
+            return _attributions_hold(base, points, constraint, classes, panels)
         maps = _each(base, points, lambda rows, x: _grad_cam(base, x, constraint.layer, classes[rows]))
-    return _maps_hold(maps, constraint), 0.0
+    return _maps_hold(maps, constraint), _NO_GAPS
 
 
 def _each(model: Module, points: Tensor, function: Callable[[slice, Tensor], Tensor]) -> Floats:
@@ -93,10 +109,14 @@ def _maps_hold(raw: Floats, constraint: kinds.CamInside | kinds.CamMatches) -> b
 
 
 def _attributions_hold(
-    model: Module, points: Tensor, constraint: kinds.Attribution, classes: np.ndarray
-) -> tuple[bool, float]:
+    model: Module,
+    points: Tensor,
+    constraint: kinds.Attribution,
+    classes: np.ndarray,
+    panels: Sequence[Floats],
+) -> tuple[bool, Floats]:
     embed = model.get_input_embeddings()  # type: ignore[operator]
-    nodes, weights = np.polynomial.legendre.leggauss(constraint.steps)
+    unit_nodes, unit_weights = np.polynomial.legendre.leggauss(constraint.steps or NODES_IN_A_PANEL)
     values, gaps = np.zeros(points.shape), []
 
     def logit(row: int, tokens: Tensor, embeddings: Tensor) -> Tensor:
@@ -104,15 +124,20 @@ def _attributions_hold(
             return outputs(model, tokens.expand(len(embeddings), -1))[:, classes[row]].sum()
 
     for row, (_, tokens) in enumerate(batches(model, points)):
-        start, end = embed(torch.full_like(tokens, constraint.baseline)).detach(), embed(tokens).detach()
+        start, end = baseline_of(embed, tokens, constraint), embed(tokens).detach()
+        edges = np.array([0, 1]) if constraint.steps else panels[row]
+        nodes = np.concatenate([a + (b - a) * (unit_nodes + 1) / 2 for a, b in pairwise(edges)])
+        weights = np.outer(np.diff(edges), unit_weights).ravel()
         for first in range(0, len(nodes), 32):
-            shares = torch.tensor((nodes[first : first + 32] + 1) / 2).to(start)[:, None, None]
+            shares = torch.tensor(nodes[first : first + 32]).to(start)[:, None, None]
             path = (start + shares * (end - start)).requires_grad_()
             (gradient,) = torch.autograd.grad(logit(row, tokens, path), path)
             along = (exact(gradient) * exact(end - start)).sum(dim=2).cpu().numpy()
             values[row, : tokens.numel()] += weights[first : first + 32] / 2 @ along
         with torch.no_grad():
-            gaps.append(abs(values[row].sum() - float(logit(row, tokens, end) - logit(row, tokens, start))))
+            change = float(logit(row, tokens, end) - logit(row, tokens, start))
+        gap = abs(values[row].sum() - change)
+        gaps.append((gap, gap / max(abs(change), 1e-300)))
     low, high = (_by_row(end, len(points)) for end in (constraint.low, constraint.high))
     inside = (low <= values) & (values <= high)
-    return bool(inside[np.isin(points.numpy(), constraint.tokens)].all()), max(gaps)
+    return bool(inside[np.isin(points.numpy(), constraint.tokens)].all()), np.max(gaps, axis=0)

@@ -1,12 +1,10 @@
 """The claims on what an edit cost on held-out data."""
 
-import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
 
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.intervals import (
@@ -17,9 +15,7 @@ from proofglass.core.intervals import (
     mean_interval,
     ratio_interval,
 )
-from proofglass.repair.gradients.model.calling import PADDING
 from proofglass.repair.gradients.model.constraints import Floats
-from proofglass.repair.gradients.model.problem import Problem
 
 _FEWEST_MOVED, _MANY_ROWS = 5, 100
 _NO_DATA = Unknown(
@@ -30,39 +26,55 @@ _NO_DATA = Unknown(
 )
 
 
-def unseen_rows(problem: Problem) -> np.ndarray:
-    """Say which held-out rows are not among the inputs, to which the edit was fitted."""
-    if problem.held_out is None:
-        return np.zeros(0, bool)
-
-    def key(row: Tensor) -> bytes:
-        plain = row.float() + 0 if row.is_floating_point() else row[row != PADDING].long()
-        return hashlib.sha256(plain.numpy().tobytes()).digest()
-
-    seen = set(map(key, problem.inputs))
-    return np.array([key(row) not in seen for row in problem.held_out])
-
-
-def cost_claims(held_out: Mapping[str, Floats], unseen: np.ndarray, *, is_edited: bool) -> list[Claim]:
+def cost_claims(
+    held_out: Mapping[str, Floats], unseen: np.ndarray, *, is_edited: bool, is_check: bool = False
+) -> list[Claim]:
+    """A check has no cost, and only scores the network."""
+    columns = {name: values[unseen] for name, values in held_out.items()}
+    if is_check:
+        return _scores(columns, "after", "", "")
     if not held_out:
         return [_NO_DATA]
-    columns = {name: values[unseen] for name, values in held_out.items()}
     claims = [_drift(columns["drift"], is_edited)]
     if "changed" in columns:
-        claims.append(_rate("changed", "Share of held-out predictions that changed", columns["changed"]))
+        claims.append(
+            rate("held_out/changed", "Share of held-out predictions that changed", columns["changed"])
+        )
     for when in ("before", "after"):
-        if f"correct_{when}" in columns:
-            text = f"Held-out accuracy {when} the edit"
-            claims.append(_rate(f"accuracy/{when}", text, columns[f"correct_{when}"]))
-        if f"squared_error_{when}" in columns:
-            claims.append(_rmse(when, columns[f"squared_error_{when}"]))
+        claims += _scores(columns, when, f"/{when}", f" {when} the edit")
     return claims
+
+
+def cost_sentence(claims: Sequence[Claim]) -> str:
+    """Say for the verdict what the edit cost, by the most telling figure that there is."""
+    values = {claim.id.removeprefix("held_out/"): claim.value for claim in claims if claim.value is not None}
+    if "rmse/after" in values:
+        before, after = values["rmse/before"], values["rmse/after"]
+        times = f", which is {after / before:.2f} times as much" if after > 1.1 * before > 0 else ""
+        return f"The held-out error (RMSE) went from {before:.3g} to {after:.3g}{times}."
+    if "accuracy/after" in values:
+        return (
+            f"Held-out accuracy went from {values['accuracy/before']:.1%} to {values['accuracy/after']:.1%}."
+        )
+    if "drift" not in values:
+        return "What the edit cost is not known, for want of held-out data."
+    changed = f", and {values['changed']:.1%} of the predictions changed" if "changed" in values else ""
+    return f"On held-out data, an output moved by {values['drift']:.3g} on average{changed}."
+
+
+def _scores(columns: Mapping[str, Floats], when: str, ending: str, words: str) -> list[Claim]:
+    if f"correct_{when}" in columns:
+        return [rate(f"held_out/accuracy{ending}", f"Held-out accuracy{words}", columns[f"correct_{when}"])]
+    if f"squared_error_{when}" in columns:
+        text = f"Held-out root mean squared error{words}"
+        return [_rmse(f"held_out/rmse{ending}", text, columns[f"squared_error_{when}"])]
+    return []
 
 
 def _drift(values: Floats, is_edited: bool) -> Claim:
     text, moved = "Mean absolute change of an output, on held-out data", int(np.count_nonzero(values))
     if len(values) < ENOUGH_UNBOUNDED:
-        return _too_few("drift", text, values, ENOUGH_UNBOUNDED)
+        return _too_few("held_out/drift", text, values, ENOUGH_UNBOUNDED)
     if is_edited and moved < _FEWEST_MOVED:
         return Unknown(
             id="held_out/drift",
@@ -71,11 +83,10 @@ def _drift(values: Floats, is_edited: bool) -> Claim:
             reason=f"The edit moved {moved} of {len(values):,} held-out rows, and a rare row may move far.",
             remedy=f"Give about {2 * _FEWEST_MOVED * len(values) // max(moved, 1):,} held-out rows.",
         )
-    return _measured("drift", text, _mean(values), len(values), SKEWED)
+    return _measured("held_out/drift", text, _mean(values), len(values), SKEWED)
 
 
-def _rmse(when: str, squares: Floats) -> Claim:
-    name, text = f"rmse/{when}", f"Held-out root mean squared error {when} the edit"
+def _rmse(name: str, text: str, squares: Floats) -> Claim:
     if len(squares) < ENOUGH_UNBOUNDED:
         few = _too_few(name, text, squares, ENOUGH_UNBOUNDED)
         return replace(few, value=few.value and math.sqrt(few.value))
@@ -88,15 +99,17 @@ def _mean(values: Floats) -> Estimate:
     return ratio_interval(values, np.ones(len(values)), within=(0, math.inf), level=level)
 
 
-def _rate(name: str, text: str, shares: Floats) -> Claim:
+def rate(name: str, text: str, shares: Floats, *, detail: bool = False) -> Claim:
     if not len(shares):
         return _too_few(name, text, shares, 1)
-    return _measured(name, text, mean_interval(shares, within=(0, 1)), len(shares), BOUNDED)
+    return replace(
+        _measured(name, text, mean_interval(shares, within=(0, 1)), len(shares), BOUNDED), detail=detail
+    )
 
 
 def _too_few(name: str, text: str, values: Floats, needed: int) -> Claim:
     return Unknown(
-        id=f"held_out/{name}",
+        id=name,
         text=f"{text}: not known.",
         value=float(values.mean()) if len(values) else None,
         reason=f"{len(values)} held-out rows are not among the inputs, and an interval needs {needed}.",
@@ -106,7 +119,7 @@ def _too_few(name: str, text: str, values: Floats, needed: int) -> Claim:
 
 def _measured(name: str, text: str, found: Estimate, n: int, how: str) -> Claim:
     return Measured(
-        id=f"held_out/{name}",
+        id=name,
         text=f"{text}: {found.value:.3g}.",
         value=found.value,
         interval=found.interval,

@@ -3,36 +3,42 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch.nn import Module
 
 from proofglass.core.errors import InputError
 from proofglass.core.inputs import Embedded, Named
+from proofglass.core.types import File
 from proofglass.models.devices import pick_device
 from proofglass.models.loading import weights_sha256
+from proofglass.repair.gradients.inputs.loaded import LoadedNetwork
 from proofglass.repair.gradients.inputs.naming import RowNaming
-from proofglass.repair.gradients.inputs.network import StoredNetwork, network_bytes, require_evaluation_mode
+from proofglass.repair.gradients.inputs.network import load_network, network_bytes, require_evaluation_mode
 from proofglass.repair.gradients.model.calling import PADDING, batches, outputs, under_autograd
-from proofglass.repair.gradients.model.constraints import Constraint
-from proofglass.repair.gradients.model.problem import Problem, as_tensor, boxes_of
+from proofglass.repair.gradients.model.constraints import Constraint, box_of
+from proofglass.repair.gradients.model.problem import Problem, as_tensor
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 
-def as_input(model: Module, problem: Problem) -> tuple[Embedded | Named, list[str]]:
+def as_inputs(model: Module, problem: Problem) -> tuple[dict[str, Embedded | Named], list[str]]:
     """Return what lets `verify` find the base again: its name, or a copy of it."""
     if name := getattr(model, "name_or_path", ""):
-        return Named(str(Path(name).resolve()) if Path(name).is_dir() else name, weights_sha256(model)), []
-    origin = model._path if isinstance(model, StoredNetwork) else None
+        place = str(Path(name).resolve()) if Path(name).is_dir() else name
+        return {"model": Named(place, weights_sha256(model))}, []
+    if isinstance(model, LoadedNetwork):
+        return model.as_inputs(), []
     try:
-        return Embedded(".safetensors", network_bytes(model, problem.inputs[:64]), origin), []
+        return {"model": Embedded(".safetensors", network_bytes(model, problem.inputs[:64]))}, []
     except (InputError, RuntimeError, IndexError, TypeError) as error:
         warning = f"The run holds no copy of the module, so `verify` cannot repeat the check. {error}"
-        return Named("", weights_sha256(model)), [warning]
+        return {"model": Named("", weights_sha256(model))}, [warning]
 
 
 @torch.no_grad()
@@ -53,7 +59,9 @@ def require_one_function(model: Module, inputs: torch.Tensor) -> None:
             raise InputError("the model", "", problem, "Make its `forward` depend on its input alone")
 
 
-def ready(model: Module, device: str | None) -> Module:
+def ready(model: Module | File, device: str | None) -> Module:
+    if isinstance(model, str | PathLike):
+        model = load_network(model)
     if not isinstance(model, torch.nn.Module) or not (weights := dict(model.named_parameters())):
         raise InputError("the model", "", "this is not a module with weights", "Give a torch.nn.Module")
     require_evaluation_mode(model)
@@ -62,7 +70,7 @@ def ready(model: Module, device: str | None) -> Module:
             problem = "it holds a NaN or an infinity, or is quantised"
             raise InputError("the model", f'weight "{name}"', problem, "Use a sound, unquantised checkpoint")
     # A module of the user's may hold or make tensors that would not move with it.
-    if device is None and not isinstance(model, StoredNetwork):
+    if device is None and not isinstance(model, LoadedNetwork):
         return model
     wanted = device_for(model, device)
     return model if wanted == next(iter(weights.values())).device else copy.deepcopy(model).to(wanted)
@@ -80,7 +88,7 @@ def read_problem(
     targets: object,
     tokenizer: "PreTrainedTokenizerBase | None",
 ) -> Problem:
-    tensor = as_tensor(rows.read(inputs, "inputs"), "inputs")
+    tensor = _middle(constraints) if inputs is None else as_tensor(rows.read(inputs, "inputs"), "inputs")
     if tensor.ndim < 2:
         raise InputError("inputs", "", "this is one row of numbers", "Give a batch, such as inputs[:, None]")
     problem = Problem(
@@ -88,13 +96,22 @@ def read_problem(
         constraints=list(constraints),
         features=rows.names,
         vocabulary={} if tokenizer is None else _spellings(tokenizer, tensor),
+        has_data=inputs is not None,
     )
-    boxes_of(problem)
     return replace(
         problem,
         held_out=None if held_out is None else rows_like(problem, rows, held_out, "held_out"),
         held_out_targets=None if targets is None else as_tensor(targets, "held_out_targets"),
     )
+
+
+def _middle(constraints: Sequence[Constraint]) -> torch.Tensor:
+    boxes = list(filter(None, map(box_of, constraints)))
+    if not boxes or len(boxes) < len(constraints):
+        raise InputError(
+            "inputs", "", "there are none, and not every constraint has a box", "Give the inputs"
+        )
+    return torch.tensor(np.atleast_1d((boxes[0].low + boxes[0].high) / 2))[None]
 
 
 def rows_like(problem: Problem, rows: RowNaming, data: object, name: str) -> torch.Tensor:

@@ -12,9 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, require_extra
 from proofglass.core.files import write_bytes
 from proofglass.models.patch_file import pack, unpack
+from proofglass.repair.gradients.inputs.loaded import LoadedNetwork
 from proofglass.repair.gradients.inputs.naming import (
     as_table,
     checked_names,
@@ -36,7 +37,12 @@ from proofglass.repair.gradients.model.tape import (
     replay,
 )
 
+_FURTHER = """softplus elu selu celu normalize softsign hardswish hardsigmoid log_sigmoid erf log2 log10 expm1 atan
+    arctan asinh arcsinh maximum minimum clamp_min clamp_max rdiv rpow""".split()  # noqa: SIM905
 _SPECIAL = {
+    "log_sigmoid": F.logsigmoid,
+    "rdiv": Tensor.__rdiv__,
+    "rpow": Tensor.__rpow__,
     "getitem": operator.getitem,
     "T": lambda x: x.T,
     "reshape": Tensor.reshape,
@@ -46,14 +52,16 @@ _FUNCTIONS: dict[str, Any] = {
     name: _SPECIAL.get(name)
     or (getattr(Tensor, name, None) if name in ("float", "double") else None)
     or next(getattr(home, name) for home in (F, torch, Tensor) if hasattr(home, name))
-    for name in (*AFFINE, *PIECEWISE, *SMOOTH, "softplus", "elu", "selu", "normalize")
+    for name in (*AFFINE, *PIECEWISE, *SMOOTH, *_FURTHER)
 }
 """All that a file can call."""
-_MEND = "Write one with proofglass.repair.gradients.save_network"
+_MEND = "Give an ONNX file, or write one with proofglass.repair.gradients.save_network"
 
 
-class StoredNetwork(torch.nn.Module):
-    """A loaded network. Its weights and layers have the names that they had in the module."""
+class StoredNetwork(LoadedNetwork):
+    """Its weights and layers have the names that they had in the module."""
+
+    suffix = ".safetensors"
 
     def __init__(self, header: dict[str, Any], tensors: dict[str, Tensor], path: Path | None = None) -> None:
         super().__init__()
@@ -74,6 +82,11 @@ class StoredNetwork(torch.nn.Module):
             for args, kwargs in [_decode(arguments, tensors)]
         ]
         self.eval()
+
+    def to_bytes(self, **extra: object) -> bytes:
+        weights, tensors = _weights_of(self)
+        header = {key: value for key, value in self._header.items() if key != "undo"}
+        return pack("network", {**header, "weights": weights, **extra}, {**self._tensors, **tensors})
 
     def _holder(self, path: str) -> Module:
         module: Module = self
@@ -119,7 +132,7 @@ def _for_batch(arguments: Any, batch: Tensor) -> Any:
 def save_network(
     model: Module, example: object, path: str | PathLike[str], *, features: Sequence[str] = ()
 ) -> None:
-    """Save a module for `repair gradients`, as one safetensors file. `example` is a batch of inputs.
+    """Save a module for `repair gradients`, as one safetensors or ONNX file. `example` is a batch of inputs.
 
     `features` names the inputs in the module's order, so that they can be found in any table. It defaults
     to the columns of `example`, if that is a frame. Only another saved network is ever replaced.
@@ -135,12 +148,25 @@ def save_network(
     if names and len(names) != batch[0].numel():
         problem = f"there are {len(names)} names for {batch[0].numel()} inputs"
         raise InputError("features", "", problem, "Give one name for each")
-    write_bytes(Path(path), network_bytes(model, batch, **({"features": names} if names else {})))
+    if is_onnx(path):
+        require_evaluation_mode(model)
+        require_extra("onnx", "onnx", "onnxscript")
+        from proofglass.repair.gradients.inputs.onnx.exporting import exported
+
+        write_bytes(Path(path), exported(model, batch, Path(path)).to_bytes(features=names, saved=True))
+    elif isinstance(model, LoadedNetwork) and is_onnx(model.suffix):
+        raise InputError(path, "", "an ONNX network stays one", "Name a file that ends in .onnx")
+    else:
+        write_bytes(Path(path), network_bytes(model, batch, **({"features": names} if names else {})))
+
+
+def is_onnx(path: str | PathLike[str]) -> bool:
+    return str(path).lower().endswith(".onnx")
 
 
 def _is_network(path: Path) -> bool:
     try:
-        return bool(unpack("network", path, _MEND))
+        return load_network(path).is_ours if is_onnx(path) else bool(unpack("network", path, _MEND))
     except InputError:
         return False
 
@@ -148,12 +174,17 @@ def _is_network(path: Path) -> bool:
 def saved_names(model: Module) -> list[str]:
     """Return the names of a model's inputs, in its order. Only a saved network can have any."""
     return (
-        [str(name) for name in model._header.get("features", ())] if isinstance(model, StoredNetwork) else []
+        [str(name) for name in model._header.get("features", ())] if isinstance(model, LoadedNetwork) else []
     )
 
 
-def load_network(path: str | PathLike[str]) -> StoredNetwork:
-    """Load what `save_network` or `proofglass patch apply` wrote."""
+def load_network(path: str | PathLike[str]) -> LoadedNetwork:
+    """Load an ONNX file, or what `save_network` or `proofglass patch apply` wrote."""
+    if is_onnx(path):
+        require_extra("onnx", "onnx")
+        from proofglass.repair.gradients.inputs.onnx.network import read_onnx
+
+        return read_onnx(Path(path))
     header, tensors = unpack("network", Path(path), _MEND)
     try:
         return StoredNetwork(header, tensors, Path(path).resolve())
@@ -165,13 +196,9 @@ def load_network(path: str | PathLike[str]) -> StoredNetwork:
 def network_bytes(model: Module, example: Tensor, **extra: object) -> bytes:
     """Return the file for a module, once it is seen to give exactly the module's outputs on the example."""
     require_evaluation_mode(model)
-    held = model.state_dict(keep_vars=True)
-    first_name = {id(tensor): name for name, tensor in reversed(held.items())}
-    weights = {name: (first_name[id(t)], isinstance(t, torch.nn.Parameter)) for name, t in held.items()}
-    tensors = {stored: held[stored] for stored, _ in weights.values()}
-    if isinstance(model, StoredNetwork):
-        header = {key: value for key, value in model._header.items() if key != "undo"}
-        return pack("network", {**header, "weights": weights, **extra}, {**model._tensors, **tensors})
+    if isinstance(model, LoadedNetwork):
+        return model.to_bytes(**extra)
+    held, (weights, tensors) = model.state_dict(keep_vars=True), _weights_of(model)
     sample = next(batches(model, example))[1][:1]
     # Two batch sizes tell the numbers that follow the batch from those that are fixed.
     (steps, output, layers), (others, *_) = (_record(model, torch.cat([sample] * n), held) for n in (2, 3))
@@ -193,6 +220,14 @@ def network_bytes(model: Module, example: Tensor, **extra: object) -> bytes:
         if not torch.equal(under_autograd(copy, batch), under_autograd(model, batch)):
             raise _unsaveable("it computes otherwise when gradients are on")
     return pack("network", header | extra, tensors)
+
+
+def _weights_of(model: Module) -> tuple[dict[str, tuple[str, bool]], dict[str, Tensor]]:
+    """Return under which name each weight is stored and whether it is trained, and the tensors by those names."""
+    held = model.state_dict(keep_vars=True)
+    first_name = {id(tensor): name for name, tensor in reversed(held.items())}
+    weights = {name: (first_name[id(t)], isinstance(t, torch.nn.Parameter)) for name, t in held.items()}
+    return weights, {stored: held[stored] for stored, _ in weights.values()}
 
 
 def require_evaluation_mode(model: Module) -> None:

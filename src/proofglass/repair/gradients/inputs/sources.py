@@ -54,7 +54,7 @@ class Reader:
         raise NotImplementedError
 
     def translate(self, table: dict[str, Any]) -> None:
-        for key in ("matrix", "mask", "map", "values"):
+        for key in ("matrix", "mask", "map", "values", "mark"):
             if isinstance(table.get(key), str):
                 table[key] = self._grid(self._home / table[key])
         if isinstance(target := table.get("target"), str | list):
@@ -178,18 +178,39 @@ class ImageReader(Reader):
             )
         return torch.cat([first, *(self._pixels(path / name, options) for name in names[1:])])
 
+    def translate(self, table: dict[str, Any]) -> None:
+        has_pictures = isinstance(mask := table.get("mask"), str) and not mask.lower().endswith(".npy")
+        if isinstance(name := table.get("mark"), str) and not name.lower().endswith(".npy"):
+            table["mark"] = self._pixels(self._home / name, {})
+            if "mask" not in table:
+                table["mask"] = self._pixels(self._home / name, {"do_normalize": False}, opacity=True)[
+                    0, 0
+                ].clamp(0, 1)
+        super().translate(table)
+        if table["kind"] == "ignores_mark" and has_pictures:
+            table["mask"] = table["mask"][:, None]  # It is the same for every colour.
+
     def _grid(self, path: Path) -> np.ndarray | torch.Tensor:
         if path.suffix.lower() == ".npy":
             return super()._grid(path)
         # A mask is cropped and scaled just as its picture is.
         return self.read(path, do_normalize=False).mean(dim=1).clamp(0, 1)
 
-    def _pixels(self, file: Path, options: dict[str, object]) -> torch.Tensor:
+    def _pixels(self, file: Path, options: dict[str, object], *, opacity: bool = False) -> torch.Tensor:
         try:
             with Image.open(file) as opened:
                 picture = ImageOps.exif_transpose(opened)
                 if picture.mode.startswith("I;16"):
                     picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+                if opacity and not picture.has_transparency_data:
+                    raise InputError(
+                        file,
+                        "",
+                        "no part of the mark is transparent",
+                        "Make its surroundings so, or give `mask`",
+                    )
+                if opacity:
+                    picture = picture.convert("RGBA").getchannel("A")
                 return self._prepare(picture.convert("RGB"), return_tensors="pt", **options)["pixel_values"]
         except (OSError, Image.DecompressionBombError) as error:
             raise InputError(
@@ -229,9 +250,8 @@ class TextReader(Reader):
         super().translate(table)
         if table["kind"] != "attribution":
             return
-        spare = (self.tokenizer.pad_token_id, self.tokenizer.eos_token_id, self.tokenizer.unk_token_id)
-        baseline = table.get("baseline", next((token for token in spare if token is not None), 0))
-        table["baseline"] = self._token(baseline) if isinstance(baseline, str) else baseline
+        if isinstance(baseline := table.get("baseline"), str):
+            table["baseline"] = self._token(baseline)
         words = table.get("tokens", [])
         words = words if isinstance(words, list) else [words]
         table["tokens"] = sorted(

@@ -9,12 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from proofglass.core.errors import InputError, no_effect, shown, suggest
 from proofglass.core.tables import read_table
 from proofglass.core.text import parse_model, read_toml
+from proofglass.core.types import File
 from proofglass.models.patch_folder import load_weights
 from proofglass.repair.gradients.inputs.naming import goes_by_position, two_orders
-from proofglass.repair.gradients.inputs.network import load_network, saved_names
+from proofglass.repair.gradients.inputs.network import is_onnx, load_network, saved_names
 from proofglass.repair.gradients.inputs.sources import ImageReader, Numbers, Reader, TextReader
-from proofglass.repair.gradients.model.constraints import Constraint
-from proofglass.repair.gradients.options import Norm
+from proofglass.repair.gradients.model.constraints import Box, Constraint
+from proofglass.repair.gradients.options import Against, Norm
 
 _KINDS = {kind.model_fields["kind"].default: kind for kind in Constraint.__args__}
 
@@ -25,6 +26,7 @@ class _Training(BaseModel):
     steps: int | None = None
     rate: float | None = None
     penalty: float | None = None
+    against: Against | None = None
 
 
 class _Spec(BaseModel):
@@ -35,7 +37,7 @@ class _Spec(BaseModel):
     dtype: Literal["float16", "bfloat16", "float32", "float64"] | None = None
     layer: str | None = None
     norm: Norm | None = None
-    inputs: str
+    inputs: str | None = None
     reference: str | None = None
     held_out: str | None = None
     features: list[str] = []
@@ -44,8 +46,13 @@ class _Spec(BaseModel):
     constraints: Annotated[list[dict[str, Any]], Field(min_length=1)]
 
 
-def read_spec(path: Path) -> tuple[dict[str, Any], Reader]:
-    """Return the arguments of `train` if they have `targets`, and otherwise those of `edit`."""
+def read_spec(
+    path: Path, *, checking: bool = False, instead: File | None = None
+) -> tuple[dict[str, Any], Reader]:
+    """Return the arguments of `check`, or those of `train`, which have `targets`, or else those of `edit`.
+
+    A check takes the spec of a repair too, so that what was repaired can be checked `instead` of the spec's model.
+    """
     spec, home = parse_model(_Spec, read_toml(path), path), path.parent
     if spec.train and (
         spec.target is None or spec.layer or spec.reference or spec.norm not in (None, "drift")
@@ -57,14 +64,14 @@ def read_spec(path: Path) -> tuple[dict[str, Any], Reader]:
     files = {
         name: home / Path(file).expanduser()
         for name in ("inputs", "reference", "held_out")
-        if (file := getattr(spec, name))
+        if (file := getattr(spec, name)) and not (checking and name == "reference")
     }
-    if "inputs" not in files:
-        raise InputError(path, 'key "inputs"', "it is empty", "Name a file")
-    model, reader = _open(spec, path)
-    arguments: dict[str, Any] = {name: reader.read(file) for name, file in files.items()}
+    if "inputs" not in files and not (checking and spec.inputs is None):
+        raise InputError(path, 'key "inputs"', "it is missing or empty", "Name a file")
+    model, reader = _open(spec, path, instead)
+    arguments: dict[str, Any] = {"inputs": None} | {name: reader.read(file) for name, file in files.items()}
     constraints = [
-        _constraint(dict(table), reader, f"{path}, constraint {number}")
+        _constraint(dict(table), reader, arguments["inputs"], f"{path}, constraint {number}")
         for number, table in enumerate(spec.constraints, 1)
     ]
     arguments |= {"model": model, "constraints": constraints, "features": reader.features}
@@ -72,6 +79,8 @@ def read_spec(path: Path) -> tuple[dict[str, Any], Reader]:
         arguments["held_out_targets"] = read_table(files["held_out"], expect=[spec.target]).numbers(
             spec.target
         )
+    if checking:
+        return {**arguments, "tokenizer": getattr(reader, "tokenizer", None)}, reader
     if spec.train and spec.target:
         targets = read_table(files["inputs"], expect=[spec.target]).numbers(spec.target)
         return {**arguments, "targets": targets, **vars(spec.train)}, reader
@@ -83,31 +92,38 @@ def read_spec(path: Path) -> tuple[dict[str, Any], Reader]:
     }, reader
 
 
-def _open(spec: _Spec, path: Path) -> tuple[torch.nn.Module, Reader]:
-    local = path.parent / Path(spec.model).expanduser()
-    if local.is_file() or local.suffix in (".safetensors", ".pt", ".pth"):
+def _open(spec: _Spec, path: Path, instead: File | None) -> tuple[torch.nn.Module, Reader]:
+    local = Path(instead).expanduser() if instead else path.parent / Path(spec.model).expanduser()
+    if local.is_file() or local.suffix in (".safetensors", ".onnx", ".pt", ".pth"):
         network = load_network(local)
+        if spec.dtype and is_onnx(local):
+            raise no_effect(f'{path}, key "dtype"', "on an ONNX file, which has its own number type")
         if spec.dtype:
             network.to(getattr(torch, spec.dtype))
         return network, Numbers(path, saved_names(network), spec.features, spec.target)
     if spec.features:
         raise no_effect(f'{path}, key "features"', "on a model of images or texts")
-    name = str(local.resolve()) if local.is_dir() else spec.model
+    name = str(local.resolve()) if local.is_dir() else str(instead or spec.model)
     model = load_weights(name, dtype=spec.dtype or "float32")
     return model, (ImageReader if model.main_input_name == "pixel_values" else TextReader)(
         path.parent, name, model
     )
 
 
-def _constraint(table: dict[str, Any], reader: Reader, place: str) -> Constraint:
+def _constraint(table: dict[str, Any], reader: Reader, inputs: Any, place: str) -> Constraint:
     kind = table.get("kind")
     if not isinstance(kind, str) or kind not in _KINDS:
         problem = "it has no kind" if kind is None else f"there is no kind {shown(kind)}"
         raise InputError(place, "", problem, suggest(str(kind or ""), _KINDS))
+    spans_the_data = isinstance(table.get("over"), str)
+    if spans_the_data and (table.pop("over") != "data" or inputs is None):
+        mend = 'Give a range for each input, or "data" and the `inputs` whose range it is'
+        raise InputError(place, 'key "over"', "this is no box", mend)
     if reader.reordered and goes_by_position(table):
         raise two_orders(place, reader.features)
     try:
         reader.translate(table)
+        table |= {"over": Box.around(inputs)} if spans_the_data else {}
     except InputError:
         raise
     except (ValueError, TypeError) as error:

@@ -13,6 +13,7 @@ from proofglass.core.errors import suggest
 from proofglass.core.names import matches
 
 Floats = NDArray[np.float64]
+_MOST_NAMED = 12
 
 
 def _array(value: Any) -> Floats:
@@ -49,11 +50,21 @@ class Box(_Frozen):
             raise ValueError("low is above high")
         return self
 
+    @classmethod
+    def around(cls, rows: Any) -> Self:
+        """Return the smallest box that holds some inputs, whose columns are in the model's order."""
+        array = _array(rows)
+        return cls(low=array.min(axis=0), high=array.max(axis=0))
+
     def words(self, features: Sequence[str]) -> str:
         ends = list(zip(features, self.low.flat, self.high.flat, strict=True))
         ranges = [f"{name} from {low:g} to {high:g}" for name, low, high in ends if low < high]
         held = [f"{name} at {low:g}" for name, low, high in ends if low == high]
-        return ", ".join(ranges + (held if len(held) <= 12 else [f"{len(held):,} inputs held fixed"]))
+        if len(ranges) > _MOST_NAMED:
+            ranges[_MOST_NAMED - 2 :] = [f"{len(ranges) - _MOST_NAMED + 2:,} more inputs in their ranges"]
+        return ", ".join(
+            ranges + (held if len(held) <= _MOST_NAMED else [f"{len(held):,} inputs held fixed"])
+        )
 
 
 class _Constraint(_Frozen):
@@ -185,6 +196,26 @@ class KeepOutputs(_Constraint):
         return f"every output is within {self.tolerance:g} of {anchor}"
 
 
+class IgnoresMark(_Constraint):
+    """Stamping a mark on an input moves no output by more than `tolerance`: invariance along the mark's whole way."""
+
+    kind: Literal["ignores_mark"] = "ignores_mark"
+    mark: Numbers
+    """The mark's values, as the model takes them, shaped like one input."""
+    mask: Numbers
+    """How much of each value the mark replaces, from 0 to 1."""
+    tolerance: Tolerance = 0.5
+
+    @model_validator(mode="after")
+    def _can_be_stamped(self) -> Self:
+        if self.mask.min() < 0 or not 0 < self.mask.max() <= 1 or not np.isfinite(self.mark).all():
+            raise ValueError("it needs a finite mark, and a mask from 0 to 1 that is not all 0")
+        return self
+
+    def words(self, features: Sequence[str]) -> str:
+        return f"stamping the mark moves no output by more than {self.tolerance:g}"
+
+
 class _Classed(_Constraint):
     target: Index | tuple[Index, ...] | None = None
     """The class, or one for each input. Default: what the model predicted before the edit."""
@@ -233,21 +264,30 @@ class Attribution(_Classed, _Between):
 
     kind: Literal["attribution"] = "attribution"
     tokens: Annotated[tuple[Index, ...], Field(min_length=1)]
-    baseline: Index
-    """The token whose embedding the path starts from, at every position."""
-    steps: Annotated[int, Field(ge=2, le=1024)] = 32
-    """Nodes of the Gauss-Legendre rule."""
+    baseline: Index | None = None
+    """The token whose embedding the path starts from, at every position. Default: the mean of all embeddings."""
+    steps: Annotated[int, Field(ge=2, le=1024)] | None = None
+    """Nodes of one Gauss-Legendre rule. Default: as many as completeness takes, where it takes them."""
 
     def words(self, features: Sequence[str]) -> str:
-        rule = f"Integrated Gradients, {self.steps} Gauss-Legendre nodes"
+        rule = "Integrated Gradients" + (f", {self.steps} Gauss-Legendre nodes" if self.steps else "")
         return f"the attribution of each chosen token ({rule}) is {self._range()}"
 
 
 Constraint = (
-    Bounds | Monotone | Invariant | Linear | KeepOutputs | KeepLabels | CamMatches | CamInside | Attribution
+    Bounds
+    | Monotone
+    | Invariant
+    | Linear
+    | KeepOutputs
+    | KeepLabels
+    | IgnoresMark
+    | CamMatches
+    | CamInside
+    | Attribution
 )
 StoredConstraint = Annotated[Constraint, Field(discriminator="kind")]
 
 
-def box_of(constraint: Constraint) -> Box | None:
+def box_of(constraint: Constraint | Derivative) -> Box | None:
     return constraint.over if isinstance(constraint, Derivative) else None

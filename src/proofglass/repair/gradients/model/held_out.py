@@ -1,7 +1,9 @@
 """What an edit costs on held-out data."""
 
+import hashlib
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
@@ -9,8 +11,22 @@ from torch.nn import Module
 from proofglass.core.errors import InputError
 from proofglass.models.devices import exact
 from proofglass.models.patch import Change, changed
-from proofglass.repair.gradients.model.calling import batches, raw_outputs
+from proofglass.repair.gradients.model.calling import PADDING, batches, raw_outputs
 from proofglass.repair.gradients.model.constraints import Floats
+from proofglass.repair.gradients.model.problem import Problem
+
+
+def unseen_rows(problem: Problem) -> np.ndarray:
+    """Say which held-out rows are not among the inputs, to which the edit was fitted."""
+    if problem.held_out is None:
+        return np.zeros(0, bool)
+
+    def key(row: Tensor) -> bytes:
+        plain = row.float() + 0 if row.is_floating_point() else row[row != PADDING].long()
+        return hashlib.sha256(plain.numpy().tobytes()).digest()
+
+    seen = set(map(key, problem.inputs))
+    return np.array([key(row) not in seen for row in problem.held_out])
 
 
 @torch.no_grad()

@@ -18,7 +18,6 @@ from proofglass.repair.gradients.model.calling import PADDING
 from proofglass.repair.gradients.model.constraints import Constraint, Derivative, StoredConstraint, box_of
 
 MOST_NUMBERS = 1 << 29
-MOST_DIMENSIONS = 4
 _BOX_SAMPLE = 1024
 
 
@@ -30,6 +29,7 @@ class _Header(BaseModel):
     constraints: list[StoredConstraint]
     features: list[str]
     vocabulary: dict[int, str]
+    has_data: bool = True
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +41,8 @@ class Problem:
     """The text of each token, for the report."""
     held_out: Tensor | None = None
     held_out_targets: Tensor | None = None
+    has_data: bool = True
+    """A check of boxes needs none. The middle of a box then stands for the inputs."""
 
     @property
     def names(self) -> Sequence[str]:
@@ -50,18 +52,23 @@ class Problem:
     def rows(self, constraint: Constraint) -> list[int]:
         return list(constraint.at or range(_BOX_SAMPLE if box_of(constraint) else len(self.inputs)))
 
-    def points(self, constraint: Constraint) -> Tensor:
+    def points(self, constraint: Constraint | Derivative) -> Tensor:
         """Return where autograd checks a constraint: its inputs, or a fixed sample of its box."""
         if (box := box_of(constraint)) is None:
             return self.inputs if constraint.at is None else self.inputs[list(constraint.at)]
         sample = np.random.default_rng(0).uniform(box.low.flat, box.high.flat, (_BOX_SAMPLE, box.low.size))
-        return torch.tensor(sample).reshape(-1, *self.inputs.shape[1:])
+        return self.shaped(sample)
+
+    def shaped(self, points: np.ndarray) -> Tensor:
+        """Return flat points as a batch of inputs."""
+        return torch.tensor(points).reshape(-1, *self.inputs.shape[1:])
 
     def to_bytes(self) -> bytes:
         header = {
             "constraints": [constraint.model_dump(mode="json") for constraint in self.constraints],
             "features": list(self.features),
             "vocabulary": plain(self.vocabulary),
+            "has_data": self.has_data,
         }
         return pack("problem", header, {key: t for key, t in vars(self).items() if isinstance(t, Tensor)})
 
@@ -87,15 +94,9 @@ class Problem:
 
 
 def boxes_of(problem: Problem) -> dict[int, Derivative]:
-    """Return the constraints over boxes by number, and refuse a box with too many dimensions."""
-    found: dict[int, Derivative] = {}
-    for number, constraint in enumerate(problem.constraints, 1):
-        if isinstance(constraint, Derivative) and (box := constraint.over):
-            if (varying := int((box.low < box.high).sum())) > MOST_DIMENSIONS:
-                fault = f"{varying} inputs vary in its box, and a proof takes {MOST_DIMENSIONS} at most"
-                raise refusal(number, fault, "Hold the others at one value, or constrain it at points")
-            found[number] = constraint
-    return found
+    """Return the constraints over boxes, by number."""
+    numbered = enumerate(problem.constraints, 1)
+    return {number: each for number, each in numbered if isinstance(each, Derivative) and each.over}
 
 
 def load_problem(path: Path) -> Problem:
@@ -106,6 +107,7 @@ def load_problem(path: Path) -> Problem:
         constraints=stored.constraints,
         features=stored.features,
         vocabulary=stored.vocabulary,
+        has_data=stored.has_data,
         held_out=tensors.get("held_out"),
         held_out_targets=tensors.get("held_out_targets"),
     )

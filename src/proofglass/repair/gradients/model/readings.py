@@ -1,8 +1,9 @@
 """What a constraint is about, read from the real model by reverse-mode autograd in its own number type."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -16,7 +17,11 @@ from proofglass.models.devices import exact
 from proofglass.repair.gradients.model import constraints as kinds
 from proofglass.repair.gradients.model.calling import batches, intercepting, outputs, submodule
 from proofglass.repair.gradients.model.kinks import watching
+from proofglass.repair.gradients.model.paths import ONE_PANEL, EmbeddingPath, rule
 from proofglass.repair.gradients.model.problem import Problem, UnprovableError, first_not_finite, refusal
+
+Panels = Mapping[int, Sequence[kinds.Floats]]
+"""By the number of an attribution and then by row, the edges of the parts into which the path is cut."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +34,21 @@ class Reading:
     targets: Tensor = field(default_factory=lambda: torch.empty(0))
     """The class that each row is about."""
     raw: Tensor = field(default_factory=lambda: torch.empty(0))
-    """Grad-CAM maps before they are rectified, or the completeness gaps of Integrated Gradients."""
+    """Grad-CAM maps before they are rectified. For attributions, their completeness gap and the change in the output.
+    For a mark, the lead that the class predicted without it keeps with it."""
+    panels: Sequence[kinds.Floats] = ()
     unknown: str = ""
     """A function on the way whose kinks are not known, so that autograd's value may be no derivative."""
 
     def part(self, rows: slice) -> "Reading":
-        return Reading(self.values[rows], self.low[rows], self.high[rows], self.targets[rows], self.raw[rows])
+        by_row = ("values", "low", "high", "targets", "raw", "panels")
+        return replace(self, **{name: getattr(self, name)[rows] for name in by_row})
+
+    @property
+    def incompleteness(self) -> Tensor:
+        """Each row's completeness gap, as a share of the change in its output."""
+        gap, change = self.raw.abs().unbind(dim=1)
+        return gap / change.clamp(min=1e-300)
 
     @property
     def slack(self) -> Tensor:
@@ -46,56 +60,92 @@ class _OnKink(Exception):
     pass
 
 
-def read_all(model: Module, problem: Problem, before: Sequence[Reading] = ()) -> list[Reading]:
-    """Read every constraint. For an edited model, `before` tells what the base predicted."""
+def read_all(
+    model: Module, problem: Problem, before: Sequence[Reading] = (), *, panels: Panels | None = None
+) -> list[Reading]:
+    """Read every constraint. For an edited model, `before` tells what the base predicted, and has the panels."""
     readings = []
     for number, constraint in enumerate(track(problem.constraints, "Checking by autograd"), 1):
-        rows = problem.rows(constraint)
-        try:
-            reading = _read(model, problem, constraint, before[number - 1] if before else None)
-        except _OnKink as kink:
-            fault = (
-                f"input row {rows[kink.args[0]]} sits on a kink of {kink.args[1]}: it has no derivative there"
-            )
-            mend = "Move that input slightly, or leave it out with `at`"
-            raise UnprovableError(f"constraint {number}", "", fault, mend) from None
-        except InputError:
-            raise
-        except ValueError as error:
-            raise refusal(number, str(error), "Correct the constraint") from error
-        except (RuntimeError, IndexError, TypeError) as error:
-            fault = f"the model cannot be run on inputs of shape {tuple(problem.inputs.shape[1:])} ({error})"
-            raise refusal(number, fault, "Give a batch that the model accepts") from error
+        old, points = before[number - 1] if before else None, problem.points(constraint)
+        edges = old.panels if old else (panels or {}).get(number, ())
+        with explained(problem, number):
+            reading = read_at(model, points, constraint, problem.names, old, edges)
         if (row := first_not_finite(reading.values)) is not None:
-            fault = f"the model gives a NaN or an infinity at input row {rows[row]}"
-            raise refusal(number, fault, "Check that input and the model's weights")
+            place, mend = (
+                f"at input row {problem.rows(constraint)[row]}",
+                "Check that input and the model's weights",
+            )
+            if kinds.box_of(constraint):
+                place = f"in its box, at {kinds.Box(low=points[row], high=points[row]).words(problem.names)}"
+                mend = "Keep the box to where the model is defined"
+            raise refusal(number, f"the model gives a NaN or an infinity {place}", mend)
         readings.append(reading)
     return readings
 
 
-def _read(model: Module, problem: Problem, constraint: kinds.Constraint, before: Reading | None) -> Reading:
-    points = problem.points(constraint)
+@contextmanager
+def explained(problem: Problem, number: int) -> Iterator[None]:
+    """Turn what goes wrong in reading a constraint into an error that names it."""
+    try:
+        yield
+    except _OnKink as kink:
+        row = problem.rows(problem.constraints[number - 1])[kink.args[0]]
+        fault = f"input row {row} sits on a kink of {kink.args[1]}: it has no derivative there"
+        mend = "Move that input slightly, or leave it out with `at`"
+        raise UnprovableError(f"constraint {number}", "", fault, mend) from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise refusal(number, str(error), "Correct the constraint") from error
+    except (RuntimeError, IndexError, TypeError) as error:
+        fault = f"the model cannot be run on inputs of shape {tuple(problem.inputs.shape[1:])} ({error})"
+        raise refusal(number, fault, "Give a batch that the model accepts") from error
+
+
+def read_at(
+    model: Module,
+    points: Tensor,
+    constraint: kinds.Constraint,
+    names: Sequence[str],
+    before: Reading | None = None,
+    panels: Sequence[kinds.Floats] = (),
+    *,
+    on_kinks: bool = False,
+) -> Reading:
+    """With `on_kinks`, autograd's value counts on a kink, where otherwise the point is refused."""
     if isinstance(constraint, kinds.Derivative):
-        return read_derivatives(model, points, constraint, problem.names)
+        return read_derivatives(model, points, constraint, names, on_kinks=on_kinks)
+    if isinstance(constraint, kinds.IgnoresMark):
+        return _read_mark(model, points, constraint)
     if isinstance(constraint, kinds.KeepOutputs):
-        found = _outputs(model, points)
+        found = read_outputs(model, points)
         if before:
             return Reading(found, before.low, before.high)
         anchor = found if constraint.values is None else _per_point(constraint.values, found)
         return Reading(found, anchor - constraint.tolerance, anchor + constraint.tolerance)
-    targets = before.targets if before else None
-    if targets is None and constraint.target is not None:
-        targets = _spread(np.array(constraint.target), (len(points),), "target").long()
+    if isinstance(constraint, kinds.Attribution):
+        classes = before.targets if before else targets_of(model, points, constraint)
+        return _read_attributions(model, points, constraint, classes, panels)
+    targets = before.targets if before else _given_targets(constraint, len(points))
     if isinstance(constraint, kinds.KeepLabels):
-        return _read_labels(_outputs(model, points), targets)
-    if isinstance(constraint, kinds.Cam):
-        return _read_maps(model, points, constraint, targets)
-    return _read_attributions(model, points, constraint, targets)
+        return _read_labels(read_outputs(model, points), targets)
+    return _read_maps(model, points, constraint, targets)
+
+
+def _given_targets(constraint: kinds.KeepLabels | kinds.Cam | kinds.Attribution, rows: int) -> Tensor | None:
+    return (
+        None if constraint.target is None else _spread(np.array(constraint.target), (rows,), "target").long()
+    )
 
 
 @torch.enable_grad()
 def read_derivatives(
-    model: Module, points: Tensor, constraint: kinds.Derivative, names: Sequence[str]
+    model: Module,
+    points: Tensor,
+    constraint: kinds.Derivative,
+    names: Sequence[str],
+    *,
+    on_kinks: bool = False,
 ) -> Reading:
     if not points.is_floating_point():
         raise ValueError("whole numbers have no derivative. Give floats, or use an attribution for tokens")
@@ -107,13 +157,14 @@ def read_derivatives(
         with watching(model) as watch:
             found = outputs(model, batch.requires_grad_().clone())
         # A proof over a box covers both sides of every kink.
-        if constraint.over is None and (kink := watch.crossed(batch, directions)):
+        if constraint.over is None and not on_kinks and (kink := watch.crossed(batch, directions)):
             raise _OnKink(rows.start + kink[0], kink[1])
         unknown = unknown or watch.unknown
         chosen, _ = _chosen(found, torch.full((len(batch),), constraint.output))
         # Autograd can pass a finite gradient through a NaN.
         gradient = exact(torch.autograd.grad(chosen.sum(), batch)[0]).flatten(1) + 0 * exact(chosen)[:, None]
-        parts.append(gradient.cpu() @ directions.T)
+        # An input that no direction moves may have an infinite slope, as under a root at zero.
+        parts.append(torch.where(directions.any(dim=0), gradient.cpu(), 0) @ directions.T)
     values = torch.cat(parts)
     shape = values.shape if constraint.over is None else values.shape[1:]
     floor, ceiling = (_spread(end, shape, "bounds").expand(values.shape) for end in (low, high))
@@ -121,7 +172,7 @@ def read_derivatives(
 
 
 @torch.no_grad()
-def _outputs(model: Module, points: Tensor) -> Tensor:
+def read_outputs(model: Module, points: Tensor) -> Tensor:
     return torch.cat([exact(outputs(model, batch)).cpu() for _, batch in batches(model, points)])
 
 
@@ -131,6 +182,23 @@ def _read_labels(found: Tensor, targets: Tensor | None) -> Reading:
     chosen, targets = _chosen(found, targets)
     lead = (chosen - found.scatter(1, targets[:, None], -math.inf).amax(dim=1))[:, None]
     return Reading(lead, torch.full_like(lead, math.ulp(0)), torch.full_like(lead, math.inf), targets)
+
+
+def marked(points: Tensor, constraint: kinds.IgnoresMark) -> Tensor:
+    if not points.is_floating_point():
+        raise ValueError("a mark is stamped on floats, such as pictures")
+    mark, mask = (_spread(each, points.shape, "mark or mask") for each in (constraint.mark, constraint.mask))
+    return (points * (1 - mask) + mark * mask).to(points.dtype)
+
+
+def _read_mark(model: Module, points: Tensor, constraint: kinds.IgnoresMark) -> Reading:
+    plain, stamped = read_outputs(model, points), read_outputs(model, marked(points, constraint))
+    limit = torch.full_like(plain, constraint.tolerance)
+    if plain.shape[1] < 2:
+        return Reading(stamped - plain, -limit, limit)
+    return Reading(
+        stamped - plain, -limit, limit, raw=_read_labels(stamped, plain.argmax(dim=1)).values[:, 0]
+    )
 
 
 @torch.enable_grad()
@@ -184,50 +252,39 @@ def _band(constraint: kinds.CamInside | kinds.CamMatches, raw: Tensor) -> tuple[
     return torch.where(low > 0, low, -0.5), torch.where(high < 1, high, math.inf)
 
 
-def _embedding(model: Module, tokens: Tensor) -> Module:
-    find = getattr(model, "get_input_embeddings", None)
-    if tokens.is_floating_point() or find is None:
-        raise ValueError("attributions need token ids and a model with get_input_embeddings")
-    return find()
-
-
-def path_of(model: Module, tokens: Tensor, constraint: kinds.Attribution) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the embeddings at the nodes of the rule, the nodes' weights, and input minus baseline."""
-    embed = _embedding(model, tokens)
-    start = embed(torch.full_like(tokens, constraint.baseline)).detach()
-    span = embed(tokens).detach() - start
-    nodes, weights = map(torch.tensor, np.polynomial.legendre.leggauss(constraint.steps))
-    return start + ((nodes + 1) / 2).to(span)[:, None, None] * span, weights / 2, span[0]
-
-
-def outputs_from(model: Module, tokens: Tensor, embeddings: Tensor) -> Tensor:
-    with intercepting(_embedding(model, tokens), lambda _: embeddings.clone()):
-        return outputs(model, tokens.expand(len(embeddings), -1))
-
-
-@torch.enable_grad()
-def _read_attributions(
-    model: Module, points: Tensor, constraint: kinds.Attribution, targets: Tensor | None
-) -> Reading:
-    bound = torch.isin(points, torch.tensor(constraint.tokens))
-    if not bound.any():
+@torch.no_grad()
+def targets_of(model: Module, points: Tensor, constraint: kinds.Attribution) -> Tensor:
+    """Return the output that each row's attributions are about."""
+    if not torch.isin(points, torch.tensor(constraint.tokens)).any():
         raise ValueError("none of its tokens occurs in its inputs")
-    values, gaps, classes = torch.zeros(points.shape, dtype=torch.float64), [], []
-    for rows, tokens in batches(model, points):
-        path, weights, span = path_of(model, tokens, constraint)
-        with torch.no_grad():
-            end, target = _chosen(outputs(model, tokens), None if targets is None else targets[rows])
-            baseline = _embedding(model, tokens)(torch.full_like(tokens, constraint.baseline))
-            start = outputs_from(model, tokens, baseline)[0, int(target)]
-        for nodes, share in zip(path.split(32), weights.split(32), strict=True):
-            nodes = nodes.detach().requires_grad_()
-            (gradient,) = torch.autograd.grad(outputs_from(model, tokens, nodes)[:, int(target)].sum(), nodes)
-            values[rows, : len(span)] += share @ (exact(gradient) * exact(span)).sum(dim=2).cpu()
-        gaps.append(float(values[rows].sum()) - float(end - start))
-        classes.append(target)
+    given = _given_targets(constraint, len(points))
+    return torch.cat(
+        [
+            _chosen(outputs(model, tokens), None if given is None else given[rows])[1]
+            for rows, tokens in batches(model, points)
+        ]
+    )
+
+
+def _read_attributions(
+    model: Module,
+    points: Tensor,
+    constraint: kinds.Attribution,
+    targets: Tensor,
+    panels: Sequence[kinds.Floats],
+) -> Reading:
+    panels = [ONE_PANEL] * len(points) if constraint.steps else panels
+    values, raw = torch.zeros(points.shape, dtype=torch.float64), []
+    for row, (_, tokens) in enumerate(track(batches(model, points), "Integrating", len(points))):
+        path, target = EmbeddingPath(model, tokens, constraint), int(targets[row])
+        nodes, weights = rule(constraint, panels[row][:-1], panels[row][1:])
+        values[row, : tokens.numel()] = weights.flatten() @ path.rates(nodes.flatten(), target)
+        change = float(path.levels(torch.tensor(ONE_PANEL), target).diff())
+        raw.append((float(values[row].sum()) - change, change))
+    bound = torch.isin(points, torch.tensor(constraint.tokens))
     low = torch.where(bound, _per_point(constraint.low, values), -math.inf)
     high = torch.where(bound, _per_point(constraint.high, values), math.inf)
-    return Reading(values, low, high, torch.cat(classes), torch.tensor(gaps))
+    return Reading(values, low, high, targets, torch.tensor(raw, dtype=torch.float64), panels)
 
 
 def _chosen(found: Tensor, targets: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -1,115 +1,215 @@
-"""Bounds on a network's derivative over cells of its input space, by interval arithmetic.
+"""Bounds on a network's derivative over cells of its input space. They hold in real arithmetic.
 
-Every sum is widened by more than float64 can lose in it, so the bounds hold in real arithmetic.
+The derivative depends on the input only through the slope of each unit. So the units' values are bounded first, which
+bounds their slopes, and then the derivative is bounded for all such slopes.
 """
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from proofglass.repair.gradients.model.constraints import Floats
-from proofglass.repair.gradients.model.stages import Stage, Staged
+from proofglass.repair.gradients.model.stages import Affine, Stage, Staged
+from proofglass.repair.gradients.solve.curves import band_of, curve_of
+from proofglass.repair.gradients.solve.intervals import TINY, Span, Summing
 
 _SPLIT_UNITS = 3
+
+Slopes = list[Span]
+"""For every argument of every stage, in their order."""
+Mask = NDArray[np.bool_]
+
+
+class _Form(NamedTuple):
+    """Each unit as a centre + linear terms in the input + an error, which keeps cancellation."""
+
+    centre: Floats
+    terms: Floats
+    error: Floats
+
+    @property
+    def reach(self) -> Floats:
+        return np.abs(self.terms).sum(axis=1) + self.error
+
+
+class Judgement(NamedTuple):
+    settled: Mask
+    blame: Floats
+    """By cell and input, how much of the bounds' looseness comes from the cell's width in that input."""
 
 
 class Enclosure:
     def __init__(self, network: Staged) -> None:
         self._stages = network.stages
         # More than the checker allows, so that it can confirm whatever is settled here.
-        self._rounding = 1e-12 + 4 * network.rounding
+        self._rounding = 1e-12 + 8 * network.rounding
+        self._sums = [
+            (number, Summing(argument, self._rounding))
+            for number, stage in enumerate(network.stages, 1)
+            for argument in stage.arguments
+        ]
+        self.units = sum(len(summing.affine.bias) for _, summing in self._sums)
 
-    def bounds(self, low: Floats, high: Floats, directions: Floats, output: int) -> tuple[Floats, Floats]:
-        """Return the least and greatest derivative, by cell and direction, on either side of any kink."""
-        slopes = self._slopes((low + high) / 2, (high - low) / 2)
-        return self._derivatives(slopes, directions, output)
+    @np.errstate(all="ignore")
+    def at_points(self, points: Floats, direction: Floats, output: int) -> tuple[Floats, Floats]:
+        """Return the output and its derivative, quickly and with no allowance for rounding."""
+        values, tangents = [points], [np.broadcast_to(direction, points.shape)]
+        for stage in self._stages:
+            given = [_apply(each.weights, values) + each.bias for each in stage.arguments]
+            moves = [_apply(each.weights, tangents) for each in stage.arguments]
+            if isinstance(stage.activation, str):
+                values.append(given[0] * given[1])
+                tangents.append(moves[0] * given[1] + given[0] * moves[1])
+            else:
+                curve = curve_of(stage.activation)
+                values.append(curve.value(given[0]))
+                tangents.append(np.where(moves[0] == 0, 0, curve.slope(given[0]) * moves[0]))
+        return values[-1][:, output], tangents[-1][:, output]
 
-    def settles(self, low: Floats, high: Floats, system: Sequence[Floats], output: int) -> NDArray[np.bool_]:
-        """Say for each cell whether the bounds of the system hold throughout it."""
-        directions, floor, ceiling = system
+    @np.errstate(all="ignore")
+    def bounds(self, low: Floats, high: Floats, direction: Floats, output: int) -> Span:
+        """Return the least and greatest derivative in each cell, on either side of any kink."""
+        slopes, _, is_defined = self._slopes(low, high)
+        least, greatest = (self._least(slopes, sign * direction, output)[0] for sign in (1, -1))
+        return Span(np.where(is_defined, least, -np.inf), np.where(is_defined, -greatest, np.inf))
 
-        def inside(slopes: list[tuple[Floats, Floats]]) -> NDArray[np.bool_]:
-            least, greatest = self._derivatives(slopes, directions, output)
-            return np.asarray(((least >= floor) & (greatest <= ceiling)).all(axis=1))
+    @np.errstate(all="ignore")
+    def judge(
+        self, low: Floats, high: Floats, floors: Sequence[tuple[Floats, float]], output: int
+    ) -> Judgement:
+        """Say for each cell whether the derivative along every direction stays above its floor throughout."""
+        slopes, terms, is_defined = self._slopes(low, high)
+        settled, blame = is_defined.copy(), np.zeros_like(low)
+        for direction, floor in floors:
+            least, losses = self._least(slopes, direction, output)
+            fails = np.flatnonzero(~(least >= floor))
+            fails = fails[
+                ~self._holds_by_cases([each.rows(fails) for each in slopes], direction, floor, output)
+            ]
+            settled[fails] = False
+            for loss, moves in zip(losses, terms, strict=True):
+                sizes = np.abs(moves[fails])
+                shares = np.nan_to_num(loss[fails] / sizes.sum(axis=1), posinf=0)
+                blame[np.ix_(fails, (high > low).any(axis=0))] += (sizes @ shares[:, :, None])[:, :, 0]
+        return Judgement(settled, np.where(is_defined[:, None], np.nan_to_num(blame), 0))
 
-        slopes = self._slopes((low + high) / 2, (high - low) / 2)
-        settled = inside(slopes)
-        # No bisection separates kinks that cross, so a few units are tried at each of their extreme slopes.
-        # The derivative is linear in each slope, which makes those the only cases.
-        least, greatest = (np.hstack([stage[end] for stage in slopes]) for end in (0, 1))
-        rank = np.cumsum(least < greatest, axis=1)
-        hopeful = np.flatnonzero(~settled & (rank[:, -1] <= 2 * _SPLIT_UNITS))
-        edges = np.cumsum([stage[0].shape[1] for stage in slopes])[:-1]
+    def _holds_by_cases(self, slopes: Slopes, direction: Floats, floor: float, output: int) -> Mask:
+        """No halving separates kinks that cross, so a few units are tried at each of their extreme slopes.
+
+        The derivative is linear in each slope, which makes those the only cases.
+        """
+        least, greatest = (np.hstack(ends) for ends in zip(*slopes, strict=True))
+        rank, edges = np.cumsum(least < greatest, axis=1), np.cumsum([s.low.shape[1] for s in slopes])[:-1]
+        holds = (
+            (rank[:, -1] > 1) & (rank[:, -1] <= 2 * _SPLIT_UNITS) & np.isfinite(greatest - least).all(axis=1)
+        )
         for case in itertools.product([False, True], repeat=_SPLIT_UNITS):
-            order, ends = rank[hopeful], (least[hopeful], greatest[hopeful])
+            if not holds.any():
+                break
+            order, ends = rank[holds], (least[holds], greatest[holds])
             chosen = np.where(np.array(case)[order.clip(1, _SPLIT_UNITS) - 1], *ends)
             fixed = (np.hsplit(np.where(order <= _SPLIT_UNITS, chosen, end), edges) for end in ends)
-            hopeful = hopeful[inside(list(zip(*fixed, strict=True)))]
-        settled[hopeful] = True
-        return settled
+            holds[holds] = self._least(list(map(Span, *fixed)), direction, output)[0] >= floor
+        return holds
 
-    def _slopes(self, centre: Floats, radius: Floats) -> list[tuple[Floats, Floats]]:
-        """Each unit is a centre + linear terms in the input + an error, which keeps cancellation."""
-        linear = (radius[:, :, None] * np.eye(centre.shape[1]))[:, radius.any(axis=0)]
-        values, found = [(centre, linear, self._rounding * (np.abs(centre) + radius))], []
+    def _slopes(self, low: Floats, high: Floats) -> tuple[Slopes, list[Floats], Mask]:
+        """Also return each argument's linear terms, and whether every function is defined throughout the cell."""
+        centre, radius = (low + high) / 2, (high - low) / 2
+        terms = (radius[:, :, None] * np.eye(low.shape[1]))[:, (high > low).any(axis=0)]
+        spans = [Span(low, high).widened(0)]
+        forms = [_Form(centre, terms, self._rounding * spans[0].size)]
+        slopes, moves, sums = [], [], iter(self._sums)
+        sizes = [spans[0].size]
         for stage in self._stages:
-            middle = np.zeros((len(centre), 1)) + stage.bias
-            terms, error = np.zeros((*linear.shape[:2], len(stage.bias))), self._rounding * stage.bias_size
-            for source, weight in stage.weights.items():
-                its_middle, its_terms, its_error = values[source]
-                middle, terms = middle + its_middle @ weight, terms + its_terms @ weight
-                size = np.abs(its_middle) + np.abs(its_terms).sum(axis=1) + its_error
-                error = error + its_error @ np.abs(weight) + self._rounding * size @ stage.sizes[source]
-            reach = np.abs(terms).sum(axis=1) + error
-            least, greatest = self._slope_range(stage, middle - reach, middle + reach)
-            slope, doubt = (least + greatest) / 2, (greatest - least) / 2
-            values.append(
-                (stage.activate(middle), terms * slope[:, None], np.abs(slope) * error + doubt * reach)
-            )
-            found.append((least, greatest))
-        return found
+            given = [self._argument(next(sums)[1], spans, forms, sizes) for _ in stage.arguments]
+            span, form, its_slopes = self._activate(stage, given)
+            spans.append(span)
+            forms.append(form)
+            sizes.append(np.abs(form.centre) + form.reach)
+            slopes += its_slopes
+            moves += [each.terms for _, each in given]
+        is_finite = np.isfinite(np.hstack([span.size for span in spans]))
+        return slopes, moves, np.asarray(is_finite.all(axis=1))
 
-    def _derivatives(
-        self, slopes: list[tuple[Floats, Floats]], directions: Floats, output: int
-    ) -> tuple[Floats, Floats]:
-        """The derivative with middle slopes, plus each unit's doubt times its effect on the output."""
-        count = len(slopes[0][0])
-        middle = np.repeat(directions[:, None], count, axis=1)
-        tangents, doubts = [(middle, np.zeros_like(middle), np.abs(middle))], []
-        for stage, (least, greatest) in zip(self._stages, slopes, strict=True):
-            middle, spread, size = np.zeros((3, len(directions), count, len(stage.bias)))
-            for source, weight in stage.weights.items():
-                middle += tangents[source][0] @ weight
-                spread += tangents[source][1] @ np.abs(weight)
-                size += tangents[source][2] @ stage.sizes[source]
-            slope, doubt = (least + greatest) / 2, (greatest - least) / 2
-            doubts.append(doubt * (np.abs(middle) + spread))
-            tangents.append(
-                (slope * middle, np.abs(slope) * spread + doubts[-1], (np.abs(slope) + doubt) * size)
-            )
-        effects = [np.zeros(part[0].shape[1:]) for part in tangents]
-        effects[-1][:, output] = 1
-        reach = self._rounding * len(self._stages) * tangents[-1][2][:, :, output]
-        for number in reversed(range(len(self._stages))):
-            reach += (np.abs(effects[number + 1]) * doubts[number]).sum(axis=2)
-            for source, weight in self._stages[number].weights.items():
-                effects[source] += (effects[number + 1] * sum(slopes[number]) / 2) @ weight.T
-        middle = tangents[-1][0][:, :, output]
-        return (middle - reach).T, (middle + reach).T
+    def _argument(
+        self, summing: Summing, spans: list[Span], forms: list[_Form], sizes: list[Floats]
+    ) -> tuple[Span, _Form]:
+        affine: Affine = summing.affine
+        centre = np.zeros((len(sizes[0]), 1)) + affine.bias
+        terms = np.zeros((*forms[0].terms.shape[:2], len(affine.bias)))
+        error = self._rounding * (_apply(affine.sizes, sizes) + affine.bias_size) + TINY + 0 * centre
+        for source, weight in affine.weights.items():
+            its = forms[source]
+            centre += its.centre @ weight
+            terms += (its.terms.reshape(-1, len(weight)) @ weight).reshape(terms.shape)
+            error += its.error @ np.abs(weight)
+        form, plain = _Form(centre, terms, error), summing(spans, with_bias=True)
+        reach = form.reach
+        return Span(np.maximum(plain.low, centre - reach), np.minimum(plain.high, centre + reach)).widened(
+            0
+        ), form
 
-    def _slope_range(self, stage: Stage, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    def _activate(self, stage: Stage, given: Sequence[tuple[Span, _Form]]) -> tuple[Span, _Form, Slopes]:
+        span, form = given[0]
+        size = np.abs(form.centre) + form.reach
         if isinstance(stage.activation, str):
-            # The slopes of tanh and sigmoid are greatest nearest to zero, and least furthest from it.
-            height, rate = (4, 2) if stage.activation == "tanh" else (1, 1)
-            far, near = np.maximum(-low, high), np.clip(0, low, high)
-            least, greatest = (height * expit(rate * x) * expit(-rate * x) for x in (far, near))
-            return least * (1 - self._rounding), greatest * (1 + self._rounding) + 1e-299
-        least, greatest = np.full_like(low, np.inf), np.full_like(low, -np.inf)
-        for slope, start, end in stage.activation.spans():
-            meets = (high >= start) & (low <= end)
-            least = np.where(meets, np.minimum(least, slope), least)
-            greatest = np.where(meets, np.maximum(greatest, slope), greatest)
-        return least, greatest
+            other_span, other = given[1]
+            terms = form.terms * other.centre[:, None] + other.terms * form.centre[:, None]
+            error = (
+                form.error * np.abs(other.centre)
+                + other.error * np.abs(form.centre)
+                + form.reach * other.reach
+            )
+            error += self._rounding * size * (np.abs(other.centre) + other.reach)
+            product = span.times(other_span).widened(self._rounding)
+            return product, _Form(form.centre * other.centre, terms, error), [other_span, span]
+        values, slopes, line, (below, above) = band_of(stage.activation, span)
+        error = np.abs(line) * (form.error + self._rounding * size) + (above - below) / 2
+        error += self._rounding * np.maximum(-below, above)
+        return (
+            values,
+            _Form(line * form.centre + (below + above) / 2, line[:, None] * form.terms, error),
+            [slopes],
+        )
+
+    def _least(self, slopes: Slopes, direction: Floats, output: int) -> tuple[Floats, list[Floats]]:
+        """Return a lower bound on the derivative, and what the doubt about each unit's slope costs it.
+
+        Intervals go forwards, and keep signs. Then the output's weight on each unit goes backwards, and keeps
+        cancellation: the least of slope times tangent is concave in the tangent, and so lies above its chord.
+        """
+        start = np.broadcast_to(direction, (len(slopes[0].low), len(direction)))
+        tangents, moves = [Span(start, start).widened(0)], []
+        for (number, summing), slope in zip(self._sums, slopes, strict=True):
+            moves.append(summing(tangents, with_bias=False))
+            part = moves[-1].times(slope).widened(self._rounding)
+            if number < len(tangents):
+                part = Span(*np.add(part, tangents.pop())).widened(self._rounding)
+            tangents.append(part)
+        sizes, effects = [each.size for each in tangents], [np.zeros(each.low.shape) for each in tangents]
+        effects[-1][:, output] = 1
+        total, losses = np.full(len(start), -TINY), []
+        for (number, summing), slope, (low, high) in reversed(
+            list(zip(self._sums, slopes, moves, strict=True))
+        ):
+            # A unit that does not move adds nothing, even where its slope is infinite.
+            ends = [np.where((low == 0) & (high == 0), 0, effects[number] * end) for end in slope]
+            small, large = np.minimum(*ends), np.maximum(*ends)
+            at_low, at_high = np.minimum(small * low, large * low), np.minimum(small * high, large * high)
+            chord = np.where(high > low, (at_high - at_low) / (high - low), small).clip(small, large)
+            size = np.maximum(-small, large) * _apply(summing.affine.sizes, sizes)
+            total += (np.minimum(at_low - chord * low, at_high - chord * high) - self._rounding * size).sum(
+                axis=1
+            )
+            losses.append((large - small) * np.maximum(-low, high))
+            for source, weight in summing.affine.weights.items():
+                effects[source] += chord @ weight.T
+        total += effects[0] @ direction
+        return np.fmax(tangents[-1].low[:, output], np.where(total < np.inf, total, np.nan)), losses[::-1]
+
+
+def _apply(weights: dict[int, Floats], sources: Sequence[Floats]) -> Floats:
+    return sum((sources[n] @ weight for n, weight in weights.items()), np.zeros((len(sources[0]), 1)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from proofglass.models.devices import exact
 from proofglass.repair.gradients.solve.layer import Delta, Layer
 from proofglass.repair.gradients.solve.tail import Tail
 
@@ -19,7 +20,7 @@ class Family(ABC):
 
     def __init__(self, constraint: int | None, places: Sequence[str]) -> None:
         self.constraint, self.places = constraint, places
-        """The constraint's number, or None for the activation pattern, and the name of each point."""
+        """The constraint's number, or None for the activation pattern or the signs, and the name of each point."""
 
     @abstractmethod
     def allow(self, rounding: float, delta: Delta) -> None:
@@ -127,3 +128,31 @@ class Levels(Family):
         return self._tail.layer.factors(
             self._tail.layer.by_position(left)[points], self._tail.patches[points]
         )
+
+
+class KeptSigns(Family):
+    """Each weight stays between limits that are zero or infinite. A point is an output unit."""
+
+    def __init__(self, layer: Layer, least: Tensor, most: Tensor) -> None:
+        super().__init__(None, [f"unit {unit}" for unit in range(len(least))])
+        weights = layer.rows(torch.arange(len(least)))
+        self._low, self._high = (
+            torch.nn.functional.pad(exact(end), (0, layer.width - end.shape[1]), value=free) - weights
+            for end, free in ((least, -torch.inf), (most, torch.inf))
+        )
+
+    def allow(self, rounding: float, delta: Delta) -> None:
+        self.needed = torch.cat([self._low, -self._high], dim=1)
+        self.margin = torch.zeros_like(self.needed)
+
+    def gain(self, delta: Delta) -> Tensor:
+        whole = torch.zeros_like(self._low).index_copy(0, delta.units, delta.values)
+        return torch.cat([whole, -whole], dim=1)
+
+    def rows(self, points: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+        units, weights = (torch.eye(size).to(self._low) for size in self._low.shape)
+        return units[points], torch.cat([weights, -weights])[columns]
+
+    def enforced(self, delta: Delta) -> Delta:
+        """The solver meets its rows only to within its own rounding, and a sign must be exact."""
+        return Delta(delta.units, delta.values.clamp(self._low[delta.units], self._high[delta.units]))

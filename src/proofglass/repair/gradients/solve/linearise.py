@@ -14,7 +14,8 @@ from proofglass.core.errors import InputError
 from proofglass.models.devices import exact
 from proofglass.repair.gradients.model import constraints as kinds
 from proofglass.repair.gradients.model.calling import batches, intercepting, outputs, submodule
-from proofglass.repair.gradients.model.readings import Reading, outputs_from, path_of
+from proofglass.repair.gradients.model.paths import AT_ONCE, EmbeddingPath, rule
+from proofglass.repair.gradients.model.readings import Reading, marked
 from proofglass.repair.gradients.solve.families import Family, Levels, Slopes
 from proofglass.repair.gradients.solve.layer import Layer
 from proofglass.repair.gradients.solve.tail import Tail
@@ -36,6 +37,7 @@ def linearise(
     pattern: bool,
 ) -> Iterator[Family]:
     """Yield the families for a constraint at some points, and if asked those that keep the pattern."""
+    stamped = marked(points, constraint) if isinstance(constraint, kinds.IgnoresMark) else points
     for rows, batch in batches(layer.model, points):
         part = reading.part(rows)
         slopes = partial(Slopes, number, places[rows], layer)
@@ -52,10 +54,11 @@ def linearise(
         elif isinstance(constraint, kinds.Attribution):
             positions = (part.low.isfinite() | part.high.isfinite())[0].nonzero()[:, 0]
             if len(positions):
-                tangents = torch.stack([_path_tangent(tail, batch, constraint, int(p)) for p in positions], 1)
-                yield slopes(
-                    left=tail.sensitivity(part.targets), tangents=tangents, **_bound_rows(part, positions)
-                )
+                each = [_path_tangent(tail, batch, constraint, part.panels[0], int(p)) for p in positions]
+                left, bounds = tail.sensitivity(part.targets), _bound_rows(part, positions)
+                yield slopes(left=left, tangents=torch.stack(each, 1), cushion=cushion, **bounds)
+        elif isinstance(constraint, kinds.IgnoresMark):
+            yield _mark_rows(number, places[rows], tail, Tail(layer, stamped[rows].to(batch)), constraint)
         elif isinstance(constraint, kinds.KeepOutputs):
             floor = torch.cat([part.low, -part.high], dim=1)
             yield Levels(number, places[rows], tail, _both_signs, floor, constraint.tolerance)
@@ -69,6 +72,23 @@ def linearise(
 
 def _both_signs(found: Tensor, margins: Tensor) -> Tensor:
     return torch.cat([found, -found], dim=1)
+
+
+def _mark_rows(
+    number: int, places: Sequence[str], plain: Tail, stamped: Tail, constraint: kinds.IgnoresMark
+) -> Levels:
+    """With an affine tail, a change moves the mark's effect as it would the outputs at the patches' difference."""
+    _require_no_pattern(plain, "with the mark")
+    stamped.patches = stamped.patches - plain.patches
+    unmarked, tolerance = plain(plain.start)[0], constraint.tolerance
+    floor = torch.cat([unmarked, -unmarked], dim=1) - tolerance
+    return Levels(number, places, stamped, _both_signs, floor, tolerance)
+
+
+def _require_no_pattern(tail: Tail, where: str) -> None:
+    if tail.has_pattern:
+        problem = f"activations follow it, and their pattern changes {where}"
+        raise InputError("the model", f'layer "{tail.layer.name}"', problem, "Edit the last linear layer")
 
 
 def _leads(targets: Tensor, found: Tensor, margins: Tensor) -> Tensor:
@@ -133,20 +153,18 @@ def _map_tangents(layer: Layer, batch: Tensor, constraint: kinds.Cam, part: Read
     return tail, tangents
 
 
-def _path_tangent(tail: Tail, tokens: Tensor, constraint: kinds.Attribution, position: int) -> Tensor:
+def _path_tangent(
+    tail: Tail, tokens: Tensor, constraint: kinds.Attribution, edges: kinds.Floats, position: int
+) -> Tensor:
     """The rule's sum moves inside the layer, because what follows the layer is the same at every node."""
-    layer = tail.layer
-    if tail.has_pattern:
-        problem = "activations follow it, and their pattern changes along the path of Integrated Gradients"
-        raise InputError("the model", f'layer "{layer.name}"', problem, "Edit the last linear layer")
-    path, weights, span = path_of(layer.model, tokens, constraint)
+    _require_no_pattern(tail, "along the path of Integrated Gradients")
+    path = EmbeddingPath(tail.layer.model, tokens, constraint)
+    shares, weights = (part.flatten() for part in rule(constraint, edges[:-1], edges[1:]))
 
     def along(nodes: Tensor) -> Tensor:
         tangent = torch.zeros_like(nodes)
-        tangent[:, position] = span[position]
-        return layer.tangent_during(
-            lambda: outputs_from(layer.model, tokens, make_dual(nodes.clone(), tangent))
-        )
+        tangent[:, position] = path.span[0, position]
+        return tail.layer.tangent_during(lambda: path.outputs(make_dual(nodes, tangent)))
 
-    tangents = torch.cat([along(nodes) for nodes in path.split(32)])
+    tangents = torch.cat([along(path.at(part)) for part in shares.split(AT_ONCE)])
     return torch.tensordot(weights.to(tangents), tangents, dims=1)[None]

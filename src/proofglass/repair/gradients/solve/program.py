@@ -9,7 +9,7 @@ from torch import Tensor
 
 from proofglass.core.errors import InputError
 from proofglass.repair.gradients.options import Norm
-from proofglass.repair.gradients.solve.families import Family
+from proofglass.repair.gradients.solve.families import Family, KeptSigns, Levels
 from proofglass.repair.gradients.solve.layer import Delta, Layer
 from proofglass.repair.gradients.solve.solvers import Conflict, LeastSquares, LinearProgram, Stopped
 
@@ -146,8 +146,10 @@ class Program:
         if len(conflict) > _NAMED:
             listed += f"; and {len(conflict) - _NAMED} more"
         # Every row takes the pattern for granted, whether or not the pattern's own rows are in the conflict.
-        has_pattern = any(family.constraint is None for family in self._families)
+        has_pattern = any(isinstance(each, Levels) and each.constraint is None for each in self._families)
         pattern = " and keeps its activation pattern" if has_pattern else ""
+        if any(isinstance(each, KeptSigns) for each in self._families):
+            pattern += " and keeps the signs of its weights"
         problem = f"no edit of it meets these together{pattern}: {listed}"
         mend = "Nothing was changed. Loosen or drop one of them, or edit another layer"
         error = InfeasibleError("the model", f'layer "{self._layer.name}"', problem, mend)
