@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 
@@ -17,6 +18,7 @@ from proofglass.gam.model.structure import (
     Model,
     NetworkTerm,
     TableTerm,
+    TreesTerm,
     category_cuts,
 )
 from proofglass.gam.model.validation import validate
@@ -63,6 +65,57 @@ def random_model(seed, *, pairs=True, outputs=1, smooth=False, most=5):
         classes=classes,
     )
     return validate(model, "test")
+
+
+def random_trees(seed, *, outputs=1, most=5):
+    """Tests may part a feature's bins in any way. Leaves are small whole numbers, which tie, or have many digits."""
+    rng = np.random.default_rng(seed)
+    plain = next(
+        model
+        for model in (
+            random_model(k, pairs=False, outputs=outputs, most=most) for k in itertools.count(7 * seed)
+        )
+        if len(model.features) > 1
+    )
+    read = plain.terms[: max(2, len(plain.terms) - int(rng.random() < 0.2))]
+    reads = rng.integers(len(read), size=rng.integers(2, 12))
+    edges = [np.flatnonzero(rng.random(len(read[i].cuts[0]) + 3) < 0.45) for i in reads]
+
+    def grow(depth):
+        if not depth or rng.random() < 0.15:
+            return [-1]
+        return [rng.integers(len(reads)), *grow(depth - 1), *grow(depth - 1)]
+
+    nodes = np.array([node for _ in range(rng.integers(1, 7)) for node in grow(rng.integers(1, 6))])
+    size = [2, 2**30][seed % 2]
+    trees = TreesTerm(
+        features=tuple(range(len(read))),
+        cuts=tuple(term.cuts[0] for term in read),
+        reads=reads,
+        edges=np.concatenate(edges),
+        starts=np.cumsum([0, *map(len, edges)]),
+        nodes=nodes,
+        leaves=rng.integers(-size, size + 1, ((nodes < 0).sum(), outputs)),
+        step=1 / size,
+    )
+    return validate(replace(plain, terms=(trees,), intercept=plain.intercept / 4), "test")
+
+
+def _walk(term, point):
+    """Add up the leaves that a point reaches, reading the nodes in their order."""
+    nodes, leaves = iter(term.nodes.tolist()), iter(term.leaves.tolist())
+
+    def read(test):
+        if test < 0:
+            return next(leaves)
+        left, right = read(next(nodes)), read(next(nodes))
+        value = point[term.reads[test]]
+        bin_ = 0 if value is None else bisect.bisect(term.cuts[term.reads[test]], value) + 1
+        return (
+            right if bisect.bisect(term.edges[term.starts[test] : term.starts[test + 1]], bin_) % 2 else left
+        )
+
+    return [sum(column) * Fraction(term.step) for column in zip(*map(read, nodes), strict=True)]
 
 
 def random_layers(rng, widths):
@@ -112,7 +165,9 @@ class Oracle:
         total = [Fraction(value) for value in self.model.intercept]
         for term in self.model.terms:
             values = [point[i] for i in term.features]
-            if isinstance(term, TableTerm):
+            if isinstance(term, TreesTerm):
+                part = _walk(term, point)
+            elif isinstance(term, TableTerm):
                 cell = tuple(
                     0 if v is None else bisect.bisect(c, v) + 1
                     for v, c in zip(values, term.cuts, strict=True)

@@ -162,7 +162,9 @@ def xgboost_case(seed, folder):
     frame = frame.fillna({"net income": marker, "sign": marker})
     settings = {"booster": pick(["gbtree"] * 4 + ["dart"] + ["gblinear"] * (form != "categories"))}
     if settings["booster"] != "gblinear":
-        settings |= pick([{"max_depth": 1}] * 6 + [{"max_depth": 2}]) | {"num_parallel_tree": pick([1, 1, 3])}
+        settings |= pick([{"max_depth": 1}] * 4 + [{"max_depth": 2}, {}, {}]) | {
+            "num_parallel_tree": pick([1, 1, 3])
+        }
         settings |= {"tree_method": pick(["hist", "approx"] + ["exact"] * (form != "categories"))}
         settings |= {
             "subsample": pick([1, 0.6]),
@@ -233,7 +235,7 @@ def lightgbm_case(seed, folder):
         + [("positive", name) for name in ("poisson", "gamma", "tweedie", "mape")]
     )
     apart = {"num_leaves": 5, "interaction_constraints": [[k] for k in range(frame.shape[1])]}
-    settings = pick([{"max_depth": 1}] * 3 + [apart] * 3 + [{"max_depth": 2}])
+    settings = pick([{"max_depth": 1}] * 3 + [apart] * 2 + [{"max_depth": 2}, {}])
     settings |= pick(
         [{}, {}, {"boosting_type": "dart"}, {"boosting_type": "rf", "subsample": 0.6, "subsample_freq": 1}]
     )
@@ -298,7 +300,7 @@ def _linear_model(pick, task):
 
 def _tree_model(pick, task):
     name = "Classifier" if task in ("binary", "classes") else "Regressor"
-    depth = pick([1] * 9 + [2])
+    depth = pick([1] * 6 + [2, 3, 5, 8])
     loss = {"binary": "exponential", "classes": "log_loss"}.get(task, "huber")
     choices = [
         getattr(ensemble, f"GradientBoosting{name}")(
@@ -306,7 +308,7 @@ def _tree_model(pick, task):
         ),
         getattr(ensemble, f"HistGradientBoosting{name}")(
             max_iter=12,
-            interaction_cst="no_interactions",
+            interaction_cst="no_interactions" if depth < 3 else None,
             max_depth=depth,
             **({"loss": pick(["poisson", "gamma"])} if task == "positive" else {}),
         ),
@@ -318,7 +320,9 @@ def _tree_model(pick, task):
     for library, prefix, quiet in (("xgboost", "XGB", {}), ("lightgbm", "LGBM", {"verbose": -1})):
         try:
             choices += [
-                getattr(__import__(library), prefix + name)(n_estimators=20, max_depth=1, n_jobs=1, **quiet)
+                getattr(__import__(library), prefix + name)(
+                    n_estimators=20, max_depth=depth, n_jobs=1, **quiet
+                )
             ]
         except ImportError:
             choices += choices[:1]

@@ -1,7 +1,8 @@
-"""Every question against brute force, and through `verify`, on models with ties, pairs and missing values."""
+"""Every question against brute force, and through `verify`, on models with ties, pairs, trees and missing values."""
 
 import itertools
 import math
+import operator
 from fractions import Fraction
 
 import numpy as np
@@ -11,9 +12,9 @@ import proofglass
 from proofglass import gam
 from proofglass.gam.inputs.decision import decide
 from proofglass.gam.options import DecisionOptions
-from proofglass.gam.solve.reasons import Reasoner
+from proofglass.gam.solve.reasoners import reasoner_for
 from proofglass.gam.solve.scores import ScaledScores
-from tests.gam.oracle import Oracle, frame, indices, random_model
+from tests.gam.oracle import Oracle, frame, indices, random_model, random_trees
 
 SHAPES = {
     "tables": ({"pairs": False}, {}),
@@ -24,14 +25,18 @@ SHAPES = {
     "classes and pairs": ({"outputs": 3}, {}),
     "tolerance": ({"pairs": False, "smooth": True}, {"tolerance": 2.0}),
     "tolerance and pairs": ({}, {"tolerance": 0.5}),
+    "trees": ({}, {}),
+    "trees and ties above": ({}, {"threshold": 0.5, "ties": "above"}),
+    "trees and classes": ({"outputs": 3}, {}),
+    "trees and tolerance": ({}, {"tolerance": 1.0}),
 }
 shapes = pytest.mark.parametrize("shape", SHAPES)
 
 
 def problems(shape, count, rows=3, most=5):
-    options, rule = SHAPES[shape]
+    (options, rule), make = SHAPES[shape], random_trees if "trees" in shape else random_model
     for seed in range(1000 * list(SHAPES).index(shape), 1000 * list(SHAPES).index(shape) + count):
-        oracle = Oracle(random_model(seed, most=most, **options), **rule)
+        oracle = Oracle(make(seed, most=most, **options), **rule)
         points = oracle.sample(seed, rows)
         yield oracle, points, frame(oracle.model, points), rule
 
@@ -46,9 +51,9 @@ def verified(run):
 def test_both_reasons_are_minimum_on_hundreds_of_models(shape):
     for oracle, points, _, rule in problems(shape, 250, rows=2):
         model, columns = oracle.model, np.array(points, dtype=float).T
-        found = Reasoner(ScaledScores(model, decide(model, DecisionOptions(**rule)), columns), 60).reasons(
-            columns
-        )
+        found = reasoner_for(
+            ScaledScores(model, decide(model, DecisionOptions(**rule)), columns), 60
+        ).reasons(columns)
         for k, point in enumerate(points):
             reasons, flips = oracle.minimal_reasons(point), oracle.flipping_sets(point)
             held, flipped = (
@@ -138,7 +143,10 @@ def test_recourse_is_cheapest_and_each_further_option_differs(shape):
                 one_way = feature.categories is None and rng.random() < 0.6
                 rules[feature.name] |= {"direction": "up"} if one_way else {"frozen": True}
         target = "z" if model.outputs == 3 and k % 2 else None
-        run = verified(gam.recourse(model, data, rules={"features": rules}, options=2, target=target, **rule))
+        limits = {"max_changes": [1, 2, 9][k % 3], "margin": 0.5 * (k % 4 == 3 and "threshold" in rule)}
+        run = verified(
+            gam.recourse(model, data, rules={"features": rules, **limits}, options=2, target=target, **rule)
+        )
 
         def cost(point, other, model=model, rules=rules):
             total = Fraction(0)
@@ -158,6 +166,10 @@ def test_recourse_is_cheapest_and_each_further_option_differs(shape):
             goals = [
                 o for o in oracle.inputs if (oracle.outcome(o) == 2 if target else not oracle.keeps(point, o))
             ]
+            goals = [o for o in goals if sum(map(operator.ne, o, point)) <= limits["max_changes"]]
+            if margin := limits["margin"]:
+                low, high = (Fraction(round(rule["threshold"] + sign * margin, 9)) for sign in (-1, 1))
+                goals = [o for o in goals if not low <= oracle.score(o)[0] < high]
             options = table[table.row == number]
             for place in range(2):
                 least = min((cost(point, other) for other in goals), default=math.inf)
@@ -170,15 +182,30 @@ def test_recourse_is_cheapest_and_each_further_option_differs(shape):
 
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if "tolerance" not in shape])
-def test_reason_codes_are_called_sufficient_only_when_they_are(shape):
+def test_reason_codes_are_the_most_harmful_and_are_called_sufficient_only_when_they_are(shape):
     for oracle, points, data, rule in problems(shape, 12, rows=5):
-        run = verified(gam.reasons(oracle.model, data, adverse="y", top=2, **rule))
+        run = verified(gam.reasons(oracle.model, data, adverse="y", top=2, background=data, **rule))
         rows = run.arrow("reasons").to_pylist()
         assert [row["row"] for row in rows] == [
             k for k, point in enumerate(points) if oracle.outcome(point) == 1
         ]
         for row in rows:
-            held = indices(row["codes"])
+            held, point = indices(row["codes"]), points[row["row"]]
+            scores = oracle.score(point)
+            rival = 0 if len(scores) == 1 or scores[0] >= scores[2] else 2
+
+            def lead(held, point=point, oracle=oracle, rival=rival, points=points):
+                mixed = [
+                    oracle.score(tuple((point if i in held else o)[i] for i in oracle.units)) for o in points
+                ]
+                return sum(s[0] if len(s) == 1 else s[1] - s[rival] for s in mixed) / len(points)
+
+            harms = oracle.shapley(lead)
+            if len(scores) == 1 or abs(scores[0] - scores[2]) > 1e-9:
+                assert row["shortfalls"] == pytest.approx(
+                    [harm for harm in sorted(harms)[::-1][:2] if harm > 1e-12]
+                )
+                assert row["shortfalls"] == pytest.approx([harms[int(code[1:])] for code in row["codes"]])
             assert row["sufficient"] == any(
                 reason <= held for reason in oracle.minimal_reasons(points[row["row"]])
             )

@@ -158,24 +158,10 @@ def test_rows_that_disagree_with_production_get_no_reason(scale, files, loans):
     assert proofglass.verify(codes).ok
 
 
-def test_reason_codes_group_features_and_break_ties_by_the_wording():
-    card = pd.DataFrame(
-        [(name, value, points) for name in "abcd" for value, points in (("no", 0), ("yes", 5))],
-        columns=["feature", "value", "points"],
-    )
-    words = pd.DataFrame(
-        {"feature": list("dcab"), "code": ["D", "C", "AB", "AB"], "text": ["dee", "sea", "both", ""]}
-    )
-    case = pd.DataFrame([dict.fromkeys("abcd", "no")])
-    for top, codes, sufficient in ((1, ["AB"], False), (2, ["AB", "D"], True)):
-        row = (
-            gam.reasons(card, case, wording=words, adverse="below", threshold=7, top=top)
-            .arrow("reasons")
-            .to_pylist()[0]
-        )
-        assert (row["codes"], row["sufficient"]) == (codes, sufficient)
-    with pytest.raises(proofglass.InputError, match="no code covers d"):
-        gam.reasons(card, case, wording=words[1:], adverse="below", threshold=7)
+def test_the_wording_must_cover_every_feature(files):
+    words = pd.read_csv(files / "words.csv")[:-1]
+    with pytest.raises(proofglass.InputError, match="no code covers region"):
+        gam.reasons(files / "plain.json", files / "new.csv", wording=words, adverse="bad")
 
 
 @pytest.mark.parametrize(

@@ -16,5 +16,8 @@ def test_an_import_agrees_or_is_refused(library, tmp_path):
     pytest.importorskip(library)
     seeds = [*range(40), *RARE.get(library, ())]
     refusals = list(filter(None, (compare(CASES[library](seed, tmp_path), seed) for seed in seeds)))
-    assert len(refusals) <= 10
-    assert all(re.search("not additive: tree .* splits on|isotonic calibration", text) for text in refusals)
+    assert len(refusals) <= 4
+    assert all(
+        re.search("a linear tree that reads several|isotonic calibration of these 3", text)
+        for text in refusals
+    )

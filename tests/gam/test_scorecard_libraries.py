@@ -152,3 +152,23 @@ def test_scorecardpys_card_scores_as_it_does(scorecardpy, people, tmp_path):
     for index, ignore in ((True, True), (True, False), (False, False)):
         pd.concat(card, ignore_index=ignore).to_csv(tmp_path / "card.csv", index=index)
         assert scores(tmp_path / "card.csv", frame) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"reverse_scorecard": True}, {"rounding": True}])
+def test_an_imported_scorecard_decides_by_its_points_or_its_probabilities(options, people, tmp_path):
+    fitted, frame = optbinning_card(people, [-9, -7], **options), people[0]
+    frame.to_csv(tmp_path / "train.csv", index=False)
+    model, cases = gam.import_model(fitted, tmp_path / "train.csv"), frame[40:200:4]
+    rows = gam.explain(model, cases, threshold=490, adverse="below").table("rows")
+    assert (list(rows.score), list(rows.adverse)) == (
+        pytest.approx(fitted.score(cases)),
+        list(fitted.score(cases) <= 490),
+    )
+    if options.get("rounding"):
+        assert model.classes is None  # Rounded points no longer give the probabilities.
+        return
+    assert list(gam.explain(model, cases).table("rows").prediction) == list(map(str, fitted.predict(cases)))
+    for command in (gam.explain, gam.reasons, gam.recourse):
+        run = command(model, cases, cutoff=0.4, adverse=1)
+        assert proofglass.verify(run).ok
+        assert run.claim("outcomes").value["1"] == (fitted.predict_proba(cases)[:, 1] > 0.4).sum()

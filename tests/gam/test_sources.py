@@ -204,8 +204,6 @@ def test_pytorch_networks_score_the_same(loans):
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (ensemble.GradientBoostingRegressor(n_estimators=3), 'splits on "income" and then on'),
-        (ensemble.HistGradientBoostingRegressor(max_iter=3), "splits on"),
         (
             pipeline.make_pipeline(preprocessing.PolynomialFeatures(), linear_model.Ridge()),
             "multiplies age by income",

@@ -59,12 +59,25 @@ def gam():
     loans = pd.DataFrame(homes, columns=["rents", "owns", "lives_with_parents"]).assign(
         age=random.integers(18, 80, 100),
         sex=random.choice(["f", "m"], 100),
+        savings=random.choice(["none", "some", "rich"], 100),
         income=income,
         debt=debt,
         debt_ratio=debt / income,
     )
     write("loans.csv", loans.assign(status=np.where(income > 50_000, "good", "bad")))
     write("applicants.csv", loans[:5].assign(case=range(5)))
+
+
+gam_letters = gam
+
+
+def gam_trees():
+    xgboost = pytest.importorskip("xgboost")
+    train = pd.DataFrame(
+        np.random.default_rng(0).integers(18, 80, (200, 3)), columns=["age", "income", "debt"]
+    )
+    xgboost.XGBClassifier(n_estimators=10).fit(train, train.debt > train.income).save_model("boosted.json")
+    write("train.csv", train)
 
 
 def gam_models():

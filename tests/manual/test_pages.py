@@ -24,7 +24,7 @@ FILES = {
         ),
         ("short.toml", None),
     ],
-    "gam": [("rules.toml", "gam recourse model applicants.csv --adverse bad --rules rules.toml")],
+    "gam-letters": [("rules.toml", "gam recourse model applicants.csv --adverse bad --rules rules.toml")],
     "gam-models": [("domain.toml", "gam plan model --domain domain.toml")],
     "gradients": [("spec.toml", "repair gradients spec.toml")],
     "gradients-boxes": [("box.toml", None)],

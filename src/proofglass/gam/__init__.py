@@ -1,4 +1,4 @@
-"""Exact explanations of additive models."""
+"""Exact explanations of additive models and of sums of trees."""
 
 from typing import TYPE_CHECKING
 
@@ -6,6 +6,7 @@ from proofglass.core.lazy import lazy_names
 from proofglass.gam.api import count, examine, explain, fit, import_, plan, reasons, recourse
 
 if TYPE_CHECKING:
+    from proofglass.gam.explainer import Explainer
     from proofglass.gam.inputs.foreign import import_model
     from proofglass.gam.inputs.loading import load_model, save_model
     from proofglass.gam.model.structure import Model
@@ -13,6 +14,7 @@ else:
     __getattr__ = lazy_names(
         __name__,
         {
+            "explainer": "Explainer",
             "inputs.loading": "load_model save_model",
             "inputs.foreign": "import_model",
             "model.structure": "Model",
@@ -20,6 +22,7 @@ else:
     )
 
 __all__ = [
+    "Explainer",
     "Model",
     "count",
     "examine",

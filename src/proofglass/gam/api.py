@@ -19,6 +19,7 @@ from proofglass.gam.options import (
     DecisionOptions,
     ImportOptions,
     ModelSource,
+    Reference,
     Specification,
 )
 
@@ -48,6 +49,10 @@ Ties: TypeAlias = Annotated[
 ]
 Domains: TypeAlias = Annotated[
     Specification | None, _cases("TOML file of the values that each feature may take.")
+]
+Applicants: TypeAlias = Annotated[
+    TableSource | None,
+    Option("Table of all applicants. Default: those that the model remembers, or the data."),
 ]
 Id: TypeAlias = Annotated[str | None, _cases("Column that names each case.", "COL")]
 Scores: TypeAlias = Annotated[str | None, _cases("Column of production scores to compare with.", "COL")]
@@ -100,6 +105,7 @@ def fit(
     from proofglass.gam.inputs import training
     from proofglass.gam.inputs.loading import MODEL_FILE
     from proofglass.gam.inputs.storage import to_json
+    from proofglass.gam.model.spreads import spreads_of
     from proofglass.gam.model.validation import validate
     from proofglass.gam.solve.training import ebm, nam, spline
 
@@ -123,6 +129,7 @@ def fit(
             else:
                 model = (spline.fit_spline if kind == "spline" else nam.fit_nam)(seen, seed)
         model = validate(replace(model, target=table.find(target)), table.name, "Rescale the data")
+        model = replace(model, spreads=spreads_of(model, seen.columns))
         scores = model.total(training.encoded(model.features, table, held))
         return work.store(of_fit(model, scores, truth, held), {MODEL_FILE: to_json(model)})
 
@@ -223,7 +230,9 @@ def explain(
         return work.store(of_explain(question, found, seed), components(solver.scores.units))
 
 
-@command("gam reasons", claims=_ON_ROWS + "disagreements codes sufficient", workers=True)
+@command(
+    "gam reasons", claims=_ON_ROWS + "disagreements codes without_codes protected sufficient", workers=True
+)
 def reasons(
     model: AnyModel,
     data: Data,
@@ -233,6 +242,11 @@ def reasons(
         TableSource | None, Option("Table of feature, code and text. Features may share a code.")
     ] = None,
     top: Annotated[int, Option("Most codes for one case.", least=1, most=100)] = 4,
+    reference: Annotated[
+        Reference, Option("Rank against the average applicant, or those who barely passed.")
+    ] = "average",
+    protected: Annotated[Sequence[str], Option("Count the letters that would rest on these.", "A,B")] = (),
+    background: Applicants = None,
     cutoff: Cutoff = None,
     threshold: Threshold = None,
     ties: Ties = TIES,
@@ -248,12 +262,15 @@ def reasons(
 ) -> "Run":
     """Give each adverse case ranked reason codes in your own wording."""
     from proofglass.core.work import begin
-    from proofglass.gam.findings.adverse import of_reasons
+    from proofglass.gam.findings.reasons import of_reasons
+    from proofglass.gam.inputs.applicants import knows_applicants, with_reference
     from proofglass.gam.inputs.codes import read_codes, read_wording
+    from proofglass.gam.inputs.loading import model_path
     from proofglass.gam.inputs.production import adverse_cases
-    from proofglass.gam.inputs.question import pose
+    from proofglass.gam.inputs.question import pose, unit_names
+    from proofglass.gam.model.evidence import Ranking
     from proofglass.gam.solve.ranking import CodeRanker
-    from proofglass.gam.solve.reasons import Reasoner
+    from proofglass.gam.solve.reasoners import reasoner_for
     from proofglass.gam.solve.scores import ScaledScores
     from proofglass.gam.solve.units import components
 
@@ -261,14 +278,17 @@ def reasons(
         raise InputError("--adverse", "", "reason codes are for the adverse outcome", "Name it")
     rule = DecisionOptions(cutoff, threshold, None, adverse, ties)
     question = pose(model, data, rule, domain, rows, id, scores, score_tolerance)
+    marked = unit_names(question.model, protected, "--protected")
+    asked = Ranking(top, reference, marked, knows_applicants(question, reference, background))
+    question = with_reference(question, reference, background, model_path(model), asked.knows_applicants)
     words, columns = read_wording(wording), question.cases.columns
     scaled = ScaledScores(question.model, question.decision, columns)
-    solver = CodeRanker(Reasoner(scaled, time_limit), read_codes(question.model, words), top)
+    solver = CodeRanker(reasoner_for(scaled, time_limit), read_codes(question.model, words), top, marked)
     outcomes, totals = scaled.outcomes(columns), question.model.total(columns)
     cases = adverse_cases(question, outcomes, totals)
-    with begin({**question.inputs, "wording": words}, question.as_read) as work:
+    with begin({**question.inputs, "wording": words}, {**question.as_read, **asked._asdict()}) as work:
         codes = solver.solve(cases, columns, work.cache)
-        return work.store(of_reasons(question, outcomes, totals, codes, top), components(scaled.units))
+        return work.store(of_reasons(question, outcomes, totals, codes, asked), components(scaled.units))
 
 
 @command("gam recourse", claims=_ON_ROWS + "recourse no_recourse", workers=True)
@@ -276,8 +296,13 @@ def recourse(
     model: AnyModel,
     data: Data,
     *,
-    rules: Annotated[Specification | None, Option("TOML file of costs, limits and links.")] = None,
+    rules: Annotated[
+        Specification | None,
+        Option("TOML file of costs, limits and links. Without it, the run writes one to edit."),
+    ] = None,
+    protected: Annotated[Sequence[str], Option("Features that never change.", "A,B")] = (),
     options: Annotated[int, Option("Different options for each row.", least=1, most=20)] = 1,
+    background: Applicants = None,
     target: Annotated[object, _decision("The outcome to reach. Default: any other.", "OUTCOME")] = None,
     cutoff: Cutoff = None,
     threshold: Threshold = None,
@@ -297,26 +322,30 @@ def recourse(
     Without `adverse`, every row is changed. Each further option avoids making all the changes of an earlier one.
     """
     from proofglass.core.work import begin
-    from proofglass.gam.findings.adverse import of_recourse
-    from proofglass.gam.inputs.actions import build_menus
-    from proofglass.gam.inputs.decision import read_target_outcome
-    from proofglass.gam.inputs.domains import read_specification
+    from proofglass.gam.findings.recourse import of_recourse
+    from proofglass.gam.inputs.applicants import needs_the_table, with_spreads
+    from proofglass.gam.inputs.changes import read_changes
+    from proofglass.gam.inputs.loading import model_path
     from proofglass.gam.inputs.question import pose
-    from proofglass.gam.inputs.rules import read_rules
     from proofglass.gam.solve.advice import Adviser
-    from proofglass.gam.solve.scores import ScaledScores
 
     rule = DecisionOptions(cutoff, threshold, tolerance, adverse, ties)
     question = pose(model, data, rule, domain, rows, id)
+    from_table = needs_the_table(question, background)
+    question = with_spreads(question, background, model_path(model), from_table)
     ours, decision, columns = question.model, question.decision, question.cases.columns
-    typed, source = read_specification(rules, "the rules")
-    menus, wanted = build_menus(ours, read_rules(ours, typed, source)), read_target_outcome(decision, target)
-    solver = Adviser(ScaledScores(ours, decision, columns), menus, wanted, options, time_limit)
+    changes = read_changes(ours, decision, rule, rules, protected, target, columns)
+    solver = Adviser(ours, changes, columns, options, time_limit)
     outcomes = solver.scores.outcomes(columns)
-    label = None if wanted is None else decision.labels[wanted]
-    with begin(question.inputs, {**question.as_read, "rules": typed, "target": label}) as work:
-        cases, found = solver.solve(decision.wanting(outcomes, wanted), columns, work.cache)
-        return work.store(of_recourse(question, outcomes, ours.total(columns), cases, found))
+    as_read = {
+        "rules": changes.typed,
+        "protected": changes.protected,
+        "target": None if changes.target is None else decision.labels[changes.target],
+        "spreads_of_the_table": from_table,
+    }
+    with begin(question.inputs, {**question.as_read, **as_read}) as work:
+        cases, found = solver.solve(decision.wanting(outcomes, changes.target), columns, work.cache)
+        return work.store(of_recourse(question, changes, outcomes, ours.total(columns), cases, found))
 
 
 @command("gam count", claims=_ON_ROWS + "share decision_shap", workers=True)
@@ -391,14 +420,14 @@ def examine(
     from proofglass.core.progress import track
     from proofglass.core.work import begin
     from proofglass.gam.findings.examine import of_examine
-    from proofglass.gam.inputs.decision import decide_if_given, refuse_idle_decision, rising_sides
+    from proofglass.gam.inputs.decision import as_decided, decide_if_given, refuse_idle_decision, rising_sides
     from proofglass.gam.inputs.question import label_or_none, ordered_units, unit_names, with_user_domains
     from proofglass.gam.solve.examine import Examiner
     from proofglass.gam.solve.units import components
 
     opened, rule = with_user_domains(model, domain), DecisionOptions(cutoff, threshold, None, adverse, ties)
-    ours = opened.model
-    decision = decide_if_given(opened.model, rule)
+    ours = as_decided(opened.model, rule)
+    decision = decide_if_given(ours, rule)
     asks_order = bool(increasing or decreasing)
     asked = {
         "redundant": unit_names(ours, features if features or asks_order else ours.names, "--feature"),

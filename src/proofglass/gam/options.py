@@ -44,6 +44,7 @@ Specification: TypeAlias = Union[File, "Mapping[str, object]"]
 
 Trees: TypeAlias = Literal["best", "all"]
 Codes: TypeAlias = Literal["sorted", "values"]
+Reference: TypeAlias = Literal["average", "passing"]
 TIES: Literal["below"] = "below"
 SCORE_TOLERANCE = 1e-4
 _xgboost = partial(Option, panel="What XGBoost does not keep")

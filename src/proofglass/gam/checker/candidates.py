@@ -6,21 +6,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Floats, Mask, Model, TableTerm
+from proofglass.gam.model.structure import LARGEST_WEIGHT, Binned, CurveTerm, Floats, Mask, Model
 
 _ROOT_BITS = 2400
 """Enough to place a root between two floats, even beside zero where they are densest."""
 
 
 def is_stepwise(model: Model, feature: int) -> bool:
-    return all(isinstance(term, TableTerm) for term in model.terms_of[feature])
+    return all(isinstance(term, Binned) for term in model.terms_of[feature])
 
 
 def edges(model: Model, feature: int) -> Floats:
     """Return the first value of each stretch of a range on which tables are constant and curves monotone."""
     domain, starts = model.features[feature].domain, []
     for term in model.terms_of[feature]:
-        if isinstance(term, TableTerm):
+        if isinstance(term, Binned):
             starts += term.cuts[term.features.index(feature)].tolist()
         elif isinstance(term, CurveTerm):
             starts += [*term.breaks.tolist(), *_beside_roots(term, domain.low, domain.high)]

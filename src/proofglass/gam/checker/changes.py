@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Actions(NamedTuple):
 
 
 class ChangeProof:
-    """For one row and one goal. A change takes one action at most from each group, and no whole barred set."""
+    """For one row and one goal. A change takes up to `cap` actions, of different groups and no whole barred set."""
 
     def __init__(
         self,
@@ -36,8 +37,12 @@ class ChangeProof:
         goal: tuple[Side, ...],
         groups: list[Actions],
         barred: list[set[int]],
+        cap: int,
     ) -> None:
-        self._space, self._point, self._goal, self._groups, self._barred = space, point, goal, groups, barred
+        self._cap = cap
+        self._space, self._point, self._groups, self._barred = space, point, groups, barred
+        # A change inside the library's rounding band may reach the goal there, so the proof must leave out none.
+        self._goal = goal = tuple(replace(side, bar=side.bar - space.numbers.band) for side in goal)
         features, values = [group.features for group in groups], [group.values for group in groups]
         self._margins = [space.numbers.tabulate(side, point, features, values) for side in goal]
 
@@ -82,7 +87,9 @@ class ChangeProof:
         may_complete = (margin[:, None] + gains[:, open_] >= -self._space.numbers.error).all(axis=0)
         if any(self._reaches([*chosen, action]) for action in open_[may_complete]):
             return True
-        for action in self._promising(open_, margin, gains, room):
+        if not (spare := self._cap - len(chosen) - 1):
+            return False
+        for action in self._promising(open_, margin, gains, room, spare):
             later, left = open_[self._owner[open_] > self._owner[action]], room - self._price[action]
             if self._extends(
                 [*chosen, action], later, margin + gains[:, action], self._after(action, gains), left
@@ -90,7 +97,7 @@ class ChangeProof:
                 return True
         return False
 
-    def _promising(self, open_: Ints, margin: Floats, gains: Floats, room: float) -> Ints:
+    def _promising(self, open_: Ints, margin: Floats, gains: Floats, room: float, spare: int) -> Ints:
         """Return the actions from which later groups might still reach the goal.
 
         At any rate of exchange between cost and gain, no change beats each group's best bargain.
@@ -100,6 +107,7 @@ class ChangeProof:
         groups, firsts, group_of = np.unique(self._owner[open_], return_index=True, return_inverse=True)
         best = np.maximum.reduceat(bargains, firsts, axis=2).clip(min=0)
         of_later_groups = best.sum(axis=2, keepdims=True) - best.cumsum(axis=2)
+        of_later_groups = np.minimum(of_later_groups, -np.sort(-best)[..., :spare].sum(axis=2, keepdims=True))
         hope = margin[:, None] + bargains + of_later_groups[:, :, group_of] + rates * room
         is_hopeful = (hope >= -1024 * self._space.numbers.error).all(axis=(0, 1))
         return open_[is_hopeful & (self._owner[open_] < groups[-1])]

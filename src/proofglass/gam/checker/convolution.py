@@ -75,7 +75,7 @@ class _Level(NamedTuple):
 
 class Convolution:
     def __init__(self, space: Space, decision: Decision, background: Floats | None) -> None:
-        if space.model.pairs or space.model.outputs > 1:
+        if space.model.interacts or space.model.outputs > 1:
             raise Refuted("This model's completions cannot be counted by convolution.")
         self._space, self._decision, self._background = space, decision, background
         self._exact = space.numbers.exact

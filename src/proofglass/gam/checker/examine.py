@@ -13,9 +13,9 @@ from proofglass.gam.checker.numbers import bins
 from proofglass.gam.checker.proofs import RowProofs
 from proofglass.gam.checker.setting import check_setting
 from proofglass.gam.checker.space import Space
-from proofglass.gam.checker.stored import read_value, require_same_card, stored_rule
+from proofglass.gam.checker.stored import as_first_read, read_value, require_same_card, stored_rule
 from proofglass.gam.findings.examine import of_examine
-from proofglass.gam.inputs.decision import decide_if_given, rising_sides
+from proofglass.gam.inputs.decision import as_decided, decide_if_given, rising_sides
 from proofglass.gam.inputs.question import with_user_domains
 from proofglass.gam.model.decision import Decision, Side
 from proofglass.gam.model.evidence import ROUNDED, ExaminedFeature
@@ -29,7 +29,9 @@ Interval = tuple[Fraction, Fraction]
 def check(run: Run, verifier: Verifier) -> None:
     settings = run.settings
     model = with_user_domains(verifier.input("model"), settings["domain"]).model
+    model = as_decided(model, stored_rule(run))
     if verifier.older:
+        model = as_first_read(model)
         require_same_card(run, model)
     decision = decide_if_given(model, stored_rule(run))
     answers: list[ExaminedFeature] = run.arrow("findings").to_pylist()
@@ -65,9 +67,11 @@ def _is_right(space: Space, decision: Decision | None, answer: ExaminedFeature, 
         (answer.get(end) is not None) != has_witness for end in ("first", "second")
     ):
         return False
-    if answer["holds"] is None:
-        return True
     u, exact = list(space.model.groups).index(answer["feature"]), space.numbers.exact
+    if answer["holds"] and space.model.trees is not None and u in space.model.trees.features:
+        return _holds_of_trees(space, decision, u, answer)
+    if answer["holds"] is None or answer.get("certificate"):
+        return not answer.get("certificate")
     if answer["question"] == "redundant":
         if answer["holds"]:
             return _is_redundant(space, decision, u, answer["proof"])
@@ -82,9 +86,7 @@ def _is_right(space: Space, decision: Decision | None, answer: ExaminedFeature, 
         )
         return outcomes[0] != outcomes[1] and (is_clear or not rounding)
 
-    sides = list(rising_sides(space.model, space.settings["for_class"]))
-    if answer["question"] == "decreasing":
-        sides = [side.opposite() for side in sides]
+    sides = _rising(space, answer)
     if answer["holds"]:
         return _never_falls(
             space, u, sides, {"neighbouring values": 0, ROUNDED: rounding}[answer["proof"] or ""]
@@ -94,6 +96,35 @@ def _is_right(space: Space, decision: Decision | None, answer: ExaminedFeature, 
     i, (first, second) = space.groups[u][0], exact.total(pair)
     rises = pair[i, 1] > pair[i, 0] and not np.isin(pair[i], space.model.features[i].domain.codes).any()
     return bool(rises) and any((first - second).dot(side.weights) > rounding for side in sides)
+
+
+def _rising(space: Space, answer: ExaminedFeature) -> list[Side]:
+    sides = rising_sides(space.model, space.settings["for_class"])
+    return [side.opposite() if answer["question"] == "decreasing" else side for side in sides]
+
+
+def _every_direction(outputs: int) -> list[Side]:
+    """Return up and down, or each class against each other."""
+    if outputs == 1:
+        return [Side((sign,), 0.0, strict=False) for sign in (1, -1)]
+    rule = Decision(kind="largest", labels=tuple(map(str, range(outputs))), text="")
+    return [side for k in range(outputs) for side in rule.sides(k)]
+
+
+def _holds_of_trees(space: Space, decision: Decision | None, u: int, answer: ExaminedFeature) -> bool:
+    from proofglass.gam.checker.tree_proofs import TreeView
+    from proofglass.gam.checker.tree_steps import never_decides, never_falls
+
+    view, proof = TreeView(space), answer["certificate"]
+    if answer["question"] != "redundant":
+        sides = _rising(space, answer)
+        return answer["proof"] == "neighbouring values" and never_falls(
+            view, u, sides, proof, with_missing=False
+        )
+    if decision is None:
+        sides = _every_direction(space.model.outputs)
+        return answer["proof"] == "constant term" and never_falls(view, u, sides, proof, with_missing=True)
+    return answer["proof"] == "no step decides" and never_decides(view, u, decision, proof)
 
 
 def _witness(space: Space, u: int, answer: ExaminedFeature) -> Floats | None:
@@ -143,13 +174,9 @@ def _never_falls(
 def _is_redundant(space: Space, decision: Decision | None, u: int, proof: str | None) -> bool:
     model = space.model
     if proof in ("constant term", ROUNDED):
-        # The score falls in no direction: neither up nor down, and for no class against another.
-        outcomes = range(max(model.outputs, 2))
-        labels = tuple(map(str, outcomes))
-        rule = Decision(kind="largest" if model.outputs > 1 else "threshold", labels=labels, text="")
-        sides = [side for k in outcomes for side in rule.sides(k)]
+        sides = _every_direction(model.outputs)
         return _never_falls(space, u, sides, model.rounding * (proof == ROUNDED), with_missing=True)
-    if decision is None:
+    if decision is None or model.trees is not None:
         return False
     if proof == "constant outcome":
         return _has_one_outcome(space, decision)

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,9 @@ from proofglass.core.progress import track
 from proofglass.core.run import Run
 from proofglass.core.tables import read_table
 from proofglass.core.verification import Refuted, Verifier
-from proofglass.gam.checker.numbers import Arithmetic, bins
+from proofglass.gam.checker.numbers import Arithmetic
 from proofglass.gam.checker.proofs import RowProofs, Witness
+from proofglass.gam.checker.shap import shap_values
 from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import (
     agreeing_rows,
@@ -26,12 +28,17 @@ from proofglass.gam.checker.stored import (
     rescore,
     stored_columns,
 )
+from proofglass.gam.checker.views import tree_view
 from proofglass.gam.findings.explain import of_explain
+from proofglass.gam.findings.rows import beside
 from proofglass.gam.inputs.cases import CaseRows
 from proofglass.gam.inputs.question import RowQuestion, unit_mask
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.evidence import ExplainedRow, RowReasons
-from proofglass.gam.model.structure import Floats, Ints, Mask, TableTerm
+from proofglass.gam.model.structure import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from proofglass.gam.checker.tree_proofs import TreeRowProofs, TreeView
 
 _BATCH = 50_000
 _MOST_FAULTS = 20
@@ -55,7 +62,10 @@ def check(run: Run, verifier: Verifier) -> None:
             _Batch(space, decision.sides(outcome), question.cases, reasons, part).check(verifier)
 
     space.hold_unused(verifier)
-    values, base = _shap(space.numbers, columns, outcomes)
+    outputs = question.model.outputs
+    values, base = shap_values(
+        space.numbers, columns, np.eye(outputs)[outcomes if outputs > 1 else 0 * outcomes]
+    )
     shap = [pa.chunked_array([column]) for column in values]
     found = RowReasons(outcomes, totals, reasons, shap, base, smallest, proposed)
     rounding = {"rows": space.numbers.error, "shap": 16 * space.numbers.error}
@@ -78,10 +88,12 @@ def _stored_reasons(run: Run, verifier: Verifier, question: RowQuestion, explain
         if name != "proposed":  # That is blank where the search did not finish.
             is_given = reasons[name].is_valid().to_numpy()
             require_rows(verifier, is_given | ~explained, question.cases.rows, f'"{name}" is not given')
-    if not question.model.pairs:
+    if not question.model.interacts:
         return reasons
-    witnesses = stored_columns(run, "witnesses", ["witnesses"], len(explained))
-    return reasons.append_column("witnesses", witnesses["witnesses"])
+    names = ["witnesses"]
+    if question.model.trees:
+        names += ["proofs", "proposed_proof"] if "proposed" in reasons.column_names else ["proofs"]
+    return beside(reasons, stored_columns(run, "witnesses", names, len(explained)))
 
 
 class _Batch:
@@ -99,10 +111,18 @@ class _Batch:
         """Zero states that nothing flips the outcome."""
         self._freed = ~unit_mask(space.model, space.settings["check"] or (), "check")
         """What the proposed reason leaves free."""
+        self._view = tree_view(space)
 
     def check(self, verifier: Verifier) -> None:
         space, table = self._space, self._table
         self._check_status(verifier)
+        # A row inside the library's rounding band may get no more than what needs no proof.
+        says_nothing = self._held.all(axis=1) & (self._least_held == 0) & (self._least_flipped == 1)
+        if space.numbers.band and not self._sides[0].relative:
+            is_clear = space.numbers.is_clear(self._sides, self._columns, self._columns)
+            require_rows(
+                verifier, is_clear | says_nothing, self._rows, "it lies within the library's rounding"
+            )
         self._check_examples(verifier, "contrastive", "flip_to", self._flipped > 0)
         accepted = np.zeros(len(table), dtype=bool)
         if "proposed" in table.column_names:
@@ -112,7 +132,7 @@ class _Batch:
             moves_held = (members(space.model, table["counterexample"]) & ~self._freed).any(axis=1)
             require_rows(verifier, ~moves_held, self._rows, "its counterexample changes a held feature")
         unsettled = np.arange(len(table))
-        if not space.model.pairs and "smallest" not in table.column_names:
+        if not space.model.interacts and "smallest" not in table.column_names:
             unsettled = np.flatnonzero(~self._follows_from_sums(accepted))
         faults = 0
         for k in track(unsettled.tolist(), "Checking"):
@@ -144,7 +164,11 @@ class _Batch:
 
     def _follows_from_sums(self, accepted: Mask) -> Mask:
         """Without pairs: return the rows whose statements all follow clearly from sums of worst cases."""
-        error, units, each = self._space.numbers.error, len(self._freed), np.arange(len(self._rows))
+        error, units, each = (
+            self._space.numbers.error + self._space.numbers.band,
+            len(self._freed),
+            np.arange(len(self._rows)),
+        )
         too_few_to_flip = np.where(self._least_flipped, self._least_flipped - 1, units)
         too_many_to_free = (units - self._least_held + 1).clip(max=units)
         safe, minimal = np.ones(len(each), dtype=bool), self._least_held == 0
@@ -170,7 +194,11 @@ class _Batch:
     def _fault(self, k: int, numbers: Arithmetic) -> str | None:
         space, point, units = self._space, self._columns[:, k], len(self._freed)
         row: ExplainedRow = self._table.slice(k, 1).to_pylist()[0]
-        proofs = RowProofs(space, numbers, point, self._sides)
+        proofs = (
+            self._of_trees(self._view, k, row)
+            if self._view
+            else RowProofs(space, numbers, point, self._sides)
+        )
         stored = row.get("witnesses") or ()
         witnesses = [(each["side"], np.array(each["input"], dtype=float)) for each in stored]
         if (
@@ -185,11 +213,29 @@ class _Batch:
             return "its sufficient reason is not shown to be smallest"
         if not proofs.none_flips(least_flipped - 1 if least_flipped else units):
             return "fewer changes than it states flip the outcome"
-        if row.get("proposed") and not proofs.safe(self._freed):
+        if self._view and "proposed" in row:
+            if not row["proposed"] and row["proposed_proof"]:
+                return "it has a proof of a proposed reason that it does not call sufficient"
+            proposed: RowProofs | TreeRowProofs = self._view.proofs(
+                point, self._sides, {self._freed.tobytes(): row["proposed_proof"]}, []
+            )
+        else:
+            proposed = proofs
+        if row.get("proposed") and not proposed.safe(self._freed):
             return "the proposed reason does not guarantee the outcome"
         return self._fault_in_list(row, proofs, witnesses) if "smallest" in row else None
 
-    def _fault_in_list(self, row: ExplainedRow, proofs: RowProofs, witnesses: list[Witness]) -> str | None:
+    def _of_trees(self, view: "TreeView", k: int, row: ExplainedRow) -> "TreeRowProofs":
+        flips, *proofs = row["proofs"]
+        frees = [
+            ~np.isin(self._space.model.names, names) for names in row.get("smallest", [row["sufficient"]])
+        ]
+        by_set = {free.tobytes(): proof for free, proof in zip(frees, proofs, strict=True)}
+        return view.proofs(self._columns[:, k], self._sides, by_set, flips)
+
+    def _fault_in_list(
+        self, row: ExplainedRow, proofs: "RowProofs | TreeRowProofs", witnesses: list[Witness]
+    ) -> str | None:
         units, reasons = list(self._space.model.groups), [set(names) for names in row["smallest"]]
         in_order = all(len(a) <= len(b) and not a <= b for a, b in itertools.combinations(reasons, 2))
         if not (in_order and reasons[0] == set(row["sufficient"]) and set.union(*reasons) <= set(units)):
@@ -205,27 +251,3 @@ class _Batch:
             if not proofs.none_safe(len(units) - size, witnesses, unless=frees):
                 return "its list of smallest reasons leaves one out"
         return None
-
-
-def _shap(numbers: Arithmetic, columns: Floats, outcomes: Ints) -> tuple[Floats, Floats]:
-    """Return `[unit, row]` SHAP values for each row's own score, and the mean scores that they start from."""
-    model = numbers.model
-    unit_of = {i: u for u, group in enumerate(model.groups.values()) for i in group}
-    values, base = np.zeros((len(model.groups), len(outcomes))), model.intercept
-    own_score = (np.arange(len(outcomes)), outcomes if model.outputs > 1 else 0)
-    for term in model.terms:
-        weights = np.asarray(term.weights if isinstance(term, TableTerm) else 1.0)
-        scores = np.nan_to_num(term.scores) if isinstance(term, TableTerm) else np.asarray(term.mean)
-        mean = np.average(scores.reshape(-1, model.outputs), axis=0, weights=weights.ravel())
-        whole, base = numbers.term(term, columns) - mean, base + mean
-        if not isinstance(term, TableTerm) or len(term.features) == 1:
-            values[unit_of[term.features[0]]] += whole[own_score]
-            continue
-        # Each feature of a pair gets the mean of what it adds alone and what it adds after its partner.
-        alone = []
-        for axis, i in enumerate(term.features):
-            by_bin = np.average(scores, axis=1 - axis, weights=weights.sum(axis)) - mean
-            alone.append(by_bin[bins(term.cuts[axis], columns[i])])
-        for axis, i in enumerate(term.features):
-            values[unit_of[i]] += ((alone[axis] + whole - alone[1 - axis]) / 2)[own_score]
-    return values, base

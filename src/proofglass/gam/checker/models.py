@@ -12,7 +12,7 @@ from proofglass.core.text import read_json
 from proofglass.core.verification import Unavailable, Verifier
 from proofglass.gam.checker.numbers import numbers_for
 from proofglass.gam.checker.setting import predictions
-from proofglass.gam.checker.stored import confirmed_totals, require_same_reading
+from proofglass.gam.checker.stored import as_first_read, confirmed_totals, require_same_reading
 from proofglass.gam.findings.models import of_fit, of_import
 from proofglass.gam.inputs.cases import read_cases
 from proofglass.gam.inputs.foreign import import_file
@@ -23,6 +23,7 @@ from proofglass.gam.inputs.sources.importing import Imported, quietly
 from proofglass.gam.inputs.storage import to_json
 from proofglass.gam.inputs.training import discover, encoded, held_out, read_target
 from proofglass.gam.model.background import with_background
+from proofglass.gam.model.spreads import spreads_of
 from proofglass.gam.model.structure import Model
 from proofglass.gam.options import ImportOptions
 
@@ -38,6 +39,7 @@ def check_fit(run: Run, verifier: Verifier) -> None:
     link = "identity" if classes is None else "logit" if len(classes) == 2 else "softmax"
     fitted = (settings["kind"], table.find(settings["target"]), link, 0, False)
     is_as_asked = (model.kind, model.target, model.link, model.threshold, model.decimal) == fitted
+    is_as_asked &= not (model.band or model.single or model.calibration)
     verifier.require(is_as_asked, f"{MODEL_FILE} is not the kind of model that was asked for.")
     held = held_out(truth, classes is not None, settings["holdout"], run.seed)
     if not verifier.older:  # The first release took ids for features.
@@ -55,6 +57,9 @@ def check_fit(run: Run, verifier: Verifier) -> None:
             verifier.require(ours == theirs, f'The feature "{theirs.name}" is not as the data has it.')
     summarised = with_background(model, encoded(model.features, table, ~held))
     is_same = all(agree(ours, theirs) for ours, theirs in zip(summarised.terms, model.terms, strict=True))
+    is_same &= verifier.older or agree(
+        spreads_of(model, encoded(model.features, table, ~held)), model.spreads
+    )
     verifier.require(is_same, "The model's background is not its training rows.")
     columns = encoded(model.features, table, held)
     numbers = numbers_for(model, 0, columns)
@@ -81,7 +86,7 @@ def check_import(run: Run, verifier: Verifier) -> None:
         error = _probed_error(run, verifier, stored, imported)
         verifier.compare(of_import(replace(imported, model=stored, error=error)), independent="features")
         return
-    is_same = to_json(imported.model) == to_json(stored)
+    is_same = to_json(as_first_read(imported.model) if verifier.older else imported.model) == to_json(stored)
     if verifier.older and stored.kind == "scorecard" and not is_same:
         raise Unavailable("An earlier release read this scorecard differently.")
     if verifier.older and imported.table is not None:

@@ -20,6 +20,7 @@ from proofglass.gam.model.structure import (
     Model,
     TableTerm,
     Term,
+    TreesTerm,
 )
 
 T = TypeVar("T")
@@ -56,6 +57,11 @@ class Arithmetic:
     """A bound on the rounding of any sum of scores. Zero means that fractions are in use."""
 
     @property
+    def band(self) -> float:
+        """How far the arithmetic of the model's own library may be from the exact one."""
+        return self.model.band + self.model.link_band
+
+    @property
     def exact(self) -> "Arithmetic":
         return replace(self, error=0)
 
@@ -83,6 +89,10 @@ class Arithmetic:
         if isinstance(term, TableTerm):
             cells = (bins(cuts, columns[i]) for i, cuts in zip(term.features, term.cuts, strict=True))
             return self.of(term.scores[tuple(cells)])
+        if isinstance(term, TreesTerm):
+            from proofglass.gam.checker.trees import add_up
+
+            return self.of(add_up(term, tree_bins(term, columns, len(self.model.features))))
         *hidden, (last_weight, last_bias) = term.layers
         units = self.of(np.stack([columns[i] for i in term.features], axis=-1))
         for weight, bias in hidden:
@@ -124,12 +134,12 @@ class Arithmetic:
         return meets
 
     def is_clear(self, sides: Sequence[Side], columns: Floats, own: Floats) -> Mask:
-        """Return whether meeting or failing the sides does not hang on the rounding of a converted model."""
+        """Return whether meeting or failing the sides does not hang on the rounding of the model's source."""
         if not self.model.rounding:
             return np.ones(columns.shape[1], dtype=bool)
         totals, start = self.total(columns), self.total(own)
         least = np.min([self.margin(side, totals, start) for side in sides], axis=0)
-        return np.abs(least) > self.model.rounding / 2
+        return np.abs(least) > max(self.model.rounding / 2, self.band - self.error)
 
     def outcomes(self, decision: Decision, columns: Floats) -> Ints:
         found = np.zeros(columns.shape[1], dtype=np.intp)
@@ -177,12 +187,22 @@ def bins(cuts: Floats, values: Floats) -> Ints:
     return np.where(np.isnan(values), 0, if_present)
 
 
+def tree_bins(term: TreesTerm, columns: Columns, features: int) -> Ints:
+    """Return `[feature, row]`, with zeros for a feature that the trees do not read."""
+    found = np.zeros((features, len(columns[term.features[0]])), dtype=np.int64)
+    for i, cuts in zip(term.features, term.cuts, strict=True):
+        found[i] = bins(cuts, columns[i])
+    return found
+
+
 def numbers_for(model: Model, bar: float, *samples: Columns) -> Arithmetic:
     """Return floating-point scoring whose error bound covers the values in all the samples."""
     size, operations = float(np.abs(model.intercept).max()) + abs(bar), len(model.terms) + 16
     for term in model.terms:
         if isinstance(term, TableTerm):
             size += float(np.nan_to_num(np.abs(term.scores)).max())
+        elif isinstance(term, TreesTerm):
+            size += term.size
         else:
             size += max(float(term.magnitude(columns).max(initial=0)) for columns in samples)
             operations += 0 if isinstance(term, CurveTerm) else sum(len(weight) for weight, _ in term.layers)

@@ -9,7 +9,7 @@ from proofglass.gam.checker.candidates import are_amounts, edges
 from proofglass.gam.findings.models import of_plan
 from proofglass.gam.inputs.question import with_user_domains
 from proofglass.gam.model.complexity import cells, steps
-from proofglass.gam.model.structure import CurveTerm, Model, TableTerm
+from proofglass.gam.model.structure import Binned, CurveTerm, Model, TableTerm, TreesTerm
 
 _THEOREMS = {
     "check": [("pairs", "coNP-complete"), ("networks", "coNP-complete"), ("any", "P")],
@@ -25,7 +25,7 @@ _THEOREMS = {
     "share": [("any", "#P-complete")],
     "decision_shap": [("any", "#P-complete")],
     "redundant": [("one continuous sum", "P"), ("any", "coNP-complete")],
-    "monotone": [("networks", "coNP-hard"), ("any", "P")],
+    "monotone": [("trees", "coNP-complete"), ("networks", "coNP-hard"), ("any", "P")],
     "recourse": [("any", "NP-hard")],
 }
 """For each question, the class that goes with the first trait that the model has."""
@@ -52,11 +52,14 @@ def check(run: Run, verifier: Verifier) -> None:
 def _traits(model: Model, two_sided: bool) -> dict[str, bool]:
     tables = [term for term in model.terms if isinstance(term, TableTerm)]
     curves = [term for term in model.terms if isinstance(term, CurveTerm)]
-    pairs = any(len(table.features) > 1 for table in tables)
-    networks = len(tables) + len(curves) < len(model.terms)
+    trees = sum(isinstance(term, TreesTerm) for term in model.terms)
+    # Trees of depth two can already give any table of a pair.
+    pairs = bool(trees) or any(len(table.features) > 1 for table in tables)
+    networks = len(tables) + len(curves) + trees < len(model.terms)
     domains = [model.features[curve.features[0]].domain for curve in curves]
     intervals = sum(not (domain.integer or domain.values or domain.missing) for domain in domains)
     return {
+        "trees": bool(trees),
         "pairs": pairs,
         "networks": networks,
         "sides": two_sided or len(model.intercept) > 2,
@@ -73,8 +76,6 @@ def _count(model: Model, i: int) -> int:
         return int(are_amounts(model, i, edges(model, i)).sum()) + len(domain.extras)
     starts = {domain.low}
     for term in model.terms_of[i]:
-        cuts = (
-            term.cuts[term.features.index(i)] if isinstance(term, TableTerm) else getattr(term, "breaks", ())
-        )
+        cuts = term.cuts[term.features.index(i)] if isinstance(term, Binned) else getattr(term, "breaks", ())
         starts.update(max(cut, domain.low) for cut in cuts if cut <= domain.high)
     return len(starts) + domain.missing

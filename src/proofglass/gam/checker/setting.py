@@ -31,6 +31,8 @@ _LINKS: dict[str, Callable[[Floats], Floats]] = {
     "log": np.exp,
     "logit": _sigmoid,
     "sigmoids": _sigmoid,
+    "probit": lambda scores: np.vectorize(math.erfc, otypes=[float])(-scores / math.sqrt(2)) / 2,
+    "cloglog": lambda scores: 1 - np.exp(-np.exp(scores)),
     "square": lambda scores: np.copysign(scores**2, scores),
     "softplus": lambda scores: np.logaddexp(0, scores),
     "softmax": _shares,
@@ -42,7 +44,12 @@ def predictions(model: Model, scores: Floats) -> Floats:
     """Return `[row, class]` probabilities, or else the prediction or the scores."""
     with np.errstate(over="ignore"):
         given = model.trials * _LINKS[model.link](scores)
-    has_two = model.classes is not None and model.outputs == 1 and model.link != "identity"
+    if (calibration := model.calibration) is not None:
+        line = calibration.slope * given + calibration.shift
+        given = (
+            np.interp(given, calibration.knots, calibration.values) if calibration.knots else _sigmoid(line)
+        )
+    has_two = model.classes is not None and model.outputs == 1 and (model.link != "identity" or calibration)
     return np.hstack([1 - given, given]) if has_two else given
 
 
@@ -125,7 +132,11 @@ def check_production(
     for ours, bar, rises in _scales(question, outcomes, scores):
         excess = np.nan_to_num(np.abs(given - ours) / np.maximum(1, np.abs(ours)) - tolerance, nan=np.inf)
         surely, possibly = excess > 1e-13, excess > -1e-13
-        if decision.kind == "threshold" and rises:
+        # Where a calibrator is level, a probability does not show the side of the threshold.
+        is_level = (
+            bool(question.model.calibration and question.model.calibration.knots) and bar != decision.bar
+        )
+        if decision.kind == "threshold" and rises and not is_level:
             # How far production's score lies on the side of the model's outcome.
             inside = (given - bar) * rises * (2 * outcomes - 1) / np.maximum(1, abs(bar))
             surely, possibly = surely | (inside < -1e-9), possibly | (inside < 1e-9)
@@ -140,7 +151,7 @@ def _scales(question: RowQuestion, outcomes: Ints, scores: Floats) -> Iterator[t
     """Yield the rows on a scale, the threshold on it, and whether it rises (1) or falls (-1) with the score."""
     model, bar, each = question.model, question.decision.bar, np.arange(len(scores))
     yield scores[each, outcomes if model.outputs > 1 else 0], bar, 1
-    if model.link != "identity":
+    if model.link != "identity" or model.calibration:
         linked, at_the_bar = (
             predictions(model, scores),
             predictions(model, np.full((1, model.outputs), bar))[0],

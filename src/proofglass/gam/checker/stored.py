@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from proofglass.core.agreement import agree
+from proofglass.core.findings import Findings
 from proofglass.core.run import Run
 from proofglass.core.tables import Table
 from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.gam.checker.numbers import Arithmetic
 from proofglass.gam.checker.setting import check_cells, check_production, check_setting
 from proofglass.gam.checker.space import Space
+from proofglass.gam.findings.rows import about_rows
 from proofglass.gam.inputs.cells import encode
 from proofglass.gam.inputs.production import read_production
 from proofglass.gam.inputs.question import RowQuestion, pose
@@ -33,6 +35,7 @@ def reopen(run: Run, verifier: Verifier) -> RowQuestion:
     model, data = verifier.input("model"), verifier.input("data")
     question = pose(model, data, stored_rule(run), **given, is_stored=True)
     if verifier.older:
+        question = replace(question, model=as_first_read(question.model))
         require_same_card(run, question.model)
         if any(claim.id == "text_in_numbers" and claim.value for claim in run.claims):
             raise Unavailable("An earlier release scored amounts such as $5 as text.")
@@ -40,6 +43,11 @@ def reopen(run: Run, verifier: Verifier) -> RowQuestion:
     check_setting(run, verifier, question.model, question.decision)
     check_cells(run, verifier, question)
     return question
+
+
+def as_first_read(model: Model) -> Model:
+    """The first release's proofs were about exact sums, whatever a library's own rounding did to them."""
+    return replace(model, band=0.0, link_band=0.0, spreads=None)
 
 
 def stored_columns(run: Run, name: str, columns: Sequence[str], rows: int | None) -> pa.Table:
@@ -73,6 +81,15 @@ def agreeing_rows(verifier: Verifier, question: RowQuestion, outcomes: Ints, tot
     return ~production.disagrees
 
 
+def compare_setting(run: Run, verifier: Verifier, question: RowQuestion, corrected: Sequence[str]) -> None:
+    """Check the decision and the outcomes of an older run, whose answers came from a method that has been corrected."""
+    verifier.skip("The method has been corrected since this run.", corrected, run.table_names)
+    _, outcomes, totals = rescore(run, question)
+    claims = about_rows(question, outcomes, totals, read_production(question, outcomes, totals))
+    findings = Findings(title=run.title, claims=list(claims))
+    verifier.compare(findings, independent="*", corrected=corrected_claims(question.model))
+
+
 def require_rows(verifier: Verifier, good: ArrayLike, rows: Ints, problem: str) -> None:
     for k in np.flatnonzero(~np.asarray(good, dtype=bool))[:5]:
         verifier.require(False, f"Row {rows[k]}: {problem}.")
@@ -81,7 +98,7 @@ def require_rows(verifier: Verifier, good: ArrayLike, rows: Ints, problem: str) 
 def require_clear(verifier: Verifier, is_clear: ArrayLike) -> None:
     """A witness must hold on the source of a converted model too."""
     if not np.all(is_clear):
-        problem = "A witness lies within the rounding of the model's curves."
+        problem = "A witness lies within the model's rounding."
         if verifier.older:
             raise Unavailable(f"The method has been corrected since this run. {problem}")
         raise Refuted(problem)

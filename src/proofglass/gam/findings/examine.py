@@ -8,7 +8,7 @@ from proofglass.core.claims import Claim, Proved, Unknown
 from proofglass.core.findings import Findings
 from proofglass.gam.findings.rows import MORE_TIME, setting
 from proofglass.gam.model.decision import Decision
-from proofglass.gam.model.evidence import ROUNDED, TEXTS, ExaminedFeature
+from proofglass.gam.model.evidence import PROOF, ROUNDED, TEXTS, ExaminedFeature
 from proofglass.gam.model.structure import Model
 from proofglass.gam.sections.model import model_sections, witness_sections
 
@@ -28,7 +28,11 @@ def of_examine(model: Model, decision: Decision | None, answers: Sequence[Examin
     return Findings(
         title="What the model can and cannot do",
         claims=[*setting(model, decision), *_examined(answers, decision is not None, model.rounding)],
-        tables={"findings": pa.Table.from_pylist(answers, _SCHEMA)},
+        tables={
+            "findings": pa.Table.from_pylist(
+                answers, _SCHEMA.append(pa.field("certificate", PROOF)) if model.trees else _SCHEMA
+            )
+        },
         sections=[*witness_sections(model, answers), *model_sections(model)],
     )
 
@@ -36,7 +40,7 @@ def of_examine(model: Model, decision: Decision | None, answers: Sequence[Examin
 def _examined(findings: Sequence[ExaminedFeature], has_decision: bool, rounding: float) -> list[Claim]:
     claims: list[Claim] = []
     what = "the outcome" if has_decision else "the score"
-    slightly = f"by more than {rounding:.1g}, the rounding of the model's curves"
+    slightly = f"by more than {rounding:.1g}, the model's rounding"
     for finding in findings:
         name, holds = finding["feature"], finding["holds"]
         if finding["question"] == "redundant":

@@ -17,7 +17,7 @@ from proofglass.gam.findings.rows import (
 )
 from proofglass.gam.inputs.production import Production, read_production
 from proofglass.gam.inputs.question import RowQuestion
-from proofglass.gam.model.evidence import RowReasons
+from proofglass.gam.model.evidence import CERTIFICATES, RowReasons
 from proofglass.gam.model.structure import Floats, Ints, Model
 from proofglass.gam.sections.explain import explanation_sections
 from proofglass.gam.sections.model import model_sections
@@ -35,7 +35,7 @@ def of_explain(question: RowQuestion, found: RowReasons, seed: int) -> Findings:
         title="Why the model decided as it did",
         claims=[
             *about_rows(question, found.outcomes, found.totals, production),
-            *_explained(explained, found),
+            *_explained(question.model, explained, found),
         ],
         tables=tables,
         sections=[cases, features, shapes, every_row, domains],
@@ -59,8 +59,8 @@ def _tables(question: RowQuestion, found: RowReasons, production: Production | N
         reasons = beside(reasons, pa.table(marks))
     rows = beside(start, reasons)
     tables = {"rows": rows, "shap": shap.add_column(0, shap_key(question.model), start["row"])}
-    if question.model.pairs:
-        tables |= {"rows": rows.drop_columns("witnesses"), "witnesses": rows.select(["row", "witnesses"])}
+    if kept := [name for name in CERTIFICATES if name in rows.column_names]:
+        tables |= {"rows": rows.drop_columns(kept), "witnesses": rows.select(["row", *kept])}
     return tables
 
 
@@ -74,7 +74,7 @@ def shap_key(model: Model) -> str:
 
 def _rounding_warning(question: RowQuestion, outcomes: Ints, totals: Floats) -> list[str]:
     decision = question.decision
-    if decision.kind == "tolerance" or question.model.decimal:
+    if decision.kind == "tolerance" or question.model.decimal or question.model.band:
         return []
     rows = question.cases.rows[decision.outcomes(totals, decision.bar) != outcomes]
     if not len(rows):
@@ -85,7 +85,7 @@ def _rounding_warning(question: RowQuestion, outcomes: Ints, totals: Floats) -> 
     ]
 
 
-def _explained(rows: pa.Table, found: RowReasons) -> list[Claim]:
+def _explained(model: Model, rows: pa.Table, found: RowReasons) -> list[Claim]:
     units, base = len(found.shap), found.base
     claims = [_sufficient(rows, units), _contrastive(rows, units)] if len(rows) else []
     if found.smallest > 1:
@@ -101,6 +101,8 @@ def _explained(rows: pa.Table, found: RowReasons) -> list[Claim]:
     mean = ", ".join(f"{round(value, 4) + 0.0:.6g}" for value in base)
     text = f"Each row's SHAP values are exact, and lead from the background's mean score ({mean}) to its own."
     assumption = "Interventional values on the scale of the score, to floating-point rounding."
+    if model.trees is not None and model.trees.background is not None:
+        assumption += f" The background has {model.trees.background.rows:,} rows."
     return [*claims, Proved(id="shap", text=text, value=base, certificate=_SHAP, assumptions=(assumption,))]
 
 

@@ -66,7 +66,7 @@ def _quality(model: Model, scores: Floats, target: Floats, held: Mask) -> Iterat
             detail=detail,
         )
 
-    text = f"The model has {len(model.features)} features and {len(model.pairs)} pairs."
+    text = f"The model has {model.shape}."
     text += f" It was fitted on {len(training):,} rows, and {n:,} were held out."
     yield Proved(id="training_rows", text=text, value=len(training), certificate="model.json")
     if model.classes is None:
@@ -127,7 +127,7 @@ def of_plan(model: Model, two_sided: bool) -> Findings:
 
 def _planned(model: Model, plan: list[Forecast]) -> list[Claim]:
     sizes = cells(model)
-    text = f"The model has {len(sizes)} features and {len(model.pairs)} pairs, with {sum(sizes):,} values,"
+    text = f"The model has {model.shape}, with {sum(sizes):,} values,"
     text += f" bins or pieces that combine in about 10^{round(sum(map(math.log10, sizes)))} ways."
     caveat = (
         "The class is a known result for the worst model of this shape, with curves that do not jump."
@@ -143,15 +143,13 @@ def _planned(model: Model, plan: list[Forecast]) -> list[Claim]:
 
 def of_import(imported: Imported) -> Findings:
     model = imported.model
-    text = f"The model is additive, with {len(model.features)} features and {len(model.pairs)} pairs."
+    text = f"The model {'has' if model.trees else 'is additive, with'} {model.shape}."
     claims = [Proved(id="features", text=text, value=len(model.features), certificate=MODEL_FILE)]
     if imported.source is not None:
         text = (
-            "On every row of the data, at every threshold and for every category, its predictions differ from"
+            "On every row of the data, at its thresholds and for every category, its predictions differ from"
             f" {imported.source.library}'s own by {imported.error:.1g} at most."
         )
         claims.append(Proved(id="import_error", text=text, value=imported.error, certificate=MODEL_FILE))
     sections = model_sections(model)
-    return Findings(
-        title="An imported additive model", claims=claims, sections=sections, warnings=imported.warnings
-    )
+    return Findings(title="An imported model", claims=claims, sections=sections, warnings=imported.warnings)

@@ -12,7 +12,7 @@ from proofglass.gam.inputs.production import Production
 from proofglass.gam.inputs.question import RowQuestion
 from proofglass.gam.model.decision import Decision
 from proofglass.gam.model.domains import describe
-from proofglass.gam.model.links import responses
+from proofglass.gam.model.links import gives_probabilities, responses
 from proofglass.gam.model.structure import UNSEEN, Floats, Ints, Model
 
 ROWS = "tables/rows.parquet"
@@ -53,7 +53,7 @@ def about_rows(
     shares = ", ".join(f'{count:,} are "{label}"' for label, count in counts.items())
     text = f"Of {len(outcomes):,} rows, {shares}."
     if ties := _ties(question, totals):
-        reason = f"{ties:,} rows lie on the boundary to within the rounding of the model's curves."
+        reason = f"{ties:,} rows lie on the boundary to within the rounding of the model's own library."
         yield Unknown(
             id="outcomes", text=text, value=counts, reason=reason, remedy="Move the threshold a little."
         )
@@ -86,7 +86,7 @@ def unless_open(
 ) -> Claim:
     if not open_:
         return Proved(id=id, text=text, value=value, certificate=certificate, assumptions=(assuming,))
-    reason = f"For {open_:,} rows the search ran out of time, or met a tie within the rounding of a converted model."
+    reason = f"For {open_:,} rows the search ran out of time, or met a tie within the rounding of the model's library."
     return Unknown(id=id, text=text, reason=reason, remedy=MORE_TIME)
 
 
@@ -104,7 +104,7 @@ def head(
     by_label = model.classes is not None and decision.kind != "tolerance"
     columns["prediction"] = labels if by_label else linked[:, -1]
     columns["score"] = totals[each, outcomes if model.outputs > 1 else 0]
-    if by_label and model.link != "identity":
+    if by_label and gives_probabilities(model):
         columns["probability"] = linked[each, outcomes]
     if decision.kind == "threshold" and not by_label:
         columns["outcome"] = labels

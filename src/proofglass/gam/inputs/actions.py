@@ -1,7 +1,7 @@
 """The changes that the rules allow. "Cheapest" and "no recourse" are proved over exactly these.
 
-A feature read by tables may move to the nearest allowed value of any bin, which loses nothing. A feature read
-by a curve or a network, or linked by a ratio, moves to multiples of its step.
+A feature read by tables or trees may move to the nearest value of its precision in any bin, which loses nothing. A
+feature read by a curve or a network, or linked by a ratio, moves to multiples of its step.
 """
 
 import math
@@ -16,7 +16,7 @@ from proofglass.core.errors import InputError
 from proofglass.gam.inputs.domains import code_of
 from proofglass.gam.inputs.rules import ChangeLimits, ChangeRules
 from proofglass.gam.model.segments import segments
-from proofglass.gam.model.structure import UNSEEN, Floats, Model, TableTerm, Term, differs
+from proofglass.gam.model.structure import UNSEEN, Binned, Feature, Floats, Model, Term, differs
 
 MOST_ACTIONS = 20_000
 _STEPS = 200
@@ -31,16 +31,25 @@ class _Mover:
     numeric: bool
 
     def options(self, own: Floats) -> tuple[Floats, Floats]:
-        start = own[:, None]
+        start, limits = own[:, None], self.limits
         values = np.where(start > self.targets[:, 1], self.targets[:, 1], self.targets[:, 0])
         allowed = ~((start >= self.targets[:, 0]) & (start <= self.targets[:, 1]))
-        stuck = np.isin(own, self.limits.never) if self.numeric else np.zeros(len(own), dtype=bool)
-        if not self.numeric:
-            return values, np.where(allowed, self.limits.cost, np.inf)
-        stuck |= ~np.isfinite(own) | (own == UNSEEN)
-        change = values - np.where(stuck, 0, own)[:, None]
-        allowed &= ~stuck[:, None] & (np.sign(change) * self.limits.sign >= 0)
-        return values, np.where(allowed, np.abs(change) * self.limits.cost, np.inf)
+        if self.numeric:
+            stuck = np.isin(start, limits.never) | ~np.isfinite(start) | (start == UNSEEN)
+            before, after = np.where(stuck, 0, start), values
+        elif limits.order is not None:
+            place = np.vectorize({code: k for k, code in enumerate(limits.order)}.get, otypes=[float])
+            before, after = place(start, -1), place(values, -1)
+            stuck = (before < 0) | (after < 0)
+        else:
+            return values, np.where(allowed, _category_costs(limits, self.targets[:, 0]), np.inf)
+        allowed &= ~stuck & limits.allows(before, after)
+        return values, np.where(allowed, limits.price(before, after), np.inf)
+
+
+def _category_costs(limits: ChangeLimits, categories: Floats) -> Floats:
+    """A change of category passes half the applicants at least, as that of a flag does, and more for a rarer one."""
+    return 1 - limits.shares(categories) / 2 if limits.by_rank else np.full(len(categories), limits.cost)
 
 
 class Menu:
@@ -56,7 +65,7 @@ class Menu:
         self._movers = {i: _mover(model, rules, i, steps, linked=len(features) > 1) for i in free}
         sizes = [len(mover.targets) + (len(features) > 1) for mover in self._movers.values()]
         self.size = len(features) if self._is_hot else math.prod(sizes)
-        if self.size > MOST_ACTIONS:
+        if self.size > MOST_ACTIONS and len(features) > 1:
             place = ", ".join(model.names[i] for i in features)
             problem = f"that gives {self.size:,} actions, and the limit is {MOST_ACTIONS:,}"
             raise InputError(rules.source, place, problem, "Use a larger step or narrower limits")
@@ -83,7 +92,12 @@ class Menu:
             follows = differs(values[rows], own[rows, :, None]).any(axis=0)
             with np.errstate(all="ignore"):
                 ratio = values[rows[0]] / values[rows[1]]
-                fits = (ratio >= limits.low) & (ratio <= limits.high) & ~((ratio - before) * limits.sign < 0)
+                if limits.spread is not None and limits.spread.precision:
+                    ratio = np.round(
+                        np.round(ratio / limits.precision) * limits.precision, _places(limits.precision)
+                    )
+                fits = (ratio >= limits.low) & (ratio <= limits.high)
+                fits &= np.isnan(before) | limits.allows(before, ratio)
             fits &= (values[rows] != UNSEEN).all(axis=0) & ~np.isin(ratio, limits.never)
             for term in self._model.terms_of[derived] if self._model.decimal else ():
                 fits &= ~np.isnan(term.evaluate({derived: ratio})[..., 0])
@@ -100,9 +114,20 @@ class Menu:
         changed = differs(values, own[:, :, None])
         barred = ~changed.any(axis=0)
         for k, rule in enumerate(limits):
-            backwards = np.where(patterns[k] == on[k], 1, -1) * rule.sign < 0
+            backwards = np.where(patterns[k] == on[k], rule.rise.limit, rule.fall.limit) == 0
             barred |= changed[k] & (rule.frozen | backwards | np.isin(patterns[k], rule.never))
-        return values, np.where(barred, np.inf, [rule.cost for rule in limits])
+        return values, np.where(
+            barred, np.inf, [_one_hot_cost(*each) for each in zip(limits, on, features, strict=True)]
+        )
+
+
+def _one_hot_cost(limits: ChangeLimits, on: float, feature: Feature) -> float:
+    if not limits.by_rank or limits.spread is None:
+        return limits.cost
+    if feature.categories is not None:
+        return float(_category_costs(limits, np.array([on]))[0])
+    # The applicants at the top value are twice those above its middle.
+    return limits.spread.shares[-1] if limits.spread.values[-1] == on else 1.0
 
 
 def build_menus(model: Model, rules: ChangeRules) -> list[Menu]:
@@ -120,37 +145,38 @@ def build_menus(model: Model, rules: ChangeRules) -> list[Menu]:
 
 def _mover(model: Model, rules: ChangeRules, i: int, steps: int, *, linked: bool) -> _Mover:
     feature, limits = model.features[i], rules.limits[i]
-    domain = feature.domain
-    low, high = (np.ceil(limits.low), np.floor(limits.high)) if domain.integer else (limits.low, limits.high)
+    low, high, step = limits.low, limits.high, limits.step or limits.precision
     if limits.frozen:
         targets = np.empty((0, 2))
-    elif domain.values is not None:
-        targets = np.repeat(np.array(domain.values, dtype=float)[:, None], 2, axis=1)
-    elif model.decimal and not linked:
+    elif limits.values is not None:
+        targets = np.repeat(np.array(limits.values, dtype=float)[:, None], 2, axis=1)
+    elif not linked and all(isinstance(term, Binned) for term in model.terms_of[i]):
         # A card gives a special code its own line, so the rest of a band around one stays open.
-        targets = segments(model, i, without=limits.never)
-        if limits.step:
-            targets = _on_steps(targets, low, high, limits.step)
+        targets = segments(model, i, without=limits.never if model.decimal else ())
+        targets = _on_steps(_without_codes(targets, limits), low, high, step)
     elif math.isinf(high - low):
         problem = "it is part of a ratio, and the scorecard leaves its range open"
         raise InputError(rules.source, feature.name, problem, "Give it a min and a max, or freeze it")
-    elif linked or limits.step or not all(isinstance(term, TableTerm) for term in model.terms_of[i]):
-        step = limits.step or max(_round_step((high - low) / steps), float(domain.integer))
+    else:
+        step = limits.step or _round_step((high - low) / steps, limits.precision)
         if (high - low) / step > MOST_ACTIONS:
             problem = f"a step of {step:g} gives more than {MOST_ACTIONS:,} actions"
             raise InputError(rules.source, feature.name, problem, "Use a larger step or narrower limits")
         multiples = range(math.floor(low / step), math.ceil(high / step) + 1)
         values = np.array([float(k * Decimal(repr(step))) for k in multiples])
         if not (linked or limits.step):
-            # With the curve's own turning points, "no recourse" holds over the whole range.
-            values = np.union1d(values, [low, high, *segments(model, i).ravel()])
-        targets = np.repeat(values[domain.contains(values), None], 2, axis=1)
-    else:
-        targets = segments(model, i)
-    # A bin that holds a special code has that code's score, so no value in it is proposed.
-    special = ((targets[:, :1] <= limits.never) & (targets[:, 1:] >= limits.never)).any(axis=1)
-    targets = targets[~special & (targets[:, 1] >= low) & (targets[:, 0] <= high)]
-    return _Mover(np.clip(targets, low, high), limits, numeric=feature.categories is None)
+            # With the values beside the curve's own turning points, "no recourse" holds over the whole range.
+            values = np.union1d(values, _on_steps(segments(model, i), low, high, limits.precision))
+        targets = np.repeat(values[feature.domain.contains(values), None], 2, axis=1)
+    targets = _without_codes(targets, limits)
+    if feature.categories is None:
+        targets = targets[(targets[:, 0] >= low) & (targets[:, 1] <= high)]
+    return _Mover(targets, limits, numeric=feature.categories is None)
+
+
+def _without_codes(targets: Floats, limits: ChangeLimits) -> Floats:
+    """A bin that holds a special code has that code's score, so no value in it is proposed."""
+    return targets[~((targets[:, :1] <= limits.never) & (targets[:, 1:] >= limits.never)).any(axis=1)]
 
 
 def _on_steps(stretches: Floats, low: float, high: float, step: float) -> Floats:
@@ -167,8 +193,12 @@ def _on_steps(stretches: Floats, low: float, high: float, step: float) -> Floats
     return np.array([(first, last) for first, last in ends if first <= last]).reshape(-1, 2)
 
 
-def _round_step(least: float) -> float:
-    if least <= 0:
-        return 1.0
-    power = math.floor(math.log10(least))
-    return next(step for digit in (1, 2, 5, 10) if (step := float(f"{digit}e{power}")) >= least)
+def _round_step(least: float, precision: float) -> float:
+    """Return 1, 2 or 5 times a power of ten times the precision."""
+    power = math.floor(math.log10(max(least / precision, 1)))
+    steps = (float(Decimal(repr(precision)) * digit * 10**power) for digit in (1, 2, 5, 10, 20))
+    return next(step for step in steps if step >= least)
+
+
+def _places(precision: float) -> int:
+    return max(-int(Decimal(repr(precision)).normalize().as_tuple().exponent), 0)

@@ -115,7 +115,7 @@ def _positions(table: Table, rows: Sequence[int] | None) -> Ints:
 def _require_scores(model: Model, table: Table, columns: Floats, positions: Ints) -> None:
     """Refuse a value that the model cannot score, such as a missing one for most splines."""
     for term in model.terms:
-        if isinstance(term, TableTerm) and not np.isnan(term.scores).any():
+        if term is model.trees or (isinstance(term, TableTerm) and not np.isnan(term.scores).any()):
             continue
         with np.errstate(all="ignore"):
             undefined = ~(np.abs(term.evaluate(columns)) < LARGEST_WEIGHT).all(axis=1)

@@ -1,15 +1,28 @@
 """From the user's options to the decision that they describe."""
 
 import math
+from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 
 from proofglass.core.errors import InputError, refuse_unused, suggest
 from proofglass.core.tables import fold
 from proofglass.gam.model.decision import Decision, Side
-from proofglass.gam.model.links import gives_probabilities, responses, score_for
+from proofglass.gam.model.links import crossing, gives_probabilities, link_error, responses, score_for
 from proofglass.gam.model.structure import Model
 from proofglass.gam.options import TIES, DecisionOptions
+
+
+def as_decided(model: Model, rule: DecisionOptions) -> Model:
+    """Return the model as these options use it: a card by its points alone, and with the band at its threshold."""
+    if model.decimal and model.calibration and (rule.threshold, rule.tolerance) != (None, None):
+        return replace(model, classes=None, calibration=None, threshold=0.0, band=0.0)
+    decision = decide_if_given(model, rule) if model.band else None
+    # A threshold on the score itself is compared before any link.
+    if decision is None or (model.classes and rule.threshold is not None) or model.link == "probability":
+        return model
+    return replace(model, link_band=float(link_error(model, np.array(decision.bar))))
 
 
 def decide(model: Model, rule: DecisionOptions) -> Decision:
@@ -32,7 +45,7 @@ def decide(model: Model, rule: DecisionOptions) -> Decision:
     if model.outputs > 1:
         text = "The class with the largest score is chosen, and the first of them on a tie."
         return Decision(kind="largest", labels=labels, adverse=bad, text=text + suffix)
-    bar, meaning = _threshold(model, cutoff, threshold, labels, 1 if bad is None else bad)
+    bar, meaning = _threshold(model, cutoff, threshold, labels, ties == "above", 1 if bad is None else bad)
     shown = f"{bar:.4g}" if meaning else repr(bar).removesuffix(".0")
     relation = "at least" if ties == "above" else "above"
     text = f'The outcome is "{labels[1]}" when the score is {relation} {shown}{meaning}, otherwise "{labels[0]}".'
@@ -73,7 +86,12 @@ def _within(model: Model, tolerance: float, adverse: object) -> Decision:
 
 
 def _threshold(
-    model: Model, cutoff: float | None, threshold: float | None, labels: tuple[str, ...], subject: int
+    model: Model,
+    cutoff: float | None,
+    threshold: float | None,
+    labels: tuple[str, ...],
+    ties_above: bool,
+    subject: int,
 ) -> tuple[float, str]:
     if cutoff is not None:
         if not gives_probabilities(model):
@@ -82,16 +100,25 @@ def _threshold(
             raise InputError(
                 "--cutoff", "", f"{cutoff} is not a probability", "Give a number between 0 and 1"
             )
-        if model.link == "logit":
+        if model.calibration is not None:
+            inclusive = ties_above and bool(subject)
+            bar = crossing(
+                model.link, model.calibration, cutoff, of_second=bool(subject), inclusive=inclusive
+            )
+            if not math.isfinite(bar):
+                low, high = np.sort(responses(model, np.array([[-np.inf], [np.inf]]))[:, subject])
+                problem = f"this model's calibrated probabilities lie between {low:.4g} and {high:.4g}"
+                raise InputError("--cutoff", "", problem, "Give a number inside that range")
+        elif model.link == "logit":
             bar = (math.log(cutoff) - math.log(1 - cutoff)) * (1 if subject else -1) + 0.0
         else:
-            bar = cutoff if subject else 1 - cutoff
+            bar = float(score_for(model, cutoff if subject else 1 - cutoff))
         return bar, f' (a probability of {cutoff:g} for "{labels[subject]}")'
     if threshold is None:
         if model.classes is None:
             mend = "Give --threshold for a decision at a score, or --tolerance for how far it may move"
             raise InputError("the model", "", "it gives a number, which is not yet a decision", mend)
-        is_even = model.link == "logit" and not model.threshold
+        is_even = model.link == "logit" and not model.threshold and not model.calibration
         return model.threshold, " (a probability of 0.5)" if is_even else " (the model's own threshold)"
     if model.classes is not None or model.link == "identity":
         return float(threshold), ""
@@ -125,3 +152,33 @@ def read_target_outcome(decision: Decision, target: object) -> int | None:
     if wanted is not None and (wanted == decision.adverse or decision.kind == "tolerance"):
         raise InputError("--target", "", f'"{target}" is the outcome to leave', "Name another one")
     return wanted
+
+
+def with_margin(
+    model: Model, decision: Decision, rule: DecisionOptions, margin: float, target: int | None, source: str
+) -> Decision:
+    """Return the decision with aims that lie so far past its cut-off, in the units that the cut-off was given in."""
+    if not margin or decision.kind != "threshold":
+        return replace(decision, aims=(margin, margin) if margin else None)
+    is_linked = (
+        gives_probabilities(model)
+        if rule.threshold is None
+        else not model.classes and model.link != "identity"
+    )
+    at_the_bar, aims = float(responses(model, np.array([[decision.bar]]))[0, -1]), []
+    for outcome, sign in enumerate((-1, 1)):
+        level = at_the_bar + sign * margin
+        if outcome == decision.adverse or target == 1 - outcome:
+            aims.append(decision.bar)  # No change goes this way.
+        elif not is_linked:
+            aims.append(float(Decimal(repr(decision.bar)) + sign * Decimal(repr(margin))))
+        elif model.calibration is not None:
+            aims.append(
+                crossing(model.link, model.calibration, level, of_second=True, inclusive=bool(outcome))
+            )
+        else:
+            aims.append(float(score_for(model, level)))
+        if not math.isfinite(aims[-1]):
+            problem = f"this model never gives {level:.4g}, which is that far past the cut-off"
+            raise InputError(source, "margin", problem, "Use a smaller margin")
+    return replace(decision, aims=(aims[0], aims[1]))

@@ -2,27 +2,31 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.core.tables import Table, read_table
 from proofglass.core.text import decode, read_bytes
+from proofglass.gam.inputs.cases import read_cases
 from proofglass.gam.inputs.loading import MODEL_LIMIT, library_of_file, load_model, model_path
+from proofglass.gam.inputs.scorecard.fitted import with_odds
 from proofglass.gam.inputs.scorecard.reading import is_card
 from proofglass.gam.inputs.sources import lightgbm
-from proofglass.gam.inputs.sources.additions import with_offset
+from proofglass.gam.inputs.sources.additions import with_classes, with_offset
 from proofglass.gam.inputs.sources.adopting import adopt, convert_ebm
 from proofglass.gam.inputs.sources.importing import Imported, convert, quietly
 from proofglass.gam.inputs.sources.libraries import OpenedSource, open_lightgbm, open_model
 from proofglass.gam.inputs.sources.networks import TorchNetworks, are_networks, from_torch
 from proofglass.gam.inputs.sources.xgboost_json import loadable
 from proofglass.gam.model.structure import Model
-from proofglass.gam.options import Codes, Ebm, ImportOptions, ModelSource, Trees
+from proofglass.gam.options import CardSource, Codes, Ebm, ImportOptions, ModelSource, Trees
 
 if TYPE_CHECKING:
     import pygam
@@ -77,6 +81,27 @@ def used_data(imported: Imported) -> Table | None:
     return imported.table.keeping([*imported.model.columns, *inputs])
 
 
+def _import_card(source: CardSource, data: object, options: ImportOptions) -> Model:
+    if not hasattr(source, "binning_process_") or data is None:
+        return adopt(load_model(source), data, options).model
+    imported = adopt(load_model(source), data, replace(options, classes=None))
+    assert imported.table is not None
+    card, frame = (
+        imported.model,
+        data if isinstance(data, pd.DataFrame) else imported.table.to_arrow().to_pandas(),
+    )
+    columns = read_cases(card, imported.table).columns
+    if frame is not data:
+        # A file's cells are text, so the library gets what was read from them.
+        numbers = {
+            name: imported.table.numbers(name, allow_missing=True)
+            for name in frame
+            if imported.table.is_numeric(name)
+        }
+        frame = frame.replace("", np.nan).assign(**numbers)
+    return with_classes(with_odds(card, source, frame, columns), options.classes)
+
+
 def import_model(
     source: "ModelSource | BaseEstimator | pygam.GAM | TorchNetworks",
     data: object,
@@ -90,17 +115,17 @@ def import_model(
     codes: Codes | None = None,
     intercept: ArrayLike = 0.0,
 ) -> Model:
-    """Return another library's additive model as ours, after checking it against that library's predictions.
+    """Return another library's model as ours, after checking it against that library's predictions.
 
-    `source` is a model of scikit-learn, XGBoost, LightGBM, pyGAM or interpret, a file that `gam import` takes, or a
-    mapping from feature names to PyTorch networks, whose sum takes `intercept`. `data` is what the source was
-    fitted on: a table, an array or a sparse matrix. It gives the domain and the background.
+    `source` is a model of scikit-learn, XGBoost, LightGBM, pyGAM, statsmodels, optbinning or interpret, a file that
+    `gam import` takes, or a mapping from feature names to PyTorch networks, whose sum takes `intercept`. `data` is
+    what the source was fitted on: a table, an array or a sparse matrix. It gives the domain and the background.
     The other options are those of `import_`.
     """
 
     options = ImportOptions(features, classes, offset, exposure, missing, trees, codes)
     if is_card(source):
-        return adopt(load_model(source), data, options).model
+        return _import_card(source, data, options)
     if are_networks(source):
         options.refuse("features", "missing", "trees", "codes", because="it is not for PyTorch networks")
         table = read_table(data, name="the data")

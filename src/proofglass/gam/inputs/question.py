@@ -14,12 +14,12 @@ from proofglass.core.names import split_names
 from proofglass.core.run import Run
 from proofglass.core.tables import Table, TableSource, read_table
 from proofglass.gam.inputs.cases import CaseRows, read_cases
-from proofglass.gam.inputs.decision import decide, refuse_idle_decision
+from proofglass.gam.inputs.decision import as_decided, decide, refuse_idle_decision
 from proofglass.gam.inputs.domains import find_name, read_specification, with_domains
 from proofglass.gam.inputs.loading import load_model, model_path
 from proofglass.gam.inputs.sources.arrays import ASK_FOR_ORDER, are_made_up, array_frame, is_array
 from proofglass.gam.inputs.storage import to_json
-from proofglass.gam.model.background import has_background, with_background
+from proofglass.gam.model.background import can_remember, has_background, with_background
 from proofglass.gam.model.decision import Decision
 from proofglass.gam.model.structure import Floats, Ints, Mask, Model
 from proofglass.gam.options import SCORE_TOLERANCE, DecisionOptions, ModelSource, Specification
@@ -71,8 +71,11 @@ class RowQuestion(OpenedModel):
         else:
             table, model = self.table, with_background(self.model, self.all_columns())
         inputs = dict(self.inputs)
-        if background is not None and table.path is not None:
+        fits = can_remember(model, len(table))
+        if background is not None and (table.path is not None or not fits):
             inputs["background"] = table.keeping(model.columns)
+        elif not fits:
+            inputs = self.with_all_rows().inputs
         elif table.path is None and (background is not None or self.as_read["rows"] is not None):
             inputs["model"] = embedded(model, origin)
         return replace(self, model=model, inputs=inputs)
@@ -109,7 +112,8 @@ def pose(
 ) -> RowQuestion:
     """Read a question. Options without effect are refused, unless they are those of a stored run."""
     opened = with_user_domains(source, domain)
-    model, decision = opened.model, decide(opened.model, rule)
+    model = as_decided(opened.model, rule)
+    decision = decide(model, rule)
     if not is_stored:
         refuse_idle_decision(rule, decision)
         refuse_unused("without --scores", score_tolerance=not scores and score_tolerance != SCORE_TOLERANCE)

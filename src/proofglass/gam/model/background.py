@@ -4,13 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from proofglass.gam.model.structure import Floats, Model, TableTerm, Term
+from proofglass.gam.model.paths import MOST_STORED, count_paths, most_counts, tree_shap
+from proofglass.gam.model.spreads import spreads_of
+from proofglass.gam.model.structure import Floats, Model, TableTerm, Term, TreesTerm
 
 
 def has_background(model: Model) -> bool:
-    return all(
-        (term.weights if isinstance(term, TableTerm) else term.mean) is not None for term in model.terms
-    )
+    return all(_summary(term) is not None for term in model.terms)
+
+
+def _summary(term: Term) -> object:
+    if isinstance(term, TreesTerm):
+        return term.background
+    return term.weights if isinstance(term, TableTerm) else term.mean
+
+
+def can_remember(model: Model, rows: int) -> bool:
+    """Whether a background of so many rows fits in the model's file."""
+    return model.trees is None or most_counts(model.trees, rows) <= MOST_STORED
+
+
+def remembering(model: Model, columns: Floats) -> Model:
+    """Return the model with all that its file keeps of its training rows."""
+    fits = can_remember(model, columns.shape[1])
+    terms = [
+        _summarised(term, columns)
+        if fits or not isinstance(term, TreesTerm)
+        else replace(term, background=None)
+        for term in model.terms
+    ]
+    return replace(model, terms=tuple(terms), spreads=spreads_of(model, columns))
 
 
 def with_background(model: Model, columns: Floats) -> Model:
@@ -19,6 +42,8 @@ def with_background(model: Model, columns: Floats) -> Model:
 
 
 def _summarised(term: Term, columns: Floats) -> Term:
+    if isinstance(term, TreesTerm):
+        return replace(term, background=count_paths(term, columns))
     if not isinstance(term, TableTerm):
         return replace(term, mean=term.evaluate(columns).mean(axis=0))
     weights = np.zeros(term.scores.shape[:-1])
@@ -32,6 +57,10 @@ def shap_values(model: Model, columns: Floats) -> tuple[Floats, Floats, Floats]:
     values = np.zeros((len(model.groups), columns.shape[1], model.outputs))
     base, total = model.intercept.copy(), np.tile(model.intercept, (columns.shape[1], 1))
     for term in model.terms:
+        if isinstance(term, TreesTerm):
+            by_feature, mean = tree_shap(term, columns)
+            values, base, total = values + by_feature, base + mean, total + term.evaluate(columns)
+            continue
         first = unit_of[term.features[0]]
         if not isinstance(term, TableTerm):
             own, mean = term.evaluate(columns), np.asarray(term.mean)

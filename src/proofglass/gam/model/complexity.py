@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from proofglass.gam.model.segments import segments
-from proofglass.gam.model.structure import CurveTerm, Model, NetworkTerm, TableTerm
+from proofglass.gam.model.structure import Binned, CurveTerm, Model, NetworkTerm, TableTerm, TreesTerm
 
 
 class Forecast(NamedTuple):
@@ -20,9 +20,7 @@ def cells(model: Model) -> list[int]:
     """Return how many listed values, bins or pieces each feature has."""
     counts = []
     for i, (feature, terms) in enumerate(zip(model.features, model.terms_of, strict=True)):
-        cuts = {
-            cut for t in terms if isinstance(t, TableTerm) for cut in t.cuts[t.features.index(i)].tolist()
-        }
+        cuts = {cut for t in terms if isinstance(t, Binned) for cut in t.cuts[t.features.index(i)].tolist()}
         cuts |= {cut for term in terms if isinstance(term, CurveTerm) for cut in term.breaks.tolist()}
         domain = feature.domain
         inside = sum(domain.low < cut <= domain.high for cut in cuts) + 1
@@ -34,6 +32,8 @@ def cells(model: Model) -> list[int]:
 
 def steps(model: Model, two_sided: bool) -> list[Forecast]:
     """Return the plan. Times are orders of magnitude for one core."""
+    if model.trees is not None:
+        return _tree_steps(model, model.trees, two_sided)
     units, pairs, sizes = len(model.groups), len(model.pairs), cells(model)
     sides = 2 if two_sided else max(model.outputs - 1, 1)
     networks = sum(isinstance(term, NetworkTerm) for term in model.terms)
@@ -108,6 +108,62 @@ def steps(model: Model, two_sided: bool) -> list[Forecast]:
     cost = f"{_about(1e-7 * sum(sizes))} per row" if easy else search
     add("recourse", "recourse", "NP-hard", algorithm, bounded, cost)
     return plan
+
+
+def _tree_steps(model: Model, trees: TreesTerm, two_sided: bool) -> list[Forecast]:
+    units, sizes = len(model.groups), cells(model)
+    # One pass over the leaves of every side is the unit of work.
+    once = 3e-8 * len(trees.leaves) * (2 if two_sided or model.outputs > 1 else 1)
+    bounded, split = "proved, or bounds at the time limit", "branch and bound on each tree's lowest leaf"
+    hitting = f"sets that hit every witness, then {split}"
+
+    def search(passes: float, each: str = "row") -> str:
+        return f"{_about(passes * once)} per {each} if bounds prune well; up to the time limit"
+
+    counting = ("sampling", "measured", f"{_about(500 * once)} per row")
+    if math.prod(size + 1 for size in sizes) <= 100_000 and not model.features[-1].offset:
+        counting = ("enumeration", "proved bounds", f"{_about(once * math.prod(sizes) / 10)} per row")
+    plan = [
+        ("check", "explain --check", "coNP-complete", split, bounded, search(5)),
+        ("sufficient", "explain", "in Σ₂P", hitting, bounded, search(units**2 / 3)),
+        (
+            "contrastive",
+            "explain",
+            "NP-complete",
+            f"{split}, for one more change at a time",
+            bounded,
+            search(2),
+        ),
+        ("smallest", "explain --smallest", "in Σ₂P", hitting, bounded, search(units**2)),
+        (
+            "shap",
+            "explain",
+            "P",
+            "closed form for each leaf against the background",
+            "proved",
+            f"{_about(5 * once)} per row",
+        ),
+        ("share", "count", "#P-complete", *counting),
+        ("decision_shap", "count --shap", "#P-complete", *counting),
+        (
+            "redundant",
+            "examine",
+            "coNP-complete",
+            f"a walk to the boundary, or {split}",
+            "proved, or unknown",
+            search(1000, "feature"),
+        ),
+        (
+            "monotone",
+            "examine --increasing",
+            "coNP-complete",
+            f"{split}, for neighbouring values",
+            "proved, or unknown",
+            search(1000, "feature"),
+        ),
+        ("recourse", "recourse", "NP-hard", f"{split} within a budget", bounded, search(100)),
+    ]
+    return [Forecast(question, f"gam {command}", *rest) for question, command, *rest in plan]
 
 
 def _about(seconds: float) -> str:

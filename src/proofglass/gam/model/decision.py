@@ -1,6 +1,6 @@
 """The decision that is explained, as inequalities on the model's scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -40,6 +40,8 @@ class Decision:
     ties_above: bool = False
     adverse: int | None = None
     text: str
+    aims: tuple[float, float] | None = None
+    """How far down and how far up a change must take the score. Unless a threshold decides, both are the margin."""
 
     def sides(self, outcome: int) -> tuple[Side, ...]:
         if self.kind == "tolerance":
@@ -56,9 +58,24 @@ class Decision:
 
     def goals(self, outcome: int, target: int | None) -> list[tuple[Side, ...]]:
         """Return the ways to leave an outcome, or to reach `target`. Each needs all its sides to hold."""
-        if target is not None:
-            return [self.sides(target)]
-        return [(side.opposite(),) for side in self.sides(outcome)]
+        ways = (
+            [(side.opposite(),) for side in self.sides(outcome)] if target is None else [self.sides(target)]
+        )
+        return [tuple(map(self._aimed, sides)) for sides in ways]
+
+    def _aimed(self, side: Side) -> Side:
+        if self.aims is None:
+            return side
+        if self.kind == "threshold":
+            return replace(side, bar=self.aims[1] if side.weights[0] > 0 else -self.aims[0])
+        return replace(side, bar=side.bar + self.aims[1])
+
+    @property
+    def further_bars(self) -> list[float]:
+        """The thresholds that its goals have beside its own."""
+        if self.aims is None:
+            return []
+        return list(self.aims) if self.kind == "threshold" else [self.bar + self.aims[1]]
 
     def wanting(self, outcomes: Ints, target: int | None) -> Ints:
         """Return the rows that want another outcome: the adverse ones if that is known, and otherwise all."""

@@ -8,6 +8,13 @@ import pyarrow as pa
 from proofglass.gam.model.structure import Floats, Ints
 
 TEXTS = pa.list_(pa.string())
+PROOF = pa.list_(pa.int32())
+"""The splits of one search through trees, or of several in a row."""
+CERTIFICATES = ("witnesses", "proofs", "proposed_proof")
+"""The columns of `explain` that only a checker reads."""
+CODE_CERTIFICATES = ("proof", "counterexample", "counterexample_values")
+CHANGE_CERTIFICATES = ("proof", "last_proof")
+"""For trees: that nothing is cheaper than an option, and after a row's last that there is no other."""
 ROUNDED = "within rounding"
 """The proof that a converted model's score moves the wrong way by no more than its `rounding`."""
 
@@ -18,13 +25,22 @@ class RowReasons(NamedTuple):
     outcomes: Ints
     totals: Floats
     reasons: pa.Table
-    """The columns of `ExplainedRow` that a search fills in, and `witnesses` for a model with pairs."""
+    """The columns of `ExplainedRow` that a search fills in, and any `CERTIFICATES`."""
     shap: Sequence[pa.ChunkedArray]
     """For each unit."""
     base: Floats
     """The background's mean score."""
     smallest: int
     proposed: Sequence[str] | None
+
+
+class Ranking(NamedTuple):
+    """What `reasons` is asked."""
+
+    top: int
+    reference: str
+    protected: Sequence[str]
+    knows_applicants: bool
 
 
 class Counting(NamedTuple):
@@ -76,6 +92,8 @@ class ExplainedRow(RowHead, total=False):
     counterexample_values: list[str | None]
     production: float | None
     witnesses: list[StoredWitness]
+    proofs: list[list[int]]
+    proposed_proof: list[int]
 
 
 class CodedRow(RowHead):
@@ -83,6 +101,8 @@ class CodedRow(RowHead):
     texts: list[str]
     shortfalls: list[float]
     sufficient: bool | None
+    protected: list[str]
+    proof: list[int]
 
 
 class OfferedChange(RowHead):
@@ -93,6 +113,8 @@ class OfferedChange(RowHead):
     after: list[str | None]
     cost: float | None
     cost_at_least: float
+    proof: list[int]
+    last_proof: list[int]
 
 
 class ExaminedFeature(TypedDict, total=False):
@@ -102,3 +124,4 @@ class ExaminedFeature(TypedDict, total=False):
     proof: str | None
     first: list[str | None]
     second: list[str | None]
+    certificate: list[int]

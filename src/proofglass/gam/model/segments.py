@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from proofglass.gam.model.structure import LARGEST_WEIGHT, CurveTerm, Domain, Floats, Model, TableTerm
+from proofglass.gam.model.structure import LARGEST_WEIGHT, Binned, CurveTerm, Domain, Floats, Model
 
 
 def segments(model: Model, feature: int, without: Sequence[float] = ()) -> Floats:
@@ -20,7 +20,7 @@ def segments(model: Model, feature: int, without: Sequence[float] = ()) -> Float
     domain = model.features[feature].domain
     terms = model.terms_of[feature]
     curves = [term for term in terms if isinstance(term, CurveTerm)]
-    cuts = [term.cuts[term.features.index(feature)] for term in terms if isinstance(term, TableTerm)]
+    cuts = [term.cuts[term.features.index(feature)] for term in terms if isinstance(term, Binned)]
     cuts += [curve.breaks for curve in curves]
     for curve in curves:
         cuts += [_turns(curve, domain, low, high) for low, high in _split(domain, [curve.breaks])]
@@ -80,22 +80,42 @@ class _Lattice:
             return float(rank)
         return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
 
+    def _near_roots(self, polynomial: list[Fraction]) -> list[int]:
+        """Return ranks a little to either side of the roots in floating point, which saves most of a bisection."""
+        constant, linear, square = [*map(float, polynomial), 0.0][:3]
+        half = (
+            -(linear + math.copysign(math.sqrt(max(linear * linear - 4 * square * constant, 0)), linear)) / 2
+        )
+        roots = [float(self._origin) + a / b for a, b in ((half, square), (constant, half)) if b]
+        return [self.rank(root) + away for root in roots if math.isfinite(root) for away in (-16, 16)]
+
     def crossings(self, polynomial: list[Fraction], first: int, last: int) -> list[int]:
         """Return ranks at which to cut, so that the polynomial keeps its sign between each two cuts."""
         if len(polynomial) < 2:
             return []
 
+        # Whole numbers are many times quicker than fractions, and keep the sign.
+        common = math.lcm(*(c.denominator for c in polynomial))
+        whole, (start, unit) = (
+            [int(c * common) for c in reversed(polynomial)],
+            self._origin.as_integer_ratio(),
+        )
+
         def positive(rank: int) -> bool:
-            distance = Fraction(self.value(rank)) - self._origin
-            return sum(c * distance**power for power, c in enumerate(polynomial)) > 0
+            above, below = self.value(rank).as_integer_ratio()
+            distance, scale, total, power = above * unit - start * below, below * unit, 0, 1
+            for coefficient in whole:
+                total, power = total * distance + coefficient * power, power * scale
+            return total > 0
 
         # Between the crossings of its own slope the polynomial is monotone, and changes sign once at most.
         cuts = self.crossings(_slope(polynomial), first, last)
         for low, following in itertools.pairwise([first, *cuts, last + 1]):
             high, sign = following - 1, positive(low)
             if positive(high) != sign:
+                guesses = self._near_roots(polynomial)
                 while high - low > 1:
-                    middle = (low + high) // 2
+                    middle = next((guess for guess in guesses if low < guess < high), (low + high) // 2)
                     low, high = (middle, high) if positive(middle) == sign else (low, middle)
                 cuts.append(high)
         return sorted(cuts)

@@ -1,4 +1,4 @@
-"""An additive model: an intercept plus terms, each of which reads one feature or a few.
+"""A model: an intercept plus terms, each of which reads one feature or a few, or is a sum of trees.
 
 Data is held as `columns[feature][row]`, all floats: a number, or the index of a category. NaN is a missing
 value, and `UNSEEN` is a category that the model does not know.
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,8 +30,11 @@ Matching = Literal["loose", "exact", "strict", "number"]
 UNSEEN = float(np.finfo(np.float64).min)
 MOST_FEATURES = 2048
 MOST_NETWORK_INPUTS = 6
+MOST_PATH_FEATURES = 62
+LEAF_BITS = 48
+"""No sum of one leaf from each tree has more bits, so that floats and integers both add it exactly."""
 LARGEST_WEIGHT = 1e100
-_CONVERTED = ("nam", "spline", "lightgbm", "pygam", "scikit-learn", "xgboost")
+_CONVERTED = ("nam", "spline", "lightgbm", "pygam", "scikit-learn", "statsmodels", "xgboost")
 FLAGS = {"false": 0.0, "true": 1.0}
 
 
@@ -228,12 +231,126 @@ class NetworkTerm:
         return self.evaluate(columns, np.abs)
 
 
-Term = TableTerm | CurveTerm | NetworkTerm
+class PathCounts(NamedTuple):
+    """A background as trees see it: for each leaf, how many rows leave its path on each set of features.
+
+    A set is a bit mask over the path's features, in the order in which the path first reads them.
+    """
+
+    starts: Ints
+    """Where each leaf's entries start, and where the last one's end."""
+    strays: Ints
+    counts: Ints
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts[: self.starts[1]].sum())
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TreesTerm:
+    """A sum of decision trees of any depth, over the bins that `cuts` make of each feature."""
+
+    features: tuple[int, ...]
+    cuts: tuple[Floats, ...]
+    reads: Ints
+    """The feature of each test."""
+    edges: Ints
+    """For each test in turn, the bins at which it changes sides. Before the first it goes left."""
+    starts: Ints
+    """Where each test's edges start, and where the last one's end."""
+    nodes: Ints
+    """Tree after tree: a node's test and then its left and its right part, or -1 for a leaf."""
+    leaves: Ints
+    """`[leaf, output]`, in multiples of `step`."""
+    step: float
+    """A power of two."""
+    background: PathCounts | None = None
+
+    @cached_property
+    def _unfinished(self) -> Ints:
+        """Before each node, the splits less the leaves so far. A whole tree, or part of one, takes one away."""
+        return np.append(0, np.cumsum(np.where(self.nodes < 0, -1, 1)))
+
+    @cached_property
+    def roots(self) -> Ints:
+        """Each tree's first node, and the end of the last."""
+        return np.flatnonzero(np.diff(np.minimum.accumulate(self._unfinished), prepend=1))
+
+    @cached_property
+    def onward(self) -> Ints:
+        """For a split, the node on its right. For a leaf, its row of `leaves`."""
+        order, right = np.argsort(self._unfinished, kind="stable"), np.zeros_like(self._unfinished)
+        right[order[:-1]] = order[1:]
+        return np.where(self.nodes < 0, np.cumsum(self.nodes < 0) - 1, right[:-1])
+
+    @cached_property
+    def first_leaves(self) -> Ints:
+        """Each tree's first leaf, and the end of the last."""
+        return np.append(0, np.cumsum(self.nodes < 0))[self.roots]
+
+    @cached_property
+    def reach(self) -> Ints:
+        """`[tree, output]`: the size of the largest leaf."""
+        return np.maximum.reduceat(np.abs(self.leaves), self.first_leaves[:-1])
+
+    @property
+    def size(self) -> float:
+        """A bound on the size of any score."""
+        return float(self.reach.sum(axis=0, dtype=float).max() * self.step)
+
+    def bins(self, columns: Columns) -> Ints:
+        """Return `[row, feature]`."""
+        found = np.zeros((len(columns[self.features[0]]), max(self.features) + 1), dtype=np.int64)
+        for i, cuts in zip(self.features, self.cuts, strict=True):
+            found[:, i] = bin_of(cuts, columns[i])
+        return found
+
+    def add_up(self, bins: Ints) -> Ints:
+        """Return `[row, output]` scores, in multiples of `step`."""
+        from proofglass.gam.model.walking import add_leaves
+
+        tests = (self.reads, self.starts, self.edges)
+        return add_leaves(tests, self.roots, self.nodes, self.onward, self.leaves, bins)
+
+    def evaluate(self, columns: Columns, convert: Convert = np.asarray) -> Amounts:
+        return convert(self.add_up(self.bins(columns)).astype(float) * self.step)
+
+
+Binned = TableTerm | TreesTerm
+Term = TableTerm | CurveTerm | NetworkTerm | TreesTerm
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """A rising function from what a model's link gives to the probability of the second class.
+
+    It is the broken line through `knots` and `values`, level at both ends, or without knots a sigmoid.
+    """
+
+    knots: tuple[float, ...] = ()
+    values: tuple[float, ...] = ()
+    slope: float = 1.0
+    shift: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spread:
+    """How applicants are spread over a feature's values."""
+
+    values: tuple[float, ...]
+    """In order: the categories that occur, or some of the numbers, with the least and the largest."""
+    shares: tuple[float, ...]
+    """For a category its share. For a number, the share of applicants below it and half of those at it."""
+    precision: float = 0.0
+    """What every number is a multiple of, or 0 if that is not known or they are not rounded."""
+    listed: bool = False
+    """Whether the column holds so few numbers that those between them do not occur."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model:
-    """An additive model. Get one from `load_model` or `import_model`."""
+    """An additive model or a sum of trees. Get one from `load_model` or `import_model`."""
 
     kind: str
     """Where it came from, such as "ebm" or "scorecard"."""
@@ -251,6 +368,15 @@ class Model:
     """The score above which the model gives the second of two classes."""
     trials: float = 1.0
     """What a share is multiplied by, in a model of successes out of so many trials."""
+    calibration: Calibration | None = None
+    band: float = 0.0
+    """How far the library's own additions may take a difference of two scores from the exact one."""
+    single: bool = False
+    """Whether the library turns scores into probabilities or predictions in single precision."""
+    link_band: float = 0.0
+    """What that adds to the band at the decision's threshold. It is set with the decision, and never stored."""
+    spreads: tuple[Spread | None, ...] | None = None
+    """For each feature, in the training data."""
 
     @property
     def outputs(self) -> int:
@@ -268,6 +394,15 @@ class Model:
     @cached_property
     def pairs(self) -> tuple[TableTerm, ...]:
         return tuple(term for term in self.terms if isinstance(term, TableTerm) and len(term.features) == 2)
+
+    @cached_property
+    def trees(self) -> TreesTerm | None:
+        return next((term for term in self.terms if isinstance(term, TreesTerm)), None)
+
+    @property
+    def interacts(self) -> bool:
+        """Whether what a feature adds can depend on another unit."""
+        return bool(self.pairs) or self.trees is not None
 
     @cached_property
     def terms_of(self) -> tuple[tuple[Term, ...], ...]:
@@ -289,10 +424,11 @@ class Model:
 
     @cached_property
     def rounding(self) -> float:
-        """How far a difference of scores may be from that of the networks or splines that its curves were made from.
+        """How far a difference of scores may be from its source's. A proof or a witness must hold by more."""
+        return self.band + self.link_band + self._conversion_error()
 
-        No witness counts unless it holds by more. Tables are copied, and so is a model that was written as curves.
-        """
+    def _conversion_error(self) -> float:
+        """Tables are copied, and so is a model that was written as curves."""
         if self.pairs or self.kind not in _CONVERTED:
             return 0.0
         curves = [term for term in self.terms if isinstance(term, CurveTerm)]
@@ -327,7 +463,13 @@ class Model:
         return total
 
     def __repr__(self) -> str:
-        return f"<Model {self.kind}: {len(self.features)} features, {len(self.pairs)} pairs>"
+        return f"<Model {self.kind}: {self.shape}>"
+
+    @property
+    def shape(self) -> str:
+        """Its size, in words."""
+        parts = f"{len(self.trees.roots) - 1:,} trees" if self.trees else f"{len(self.pairs)} pairs"
+        return f"{len(self.features)} features and {parts}"
 
 
 _binary = np.frompyfunc(Fraction, 1, 1)

@@ -8,18 +8,25 @@ import numpy as np
 
 from proofglass.core.errors import InputError
 from proofglass.gam.model.links import LINKS, MANY
+from proofglass.gam.model.paths import path_widths
 from proofglass.gam.model.structure import (
     LARGEST_WEIGHT,
+    LEAF_BITS,
     MOST_FEATURES,
     MOST_NETWORK_INPUTS,
+    MOST_PATH_FEATURES,
     UNSEEN,
+    Binned,
+    Calibration,
     CurveTerm,
     Feature,
     Floats,
     Model,
     NetworkTerm,
+    Spread,
     TableTerm,
     Term,
+    TreesTerm,
     category_cuts,
 )
 
@@ -53,6 +60,14 @@ def _faults(model: Model) -> Iterator[tuple[str, str]]:
         yield "trials", "only a model of a share can have several"
     if model.intercept.ndim != 1 or not _finite(model.intercept):
         yield "intercept", _NOT_FINITE
+    if not 0 <= model.band < LARGEST_WEIGHT:
+        yield "band", "it must be finite, and not negative"
+    if model.calibration is not None and not (count == 2 and _rises(model.calibration)):
+        yield "calibration", "it must be a rising function, for a model of two classes"
+    if model.spreads is not None and not (
+        len(model.spreads) == len(model.features) and all(map(_is_spread, filter(None, model.spreads)))
+    ):
+        yield "spreads", "each feature needs values in order, with a share for each"
     for feature, terms in zip(model.features, model.terms_of, strict=True):
         is_card = model.decimal and not model.pairs and len(terms) == 1
         yield from (
@@ -60,7 +75,22 @@ def _faults(model: Model) -> Iterator[tuple[str, str]]:
         )
     for term in model.terms:
         place = f'term "{" & ".join(model.names[i] for i in term.features)}"'
+        place = "the trees" if isinstance(term, TreesTerm) else place
         yield from ((place, fault) for fault in _term_faults(model, term))
+
+
+def _rises(calibration: Calibration) -> bool:
+    knots, values = np.array(calibration.knots), np.array(calibration.values)
+    is_line = len(knots) == len(values) and _increasing(knots) and (np.diff([0, *values, 1]) >= 0).all()
+    return bool(
+        is_line and 0 < calibration.slope < LARGEST_WEIGHT and abs(calibration.shift) < LARGEST_WEIGHT
+    )
+
+
+def _is_spread(spread: Spread) -> bool:
+    values, shares = np.array(spread.values, float), np.array(spread.shares, float)
+    is_whole = 0 < len(values) == len(shares) and 0 <= spread.precision < LARGEST_WEIGHT
+    return bool(is_whole and _increasing(values) and ((shares >= 0) & (shares <= 1)).all())
 
 
 def _domain_faults(feature: Feature, *, is_card: bool) -> Iterator[str]:
@@ -105,6 +135,10 @@ def _term_faults(model: Model, term: Term) -> Iterator[str]:
     if isinstance(term, TableTerm):
         yield from _table_faults(term, features, model.outputs)
         return
+    if isinstance(term, TreesTerm):
+        yield from _cut_faults(term, features)
+        yield from _trees_faults(term, model)
+        return
     if any(feature.categories is not None for feature in features) or model.decimal:
         yield "only tables can read a category or be part of a scorecard"
     if term.mean is not None and not (term.mean.shape == (model.outputs,) and _finite(term.mean)):
@@ -115,14 +149,71 @@ def _term_faults(model: Model, term: Term) -> Iterator[str]:
         yield from _network_faults(term, model)
 
 
-def _table_faults(term: TableTerm, features: list[Feature], outputs: int) -> Iterator[str]:
-    if len(features) > 2:
-        yield f"a table over {len(features)} features is not additive: single features and pairs are supported"
+def _cut_faults(term: Binned, features: list[Feature]) -> Iterator[str]:
     for feature, cuts in zip(features, term.cuts, strict=True):
         if not _increasing(cuts):
             yield "its cuts must be finite and increasing"
         if feature.categories and not np.array_equal(cuts, category_cuts(len(feature.categories))):
             yield "it needs one bin for each category"
+
+
+def _trees_faults(term: TreesTerm, model: Model) -> Iterator[str]:
+    """Compiled code trusts these arrays, so every index is checked before any is used."""
+    if len(term.features) < 2 or model.decimal or not np.isin(term.reads, term.features).all():
+        yield "they must read several of the model's features, and be no scorecard"
+    bins = np.zeros(len(model.features), dtype=int)
+    bins[list(term.features)] = [len(cuts) + 3 for cuts in term.cuts]
+    owner = np.repeat(np.arange(len(term.reads)), np.diff(term.starts))
+    is_inside = (term.edges >= 0) & (term.edges < bins[term.reads[owner]])
+    if not (is_inside.all() and ((np.diff(term.edges) > 0) | (np.diff(owner) > 0)).all()):
+        yield "the edges of a test must be bins of its feature, in order"
+    nodes = term.nodes
+    if (
+        not len(nodes)
+        or term.roots[-1] != len(nodes)
+        or not ((nodes >= -1) & (nodes < len(term.reads))).all()
+    ):
+        yield "their nodes do not form trees"
+    if term.leaves.shape != ((nodes < 0).sum(), model.outputs):
+        yield "each leaf needs a value for each output"
+    if not 0 < term.step < LARGEST_WEIGHT or np.frexp(term.step)[0] != 0.5:
+        yield "their step must be a power of two"
+    if term.leaves.min() < -(2**LEAF_BITS) or term.size > term.step * 2**LEAF_BITS:
+        yield f"their leaves may add up to 2^{LEAF_BITS} steps at most"
+    if (widths := path_widths(term)).max() > MOST_PATH_FEATURES:
+        yield f"a path reads {widths.max()} features, and the limit is {MOST_PATH_FEATURES}"
+    if (kept := term.background) is not None and not (
+        len(kept.starts) == len(widths) + 1
+        and (np.diff(kept.starts) > 0).all()
+        and kept.starts[-1] == len(kept.strays) == len(kept.counts)
+        and not (kept.strays >> widths.repeat(np.diff(kept.starts))).any()
+        and kept.counts.min() > 0
+        and (np.add.reduceat(kept.counts, kept.starts[:-1]) == kept.rows).all()
+    ):
+        yield "their background is malformed"
+    others = [other for other in model.terms if other is not term and not _is_blank(other)]
+    if others and not (len(others) == 1 and _is_offset(others[0], model)):
+        yield "nothing but an offset can be added to trees that read several features"
+
+
+def _is_blank(term: Term) -> bool:
+    """Whether it only says which values of a feature have no score."""
+    return isinstance(term, TableTerm) and len(term.features) == 1 and not np.nan_to_num(term.scores).any()
+
+
+def _is_offset(term: Term, model: Model) -> bool:
+    is_line = isinstance(term, CurveTerm) and term.coefficients.shape == (1, 2, 1)
+    return (
+        is_line
+        and bool(model.features[term.features[0]].offset)
+        and len(model.terms_of[term.features[0]]) == 1
+    )
+
+
+def _table_faults(term: TableTerm, features: list[Feature], outputs: int) -> Iterator[str]:
+    if len(features) > 2:
+        yield f"a table over {len(features)} features is not additive: single features and pairs are supported"
+    yield from _cut_faults(term, features)
     shape = tuple(len(cuts) + 3 for cuts in term.cuts)
     if term.scores.shape != (*shape, outputs):
         yield f"its scores have the shape {term.scores.shape}, but its bins need {(*shape, outputs)}"

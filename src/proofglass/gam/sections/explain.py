@@ -84,7 +84,7 @@ def _sentences(row: ExplainedRow, held: dict[str, str]) -> list[str]:
 
 
 def _minimal(size: int, least: int, proved: str) -> str:
-    open_ = f"The search did not finish: the shortest has between {least} and {size}."
+    open_ = f"Time or rounding left it open: the shortest has between {least} and {size}."
     return proved if least == size else open_
 
 

@@ -10,11 +10,21 @@ from proofglass.gam.model.domains import describe
 from proofglass.gam.model.evidence import ExaminedFeature
 from proofglass.gam.model.links import LINKS
 from proofglass.gam.model.segments import segments
-from proofglass.gam.model.structure import CurveTerm, Feature, Floats, Model, NetworkTerm, TableTerm, Term
+from proofglass.gam.model.structure import (
+    CurveTerm,
+    Feature,
+    Floats,
+    Model,
+    NetworkTerm,
+    TableTerm,
+    Term,
+    TreesTerm,
+)
 
 _MOST_SHAPES = 100
 _MOST_PAIRS = 6
 _MOST_CATEGORIES = 15
+_MOST_SPLIT_FEATURES = 20
 
 
 def scale_of(model: Model) -> str:
@@ -25,6 +35,33 @@ def scale_of(model: Model) -> str:
 
 
 def model_sections(model: Model) -> list[blocks.Section]:
+    rows = [(feature.name, describe(feature)) for feature in model.features]
+    text = "A feature that is not held may take any of these values, or keep the row's own."
+    domain = (blocks.Paragraph(text=text), blocks.Table(columns=("feature", "values"), rows=rows))
+    return [
+        blocks.Section(
+            title="The model", blocks=_splits(model, model.trees) if model.trees else _shapes(model)
+        ),
+        blocks.Section(title="Domain", blocks=domain, folded=True),
+    ]
+
+
+def _splits(model: Model, trees: TreesTerm) -> list[blocks.Block]:
+    counts = np.bincount(trees.reads[trees.nodes[trees.nodes >= 0]])
+    shown = np.argsort(-counts, kind="stable")[:_MOST_SPLIT_FEATURES]
+    text = f"It has {model.shape}, with {len(trees.leaves):,} leaves."
+    text += " What a feature adds depends on the others, so it has no shape of its own."
+    if model.band:
+        text += f" Its library's rounding moves a difference of scores by {model.band:.1g} at most,"
+        text += " and every proof holds by more."
+    labels, values = [model.names[i] for i in shown], counts[shown].astype(float)
+    return [
+        blocks.Paragraph(text=text),
+        blocks.Bars(title="Splits on each feature", labels=labels, values=values),
+    ]
+
+
+def _shapes(model: Model) -> list[blocks.Block]:
     ranked = sorted(model.terms, key=lambda term: -_importance(model, term))
     singles = [_shape(model, term) for term in ranked if len(term.features) == 1][:_MOST_SHAPES]
     joint = [term for term in ranked if len(term.features) == 2]
@@ -36,13 +73,7 @@ def model_sections(model: Model) -> list[blocks.Section]:
         maps = [_surface(model, term) for term in joint[:_MOST_PAIRS]]
         caption = f"The {len(maps)} strongest of {len(joint)} terms over two features. The proofs cover all of them."
         figures.append(blocks.Gallery(title="Pairs", charts=maps, caption=caption))
-    rows = [(feature.name, describe(feature)) for feature in model.features]
-    text = "A feature that is not held may take any of these values, or keep the row's own."
-    domain = (blocks.Paragraph(text=text), blocks.Table(columns=("feature", "values"), rows=rows))
-    return [
-        blocks.Section(title="The model", blocks=figures),
-        blocks.Section(title="Domain", blocks=domain, folded=True),
-    ]
+    return figures
 
 
 def _importance(model: Model, term: Term) -> float:

@@ -42,7 +42,15 @@ def reasons_section(table: pa.Table) -> blocks.Section:
     cases = [
         blocks.Case(
             label=label(row),
-            sentences=[verdicts[row["sufficient"]]],
+            sentences=[
+                verdicts[row["sufficient"]]
+                if row["codes"]
+                else "No feature is worse than the applicants' average.",
+                *(
+                    f"This letter would rest on {name}, which is protected."
+                    for name in row.get("protected", ())
+                ),
+            ],
             table=blocks.Table(
                 columns=("code", "reason", "cost to the score"),
                 rows=list(zip(row["codes"], row["texts"], row["shortfalls"], strict=True)),
@@ -53,30 +61,39 @@ def reasons_section(table: pa.Table) -> blocks.Section:
     caption = f"The first {len(cases)} cases." if len(cases) < len(table) else ""
     chart = frequencies(table["texts"], len(table), "How often each reason is given")
     figures = (blocks.Cases(cases=cases, caption=caption), chart) if cases else ()
-    return blocks.Section(title="Reasons", blocks=[*figures, blocks.Rows(table="reasons")])
+    return blocks.Section(title="Reasons", blocks=[*figures, blocks.Rows(table="letters")])
 
 
-def options_section(table: pa.Table) -> blocks.Section:
+def options_section(table: pa.Table, is_advice: bool) -> blocks.Section:
     grouped = itertools.groupby(table.slice(0, 20 * MOST_CASES).to_pylist(), lambda option: option["row"])
     by_row = [list(options) for _, options in itertools.islice(grouped, MOST_CASES)]
-    cases = [blocks.Case(label=label(each[0]), sentences=list(map(_sentence, each))) for each in by_row]
+    cases = [
+        blocks.Case(label=label(each[0]), sentences=[_sentence(one, is_advice) for one in each])
+        for each in by_row
+    ]
     first = table.filter(table["option"].to_numpy() == 1)
     caption = f"The first {len(cases)} rows." if len(cases) < len(first) else ""
     chart = frequencies(first["features"], len(first), "In the cheapest change")
     figures = (blocks.Cases(cases=cases, caption=caption), chart) if cases else ()
-    return blocks.Section(title="Options", blocks=[*figures, blocks.Rows(table="options")])
+    return blocks.Section(
+        title="Options" if is_advice else "Nearest inputs", blocks=[*figures, blocks.Rows(table="options")]
+    )
 
 
-def _sentence(option: OfferedChange) -> str:
+def _sentence(option: OfferedChange, is_advice: bool) -> str:
     if option["status"] == "none":
-        return "No change that the rules allow is enough. This is proved."
+        return "No allowed change is enough. This is proved."
     least = f"{option['cost_at_least']:.4g}"
     if option["cost"] is None:
-        return f"Time ran out. Any further option costs at least {least}."
+        return f"Time or rounding left it open. Any further change costs at least {least}."
     moves = zip(option["features"], option["before"], option["after"], strict=True)
-    text = listed(f"{name} from {before or 'missing'} to {after}" for name, before, after in moves)
     proof = "proved cheapest" if option["status"] == "proved" else f"none costs under {least}"
-    return f"Option {option['option']}: change {text}. Cost {option['cost']:.4g} ({proof})."
+    cost = f"Cost {option['cost']:.4g} ({proof})."
+    if not is_advice:
+        text = listed(f"{name} were {after} and not {before or 'missing'}" for name, before, after in moves)
+        return f"The model's outcome would differ if {text}. {cost}"
+    text = listed(f"{name} from {before or 'missing'} to {after}" for name, before, after in moves)
+    return f"Option {option['option']}: change {text}. {cost}"
 
 
 def share_sections(tables: dict[str, pa.Table], probability: float | None) -> list[blocks.Section]:

@@ -1,15 +1,15 @@
 """`gam recourse`: the cheapest allowed changes for many rows."""
 
+import itertools
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from proofglass.gam.inputs.actions import Menu
+from proofglass.gam.inputs.changes import Changes
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.evidence import TEXTS
-from proofglass.gam.model.structure import Floats, Ints, differs
+from proofglass.gam.model.evidence import CHANGE_CERTIFICATES, PROOF, TEXTS
+from proofglass.gam.model.structure import Floats, Ints, Mask, Model, differs
 from proofglass.gam.solve.energy import OutOfTime
 from proofglass.gam.solve.knapsack import cheapest
 from proofglass.gam.solve.recourse import BestChange, ChangeSearch
@@ -26,24 +26,30 @@ _SCHEMA = pa.schema(
         "after": TEXTS,
         "cost": pa.float64(),
         "cost_at_least": pa.float64(),
+        **dict.fromkeys(CHANGE_CERTIFICATES, PROOF),
     }
 )
 
 
-@dataclass(frozen=True)
 class Adviser:
     """Solves one shard. It carries all that a worker process needs."""
 
-    scores: ScaledScores
-    menus: list[Menu]
-    target: int | None
-    options: int
-    seconds: float
+    def __init__(self, model: Model, changes: Changes, columns: Floats, options: int, seconds: float) -> None:
+        self.scores, self.menus, self.target = (
+            ScaledScores(model, changes.decision, columns),
+            changes.menus,
+            changes.target,
+        )
+        self.options, self.seconds = options, seconds
+        self._cap = min(changes.rules.max_changes or len(self.menus), len(self.menus))
+        self._is_knapsack = (
+            bool(self.menus) and not model.interacts and (self.target is None or model.outputs == 1)
+        )
+        self._trees = None
+        if model.trees is not None:
+            from proofglass.gam.solve.trees.recourse import TreeChanges
 
-    @property
-    def _is_knapsack(self) -> bool:
-        model = self.scores.model
-        return bool(self.menus) and not model.pairs and (self.target is None or model.outputs == 1)
+            self._trees = TreeChanges(self.scores, self.menus, changes.rules.max_changes, seconds)
 
     def solve(self, cases: Ints, columns: Floats, cache: Cache) -> tuple[Ints, pa.Table]:
         """Return the case that each option is for, and the options."""
@@ -56,23 +62,41 @@ class Adviser:
     def __call__(self, shard: Shard) -> pa.Table:
         cases, columns = shard
         totals = self.scores.total(columns)
-        outcomes, lines = self.scores.outcomes(columns, totals), []
+        outcomes = self.scores.outcomes(columns, totals)
         known = self._by_knapsack(columns, outcomes) if self._is_knapsack else {}
         known |= {k: BestChange() for k in np.flatnonzero(self.scores.in_doubt(totals)).tolist()}
-        for k, (case, point) in enumerate(zip(cases.tolist(), columns.T, strict=True)):
-            goals = self.scores.decision.goals(int(outcomes[k]), self.target)
-            barred: list[frozenset[int]] = []
-            for number in range(1, self.options + 1):
-                found = known.pop(k, None) or self._by_search(point, goals, barred)
-                if number == 1 or found.least < np.inf:
-                    lines.append((case, number, *self._describe(point, found)))
-                if found.point is None or number == self.options:
-                    break
-                moved = differs(found.point, point)
-                used = (m for m, menu in enumerate(self.menus) if moved[list(menu.features)].any())
-                barred.append(frozenset(used))
-        by_column = list(map(list, zip(*lines, strict=True))) or [[]] * len(_SCHEMA)
-        return pa.table(by_column, schema=_SCHEMA)
+
+        def lines(k: int) -> list[list[object]]:
+            found = self._options(columns[:, k], int(outcomes[k]), known.get(k))
+            last = found.pop().proof if len(found) > 1 and found[-1].least == np.inf else []
+            return [
+                [
+                    int(cases[k]),
+                    n,
+                    *self._describe(columns[:, k], each),
+                    each.proof,
+                    last if n == len(found) else [],
+                ]
+                for n, each in enumerate(found, 1)
+            ]
+
+        by_row = (self._trees.map if self._trees else map)(lines, range(len(cases)))
+        by_column = list(map(list, zip(*itertools.chain(*by_row), strict=True))) or [[]] * len(_SCHEMA)
+        table = pa.table(by_column, schema=_SCHEMA)
+        return table if self._trees else table.drop_columns(list(CHANGE_CERTIFICATES))
+
+    def _options(self, point: Floats, outcome: int, first: BestChange | None) -> list[BestChange]:
+        """Return a row's options in order, up to the first that has no change."""
+        goals, search = self.scores.decision.goals(outcome, self.target), self._trees or self._by_search
+        barred: list[frozenset[int]] = []
+        found = [first or search(point, goals, barred)]
+        while len(found) < self.options and (changed := found[-1].point) is not None:
+            barred.append(self._used(differs(changed, point)))
+            found.append(search(point, goals, barred))
+        return found
+
+    def _used(self, moved: Mask) -> frozenset[int]:
+        return frozenset(m for m, menu in enumerate(self.menus) if moved[list(menu.features)].any())
 
     def _by_search(
         self, point: Floats, goals: list[tuple[Side, ...]], barred: list[frozenset[int]]
@@ -81,7 +105,8 @@ class Adviser:
         best, deadline = BestChange(), time.monotonic() + self.seconds
         try:
             searches = [
-                ChangeSearch(self.scores, self.menus, point, goal, barred, best, deadline) for goal in goals
+                ChangeSearch(self.scores, self.menus, point, goal, barred, self._cap, best, deadline)
+                for goal in goals
             ]
             searches = [search for search in searches if best.point is not None or search.possible()]
             ceiling = min(best.cost, max((search.dearest for search in searches), default=0.0))
@@ -107,7 +132,13 @@ class Adviser:
             for k in np.flatnonzero(~np.any([doubt for _, _, doubt in tries], axis=0)).tolist():
                 costs, changed, _ = tries[best[k]]
                 point = changed[:, k] if costs[k] < np.inf else None
-                known[int(group[k])] = BestChange(costs[k], point, costs[k])
+                # The cheapest of all changes is the cheapest within the cap too, if it keeps to that.
+                is_capped = point is not None and self._cap < len(self.menus)
+                if (
+                    not is_capped
+                    or len(self._used(differs(changed[:, k], columns[:, group[k]]))) <= self._cap
+                ):
+                    known[int(group[k])] = BestChange(costs[k], point, costs[k])
         return known
 
     def _describe(self, point: Floats, found: BestChange) -> tuple[object, ...]:

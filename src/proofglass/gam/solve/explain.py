@@ -6,13 +6,12 @@ import pyarrow as pa
 from proofglass.gam.inputs.cases import CaseRows
 from proofglass.gam.inputs.question import RowQuestion
 from proofglass.gam.model.background import shap_values
-from proofglass.gam.model.evidence import TEXTS, RowReasons
-from proofglass.gam.model.structure import Floats
-from proofglass.gam.solve.reasons import Picks, Reasoner, Reasons
+from proofglass.gam.model.evidence import PROOF, TEXTS, RowReasons
+from proofglass.gam.model.structure import Floats, Ints
+from proofglass.gam.solve.answers import Picks, Reasons, spelled
+from proofglass.gam.solve.reasoners import reasoner_for
 from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.shards import Cache, Shard, in_shards, ragged, shard_size
-
-_WITNESSES = pa.list_(pa.struct([("side", pa.int32()), ("input", pa.list_(pa.float64()))]))
 
 
 class ShardExplainer:
@@ -23,11 +22,11 @@ class ShardExplainer:
     ) -> None:
         self._model, self._smallest, self._proposed = question.model, smallest, proposed
         self.scores = ScaledScores(question.model, question.decision, question.cases.columns)
-        self._reasoner, self._units = Reasoner(self.scores, seconds), list(question.model.groups)
+        self._reasoner, self._units = reasoner_for(self.scores, seconds), list(question.model.groups)
 
     def solve(self, cases: CaseRows, cache: Cache) -> RowReasons:
         model = self._model
-        is_sorting = not model.pairs and self._smallest == 1 and self.scores.decision.kind != "tolerance"
+        is_sorting = not model.interacts and self._smallest == 1 and self.scores.decision.kind != "tolerance"
         size = shard_size(model, is_sorting)
         solved = in_shards(cache, self, cases.rows, cases.columns, size, "Explaining")
         return RowReasons(
@@ -70,29 +69,32 @@ class ShardExplainer:
             extras["smallest_complete"] = pa.array([complete for _, complete in lists])
         if self._proposed is not None:
             free = np.array([name not in self._proposed for name in self._units])
-            verdicts, against = self._reasoner.sufficiency(columns, np.tile(free, (count, 1)))
+            verdicts, against, proofs = self._reasoner.sufficiency(columns, np.tile(free, (count, 1)))
             extras["proposed"] = pa.array(verdicts == 1, mask=verdicts < 0)
             extras["counterexample"] = self._names(against)
             extras["counterexample_values"] = self._values(against)
-        if self._model.pairs:
-            witnesses: list[list[tuple[int, Floats]]] = [[] for _ in range(count)]
-            for row, side, point in found.witnesses:
-                witnesses[row].append((side, point))
-            extras["witnesses"] = pa.array(witnesses, _WITNESSES)
+            if self._model.trees:
+                extras["proposed_proof"] = pa.array([proofs.get(row, []) for row in range(count)], PROOF)
+        if self._model.interacts:
+            none = np.empty(0, int), np.empty((0, len(columns)))
+            extras["witnesses"] = _witnesses([found.witnesses.get(row, none) for row in range(count)])
+        if self._model.trees:
+            extras["proofs"] = pa.array([found.proofs[row] for row in range(count)], pa.list_(PROOF))
         return extras
 
     def _names(self, picks: Picks) -> pa.Array:
         return ragged(self._units, picks.order, picks.size)
 
     def _values(self, picks: Picks) -> pa.Array:
-        """Spell each point that is used once. The points of all units are numbered in one run."""
-        starts = np.cumsum([0, *(unit.size for unit in self.scores.units)])
-        order = picks.order[:, : picks.size.max(initial=0)]
-        points = starts[order] + np.take_along_axis(picks.points, order, axis=1).clip(0)
-        words: list[str | None] = [None] * starts[-1]
-        for point in np.flatnonzero(np.bincount(points.ravel())):
-            u = int(np.searchsorted(starts, point, side="right")) - 1
-            columns = self.scores.units[u].columns.items()
-            texts = [self._model.features[i].show(values[point - starts[u]]) for i, values in columns]
-            words[point] = texts[0] if len(texts) == 1 else " & ".join(map(str, texts))
-        return ragged(words, points, picks.size)
+        return spelled(picks, self.scores)
+
+
+def _witnesses(by_row: list[tuple[Ints, Floats]]) -> pa.Array:
+    sides, inputs = map(np.concatenate, zip(*by_row, strict=True))
+    lists = pa.ListArray.from_arrays(
+        np.arange(len(inputs) + 1, dtype=np.int32) * inputs.shape[1], inputs.ravel()
+    )
+    witnesses = pa.StructArray.from_arrays([sides.astype(np.int32), lists], ["side", "input"])
+    return pa.ListArray.from_arrays(
+        np.cumsum([0, *(len(own) for own, _ in by_row)], dtype=np.int32), witnesses
+    )

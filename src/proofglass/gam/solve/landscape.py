@@ -39,6 +39,8 @@ class CellGrid:
         self.blocks = [slice(start, start + size) for start, size in zip(self.starts, sizes, strict=True)]
         self.owner = np.repeat(np.arange(len(units)), sizes)
         self.padded = self.starts[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+        self.alone = [scores.alone(unit) for unit in units]
+        """What each unit's own terms give at its points."""
         self._landscapes: dict[tuple[int, ...], Landscape] = {}
 
     def cells_of(self, unit: int, values: Floats) -> Ints:
@@ -58,7 +60,7 @@ class Landscape:
         scores, count = grid.scores, len(grid.owner)
         self.single, self.point = scores.zeros(count) + HUGE, np.full(count, -1)
         for u, unit in enumerate(scores.units):
-            values = side.weigh(scores.alone(unit))
+            values = side.weigh(grid.alone[u])
             order = np.argsort(values, kind="stable")
             cells, first = np.unique(grid.cells_of(u, unit.points[0])[order], return_index=True)
             self.single[cells], self.point[cells] = values[order[first]], order[first]

@@ -1,31 +1,37 @@
 """Whether the score ever falls as one feature moves. Pairs add nothing hard: each partner acts alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from proofglass.gam.model.decision import Side
-from proofglass.gam.model.structure import Floats, Ints, TableTerm
+from proofglass.gam.model.structure import Amount, Floats, Ints, TableTerm
 from proofglass.gam.solve.scores import ScaledScores
 
 
-def first_fall(
-    scores: ScaledScores, u: int, side: Side, *, with_missing: bool = False, beyond: float = 0.0
-) -> Floats | None:
-    """Return two inputs, as `[feature, 2]`, between which the side falls by more than `beyond`.
+class Fall(NamedTuple):
+    witness: Floats | None
+    """Two inputs, as `[feature, 2]`."""
+    depth: Amount
+    """How far the side falls between them."""
+    most: Amount
+    """A bound on any fall."""
 
-    With pairs they are the neighbours with the steepest fall, and otherwise the ends of the deepest.
-    """
+
+def steepest_fall(scores: ScaledScores, u: int, side: Side, *, with_missing: bool = False) -> Fall:
+    """With pairs, return the neighbours with the steepest fall, and otherwise the ends of the deepest."""
     exact, unit, model = scores.exact, scores.units[u], scores.model
     (feature,) = unit.features
     values = unit.points[0, : unit.size - (0 if with_missing else len(model.features[feature].domain.extras))]
     if len(values) < 2:
-        return None
+        return Fall(None, 0, 0)
     levels = side.weigh(exact.main(unit.terms, {feature: values}, len(values)))
     witness = any_input(scores)[:, None].repeat(2, axis=1)
     if not model.pairs:
         falls = np.maximum.accumulate(levels) - levels
         last = int(falls.argmax())
         witness[feature] = values[[int(levels[: last + 1].argmax()), last]]
-        return witness if falls[last] > exact.number([beyond])[0] else None
+        return Fall(witness, falls[last], falls[last])
     rises = np.diff(levels)
     partners: dict[int, list[TableTerm]] = {}
     for pair in (pair for pair in model.pairs if feature in pair.features):
@@ -43,12 +49,10 @@ def first_fall(
         worst[partner][moves] = theirs[steps.argmin(axis=1)]
         rises[moves] += steps.min(axis=1)
     step = int(rises.argmin())
-    if rises[step] >= 0:
-        return None
     witness[feature] = values[step : step + 2]
     for partner, choices in worst.items():
         witness[partner] = choices[step]
-    return witness
+    return Fall(witness, -rises[step], -np.minimum(rises, 0).sum())
 
 
 def any_input(scores: ScaledScores) -> Floats:

@@ -1,7 +1,7 @@
 """Reasons for many rows: one sort settles most rows of a model without pairs, and a search does the rest."""
 
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from proofglass.gam.model.decision import Side
 from proofglass.gam.model.structure import MOST_FEATURES, Amounts, Floats, Ints, Mask
+from proofglass.gam.solve.answers import Picks, Reasons, Sufficiency
 from proofglass.gam.solve.energy import OutOfTime
 from proofglass.gam.solve.landscape import CellGrid, RowView
 from proofglass.gam.solve.scores import Bar, NearTie, ScaledScores
@@ -16,42 +17,6 @@ from proofglass.gam.solve.search import ReasonSearch
 
 T = TypeVar("T")
 _INDEX_BITS = (MOST_FEATURES - 1).bit_length()
-
-
-class Picks:
-    """A list of units for each row, most important first, with a point for each."""
-
-    def __init__(self, rows: int, units: int) -> None:
-        self.order = np.zeros((rows, units), dtype=np.int16)
-        self.size = np.zeros(rows, dtype=np.int32)
-        self.least = np.zeros(rows, dtype=np.int32)
-        """A proved lower bound on the size."""
-        self.points = np.zeros((rows, units), dtype=np.int32)
-        """By unit, not by place in the list."""
-
-    def set(self, row: int, members: Mask, importance: Amounts) -> None:
-        units = np.flatnonzero(members)
-        self.order[row, : len(units)] = units[np.argsort(-importance[units], kind="stable")]
-        self.size[row] = len(units)
-
-
-@dataclass
-class Reasons:
-    outcomes: Ints
-    sufficient: Picks
-    contrastive: Picks
-    """Size 0 with `least` 0 where nothing flips the outcome, and with `least` above 0 where that is open."""
-    smallest: dict[int, tuple[list[Mask], bool]] = field(default_factory=dict)
-    """By row: masks of the smallest reasons, and whether the list is proved to miss none."""
-    witnesses: list[tuple[int, int, Floats]] = field(default_factory=list)
-    """Row, side and input, for models with pairs."""
-
-    def leave_open(self, row: int) -> None:
-        """State only what needs no proof: that holding everything suffices."""
-        everything = np.ones(self.sufficient.order.shape[1], dtype=bool)
-        self.sufficient.set(row, everything, np.zeros(len(everything)))
-        self.sufficient.least[row], self.contrastive.size[row], self.contrastive.least[row] = 0, 0, 1
-        self.smallest[row] = ([everything], False)
 
 
 class _Rows:
@@ -70,7 +35,7 @@ class _Rows:
 
 
 class Reasoner:
-    """Answers questions about rows of one model under one decision."""
+    """Answers questions about rows of one additive model under one decision."""
 
     def __init__(self, scores: ScaledScores, seconds: float) -> None:
         self.scores, self._seconds = scores, seconds
@@ -81,27 +46,27 @@ class Reasoner:
         return CellGrid(self.scores.exact)
 
     def reasons(self, columns: Floats, smallest: int = 1) -> Reasons:
-        """Return a minimum sufficient and a minimum contrastive reason for each row."""
         rows, shape = _Rows(self.scores, columns), (columns.shape[1], len(self.scores.units))
         found = Reasons(rows.outcomes, Picks(*shape), Picks(*shape))
         open_ = np.ones(shape[0], dtype=bool)
+        in_doubt = self.scores.in_doubt(rows.totals)
         if not self.scores.model.pairs and smallest == 1:
             for group, sides in rows.by_outcome():
                 open_[group] = self._by_sorting(rows, group, sides, found)
+                if len(harder := group[open_[group] & ~in_doubt[group]]):
+                    open_[harder] = self._by_kernel(rows, harder, sides, found)
 
         def run(search: ReasonSearch) -> ReasonSearch:
             search.run(smallest)
             return search
 
-        in_doubt = self.scores.in_doubt(rows.totals)
         for row in np.flatnonzero(open_ | in_doubt).tolist() if self.scores.model.rounding else ():
             found.leave_open(row)
         for row, search in self._each(rows, np.flatnonzero(open_ & ~in_doubt), run):
             self._store(found, row, search, columns[:, row], smallest)
         return found
 
-    def sufficiency(self, columns: Floats, free: Mask) -> tuple[Ints, Picks]:
-        """Say for each row whether its free units are safe: 1, 0 with a counterexample, or -1 if unknown."""
+    def sufficiency(self, columns: Floats, free: Mask) -> Sufficiency:
         rows = _Rows(self.scores, columns)
         verdicts, against = np.full(len(free), -1, dtype=np.int8), Picks(*free.shape)
         for group, sides in () if self.scores.model.pairs else rows.by_outcome():
@@ -129,18 +94,7 @@ class Reasoner:
                 against.set(row, free[row] & (against.points[row] >= 0), -view.change[choice])
         in_doubt = self.scores.in_doubt(rows.totals)
         verdicts[in_doubt], against.size[in_doubt] = -1, 0
-        return verdicts, against
-
-    def shortfalls(self, columns: Floats) -> Floats:
-        """Return `[row, unit]`: how far changing one unit alone can move the score against the outcome."""
-        rows, found = _Rows(self.scores, columns), np.zeros((columns.shape[1], len(self.scores.units)))
-        if self.scores.model.pairs:
-            for row, harm in self._each(rows, np.arange(len(found)), self._harm):
-                found[row] = harm
-        else:
-            for group, sides in rows.by_outcome():
-                found[group] = np.max([self._drops(rows, group, side)[0] for side in sides], axis=0)
-        return found / self.scores.scale
+        return Sufficiency(verdicts, against, {})
 
     def _harm(self, search: ReasonSearch) -> Amounts:
         return -np.min([np.minimum.reduceat(view.change, self._grid.starts) for view in search.views], axis=0)
@@ -184,12 +138,14 @@ class Reasoner:
             found.contrastive.points[row] = search.flip[1]
         if smallest > 1:
             found.smallest[row] = ([~free for free in search.safe], search.listed)
-        for view, choice in search.witnesses if self.scores.model.pairs else ():
-            witness = values.copy()
+        if not self.scores.model.pairs:
+            return
+        sides = np.array([search.views.index(view) for view, _ in search.witnesses])
+        found.witnesses[row] = sides, np.tile(values, (len(sides), 1))
+        for witness, (view, choice) in zip(found.witnesses[row][1], search.witnesses, strict=True):
             for unit, point in zip(self.scores.units, view.points(choice), strict=True):
                 if point >= 0:
                     witness[list(unit.features)] = unit.points[:, point]
-            found.witnesses.append((row, search.views.index(view), witness))
 
     def _drops(self, rows: _Rows, group: Ints, side: Side) -> tuple[Amounts, Amounts, Bar]:
         """Return the most that each unit can take from each row's margin, the margins, and their bar."""
@@ -227,6 +183,37 @@ class Reasoner:
         found.sufficient.order[group] = order
         found.sufficient.size[group] = found.sufficient.least[group] = least
         return doubt
+
+    def _by_kernel(self, rows: _Rows, group: Ints, sides: tuple[Side, ...], found: Reasons) -> Mask:
+        """Solve what sorting left open, and return the rows that need exact arithmetic or the general search."""
+        from proofglass.gam.solve import sums
+        from proofglass.gam.solve.compiled import on_cores
+
+        if len(sides) * len(self.scores.units) ** 2 > sums.MOST_TABLE:
+            return np.ones(len(group), dtype=bool)
+        problems = [self._drops(rows, group, side) for side in sides]
+        drops = np.stack([own for own, _, _ in problems], axis=1)
+        sure, possible = (
+            np.array([bar.rooms(margin) for _, margin, bar in problems]).transpose(1, 2, 0).copy()
+        )
+        # A network's gap is shared out among its units by the general search only.
+        is_final = bool(self.scores.model.rounding) and not any(bar.gap for _, _, bar in problems)
+
+        def solve(k: int) -> bool:
+            if (sure[k] < 0).any():
+                return True
+            row, started = group[k], time.monotonic()
+            sizes, found.sufficient.order[row], found.contrastive.order[row] = sums.sum_reasons(
+                drops[k], sure[k], possible[k], self._seconds
+            )
+            held, least_held, flipped, least_flipped, side = sizes.tolist()
+            found.sufficient.size[row], found.sufficient.least[row] = held, least_held
+            found.contrastive.size[row], found.contrastive.least[row] = flipped, least_flipped
+            found.contrastive.points[row] = self._grid.landscape(sides[side]).point
+            is_late = time.monotonic() - started >= self._seconds
+            return not (is_final or (flipped == least_flipped and (held == least_held or is_late)))
+
+        return np.array(on_cores(solve, range(len(group))))
 
 
 def _descending(drops: Amounts) -> tuple[Ints, Amounts]:

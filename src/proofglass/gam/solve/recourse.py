@@ -5,6 +5,7 @@ Bounds are computed in floating point and padded. A change is accepted only when
 
 import itertools
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,9 @@ class BestChange:
     point: Floats | None = None
     least: float = 0.0
     doubtful: float = np.inf
-    """The least cost of a change that only a converted model's rounding decides."""
+    """The least cost of a change that only an imported model's rounding decides."""
+    proof: Sequence[int] = ()
+    """For trees, that nothing costs less than `least`."""
 
 
 class ChangeSearch:
@@ -39,11 +42,12 @@ class ChangeSearch:
         point: Floats,
         goal: tuple[Side, ...],
         barred: list[frozenset[int]],
+        cap: int,
         best: BestChange,
         deadline: float,
     ) -> None:
         self._scores, self._menus, self._point, self._goal = scores, menus, point, goal
-        self._barred, self._best, self._deadline = barred, best, deadline
+        self._barred, self._cap, self._best, self._deadline = barred, cap, best, deadline
         self._own = scores.total(point[:, None])
         self._margin = np.array([scores.margin(side, self._own)[0] for side in goal])
         self._pad = scores.slack + 2.0**20
@@ -125,7 +129,7 @@ class ChangeSearch:
         return min(self._budget, self._best.cost * (1 - PRECISION / 2)) - spent
 
     def _open(self, chosen: list[int], actions: Ints, spent: float) -> Ints:
-        actions = actions[self._costs[actions] < self._room(spent)]
+        actions = actions[(self._costs[actions] < self._room(spent)) & (len(chosen) < self._cap)]
         used = set(self._owner[chosen].tolist())
         for lacking in (menus - used for menus in self._barred):
             if len(lacking) == 1:
@@ -159,7 +163,7 @@ class ChangeSearch:
             raise OutOfTime
         self._finish(chosen, actions, margin, gains, spent)
         actions = actions[self._costs[actions] < self._room(spent)]
-        if not len(actions):
+        if not len(actions) or len(chosen) + 1 == self._cap:
             return
         owner, costs = self._owner[actions], self._costs[actions]
         prices = (
@@ -169,6 +173,8 @@ class ChangeSearch:
         firsts = np.flatnonzero(np.diff(owner, prepend=-1))
         tops = np.maximum(np.maximum.reduceat(profit, firsts, axis=2), 0)
         later = np.cumsum(tops[..., ::-1], axis=2)[..., ::-1] - tops
+        if (spare := self._cap - len(chosen) - 1) < len(firsts):
+            later = np.minimum(later, np.sort(tops)[..., -spare:].sum(axis=2, keepdims=True))
         hope = margin[:, None] + profit + np.repeat(later, np.diff(firsts, append=len(owner)), axis=2)
 
         def prospects(part: Ints | slice) -> Floats:

@@ -12,7 +12,7 @@ from proofglass.gam.model.evidence import ROUNDED
 from proofglass.gam.model.sampling import InputSampler
 from proofglass.gam.model.structure import Amount, Amounts, Floats, Ints, Mask
 from proofglass.gam.solve.enumeration import MOST_INPUTS, every_input
-from proofglass.gam.solve.monotone import any_input, first_fall
+from proofglass.gam.solve.monotone import any_input, steepest_fall
 from proofglass.gam.solve.reasons import Reasoner
 from proofglass.gam.solve.scores import ScaledScores
 from proofglass.gam.solve.units import Unit, weightings
@@ -27,19 +27,22 @@ class WitnessOrProof:
 
     witness: Floats | None = None
     proof: str | None = None
+    certificate: Sequence[int] = ()
+    """For trees, the splits of the proof."""
 
 
 def falls(
     scores: ScaledScores, u: int, sides: Sequence[Side], proof: str, *, with_missing: bool = False
 ) -> WitnessOrProof:
     """Find a fall of any side as the unit rises. One within the model's rounding is no witness."""
-    for beyond in dict.fromkeys([scores.model.rounding, 0.0]):
-        for side in sides:
-            if (fall := first_fall(scores, u, side, with_missing=with_missing, beyond=beyond)) is not None:
-                return (
-                    WitnessOrProof(fall) if beyond == scores.model.rounding else WitnessOrProof(proof=ROUNDED)
-                )
-    return WitnessOrProof(proof=proof)
+    rounding = scores.exact.number([scores.model.rounding])[0]
+    deepest: Amount = 0
+    for side in sides:
+        fall = steepest_fall(scores, u, side, with_missing=with_missing)
+        if fall.depth > rounding:
+            return WitnessOrProof(fall.witness)
+        deepest = max(deepest, fall.most)
+    return WitnessOrProof(proof=None if deepest > rounding else ROUNDED if deepest else proof)
 
 
 def moves_the_score(scores: ScaledScores, u: int) -> WitnessOrProof:
@@ -49,8 +52,11 @@ def moves_the_score(scores: ScaledScores, u: int) -> WitnessOrProof:
         witness[list(unit.features)] = unit.points[:, :2]
         moved = np.ptp(scores.exact.total(witness), axis=0) > scores.exact.number([scores.model.rounding])
         return WitnessOrProof(witness if moved.any() else None)
-    sides = [Side(weights, 0.0, False) for weights in weightings(scores.model.outputs)]
-    return falls(scores, u, sides, "constant term", with_missing=True)
+    return falls(scores, u, every_direction(scores.model.outputs), "constant term", with_missing=True)
+
+
+def every_direction(outputs: int) -> list[Side]:
+    return [Side(weights, 0.0, False) for weights in weightings(outputs)]
 
 
 def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessOrProof:
@@ -58,15 +64,17 @@ def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessO
     if (moved := moves_the_score(scores, u)).proof:
         return moved
     model, units = scores.model, scores.units
+    if model.trees is not None:  # The unit is their offset.
+        return WitnessOrProof(by_walking(scores, u, deadline, seed))
     if model.outputs == 1 and not model.pairs and not any(unit.extremes for unit in units):
         # Bisection ends on the very edge of what fits, so a converted model is first asked for room to spare.
         spare = np.ptp(scores.alone(units[u])) // 4
         for room in (spare, 4 * scores.slack) if model.rounding else ():
-            if _is_witness(scores, (found := _by_sums(scores, u, deadline, room)).witness):
+            if is_witness(scores, (found := _by_sums(scores, u, deadline, room)).witness):
                 return found
         for arithmetic in (scores,) if model.rounding else (scores, scores.exact):
             found = _by_sums(arithmetic, u, deadline)
-            if found.proof or _is_witness(scores, found.witness):
+            if found.proof or is_witness(scores, found.witness):
                 return found
     elif all(unit.complete for unit in units) and math.prod(unit.size for unit in units) <= MOST_INPUTS:
         order = [*units[:u], *units[u + 1 :], units[u]]
@@ -75,12 +83,12 @@ def decides(scores: ScaledScores, u: int, seconds: float, seed: int) -> WitnessO
         if witness is not None or not scores.in_doubt(scores.total(columns)).any():
             return WitnessOrProof(witness, "enumeration" if witness is None else None)
     everything = np.ones((1, len(units)), dtype=bool)
-    if Reasoner(scores, seconds / 2).sufficiency(any_input(scores)[:, None], everything)[0][0] == 1:
+    if Reasoner(scores, seconds / 2).sufficiency(any_input(scores)[:, None], everything).verdicts[0] == 1:
         return WitnessOrProof(proof="constant outcome")
-    return WitnessOrProof(_by_walking(scores, u, deadline, seed))
+    return WitnessOrProof(by_walking(scores, u, deadline, seed))
 
 
-def _is_witness(scores: ScaledScores, pair: Floats | None) -> bool:
+def is_witness(scores: ScaledScores, pair: Floats | None) -> bool:
     return pair is not None and _straddling(scores, pair, 2) is not None
 
 
@@ -96,7 +104,7 @@ def _straddling(
     return columns[:, [firsts[differs[0] // size], differs[0]]] if len(differs) else None
 
 
-def _by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Floats | None:
+def by_walking(scores: ScaledScores, u: int, deadline: float, seed: int) -> Floats | None:
     """Move random inputs towards the boundary, trying the unit's points at each."""
     unit, generator = scores.units[u], np.random.default_rng(seed)
     sampler = InputSampler(scores.model, None, _WALKERS, seed)

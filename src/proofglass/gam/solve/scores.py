@@ -1,7 +1,7 @@
 """Scores as 64-bit integers with a known rounding error, or as fractions where that error could matter.
 
 Integer sums add no error of their own, so one bound, the slack, covers every search. A comparison that falls
-inside the slack raises `NearTie`, and the row is done again with the same code on exact fractions. A converted
+inside the slack raises `NearTie`, and the row is done again with the same code on exact fractions. An imported
 model's slack includes its `rounding`, which no arithmetic removes, so there a near tie stays open.
 """
 
@@ -18,6 +18,7 @@ from proofglass.gam.model.decision import Decision, Side
 from proofglass.gam.model.structure import (
     Amount,
     Amounts,
+    Binned,
     Columns,
     CurveTerm,
     Floats,
@@ -26,6 +27,7 @@ from proofglass.gam.model.structure import (
     Model,
     TableTerm,
     Term,
+    TreesTerm,
 )
 from proofglass.gam.solve.units import Unit, build_units
 
@@ -54,22 +56,31 @@ class Bar:
     def lost(self, margin: Amounts | Amount) -> Mask | bool:
         return margin < -self.slack if self.slack or not self.strict else margin <= 0
 
+    def rooms(self, margin: Amounts | int) -> tuple[Amounts | int, Amounts | int]:
+        """Return the most that can be taken from a whole margin while it is surely kept, and while it may be."""
+        doubt = self.slack + self.gap
+        return margin - doubt - bool(doubt or self.strict), margin + self.slack - (
+            self.strict and not self.slack
+        )
+
 
 class ScaledScores:
     """A model's terms on one scale. `columns` are the rows that must fit on it beside the domain."""
 
     def __init__(self, model: Model, decision: Decision, columns: Floats) -> None:
         self.model, self.decision, self.units = model, decision, build_units(model)
-        size = float(np.abs(model.intercept).max()) + abs(decision.bar)
+        size = float(np.abs(model.intercept).max()) + max(map(abs, [decision.bar, *decision.further_bars]))
         size += sum(_magnitude(term, model, unit, columns) for unit in self.units for term in unit.terms)
         size += sum(float(np.abs(pair.scores).max()) for pair in model.pairs)
+        size += model.trees.size if model.trees else 0
         # With a factor of a million, a scorecard's typed decimals are whole numbers on this scale.
         decimals = 1e6 if model.decimal else 1.0
         self.scale = decimals * 2.0 ** (_BITS - math.ceil(math.log2(max(size * decimals, 1e-100))))
         self.is_exact = False
         # Two rounded numbers meet in each term of a margin, and curves and networks round as they go.
         rounding = 2 * (len(model.terms) + 2) + sum(map(_operations, model.terms))
-        self.slack = 0 if self._on_the_grid() else rounding + math.ceil(model.rounding * self.scale)
+        is_whole = not model.rounding and self._on_the_grid()
+        self.slack = 0 if is_whole else rounding + math.ceil(model.rounding * self.scale)
 
     @cached_property
     def exact(self) -> "ScaledScores":
@@ -157,7 +168,9 @@ class ScaledScores:
         tables = [term.scores.ravel() for term in self.model.terms if isinstance(term, TableTerm)]
         if len(tables) < len(self.model.terms):
             return False
-        values = np.concatenate([self.model.intercept, [self.decision.bar], *tables])
+        values = np.concatenate(
+            [self.model.intercept, [self.decision.bar, *self.decision.further_bars], *tables]
+        )
         values = values[~np.isnan(values)]
         if self.model.decimal:
             return bool((self.model.exact(values) * Fraction(self.scale) == self.number(values)).all())
@@ -167,6 +180,7 @@ class ScaledScores:
 def _magnitude(term: Term, model: Model, unit: Unit, columns: Floats) -> float:
     if isinstance(term, TableTerm):
         return float(np.nan_to_num(np.abs(term.scores)).max())
+    assert not isinstance(term, TreesTerm)
     reach = {}
     for i in term.features:
         domain = model.features[i].domain
@@ -178,6 +192,6 @@ def _magnitude(term: Term, model: Model, unit: Unit, columns: Floats) -> float:
 
 def _operations(term: Term) -> int:
     """Return a bound on a term's own rounding, in units of 2^-53 of its magnitude."""
-    if isinstance(term, TableTerm):
+    if isinstance(term, Binned):
         return 0
     return 12 if isinstance(term, CurveTerm) else sum(len(weight) + 2 for weight, _ in term.layers)

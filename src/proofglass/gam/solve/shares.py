@@ -28,7 +28,11 @@ class ShareFinder:
         self._held = np.isin(self._names, asked.hold)
         self._engine: Convolver | Enumerator | None = None
         self.method, listed = "sampling", background is not None
-        if not model.pairs and model.outputs == 1 and (listed or not any(u.extremes for u in scores.units)):
+        if (
+            not model.interacts
+            and model.outputs == 1
+            and (listed or not any(u.extremes for u in scores.units))
+        ):
             self.method, self._engine = "convolution", Convolver(scores, background, asked.precision, seconds)
         elif listed or all(unit.complete for unit in scores.units):
             enumerator = Enumerator(scores, background)

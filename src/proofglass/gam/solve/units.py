@@ -15,7 +15,6 @@ from proofglass.gam.model.structure import (
     Floats,
     Model,
     NetworkTerm,
-    TableTerm,
     Term,
 )
 from proofglass.gam.solve.boxes import Least, minimise
@@ -62,9 +61,7 @@ def build_units(model: Model) -> tuple[Unit, ...]:
 
 
 def _unit(model: Model, name: str, features: tuple[int, ...]) -> Unit:
-    terms = tuple(
-        t for t in model.terms_of[features[0]] if not (isinstance(t, TableTerm) and len(t.features) > 1)
-    )
+    terms = tuple(term for term in model.terms_of[features[0]] if set(term.features) <= set(features))
     if terms and isinstance(network := terms[0], NetworkTerm):
         domains = [model.features[i].domain for i in features]
         low, high = np.array([(domain.low, domain.high) for domain in domains], dtype=float).T

@@ -10,6 +10,7 @@ from proofglass.core.names import split_names
 from proofglass.core.tables import Table
 from proofglass.gam.inputs.cells import encode
 from proofglass.gam.model.domains import observed
+from proofglass.gam.model.links import score_for
 from proofglass.gam.model.structure import CurveTerm, Domain, Feature, Model
 from proofglass.gam.model.validation import validate
 from proofglass.gam.options import ImportOptions
@@ -47,14 +48,16 @@ def with_offset(model: Model, table: Table | None, options: ImportOptions, slope
         mean=np.array([slope * values.mean()]),
     )
     feature = replace(feature, domain=observed(values, continuous=True))
-    return replace(model, features=(*model.features, feature), terms=(*model.terms, line))
+    return replace(model, features=(*model.features, feature), terms=(*model.terms, line), spreads=None)
 
 
 def with_classes(model: Model, classes: Sequence[object] | None) -> Model:
     """Return the model with the user's names for its classes. They make a classifier of a model of a share."""
     if classes is None:
         return model
-    count = len(model.classes or ()) or 2 * (model.link == "logit" and model.trials == 1)
+    count = len(model.classes or ()) or 2 * (
+        model.link in ("logit", "probit", "cloglog") and model.trials == 1
+    )
     if len(classes) != count and all(isinstance(name, str) for name in classes):
         classes = split_names(map(str, classes))
     if len(classes) != count:
@@ -62,4 +65,6 @@ def with_classes(model: Model, classes: Sequence[object] | None) -> Model:
         raise InputError(
             "--classes", "", f"the model has {count or 'no'} classes, and not {len(classes)}", mend
         )
-    return validate(replace(model, classes=tuple(map(str, classes))), "--classes", "Give each its own name")
+    threshold = model.threshold if model.classes else float(score_for(model, 0.5))
+    named = replace(model, classes=tuple(map(str, classes)), threshold=threshold)
+    return validate(named, "--classes", "Give each its own name")

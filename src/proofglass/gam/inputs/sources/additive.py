@@ -1,7 +1,7 @@
-"""What every reader shares: a sum of parts that each read one input, and which classes it knows."""
+"""What every reader shares: a sum of parts that each read one input, and of trees, and which classes it knows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from proofglass.core.errors import InputError
 from proofglass.gam.inputs.sources.columns import TracedColumn
 from proofglass.gam.inputs.sources.data import SourceInput
-from proofglass.gam.model.structure import CurveTerm, Domain, Floats, TableTerm, category_cuts
+from proofglass.gam.inputs.sources.trees import Grove, Tree
+from proofglass.gam.model.structure import Calibration, CurveTerm, Domain, Floats, TableTerm, category_cuts
 
 SINGLE = 2.0**-24
 _NODES = np.array([0.03, 0.3, 0.7, 0.97])
@@ -46,21 +47,27 @@ class Summand:
 @dataclass(frozen=True, kw_only=True)
 class Additive:
     intercept: Floats
-    parts: Sequence[Summand]
+    parts: Sequence[Summand] = ()
+    groves: Sequence[Grove] = ()
     link: str = "identity"
     classes: Sequence[object] | None = None
     threshold: float = 0.0
     trials: float = 1.0
+    calibration: Calibration | None = None
     margin: float = 1.0
     """What the source's own raw score was multiplied by to give this one."""
     rounding: float = 1e-9
     """How far the source's arithmetic may stray from the exact sum, as a share of what it adds."""
+    error: float | None = None
+    """The same in units of the score, where a reader knows a tighter bound."""
 
     def times(self, factor: ArrayLike) -> "Additive":
         """Return the scores multiplied by a number, or by an `[output, new output]` matrix."""
         matrix = np.asarray(factor) if np.ndim(factor) else np.eye(len(self.intercept)) * np.asarray(factor)
         parts = [replace(part, weights=part.weights @ matrix) for part in self.parts]
-        return replace(self, intercept=self.intercept @ matrix, parts=parts)
+        groves = [replace(grove, weights=grove.weights @ matrix) for grove in self.groves]
+        error = None if self.error is None else self.error * float(np.abs(matrix).sum(axis=0).max())
+        return replace(self, intercept=self.intercept @ matrix, parts=parts, groves=groves, error=error)
 
     def plus(self, constant: ArrayLike) -> "Additive":
         return replace(self, intercept=self.intercept + np.asarray(constant))
@@ -74,11 +81,19 @@ class Additive:
         return replace(self.times([[-1.0], [1.0]]), link=link, classes=classes)
 
 
+def sum_of_trees(trees: Iterable[Tree], columns: Sequence[TracedColumn], outputs: int) -> Additive:
+    return Additive(intercept=np.zeros(outputs), groves=[Grove(list(trees), columns, np.eye(outputs))])
+
+
 def total(members: Sequence[Additive]) -> Additive:
+    errors = [member.error for member in members if member.error is not None]
     return Additive(
         intercept=np.sum([member.intercept for member in members], axis=0),
         parts=[part for member in members for part in member.parts],
+        groves=[grove for member in members for grove in member.groves],
         rounding=max(member.rounding for member in members),
+        # Their mean is rounded again.
+        error=2 * sum(errors) if len(errors) == len(members) else None,
     )
 
 
@@ -103,8 +118,8 @@ def linear(columns: Sequence[TracedColumn], weights: NDArray[np.floating], inter
     )
 
 
-def breaks_of(parts: Sequence[Summand]) -> Floats:
-    return np.unique(np.concatenate([[], *(column.breaks for part in parts for column in part.columns)]))
+def breaks_of(columns: Iterable[TracedColumn]) -> Floats:
+    return np.unique(np.concatenate([[], *(column.breaks for column in columns)]))
 
 
 def to_term(
@@ -120,7 +135,8 @@ def to_term(
         if not all(column.looked_up for part in parts for column in part.columns):
             table[-1] = np.nan  # Its number counts too, so no one score fits every unseen category.
         return TableTerm(features=(i,), cuts=(category_cuts(len(source.levels)),), scores=table)
-    breaks, degree = breaks_of(parts), max((part.degree for part in parts), default=0)
+    breaks = breaks_of(column for part in parts for column in part.columns)
+    degree = max((part.degree for part in parts), default=0)
     if not degree:
         first = np.nextafter(breaks[0], -np.inf) if len(breaks) else 0.0
         table = np.vstack([scores(np.array([np.nan, first, *breaks])), np.full(outputs, np.nan)])
@@ -155,7 +171,7 @@ def _polynomials(
     return origins, coefficients / (np.where(widths, widths, 1)[:, None] ** np.arange(degree + 1))[..., None]
 
 
-LIBRARIES = ("sklearn", "xgboost", "lightgbm", "pygam", "interpret")
+LIBRARIES = ("sklearn", "xgboost", "lightgbm", "pygam", "interpret", "statsmodels")
 _PREDICTING = ("predict", "predict_proba", "predict_mu", "decision_function", "transform")
 
 

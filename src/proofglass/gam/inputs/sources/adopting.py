@@ -15,7 +15,8 @@ from proofglass.gam.inputs.sources.arrays import are_made_up, is_array
 from proofglass.gam.inputs.sources.data import SourceData, SourceInput, read_sample, require_order
 from proofglass.gam.inputs.sources.importing import Imported, quietly
 from proofglass.gam.inputs.sources.libraries import estimator_predictor
-from proofglass.gam.model.background import with_background
+from proofglass.gam.model.background import remembering
+from proofglass.gam.model.spreads import spreads_of
 from proofglass.gam.model.structure import Model, TableTerm
 from proofglass.gam.model.validation import validate
 from proofglass.gam.options import Ebm, ImportOptions
@@ -42,7 +43,7 @@ def adopt(model: Model, data: object, options: ImportOptions) -> Imported:
     if table is None:
         return Imported(model)
     cases = read_cases(model, table)
-    return Imported(with_background(model, cases.columns), table, warnings=cases.warnings)
+    return Imported(remembering(model, cases.columns), table, warnings=cases.warnings)
 
 
 def _renamed(model: Model, names: Sequence[str]) -> Model:
@@ -54,7 +55,7 @@ def _renamed(model: Model, names: Sequence[str]) -> Model:
 
 
 def convert_ebm(estimator: Ebm, data: object, options: ImportOptions) -> Model:
-    """Return a fitted EBM, which keeps its own domain and background. The data, if any, serves the check."""
+    """Return a fitted EBM, which keeps its own domain and background. Any data serves the check and the spreads."""
     options.refuse_xgboosts()
     known_kind(estimator, None)
     model, names = ebm.from_estimator(estimator), list(vars(estimator)["feature_names_in_"])
@@ -83,12 +84,15 @@ def convert_ebm(estimator: Ebm, data: object, options: ImportOptions) -> Model:
     if sample.by_position:
         require_order(sample.inputs)
     model = with_offset(_renamed(model, [inputs[name].name for name in model.names]), sample.table, options)
-    predict = estimator_predictor(estimator, model.link, model.classes is not None, "init_score")
+    predict = estimator_predictor(
+        estimator, model.link != "identity", model.classes is not None, "init_score"
+    )
     source = SourceModel(library="interpret", predict=predict, sample=sample, takes_offset=True)
     with quietly(), reading(categories="exact"):
         columns = None if sample.table is None else read_cases(model, sample.table).columns
         require_agreement(model, source, columns, 0)
     _checked.add(_fingerprint(estimator, model))
+    model = model if columns is None else replace(model, spreads=spreads_of(model, columns))
     return with_classes(model, options.classes)
 
 

@@ -11,10 +11,21 @@ from proofglass.core.errors import InputError, shown
 from proofglass.gam.inputs.sources.additive import SINGLE
 from proofglass.gam.inputs.sources.columns import FAR
 from proofglass.gam.inputs.sources.data import SourceData, SourceInput
-from proofglass.gam.model.links import gives_probabilities, responses
-from proofglass.gam.model.structure import UNSEEN, CurveTerm, Floats, Model, TableTerm, Term
+from proofglass.gam.model.links import gives_probabilities, link_error, responses
+from proofglass.gam.model.structure import (
+    UNSEEN,
+    Binned,
+    CurveTerm,
+    Floats,
+    Model,
+    TableTerm,
+    Term,
+    TreesTerm,
+)
 
 _SHUFFLED_ROWS = 2000
+_MOST_THRESHOLDS = 4000
+"""Of one feature. A forest can have one between every two rows."""
 _REFUSALS = (ValueError, TypeError, LookupError)
 
 
@@ -76,7 +87,7 @@ def without_refused(model: Model, source: SourceModel, row: Floats) -> Model:
     terms = list(model.terms)
     for value, slot in ((np.nan, 0), (UNSEEN, -1)):
         scored = [
-            t.features[0] for t in terms if not np.isnan(t.evaluate({t.features[0]: np.array([value])})).any()
+            i for i in range(len(model.features)) if not np.isnan(model.alone(i, np.array([value]))).any()
         ]
         lost = refused(value, [i for i in scored if slot == 0 or model.features[i].categories])
         terms = [_without(term, slot) if term.features[0] in lost else term for term in terms]
@@ -141,11 +152,11 @@ def _edges(model: Model, i: int, inputs: Mapping[str, SourceInput]) -> Floats:
         values = np.append(np.arange(len(feature.categories)), UNSEEN)
     else:
         cuts = [
-            t.cuts[t.features.index(i)] if isinstance(t, TableTerm) else getattr(t, "breaks", ())
-            for t in terms
+            t.cuts[t.features.index(i)] if isinstance(t, Binned) else getattr(t, "breaks", ()) for t in terms
         ]
         points = np.unique(np.concatenate([[feature.domain.low, feature.domain.high], *cuts]))
         points = points[np.abs(points) < FAR]
+        points = points[:: len(points) // _MOST_THRESHOLDS + 1 if model.trees else 1]
         reach = np.ptp(points) if len(points) else 0
         points = np.concatenate(
             [points, points[1:] / 2 + points[:-1] / 2, points[:1] - reach, points[-1:] + reach, [0]]
@@ -160,13 +171,29 @@ def _compare(model: Model, source: SourceModel, columns: Floats, theirs: Predict
     scores, sizes = np.tile(model.intercept, (columns.shape[1], 1)), np.abs(model.intercept).max()
     for term in model.terms:
         own = term.evaluate(columns)
-        scores, sizes = scores + own, sizes + np.abs(own).max(axis=1, keepdims=True)
+        # Trees' leaves cancel, so their sum does not show how much was added.
+        size = (
+            np.full((len(own), 1), term.size)
+            if isinstance(term, TreesTerm)
+            else np.abs(own).max(axis=1, keepdims=True)
+        )
+        scores, sizes = scores + own, sizes + size
     slack = source.rounding * (
         sizes + np.median(sizes) + (model.link != "identity" or model.classes is not None)
     )
+    if model.trees is not None and model.band:
+        slack = np.minimum(
+            slack, model.band + 1e-9 * (sizes + 1)
+        )  # The proofs rest on the band, so test that.
     ours, worst = responses(model, scores), 0.0
-    if gives_probabilities(model):
-        allowed = 2 * slack * (ours if model.link != "probability" else 1) + 4 * min(SINGLE, source.rounding)
+    if model.calibration is not None:
+        slack = slack + link_error(model, scores)
+        allowed = np.abs(responses(model, scores + slack) - responses(model, scores - slack))
+        allowed += 4 * min(SINGLE, source.rounding)
+    elif gives_probabilities(model):
+        allowed = 2 * slack * (1 if model.link in ("probability", "probit", "cloglog") else ours) + 4 * min(
+            SINGLE, source.rounding
+        )
     else:
         allowed = np.abs(
             responses(model, scores + slack) - responses(model, scores - slack)

@@ -97,7 +97,9 @@ def _convert(ebm: _ExportedEbm, source: str | PathLike[str]) -> Model:
                 shares = np.bincount(bins)[bins].reshape([-1 if a == axis else 1 for a in range(len(reads))])
                 weights = weights.take(bins, axis) / shares
         terms.append(TableTerm(features=reads, cuts=tuple(cuts), scores=scores, weights=weights))
+    size = np.abs(ebm["intercept"]).max() + sum(np.abs(term.scores).max() for term in terms)
     return Model(
+        band=float(size * (len(terms) + 2) * 2.0**-52),
         kind="ebm",
         features=tuple(_feature(feature, i, terms) for i, feature in enumerate(described)),
         terms=tuple(terms),

@@ -14,13 +14,15 @@ from proofglass.gam.inputs.sources.additive import (
     known_kind,
     linear,
     not_additive,
+    sum_of_trees,
     total,
     unsupported,
 )
 from proofglass.gam.inputs.sources.columns import TracedColumn, above, rounding_above
 from proofglass.gam.inputs.sources.steps import trace
-from proofglass.gam.inputs.sources.trees import Tree, set_bits, sum_of_trees
-from proofglass.gam.model.structure import Floats
+from proofglass.gam.inputs.sources.trees import Tree, set_bits
+from proofglass.gam.model.links import crossing
+from proofglass.gam.model.structure import Calibration, Floats
 from proofglass.gam.options import ImportOptions
 
 Columns = Sequence[TracedColumn]
@@ -32,7 +34,11 @@ _LINKS = {
     "MultinomialLogit": "softmax",
 }
 _TIE = 1e-12
-"""A lead that settles tied votes as scikit-learn does, whatever the rounding of their sum."""
+"""A lead that gives a tie to the class that scikit-learn does. Such a row still lies in the rounding band."""
+_VOTE_LEAD = 1e-10
+"""The same for votes that it adds exactly. It lies outside their band, so that a tie is proved too."""
+_NEVER = 1e4
+"""Stands for the threshold of a calibrator that gives one class whatever the score."""
 
 
 def read_estimator(model: BaseEstimator, columns: Columns) -> Additive:
@@ -120,11 +126,13 @@ def _forest(model: BaseEstimator, columns: Columns) -> Additive:
     scores = scores.times(1 / len(members))
     if not is_classifier(model):
         return scores
+    leaves = (member.tree_.value[member.tree_.children_left < 0] for member in members)
+    are_exact = len(members) <= 5000 and not any((values * 1024 % 1).any() for values in leaves)
+    scores, lead = (replace(scores, error=1e-15), _VOTE_LEAD) if are_exact else (scores, _TIE)
     if outputs == 2:
-        return replace(
-            scores.times([[0.0], [1.0]]).as_classifier("probability", model.classes_), threshold=0.5 + _TIE
-        )
-    return scores.plus(-_TIE * np.arange(outputs)).as_classifier("probability", model.classes_)
+        scores = scores.times([[0.0], [1.0]]).as_classifier("probability", model.classes_)
+        return replace(scores, threshold=0.5 + lead)
+    return scores.plus(-lead * np.arange(outputs)).as_classifier("probability", model.classes_)
 
 
 def _boosting(model: BaseEstimator, columns: Columns) -> Additive:
@@ -216,6 +224,8 @@ def _one_vs_rest(model: BaseEstimator, columns: Columns) -> Additive:
         raise unsupported(
             f"a OneVsRestClassifier of several labels, or of a {type(model.estimator).__name__},"
         )
+    if any(member.calibration for member in members):
+        raise unsupported("a OneVsRestClassifier of calibrated classifiers")
     if len(members) == 1:
         return replace(members[0], classes=list(model.classes_), threshold=0.0)
     scores = total([member.times([row]) for member, row in zip(members, np.eye(len(members)), strict=True)])
@@ -225,25 +235,49 @@ def _one_vs_rest(model: BaseEstimator, columns: Columns) -> Additive:
 
 def _calibrated(model: BaseEstimator, columns: Columns) -> Additive:
     if len(model.calibrated_classifiers_) > 1:
-        what = f"the mean of {len(model.calibrated_classifiers_)} calibrated probabilities, which is not additive,"
-        raise unsupported(what, "Calibrate with ensemble=False")
+        what = (
+            f"the mean of {len(model.calibrated_classifiers_)} calibrated models, which no one sum decides,"
+        )
+        raise unsupported(what, "Calibrate with ensemble=False, or a FrozenEstimator")
     (fitted,) = model.calibrated_classifiers_
     scores = read_estimator(fitted.estimator, columns)
     has_margin = hasattr(fitted.estimator, "decision_function")
-    if fitted.method == "isotonic" or not (
-        has_margin or (fitted.method == "temperature" and scores.link in ("logit", "softmax"))
-    ):
-        what = f"{fitted.method} calibration of {'scores' if has_margin else 'probabilities'}"
-        raise unsupported(what, 'Import the classifier inside it, or calibrate with method="temperature"')
-    scores = replace(scores.times(1 / scores.margin if has_margin else 1), margin=1.0, threshold=0.0)
     is_binary = len(model.classes_) == 2
-    if fitted.method == "temperature":
+    if scores.calibration is not None:
+        raise unsupported("a calibrator of another calibrator", "Calibrate the model once")
+    scores = replace(scores.times(1 / scores.margin if has_margin else 1), margin=1.0, threshold=0.0)
+    is_linear = has_margin or scores.link == "probability"
+    if fitted.method == "temperature" and (has_margin or scores.link in ("logit", "softmax")):
         # A single margin m stands for the two scores -m and m.
         scores = scores.times(float(fitted.calibrators[0].beta_) * (2 if is_binary and has_margin else 1))
         return scores.as_classifier("logit" if is_binary else "softmax", model.classes_)
-    slopes, shifts = np.array([(calibrator.a_, calibrator.b_) for calibrator in fitted.calibrators]).T
-    scores = scores.times(np.diag(-slopes)).plus(-shifts)
-    return scores.as_classifier("logit" if is_binary else "shared sigmoids", model.classes_)
+    if fitted.method == "sigmoid" and is_linear:
+        slopes, shifts = np.array([(calibrator.a_, calibrator.b_) for calibrator in fitted.calibrators]).T
+        scores = scores.times(np.diag(-slopes)).plus(-shifts)
+        return scores.as_classifier("logit" if is_binary else "shared sigmoids", model.classes_)
+    if fitted.method == "temperature" or not is_binary or not (is_linear or scores.link == "logit"):
+        what = (
+            f"{fitted.method} calibration of these {len(model.classes_)} classes, which no one sum decides,"
+        )
+        raise unsupported(what, "Import the classifier inside it")
+    calibration = _calibration(fitted.calibrators[0])
+    scores = replace(scores, link="identity" if is_linear else "logit", calibration=calibration)
+    return replace(scores, threshold=_bar(scores, 0.5, of_second=True, inclusive=False))
+
+
+def _calibration(calibrator: BaseEstimator) -> Calibration:
+    if hasattr(calibrator, "X_thresholds_"):
+        knots, values = calibrator.X_thresholds_.tolist(), calibrator.y_thresholds_.clip(0, 1).tolist()
+        return Calibration(knots=tuple(knots), values=tuple(values))
+    if calibrator.a_ >= 0:
+        raise unsupported("a calibrator that falls as the model's probability rises", "Fit the model again")
+    return Calibration(slope=-float(calibrator.a_), shift=-float(calibrator.b_))
+
+
+def _bar(scores: Additive, cutoff: float, *, of_second: bool, inclusive: bool) -> float:
+    assert scores.calibration is not None
+    found = crossing(scores.link, scores.calibration, cutoff, of_second=of_second, inclusive=inclusive)
+    return float(np.nan_to_num(found, posinf=_NEVER, neginf=-_NEVER))
 
 
 def _thresholded(model: BaseEstimator, columns: Columns) -> Additive:
@@ -255,10 +289,12 @@ def _thresholded(model: BaseEstimator, columns: Columns) -> Additive:
         positive = model.pos_label
     else:
         positive = model._curve_scorer._get_pos_label()
-    if by_probability and scores.link not in ("logit", "probability"):
+    if by_probability and not scores.calibration and scores.link not in ("logit", "probability"):
         raise unsupported("a threshold on probabilities that are not a link of the score")
     is_first = positive is not None and positive == inner.classes_[0]
-    if by_probability:
+    if scores.calibration:
+        bar = _bar(scores, level, of_second=not is_first, inclusive=True)
+    elif by_probability:
         level = 1 - level if is_first else level
         bar = special.logit(level) if scores.link == "logit" else level
     else:

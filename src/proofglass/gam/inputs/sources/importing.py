@@ -22,14 +22,27 @@ from proofglass.gam.inputs.sources.agreement import (
 )
 from proofglass.gam.inputs.sources.columns import TracedColumn
 from proofglass.gam.inputs.sources.data import SourceData, SourceInput, read_sample, require_order
+from proofglass.gam.inputs.sources.groves import to_trees, with_parts
 from proofglass.gam.inputs.sources.libraries import OpenedSource
-from proofglass.gam.model.background import with_background
+from proofglass.gam.model.background import remembering
 from proofglass.gam.model.domains import observed
-from proofglass.gam.model.structure import UNSEEN, CurveTerm, Domain, Feature, Model, TableTerm, Term
+from proofglass.gam.model.structure import (
+    UNSEEN,
+    CurveTerm,
+    Domain,
+    Feature,
+    Floats,
+    Model,
+    TableTerm,
+    Term,
+    TreesTerm,
+)
 from proofglass.gam.model.validation import validate
 from proofglass.gam.options import ImportOptions
 
 _MOST_IDLE_CATEGORIES = 1000
+_DOUBLE = 1e-11
+"""Far above the error of any sum in double precision, as a share of what is added."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +66,15 @@ def convert(opened: OpenedSource, data: object, options: ImportOptions, seed: in
     if data is None:
         problem = "it does not record its features' ranges"
         raise InputError("the model", "", problem, "Pass the training table as --data")
+    if opened.constant is not None and isinstance(data, np.ndarray) and data.shape[1:] == (opened.count + 1,):
+        data = np.delete(data, opened.constant, axis=1)
     sample = read_sample(data, opened.names, opened.count, options.features, options.offset_column)
     assert sample.table is not None
     # What the user holds in memory is what the source is given, so nothing may be read into it.
     with quietly(), reading(categories=None if sample.inputs[0].cells is None else "exact"):
         try:
-            scores = opened.read(
-                [TracedColumn(each, sparse=sample.matrix is not None) for each in sample.inputs]
+            scores = with_parts(
+                opened.read([TracedColumn(each, sparse=sample.matrix is not None) for each in sample.inputs])
             )
         finally:
             # Columns in the wrong order are the true cause of whatever else seems amiss.
@@ -81,7 +96,8 @@ def convert(opened: OpenedSource, data: object, options: ImportOptions, seed: in
             source.ask(model, cases.columns[:, :1])
         except (ValueError, TypeError, LookupError) as error:
             raise cannot_predict(opened.library, "the data", error) from None
-        model = _centred(with_background(without_refused(model, source, cases.columns[:, 0]), cases.columns))
+        model = _with_band(without_refused(model, source, cases.columns[:, 0]), scores, source, cases.columns)
+        model = _centred(remembering(model, cases.columns))
         worst = require_agreement(model, source, cases.columns, seed)
     return Imported(with_classes(model, options.classes), sample.table, source, worst, cases.warnings)
 
@@ -96,7 +112,11 @@ def _assemble(scores: Additive, sample: SourceData, table: Table, library: str) 
             each.add_levels(value for value in each.values if not isinstance(value, str))
     features = [_feature(each, table) for each in inputs]
     outputs = len(scores.intercept)
-    terms = [to_term(i, each, features[i].domain, parts[each], outputs) for i, each in enumerate(inputs)]
+    terms: list[Term] = [
+        to_term(i, each, features[i].domain, parts[each], outputs) for i, each in enumerate(inputs)
+    ]
+    if scores.groves:
+        terms.append(to_trees(scores.groves, {each: i for i, each in enumerate(inputs)}))
     return Model(
         kind=library,
         features=tuple(features),
@@ -106,7 +126,26 @@ def _assemble(scores: Additive, sample: SourceData, table: Table, library: str) 
         classes=None if scores.classes is None else tuple(map(str, scores.classes)),
         threshold=scores.threshold,
         trials=scores.trials,
+        calibration=scores.calibration,
     )
+
+
+def _with_band(model: Model, scores: Additive, source: SourceModel, columns: Floats) -> Model:
+    """Return the model with a bound on what the source's own arithmetic, and our leaves' steps, do to a score."""
+    sizes = [float(np.abs(model.intercept).max())]
+    for term in model.terms:
+        if isinstance(term, TreesTerm):
+            sizes.append(term.size)
+        else:
+            amounts = term.scores if isinstance(term, TableTerm) else term.magnitude(columns)
+            sizes.append(float(np.nan_to_num(np.abs(amounts)).max()))
+    single = source.rounding > 1e-9
+    relative = source.rounding if single else _DOUBLE
+    # An offset, which is the last term, is in every running sum.
+    error = relative * sum(sizes) if scores.error is None else scores.error
+    error += relative * sizes[-1] if model.features[-1].offset else 0
+    error += 0 if model.trees is None else len(model.trees.roots) * model.trees.step / 2
+    return replace(model, band=2 * error, single=single)
 
 
 def _keep_idle(source: SourceInput, table: Table, library: str) -> bool:

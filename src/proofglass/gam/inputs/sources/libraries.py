@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pygam
     from lightgbm import Booster
     from sklearn.base import BaseEstimator
+    from statsmodels.base.wrapper import ResultsWrapper
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class OpenedSource:
     read: Callable[[Sequence[TracedColumn]], Additive]
     predictor: Callable[[Additive], Predict]
     takes_offset: bool = False
+    constant: int | None = None
+    """Where its own array has a column of ones, which is no feature."""
 
 
 def open_model(
@@ -43,6 +46,8 @@ def open_model(
         raise unsupported(f"a {type(model).__name__}")
     if library != "xgboost":
         options.refuse_xgboosts()
+    if library == "statsmodels":
+        return _open_statsmodels(model, options)
     if kind != "Booster":
         return _open_pygam(model) if library == "pygam" else _open_estimator(model, library, options)
     if library == "lightgbm":
@@ -91,6 +96,25 @@ def _open_pygam(model: "pygam.GAM") -> OpenedSource:
     )
 
 
+def _open_statsmodels(results: "ResultsWrapper", options: ImportOptions) -> OpenedSource:
+    from proofglass.gam.inputs.sources.statsmodels import StatsmodelsReader
+
+    if not hasattr(results, "params"):
+        raise InputError(
+            "the model", "", "this is a model of statsmodels, and not its results", "Pass what fit returns"
+        )
+    reader = StatsmodelsReader(results, options)
+    return OpenedSource(
+        library="statsmodels",
+        names=reader.names,
+        count=reader.count,
+        read=reader.read,
+        predictor=lambda _: reader.predict,
+        takes_offset=reader.takes_offset,
+        constant=reader.constant,
+    )
+
+
 def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions) -> OpenedSource:
     from proofglass.gam.inputs.sources.estimators import read_estimator
 
@@ -112,7 +136,10 @@ def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions
         count=first.n_features_in_,
         read=read,
         predictor=lambda scores: estimator_predictor(
-            model, scores.link, scores.classes is not None, "base_margin"
+            model,
+            scores.link != "identity" or bool(scores.calibration),
+            scores.classes is not None,
+            "base_margin",
         ),
         takes_offset=library == "xgboost",
     )
@@ -127,7 +154,9 @@ def _first_fitted(model: "BaseEstimator") -> "BaseEstimator | None":
     return None if inner is None else _first_fitted(inner)
 
 
-def estimator_predictor(model: "BaseEstimator", link: str, has_classes: bool, offset_name: str) -> Predict:
+def estimator_predictor(
+    model: "BaseEstimator", has_link: bool, has_classes: bool, offset_name: str
+) -> Predict:
     """Return the predictions of a model with scikit-learn's methods."""
 
     def predict(data: object, offset: Floats | None) -> Predictions:
@@ -135,7 +164,7 @@ def estimator_predictor(model: "BaseEstimator", link: str, has_classes: bool, of
         given = np.asarray(model.predict(data, **extra))
         if not has_classes:
             return Predictions(given)
-        if link != "identity":
+        if has_link:
             return Predictions(model.predict_proba(data, **extra), given)
         has_scores = library_of(model) == "sklearn" and hasattr(model, "decision_function")
         return Predictions(model.decision_function(data) if has_scores else None, given)

@@ -11,10 +11,10 @@ import pandas as pd
 from proofglass.core.errors import InputError, shown
 from proofglass.core.names import fold
 from proofglass.gam.inputs.cells import label_of
-from proofglass.gam.inputs.sources.additive import Additive, unsupported
+from proofglass.gam.inputs.sources.additive import Additive, sum_of_trees, unsupported
 from proofglass.gam.inputs.sources.columns import TracedColumn, above
 from proofglass.gam.inputs.sources.data import Level, own_names
-from proofglass.gam.inputs.sources.trees import Tree, set_bits, sum_of_trees
+from proofglass.gam.inputs.sources.trees import Tree, set_bits
 from proofglass.gam.model.structure import Floats
 
 _OBJECTIVES = {

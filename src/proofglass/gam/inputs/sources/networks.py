@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from proofglass.core.errors import InputError
 from proofglass.core.tables import Table
-from proofglass.gam.model.background import with_background
+from proofglass.gam.model.background import remembering
 from proofglass.gam.model.domains import observed
 from proofglass.gam.model.structure import CurveTerm, Feature, Floats, Model, NetworkTerm
 from proofglass.gam.model.validation import validate
@@ -104,7 +104,7 @@ def from_torch(
     if not worst <= 1e-9 * (1 + np.abs(theirs).max()):
         problem = f"its layers, taken in order, differ from what its networks give by up to {worst:.3g}"
         raise InputError("the model", "", problem, "Use a Sequential of Linear and ReLU")
-    return with_background(model, columns)
+    return remembering(model, columns)
 
 
 def _require_plain_chain(module: "torch.nn.Module", inputs: list[str]) -> None:

@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import special
 
 from proofglass.core.errors import InputError, shown
-from proofglass.gam.inputs.sources.additive import SINGLE, Additive, linear, unsupported
+from proofglass.gam.inputs.sources.additive import SINGLE, Additive, linear, sum_of_trees, unsupported
 from proofglass.gam.inputs.sources.agreement import Predict, Predictions
 from proofglass.gam.inputs.sources.columns import TracedColumn, above, rounding_above, rounding_to
-from proofglass.gam.inputs.sources.trees import Tree, sum_of_trees
+from proofglass.gam.inputs.sources.trees import Tree
 from proofglass.gam.inputs.sources.xgboost_categories import category_codes
 from proofglass.gam.inputs.sources.xgboost_json import (
     SavedBody,
@@ -38,6 +38,19 @@ _OBJECTIVES = {
     "softmax": "multi:softprob multi:softmax",
 }
 LINK_OF = {objective: link for link, objectives in _OBJECTIVES.items() for objective in objectives.split()}
+
+
+def _adding_error(trees: Sequence[Tree], base: Floats, link: str) -> float:
+    """Bound the error of adding leaves in order, in single precision: half a last place of each running sum."""
+    leaves = [tree.values[tree.left < 0] for tree in trees]
+    reach = np.array([(values.min(axis=0), values.max(axis=0)) for values in leaves]).reshape(
+        len(trees), 2, -1
+    )
+    running = 1.001 * (np.abs(reach.cumsum(axis=0)).max(axis=1) + np.abs(base))
+    halves = SINGLE * np.exp2(np.floor(np.log2(running + 1e-30))) * reach.any(axis=1)
+    # The base score went through the link in single precision too.
+    of_base = np.abs(base) + (link != "identity") + (np.exp(base) if link == "logit" else 0)
+    return float((halves.sum(axis=0) + 4 * SINGLE * of_base).max())
 
 
 class XGBoostReader:
@@ -99,7 +112,11 @@ class XGBoostReader:
         else:
             trees = list(self._trees(part, body, outputs))
             scores = replace(
-                sum_of_trees(trees, columns, outputs), rounding=SINGLE * (len(trees) / outputs + 16)
+                sum_of_trees(trees, columns, outputs),
+                rounding=SINGLE * (len(trees) / outputs + 16),
+                # Dart takes each tree out of a sum with the base score, and weighs it.
+                error=_adding_error(trees, self._base(), LINK_OF[self._objective])
+                * (4 if part["name"] == "dart" else 1),
             )
             if self._options.missing is None and pd.isna(self._marker):
                 require_marker(trees, coded, only_zero=self._wrapper is not None)

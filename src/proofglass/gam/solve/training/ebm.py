@@ -37,7 +37,8 @@ def fit_ebm(training: TrainingRows, interactions: int | None, bags: int, seed: i
         ours if ours.categories is None else replace(theirs, matching=ours.matching)
         for ours, theirs in zip(features, model.features, strict=True)
     )
-    return replace(model, features=own, classes=classes)
+    # The stored model is the model, so no library's rounding stands behind it.
+    return replace(model, features=own, classes=classes, band=0.0)
 
 
 def _column(feature: Feature, values: Floats) -> Floats | pd.Categorical:

@@ -1,0 +1,1 @@
+"""The mathematics of a sum of trees of any depth."""
