@@ -40,10 +40,15 @@ def recourse(cache):
     frame = adult("test")[0].dropna()
     inside = ((frame[numeric] >= train[numeric].min()) & (frame[numeric] <= train[numeric].max())).all(axis=1)
     frame = frame[inside & (ebm.predict(frame) == ebm.classes_[0])].reset_index(drop=True)
-    options = {"rules": {"frozen": FROZEN}, "domain": {name: {"integer": True} for name in numeric}}
+    spans = train[numeric].max() - train[numeric].min()
+    as_dice = {name: {"cost": 1 / float(spans.get(name, 1))} for name in frame if name not in FROZEN}
+    options = {
+        "rules": {"frozen": FROZEN, "features": as_dice},
+        "domain": {name: {"integer": True} for name in numeric},
+    }
     ours, run = wall_timed(lambda: gam.recourse(model, frame, **options), 2)
     assert proofglass.verify(gam.recourse(model, frame[:200], **options)).ok
-    costs, spans = run.table("options").cost, train[numeric].max() - train[numeric].min()
+    costs = run.table("options").cost
     print(
         f"recourse, {len(frame):,} rows: {ours:.2f} s as a stored run, {ours / len(frame) * 1e6:.0f} µs a row"
     )

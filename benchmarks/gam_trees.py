@@ -236,7 +236,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--rows", type=int, default=300, help="for default")
-    parser.add_argument("--milps", type=int, default=5, help="rows for the MILP, for peers")
+    parser.add_argument("--milps", type=int, default=3, help="rows for the MILP, for peers")
     parser.add_argument("--models", type=int, default=2004, help="for brute")
     parser.add_argument("--first", type=int, default=1000, help="the first seed, for brute")
     arguments = parser.parse_args()
