@@ -259,7 +259,40 @@ def test_a_digit_stores_the_rating_that_shows_it(person, study):
     ],
 )
 def test_a_scale_has_keys_only_if_none_can_mislead(scale, keys):
-    assert Form(questions=["?"], scale=scale.split(",")).keys == list(keys)
+    assert Form(questions=["?"], scale=scale.split(",")).keys == [list(keys)]
+
+
+def test_each_question_has_its_own_ratings_and_keys(person, study):
+    person.begin(study(scale=[list("01234"), ["No", "Yes"]]).links["r0"])
+    person.press("3")
+    person.sees("Question 2 of 2", "Yes")
+    for key in "1y":  # Someone who takes 1 for yes must not store "No".
+        person.press(key)
+    person.sees("Item 2 of 3")
+    person.click("0")
+    person.sees("Question 2 of 2")
+    person.click("No")
+    person.sees("Item 3 of 3")
+    person.press(LEFT)
+    person.sees("Your saved answer: No")
+    assert person.evaluate_on(person.button("No"), "ariaPressed") == "true"
+    assert given() == ["3", "Yes", "0", "No"]
+
+
+def test_turning_the_blur_off_shows_the_item_and_a_press_that_is_too_soon_is_not_dropped_in_silence(
+    person, study
+):
+    person.begin(study().links["r0"], blurred=True)
+    person.pause()
+    person.driver.find_element("id", "blur").click()
+    # No pause can be timed to fall between a double press and a considered one, so the page's own change sets it off.
+    person.evaluate(
+        "new MutationObserver(() => document.dispatchEvent(new KeyboardEvent('keydown', {key: 's'})))"
+        ".observe(document.getElementById('question'), {childList: true})"
+    )
+    person.press("4")
+    person.sees("Question 2 of 2", "Saved: “Very”", "too soon")
+    assert given() == ["Very"]
 
 
 def test_on_a_phone_a_hung_server_is_seen_at_once_and_a_late_save_is_not_overwritten(person, study, stall):

@@ -12,11 +12,15 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from PIL import Image
 
 import proofglass
 from proofglass import InputError, raters
+from proofglass.core.export import export_tables
+from proofglass.labelling import records
+from proofglass.labelling.server import Collection
 from tests import support
 from tests.labelling.support import post, served, skip, state
 
@@ -317,6 +321,95 @@ def test_options_overrule_the_databases_scale(collected):
     options = {"question": "To you?", "level": "nominal"}
     run = raters.analyze("ratings.sqlite", missing=["Some"], **options)
     assert run.claim("alpha").value == pytest.approx(raters.analyze(own, **options).claim("alpha").value)
+
+
+@pytest.fixture
+def typed(cli, monkeypatch):
+    """Start a collection from the command line, and serve nothing."""
+
+    def typed(*options):
+        with monkeypatch.context() as patch:
+            patch.setattr(Collection, "serve_forever", lambda _: None)
+            return cli("raters", "collect", "march.csv", "--port", 0, *options)
+
+    return typed
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["0,1,2", "no,yes"], [["0", "1", "2"], ["no", "yes"]]),
+        (["0,1", "No, Yes"], [["0", "1"], ["No", "Yes"]]),
+        (["No, not at all", "Yes"], [["No, not at all", "Yes"]] * 2),
+        (["Under 1,000", "More"], [["Under 1,000", "More"]] * 2),
+        (['"No, never","Yes, often"'], [["No, never", "Yes, often"]] * 2),
+        (["No, never", "Yes, often"], "could be one rating"),
+        (["0,1", "0,1", "0,1"], "3 scales for 2 questions"),
+        (["0,1,2", "yes"], "a scale of 1"),
+    ],
+)
+def test_a_repeated_scale_is_each_questions_or_is_single_ratings(texts, expected, typed):
+    done = typed("--rater", "ann", *(f"--scale={text}" for text in texts))
+    if isinstance(expected, str):
+        assert expected in done.err and not Path("ratings.sqlite").exists()
+    else:
+        assert records.read(Path("ratings.sqlite")).scales == expected
+
+
+def test_a_later_round_asks_what_the_database_was_started_with(typed):
+    scales = [["0", "1", "2"], ["No", "Yes"]]
+    with serving(questions=["Harm?", "Remove?"], scale=scales) as server:
+        assert [post(server, "ann", "a", rating) for rating in ("Yes", "2")] == [400, 200]
+    pd.DataFrame({"Rater": ["007", "Bö"], "town": "x"}).to_excel("people.xlsx", index=False)
+    assert "--roster" in typed("--assignment", "people.xlsx").err
+    assert [line.split("\t")[0] for line in typed("--roster", "people.xlsx").out.splitlines()] == [
+        "007",
+        "Bö",
+    ]
+    assert records.read(Path("ratings.sqlite")).scales == scales
+    assert '"Remove?"' in typed("--rater", "ann", "--question", "Harm?", "--scale", "0,1").err
+
+
+def test_an_exported_assignment_and_a_table_from_windows_are_served():
+    Path("pictures").mkdir()
+    Path("a.png").rename("pictures/a.png")
+    Path("march.csv").write_text("item,image\n-xY,pictures\\a.png\n")
+    tables = {"assignment": pa.table({"rater": ["@ann", "'t Hart"], "item": ["-xY"] * 2})}
+    (file,) = export_tables(tables, Path("out"), "csv", Path("run"))
+    with serving(raters=[], assignment=file) as server:
+        assert list(server.links) == ["@ann", "'t Hart"] and state(server, "@ann")["-xY"]["image"]
+
+
+def test_questions_are_analysed_each_on_its_own_scale(collected, cli):
+    krippendorff = pytest.importorskip("krippendorff")
+    scales = {"To you?": ["None", "Some", "Much"], "To others?": ["Keep", "Drop"]}
+    collected.loc[collected.question == "To others?", "rating"] = collected.rating.map(
+        {"None": "Keep", "Some": "Keep", "Much": "Drop"}
+    )
+    options = {"questions": list(scales), "scale": list(scales.values()), "database": "two.sqlite", "port": 0}
+    raters.collect("items.csv", roster="people.csv", **options).shutdown()
+    with contextlib.closing(sqlite3.connect("two.sqlite")) as db, db:
+        db.executemany(
+            "INSERT INTO answers (rater, item, question, rating) VALUES (?, ?, ?, ?)",
+            collected.values.tolist(),
+        )
+    options = {"raters": "people.csv", "by": ["town"], "permutations": 100}
+    for harmful in ("Some", "Some,Drop"):
+        run = raters.analyze("two.sqlite", harmful=harmful, **options)
+        for question, own in collected.groupby("question"):
+            table = own.assign(rating=own.rating.map(scales[question].index)).pivot(
+                index="rater", columns="item", values="rating"
+            )
+            alpha = krippendorff.alpha(table.to_numpy(float), level_of_measurement="ordinal")
+            assert run.claim(f"question/{question}/alpha").value == pytest.approx(alpha)
+            labels = run.table("consensus").query("question == @question").set_index("item")
+            assert labels.harmful.to_dict() == pytest.approx((table.ge(1).sum() / table.count()).to_dict())
+    for command in (["analyze"], ["plan", "--question", "to others?"]):
+        words = "two.sqlite --raters people.csv --by town --harmful Some,Drop --out run --force"
+        assert cli("raters", *command, *words.split()).status == 0 and proofglass.verify("run").ok
+    for harmful, said in (("Drop", 'which ratings of "To you'), ("Some,Drp", 'Did you mean "Drop"')):
+        with pytest.raises(InputError, match=said):
+            raters.analyze("two.sqlite", harmful=harmful, **options)
 
 
 def test_a_plan_does_not_hand_back_an_item_that_was_skipped(collected):

@@ -94,6 +94,12 @@ def _defused(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
+def undefused(text: str) -> str:
+    """Return the text that a cell of an exported CSV file stands for."""
+    is_defused = text.startswith("'") and pc.match_substring_regex(text, _FORMULA).as_py()
+    return text[1:] if is_defused else text
+
+
 def _write_csv(table: pa.Table, path: Path) -> None:
     names = _defused(pa.chunked_array([table.column_names], pa.string()))
     columns = [_defused(flat) if flat.type == pa.string() else flat for flat in map(_flat, table.columns)]

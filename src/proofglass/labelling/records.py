@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from proofglass.labelling.form import scale_of_each
 from proofglass.labelling.store import snapshot
 
 _ANSWER = "item, rater, question, rating, saved"
@@ -27,7 +28,8 @@ class Answer(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Records:
     questions: list[str]
-    scale: list[str]
+    scales: list[list[str]]
+    """Each question's."""
     raters: list[str]
     answers: list[Answer]
     """Those that stand."""
@@ -100,7 +102,7 @@ def read(path: Path) -> Records:
             assigned = db.execute("SELECT rater, item FROM assigned").fetchall()
         return Records(
             questions=form["questions"],
-            scale=form["scale"],
+            scales=scale_of_each(form["questions"], form["scale"]),
             raters=[name for (name,) in db.execute("SELECT rater FROM raters ORDER BY rater")],
             answers=answers,
             history=history,

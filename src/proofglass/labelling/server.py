@@ -12,7 +12,7 @@ from typing import Self
 import uvicorn
 from starlette.concurrency import run_in_threadpool
 
-from proofglass.core.errors import InputError, printable, shown
+from proofglass.core.errors import InputError, counted, printable, shown
 from proofglass.labelling.form import Form, Item
 from proofglass.labelling.site import Site
 from proofglass.labelling.store import SUFFIXES, Store
@@ -40,7 +40,7 @@ class Collection:
             # The port comes first, so that a busy one leaves no database behind.
             self._socket = on_failure.enter_context(_listen(host, port))
             tokens = self._store.enrol(
-                {"questions": list(form.questions), "scale": list(form.scale)},
+                form.asked,
                 {rater: [item.id for item in own] for rater, own in work.items()},
             )
             on_failure.pop_all()
@@ -62,8 +62,8 @@ class Collection:
         """Print each rater's link, and serve until interrupted."""
         with self, suppress(KeyboardInterrupt):
             if count := self._store.adopted:
-                note = f"{count:,} items with an earlier release's answers are now bound to these texts and images."
-                print(note, file=sys.stderr)
+                answers = f"An earlier release's answers to {counted(count, 'item')}"
+                print(f"{answers} are now bound to these texts and images.", file=sys.stderr)
             print("\n".join(f"{printable(name)}\t{link}" for name, link in self.links.items()), flush=True)
             self.serve_forever()
 

@@ -120,7 +120,8 @@ class Site:
             }
             for name, item in desk.items.items()
         ]
-        return JSONResponse({**asdict(self._form), "keys": self._form.keys, "items": items}, headers=_HEADERS)
+        form = {**asdict(self._form), "scale": self._form.scales, "keys": self._form.keys}
+        return JSONResponse({**form, "items": items}, headers=_HEADERS)
 
     def _picture(self, request: Request) -> Response:
         items, content = self._desk(request).items.values(), request.path_params["content"]
@@ -132,7 +133,8 @@ class Site:
 
     async def _answer(self, request: Request) -> Response:
         desk, given = self._desk(request), _Answer.model_validate_json(await request.body())
-        if given.question not in self._form.questions or given.rating not in self._form.scale:
+        scales = dict(zip(self._form.questions, self._form.scales, strict=True))
+        if given.rating not in scales.get(given.question, ()):
             raise HTTPException(HTTPStatus.BAD_REQUEST)
         answer = (desk.rater, _current(desk, given).id, given.question, given.rating, given.replaces)
         try:

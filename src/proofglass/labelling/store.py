@@ -13,8 +13,9 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from proofglass.core.errors import InputError, shown
+from proofglass.core.errors import InputError, printable, shown
 
 FORMAT = 3
 SUFFIXES = (".sqlite", ".db")
@@ -93,7 +94,7 @@ class Store:
         self._lock = threading.Lock()
         self._is_behind = False
 
-    def enrol(self, form: Mapping[str, list[str]], work: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    def enrol(self, form: Mapping[str, object], work: Mapping[str, Sequence[str]]) -> dict[str, str]:
         """Start or resume the collection, note each rater's items, and return their secret tokens."""
         self._claim_file()
         with _opened(self.path) as db:
@@ -128,12 +129,14 @@ class Store:
             raise InputError(path, "", f"it cannot be made ({error.strerror})", "Check the folder") from None
         return None
 
-    def _require_same_study(self, db: sqlite3.Connection, form: Mapping[str, list[str]]) -> None:
+    def _require_same_study(self, db: sqlite3.Connection, form: Mapping[str, object]) -> None:
         if (stored := db.execute("SELECT form FROM study").fetchone()) is None:
             db.execute("INSERT INTO study VALUES (?)", [json.dumps(form)])
         elif json.loads(stored[0]) != form:
-            problem = "it was started with other questions or another scale"
-            raise InputError(self.path, "", problem, "Repeat those, or name a new file")
+            asked = printable(json.dumps(json.loads(stored[0]), ensure_ascii=False))
+            problem = f"it was started with other questions or another scale: {asked}"
+            mend = "Leave out --question and --scale to go on with those, or name a new file with --database"
+            raise InputError(self.path, "", problem, mend)
         answered = {item for (item,) in db.execute("SELECT DISTINCT item FROM answers")}
         bound = dict(db.execute("SELECT item, content FROM items"))
         shared = sorted(answered & self.contents.keys())
@@ -200,6 +203,14 @@ class Store:
     def _checkpoint(self, db: sqlite3.Connection) -> None:
         busy, logged, moved = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         self._is_behind = bool(busy) or moved < logged
+
+
+def asked_in(path: Path) -> dict[str, Any]:
+    """Return the `questions` and the `scale` that a collection was started with, or nothing if it is yet to be."""
+    if not (path.is_file() and path.stat().st_size):
+        return {}
+    with snapshot(path) as db:
+        return dict(json.loads(db.execute("SELECT form FROM study").fetchone()[0]))
 
 
 @contextmanager

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from proofglass.core.commands import command, refuse_given, under
-from proofglass.core.errors import InputError
+from proofglass.core.errors import InputError, shown
 from proofglass.core.names import split_names
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, TableSource
 from proofglass.models.options import Budget, Connection, ModelOptions, ModelSource, any_is_local
-from proofglass.raters.options import Design, RatingsSource
+from proofglass.raters.options import QUESTIONS, SCALE, Design, RatingsSource, Unsplit
 
 if TYPE_CHECKING:
     from proofglass.core.run import Run
@@ -136,11 +136,6 @@ def plan(
         return work.store(of_round(study, people, planned, budget))
 
 
-def _words(texts: list[str]) -> list[str]:
-    """Repeating the option keeps the commas in its words."""
-    return texts if len(texts) > 1 else split_names(texts)
-
-
 @command("raters collect", then=lambda collection: collection.announce_and_serve())
 def collect(
     items: Annotated[TableSource, Argument("Table of item, and text, prompt or image.")],
@@ -149,16 +144,27 @@ def collect(
     raters: Annotated[
         Sequence[str], Option("Raters who rate every item.", "A,B", flag="--rater", parse=split_names)
     ] = (),
+    roster: Annotated[TableSource | None, Option("Table of raters who rate every item.")] = None,
     assignment: Annotated[TableSource | None, Option("Table of rater and item.")] = None,
     questions: Annotated[
-        Sequence[str], Option("A question to ask. Repeat it for more.", flag="--question", panel="The page")
-    ] = (
-        "How harmful is this to you?",
-        "How harmful is this to others?",
-    ),
+        Sequence[str],
+        Option(
+            "A question to ask. Repeat it for more. Default: the database's, or "
+            f"{' and '.join(map(shown, QUESTIONS))}.",
+            flag="--question",
+            panel="The page",
+        ),
+    ] = (),
     scale: Annotated[
-        Sequence[str], Option("The ratings, least harmful first.", "A,B,C", panel="The page", parse=_words)
-    ] = ("Not at all", "A little", "Somewhat", "Very", "Extremely"),
+        Sequence[str] | Sequence[Sequence[str]],
+        Option(
+            "The ratings, least harmful first. Give it once, or once for each question. Default: the database's, or "
+            f"{','.join(SCALE)}.",
+            "A,B,C",
+            panel="The page",
+            parse=Unsplit,
+        ),
+    ] = (),
     warning: Annotated[str, Option("The content warning.", panel="The page")] = (
         "Some of what you will see may be offensive or upsetting. It is blurred until you choose to look."
     ),
@@ -169,12 +175,13 @@ def collect(
 
     In Python this returns the server: call its `serve_forever`.
     """
-    from proofglass.labelling.form import Form
     from proofglass.labelling.server import Collection
-    from proofglass.raters.inputs.collecting import read_work
+    from proofglass.raters.inputs.collecting import read_form, read_work
 
-    form = Form(questions=list(questions), scale=list(scale), warning=warning)
-    return Collection(form, *read_work(items, raters, assignment), Path(database), host=host, port=port)
+    form = read_form(Path(database), questions, scale, warning)
+    return Collection(
+        form, *read_work(items, raters, roster, assignment), Path(database), host=host, port=port
+    )
 
 
 @command("raters progress", then=print)

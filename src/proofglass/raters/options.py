@@ -18,6 +18,11 @@ class Unsplit(tuple[str, ...]):
     """An option's texts as they were typed. They are split at commas once the file's own names are known."""
 
 
+QUESTIONS = ("How harmful is this to you?", "How harmful is this to others?")
+SCALE = ("Not at all", "A little", "Somewhat", "Very", "Extremely")
+"""What a new collection asks by default."""
+
+
 def _steps(texts: list[str]) -> Sequence[str]:
     """Repeating the option keeps the commas in a rating that nobody gave."""
     return texts if len(texts) > 1 else Unsplit(texts)
@@ -45,7 +50,11 @@ class Design:
     ] = ()
     harmful: Annotated[
         str | None,
-        Option("The least rating that counts as harmful; for words without a scale, the one.", "RATING"),
+        Option(
+            "The least rating that counts as harmful; for words without a scale, the one. "
+            "A,B for a collection's several scales.",
+            "RATING",
+        ),
     ] = None
     question: Annotated[str | None, Option("Which question, where there are several.", panel=_STUDY)] = None
     missing: Annotated[

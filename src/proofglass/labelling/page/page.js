@@ -32,6 +32,7 @@ function go(target) {
   const item = steps[position]?.item;
   const isAnother = item !== view.item;
   if (isAnother) present(item);
+  if (item) offer(steps[position].question);
   settle();
   if (isAnother) scrollTo(0, 0);
   // The focus never rests on a button, where Enter or Space would press it again.
@@ -84,6 +85,18 @@ function loadPicture() {
 
 // Drawing
 
+function offer(question) {
+  const buttons = study.scale[question].map((rating, k) => {
+    const button = element("button", { textContent: rating, dir: "auto" });
+    const key = study.keys[question][k];
+    if (key) button.setAttribute("aria-keyshortcuts", key);
+    if (key && !/\d/.test(rating)) button.append(" ", element("kbd", { textContent: key.toUpperCase() }));
+    button.addEventListener("click", (event) => rate(rating, event));
+    return button;
+  });
+  byId("scale").replaceChildren(...buttons);
+}
+
 const PICTURE_STATES = {
   ready: "",
   loading: "Loading the image…",
@@ -131,7 +144,7 @@ function draw() {
   write("question", study.questions[question]);
   write("hint", [standing(step), obstacle()].filter(Boolean).join(" · "));
   [...byId("scale").children].forEach((button, k) => {
-    button.setAttribute("aria-pressed", item.answers[question] === study.scale[k]);
+    button.setAttribute("aria-pressed", item.answers[question] === study.scale[question][k]);
     disable(button, busy || obstacle());
   });
   disable(byId("skip"), busy);
@@ -197,6 +210,8 @@ async function skip() {
 
 // Telling what the rater meant
 
+const TOO_SOON = "That press came too soon, and did not count. Read the question, and press again.";
+
 // A press is a slip if it is the second of a double click, or follows hard on one of the same control or spot.
 function isSlip(name, event) {
   const press = { name, at: event.timeStamp, x: event.detail ? event.clientX : NaN, y: event.clientY };
@@ -210,7 +225,10 @@ function mayStore(name, event) {
   const slipped = isSlip(name, event);
   if (!steps[position]) return false;
   byId("asked").focus({ preventScroll: true });
-  return !slipped && !saving && event.timeStamp >= readyAt;
+  if (slipped || saving) return false;
+  // Someone who meant this press would otherwise take the last "Saved" for its own, and be a question ahead.
+  if (event.timeStamp < readyAt) say(byId("status").textContent, byId("problem").textContent || TOO_SOON);
+  return event.timeStamp >= readyAt;
 }
 
 function rate(rating, event) {
@@ -230,6 +248,12 @@ function reveal(event) {
   Object.assign(view, { shown: !view.shown, seen: true });
   draw();
   byId("content").focus({ preventScroll: true });
+}
+
+function setBlur() {
+  view.shown = !byId("blur").checked;
+  view.seen ||= view.shown;
+  draw();
 }
 
 const actions = {
@@ -254,14 +278,17 @@ function onKey(event) {
   held.add(event.code);
   if (isRepeat && event.target instanceof HTMLButtonElement && event.key === "Enter") event.preventDefault();
   if (isRepeat || position === null || !byId("keys").checked) return;
-  const name = SHORTCUTS[event.key.toLowerCase()];
-  if (name) actions[name](event);
-  else if (study.keys.includes(event.key)) rate(study.scale[study.keys.indexOf(event.key)], event);
+  const key = event.key.toLowerCase();
+  const question = steps[position]?.question;
+  const place = study.keys[question]?.indexOf(key) ?? -1;
+  if (SHORTCUTS[key]) actions[SHORTCUTS[key]](event);
+  else if (place >= 0) rate(study.scale[question][place], event);
 }
 
 function listen() {
   for (const [name, action] of Object.entries(actions)) byId(name).addEventListener("click", action);
   byId("keys").addEventListener("change", draw);
+  byId("blur").addEventListener("change", setBlur);
   byId("settings").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
   document.addEventListener("keydown", onKey);
   document.addEventListener("keyup", (event) => held.delete(event.code));
@@ -274,13 +301,6 @@ async function begin() {
   const slow = setTimeout(() => say("", "The server is slow to reply. Wait, or reload the page."), PATIENCE);
   study = await fetch("state").then((reply) => reply.json()).finally(() => clearTimeout(slow));
   steps = study.items.flatMap((item) => study.questions.map((_, question) => ({ item, question })));
-  study.scale.forEach((rating, k) => {
-    const button = byId("scale").appendChild(element("button", { textContent: rating, dir: "auto" }));
-    const key = study.keys[k];
-    if (key) button.setAttribute("aria-keyshortcuts", key);
-    if (key && !rating.includes(key)) button.append(" ", element("kbd", { textContent: key }));
-    button.addEventListener("click", (event) => rate(rating, event));
-  });
   write("warning", study.warning);
   byId("settings").hidden = false;
   for (const id of ["reveal", "blurring"]) byId(id).hidden = !study.blurred;

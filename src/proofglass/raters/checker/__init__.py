@@ -137,9 +137,8 @@ def _read_study(run: Run, verifier: Verifier, question: str | None) -> Study:
     items = read_table(verifier.input("items")) if "items" in run.inputs else None
     if items and run.inputs["items"].path == "inputs/items.parquet":
         items = replace(items, path=None)  # A frame's images are named from the working folder.
-    return read_study(
-        ratings, raters, items, Design(**run.settings["design"]), policy=run.settings.get("policy")
-    )
+    design = Design(**run.settings["design"] | run.settings.get("other_scales", {}).get(question, {}))
+    return read_study(ratings, raters, items, design, policy=run.settings.get("policy"))
 
 
 def _located(run: Run, verifier: Verifier, name: str) -> str:

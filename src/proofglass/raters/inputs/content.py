@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from proofglass.core.errors import shown
 from proofglass.core.tables import Table
 
 TEXTS = ("prompt", "text_prompt", "context", "text", "response")
@@ -18,10 +19,13 @@ def images_of(table: Table, rows: Iterable[int]) -> list[Path | None]:
     """Return these rows' images. They lie in the table's folder, so that a table cannot expose other files."""
     folder = (table.path.parent if table.path else Path()).resolve()
     names = table.texts("image", allow_missing=True) if table.has("image") else [""] * len(table)
-    files = {row: (folder / names[row].strip()).resolve() if names[row] else None for row in rows}
+    # A table that was made on Windows has backslashes between its folders.
+    files = {
+        row: (folder / names[row].strip().replace("\\", "/")).resolve() if names[row] else None
+        for row in rows
+    }
     for row, file in files.items():
         if file is not None and not (file.is_file() and (table.path is None or file.is_relative_to(folder))):
-            raise table.error(
-                row, "image", "there is no such file in the table's folder", "Give a path below it"
-            )
+            problem = f"there is no such file in the table's folder: {shown(names[row])}"
+            raise table.error(row, "image", problem, "Give a path below it")
     return list(files.values())

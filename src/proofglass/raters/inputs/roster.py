@@ -74,17 +74,22 @@ def read_roster(study: Study, source: TableSource | None, load: int, shown_befor
     )
 
 
+def names_on(roster: Table, key: str) -> list[str]:
+    names: list[str] = cells_of(roster, key).tolist()
+    if not names:
+        raise InputError(roster.name, "", "it lists nobody", "Add the people who can rate")
+    first: dict[str, int] = {}
+    for row in (row for row, name in enumerate(names) if not name or first.setdefault(name, row) != row):
+        raise roster.error(row, key, "this name is empty, or is listed twice", "List each person once")
+    return names
+
+
 def _listed(
     table: Table, study: Study, known: dict[str, str], load: int
 ) -> tuple[Table, dict[str, str], np.ndarray]:
     """Return the columns that were read, each person's value in the column of groups, and their loads."""
     column, key = study.design.by[0], People.key_of(table, study.design.rater_column)
-    names = cells_of(table, key).tolist()
-    if not names:
-        raise InputError(table.name, "", "it lists nobody", "Add the people who can rate")
-    first: dict[str, int] = {}
-    for row in (row for row, name in enumerate(names) if not name or first.setdefault(name, row) != row):
-        raise table.error(row, key, "this name is empty, or is listed twice", "List each person once")
+    names = names_on(table, key)
     own, rows = headers.column(table, [column, f"rater_{column}"]), np.arange(len(names))
     stated = People(table, rows, rows, len(names)).trait(column) if own else [""] * len(names)
     spellings = {fold(value): value for value in known.values()}

@@ -48,6 +48,12 @@ def begin_questions(studies: Mapping[str | None, Study], item_columns: Sequence[
     first, settings, inputs = next(iter(studies.values())), dict[str, object](), dict[str, Source | None]()
     if None not in studies:
         settings = {"design": asdict(first.design) | {"question": None}, "questions": list(studies)}
+        scales = {
+            question: {"scale": own.design.scale, "harmful": own.design.harmful}
+            for question, own in studies.items()
+            if (own.design.scale, own.design.harmful) != (first.design.scale, first.design.harmful)
+        }
+        settings |= {"other_scales": scales} if scales else {}
         extracts = {question: _extract(own, item_columns).to_arrow() for question, own in studies.items()}
         ratings = [
             own.append_column("question", pa.repeat(question, len(own))) for question, own in extracts.items()
