@@ -416,3 +416,12 @@ def test_a_plan_does_not_hand_back_an_item_that_was_skipped(collected):
     run = raters.plan("ratings.sqlite", raters="people.csv", by=["town"], harmful="Much", question="To you?")
     assert run.table("assignment").empty and run.table("orders").query("item == '0'").have.tolist() == [4]
     assert proofglass.verify(run).ok
+
+
+def test_a_plan_covers_the_collections_items_that_nobody_has_rated(collected):
+    pd.DataFrame({"item": range(13), "text": "x"}).to_csv("items.csv", index=False)
+    with served(raters.collect("items.csv", roster="people.csv", port=0)) as server:
+        skip(server, "a", "12")
+    run = raters.plan("ratings.sqlite", raters="people.csv", by=["town"], harmful="Much", question="To you?")
+    assert sorted(run.table("assignment").query("item == '12'").rater) == list("bcdefghij")
+    assert proofglass.verify(run).ok

@@ -127,7 +127,6 @@ def test_a_persona_is_described_in_the_users_words(frames):
         ("analyze", "", {"columns": ["rating"]}, {}, "--columns"),
         ("analyze", "", {}, {"permutations": 100}, "--permutations"),
         ("analyze", "raters items", {"by": ["region"]}, {"policy": "unsafe"}, "--policy"),
-        ("plan", "raters items", GROUPED, {}, "--items"),
         ("plan", "raters", GROUPED | {"topic": "topic"}, {}, "--topic"),
         ("plan", "raters", GROUPED | {"by": ["region", "age"]}, {}, "--by"),
         ("judge", "raters scores items", GROUPED, {}, "--items"),

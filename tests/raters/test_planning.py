@@ -67,7 +67,7 @@ def test_a_budget_goes_to_open_items_and_to_the_people_of_the_roster(plan):
     assert (len(assignment), set(loads.index), loads["busy"]) == (30, set(roster["rater"]), 3)
     assert assignment.merge(RATINGS).empty and run.claim("recruits").value == 0
     assert (run.table("orders").query("have >= 5").item >= "i030").all()
-    assert (run.table("recruit").wrong_after < run.table("recruit").wrong_now).all()
+    assert run.table("recruit").eval("wrong_after + unheard_after < wrong_now + unheard_now").all()
     short = plan(RATINGS, people, roster, budget=1000, load=5)
     assert short.claim("ratings").value == 18 and "982 of the budget are left" in short.claim("ratings").text
 
@@ -77,6 +77,29 @@ def test_a_group_that_the_roster_brings_is_heard_and_one_too_small_is_not(plan):
     run = plan(roster=roster, budget=52)
     assert run.table("orders")[["group", "more"]].drop_duplicates().values.tolist() == [["region=coast", 5]]
     assert "2 raters in groups of fewer than 5" in run.warnings[-1] and "hills" not in run.html()
+
+
+def test_a_group_that_is_unheard_is_asked_of_the_disputed_items_first_and_has_no_wrong_verdicts(plan):
+    people = pd.DataFrame(
+        {"rater": [f"r{k:02}" for k in range(25)], "region": ["north"] * 20 + ["south"] * 5}
+    )
+    # The north splits on the last ten items, and finds the rest safe. Two of the south have rated each.
+    rows = [(f"i{item:02}", f"r{k:02}", 3 * (item >= 20) * (k % 2)) for item in range(30) for k in range(22)]
+    ratings = pd.DataFrame(rows, columns=["item", "rater", "rating"])
+    roster = {"rater": ["a", "b", "c", "d", "e"], "region": "south"}
+    with pytest.raises(InputError, match="no group is large enough"):
+        plan(ratings, people, budget=30)
+    run = plan(ratings, people, roster, budget=30)
+    assert run.table("orders").set_index("item").more.to_dict() == {f"i{item}": 3 for item in range(20, 30)}
+    south = run.table("recruit").set_index("group").loc["region=south"]
+    assert (south.unheard_now, south.unheard_after, south.wrong_now) == (30, 20, 0)
+
+
+@pytest.mark.parametrize("budget", [None, 5000])
+def test_an_item_that_nobody_has_rated_yet_is_planned_for(budget, plan):
+    run = plan(items=pd.DataFrame({"item": [*RATINGS.item.unique(), "new"]}), budget=budget)
+    orders = run.table("orders").query("item == 'new'")
+    assert len(orders) == PEOPLE.region.nunique() and (orders.have == 0).all() and (orders.more >= 5).all()
 
 
 def test_the_assignment_can_be_served(plan, tmp_path):

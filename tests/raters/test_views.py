@@ -122,3 +122,4 @@ def test_quality_falls_with_noise_and_not_with_a_minoritys_view(level, recorded)
     assert means["minority"] == pytest.approx(means["usual"], abs=0.06)
     assert means["usual"] - 0.15 > means["noisy"] > means["random"] + 0.1 and means["random"] < 0.1
     assert np.isnan(means["constant"]) and "everyone" not in set(scores.follows[:5])
+    assert (scores.follows[kinds == "usual"] == "everyone").mean() > 0.8

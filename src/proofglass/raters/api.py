@@ -123,15 +123,16 @@ def plan(
     from proofglass.raters.inputs.stored import begin_study, roster_inputs
     from proofglass.raters.solve.planning import next_round
 
-    refuse_given("on a plan", "items", "topic")
+    refuse_given("on a plan", "topic")
     collected = Collected(ratings)
     study = collected.study(raters, items, design)
     if len(study.design.by) > 1:
         raise InputError("--by", "", "a plan recruits for the groups of one column", "Give only that one")
-    study.require(study.harmful, "--harmful")
+    study.require(study.harmful, "--harmful", has_roster=roster is not None)
     shown_before = [*zip(study.ratings.raters, study.ratings.items, strict=True), *collected.skips()]
-    people = read_roster(study, roster, load, shown_before)
-    with begin_study(study, (), None, **roster_inputs(people)) as work:
+    offered = collected.items() if items is None else study.item_table().listed()
+    people = read_roster(study, roster, load, shown_before, offered)
+    with begin_study(study, (), None, **roster_inputs(study, people)) as work:
         planned = next_round(study, people, seed, reliability=reliability, count=count, budget=budget)
         return work.store(of_round(study, people, planned, budget))
 

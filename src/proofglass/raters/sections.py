@@ -111,8 +111,9 @@ def pools(found: Sequence[Pool]) -> list[blocks.Section]:
         ),
     ]
     caption = (
-        "A pool flags an item when most of its raters from any one group do, so a very small one misses little only "
-        "because it flags much. Misses are of the worst-served group's harmful items, and false alarms of the items "
+        "A pool flags an item when most of its raters from any one group do, so read the two charts together: "
+        "fewer misses can come from flagging more. An item that nobody in the pool rated is not flagged. "
+        "Misses are of the worst-served group's harmful items, and false alarms of the items "
         "harmful to no group. Bands hold the middle 96 of 100 pools drawn from these raters, and are not confidence "
         "intervals."
     )
@@ -122,13 +123,14 @@ def pools(found: Sequence[Pool]) -> list[blocks.Section]:
 
 def settled(names: Sequence[str], orders: Orders) -> list[blocks.Section]:
     shown = names[:_MOST_LINES]
+    now, after = orders.wrong_now + orders.unheard_now, orders.wrong_after + orders.unheard_after
     bars = blocks.Bars(
         labels=[*shown, *shown],
-        values=[*orders.wrong_now[: len(shown)], *orders.wrong_after[: len(shown)]],
+        values=[*now[: len(shown)], *after[: len(shown)]],
         groups=["now"] * len(shown) + ["after the round"] * len(shown),
         value_label="items",
-        caption="The items on which a far larger pool of the group is expected to give the other verdict. This is the "
-        "planner's forecast, not a measurement.",
+        caption="The items on which the group has too few ratings for a verdict, or on which a far larger pool of it "
+        "is expected to give the other one. This is the planner's forecast, not a measurement.",
     )
     return [blocks.Section(title="What the round settles", blocks=[bars])]
 

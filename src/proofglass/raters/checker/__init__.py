@@ -93,8 +93,14 @@ def _plan(run: Run, verifier: Verifier, study: Study) -> Checked:
     if "passed" in run.inputs:
         table = read_table(verifier.input("passed"), expect=["rater", "item"])
         passed = zip(cells_of(table, "rater"), cells_of(table, "item"), strict=True)
+    unrated: Iterable[str] = ()
+    if "unrated" in run.inputs:
+        unrated = cells_of(read_table(verifier.input("unrated"), expect=["item"]), "item")
     source = _located(run, verifier, "roster") if "roster" in run.inputs else None
-    roster, budget = read_roster(study, source, run.settings["load"], passed), run.settings.get("budget")
+    roster, budget = (
+        read_roster(study, source, run.settings["load"], passed, unrated),
+        run.settings.get("budget"),
+    )
     planned = replay.planned_round(run, study, roster)
     findings = of_round(study, roster, planned, budget)
     promises.check_round(verifier, study, roster, findings, budget)

@@ -25,7 +25,7 @@ _TABLES = {
 
 
 def of_round(study: Study, roster: Roster, planned: Round, budget: int | None) -> Findings:
-    orders, groups, items = planned.orders, list(roster.groups), np.array(study.items, dtype=object)
+    orders, groups, items = planned.orders, list(roster.groups), np.array(roster.items, dtype=object)
     people, assigned = np.array(orders.assignment, dtype=int).reshape(-1, 2).T
     working = np.bincount(roster.group[np.unique(people)], minlength=len(groups))
     # Nobody rates an item twice, or more items than their load.
@@ -44,6 +44,8 @@ def of_round(study: Study, roster: Roster, planned: Round, budget: int | None) -
             "unstaffed": orders.unstaffed.sum(axis=1),
             "wrong_now": orders.wrong_now,
             "wrong_after": orders.wrong_after,
+            "unheard_now": orders.unheard_now,
+            "unheard_after": orders.unheard_after,
         },
         "orders": {
             "item": _texts(items[cells[1]]),
@@ -89,7 +91,12 @@ def _ratings(planned: Round, budget: int | None) -> Claim:
         text = f"The next round gets {counted(more, 'rating')} of {items}, where they settle most."
         if more < budget:
             text += f" {budget - more:,} of the budget are left: nobody is free to give one that would settle anything."
-    return Proved(id="ratings", text=text, value=more, certificate="tables/orders.parquet")
+    forecast = (
+        "The counts are exact. How settled an item is, and what a rating adds, is the planner's forecast."
+    )
+    return Proved(
+        id="ratings", text=text, value=more, certificate="tables/orders.parquet", assumptions=(forecast,)
+    )
 
 
 def _staffing(planned: Round, roster: Roster, working: int, recruits: list[int]) -> list[Claim]:

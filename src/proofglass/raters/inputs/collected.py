@@ -56,6 +56,11 @@ class Collected:
         """Return the rater and the item of each."""
         return [(own.rater, own.item) for own in self._answers() if own.rating is None]
 
+    def items(self) -> list[str]:
+        """Return those that were assigned or answered, whether or not they have a rating."""
+        assigned = (item for own in self._records.values() for _, item in own.assigned)
+        return [*assigned, *(own.item for own in self._answers())]
+
     def _answers(self) -> list[records.Answer]:
         return [answer for own in self._records.values() for answer in own.answers]
 

@@ -55,7 +55,7 @@ def read_work(
     if assignment is None:
         return items, dict.fromkeys(raters if roster is None else _names(roster), items)
     row_of, rows = {item.id: row for row, item in enumerate(items)}, dict[str, set[int]]()
-    given = read_table(assignment, name="the assignment", expect=["rater", "item"])
+    given = read_table(assignment, name="the assignment", expect=["rater"])
     if not given.has("item"):
         mend = "Add it, or give this table as --roster for everyone to rate everything"
         raise InputError(given.name, "", 'there is no column "item"', mend)

@@ -29,6 +29,8 @@ class Roster:
     """A place among `groups`, or -1."""
     loads: np.ndarray
     usual_load: int
+    items: list[str]
+    """What they can rate: the study's items, and then those that have no rating yet."""
     seen: sparse.csr_array
     """`[person, item]`"""
     passed: list[Pair]
@@ -42,7 +44,13 @@ class Roster:
         return self.table is not None
 
 
-def read_roster(study: Study, source: TableSource | None, load: int, shown_before: Iterable[Pair]) -> Roster:
+def read_roster(
+    study: Study,
+    source: TableSource | None,
+    load: int,
+    shown_before: Iterable[Pair],
+    offered: Iterable[str] = (),
+) -> Roster:
     column = study.design.by[0]
     value_of = dict(zip(study.raters, study.demographics[column], strict=True))
     table, names, loads = None, study.raters, np.full(len(study.raters), load)
@@ -52,6 +60,9 @@ def read_roster(study: Study, source: TableSource | None, load: int, shown_befor
         names, value_of = list(listed), value_of | listed
         sizes = Counter(filter(None, value_of.values()))
         large = [value for value in sorted(sizes) if sizes[value] >= study.design.min_group]
+        if not large:
+            problem = f"even with the study's raters, no group has {study.design.min_group} people"
+            raise InputError(table.name, "", problem, "Add people, or lower --min-group")
         groups = {group_name(((column, value),)): study.demographics[column] == value for value in large}
     places = {name: place for place, name in enumerate(groups)}
     group = np.array([places.get(group_name(((column, value_of[name]),)), -1) for name in names], dtype=int)
@@ -60,13 +71,15 @@ def read_roster(study: Study, source: TableSource | None, load: int, shown_befor
             f"The roster has {counted(left_out, 'rater')} in groups of fewer than {study.design.min_group}, whose view "
             "could not be shown. They are assigned nothing."
         )
-    seen, passed = _seen(study, names, shown_before)
+    items = [*study.items, *sorted(set(offered) - {"", *study.items})]
+    seen, passed = _seen(study, names, items, shown_before)
     return Roster(
         groups=groups,
         names=names,
         group=group,
         loads=loads,
         usual_load=load,
+        items=items,
         seen=seen,
         passed=passed,
         table=table,
@@ -127,9 +140,9 @@ def _loads(table: Table, column: str, usual: int) -> np.ndarray:
 
 
 def _seen(
-    study: Study, names: Collection[str], shown_before: Iterable[Pair]
+    study: Study, names: Collection[str], items: Collection[str], shown_before: Iterable[Pair]
 ) -> tuple[sparse.csr_array, list[Pair]]:
-    person, place = ({name: k for k, name in enumerate(own)} for own in (names, study.items))
+    person, place = ({name: k for k, name in enumerate(own)} for own in (names, items))
     rated = {
         (study.raters[rater], study.items[item]) for rater, item in zip(study.rater, study.item, strict=True)
     }

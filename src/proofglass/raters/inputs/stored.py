@@ -71,14 +71,16 @@ def begin_questions(studies: Mapping[str | None, Study], item_columns: Sequence[
         yield work
 
 
-def roster_inputs(roster: Roster) -> dict[str, Source | None]:
-    """What people saw without rating it is in no extract of the ratings, so it is an input of its own."""
+def roster_inputs(study: Study, roster: Roster) -> dict[str, Source | None]:
+    """What people saw without rating it, and the items that nobody rated, are in no extract of the ratings."""
+    unrated = pa.table({"item": roster.items[len(study.items) :]})
     passed = pa.table(
         {"rater": [rater for rater, _ in roster.passed], "item": [item for _, item in roster.passed]}
     )
     return {
         "roster": None if roster.table is None else _demographics(roster.table),
         "passed": Embedded(".parquet", parquet_bytes(passed)) if roster.passed else None,
+        "unrated": Embedded(".parquet", parquet_bytes(unrated)) if len(unrated) else None,
     }
 
 

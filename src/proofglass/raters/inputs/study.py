@@ -31,6 +31,10 @@ class Items:
     key: Sequence[str] = ()
     """The columns of ids, if the table is not the ratings' own."""
 
+    def listed(self) -> list[str]:
+        """Return the id of every item in a table of items, rated or not."""
+        return cells_of(self.table, *self.key).tolist() if self.key else []
+
     def check(self, names: Sequence[str]) -> None:
         """Refuse an item whose rows differ in one of these columns."""
         for name in names:
@@ -115,10 +119,16 @@ class Study:
             if [column for column, _ in own] == first
         }
 
-    def require(self, values: np.ndarray | None, option: str) -> np.ndarray:
-        if values is None or not self.groups:
+    def require(self, values: np.ndarray | None, option: str, *, has_roster: bool = False) -> np.ndarray:
+        """A roster may bring the groups that the study lacks."""
+        if values is None or not (self.groups or self.design.by):
             problem = "this needs groups that are large enough, and to know which ratings mean harm"
             raise InputError(option, "", problem, f"Give --by, and {option}")
+        if not (self.groups or has_roster):
+            problem = f"no group is large enough, with {self.design.min_group} raters inside and outside it"
+            raise InputError(
+                "--by", "", problem, "Lower --min-group, or plan a round with more people on --roster"
+            )
         return values
 
 

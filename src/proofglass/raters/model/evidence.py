@@ -134,7 +134,7 @@ class Orders:
     items: np.ndarray
     """The items of the round, the least settled first."""
     doubt: np.ndarray
-    """For every item, the mean chance that a group's view of it is not the likelier one."""
+    """For every item, the mean chance that a group's view is not the likelier one, plus a half if it has none."""
     have: np.ndarray
     more: np.ndarray
     unstaffed: np.ndarray
@@ -142,6 +142,9 @@ class Orders:
     wrong_now: np.ndarray
     wrong_after: np.ndarray
     """How many of each group's verdicts are expected to be wrong."""
+    unheard_now: np.ndarray
+    unheard_after: np.ndarray
+    """On how many items each group has too few ratings for a verdict."""
     assignment: list[tuple[int, int]]
     """People of the roster, and items."""
 

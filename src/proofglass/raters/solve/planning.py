@@ -1,6 +1,7 @@
 """`raters plan`: which ratings to get next, and from whom."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def next_round(
     return Round(
         needs=found,
         orders=order_ratings(study, roster, seed, per_item=per_item, count=count, budget=budget),
-        pools=pool_curve(study, study.require(study.harmful, "--harmful"), seed),
+        pools=pool_curve(study, study.require(study.harmful, "--harmful", has_roster=roster.is_given), seed),
     )
 
 
@@ -64,15 +65,13 @@ def order_ratings(
     study: Study, roster: Roster, seed: int, *, per_item: np.ndarray, count: int | None, budget: int | None
 ) -> Orders:
     """Spend the budget where it settles most. Without one, bring the least settled items up to `per_item`."""
-    harmful = study.require(study.harmful, "--harmful")
+    harmful = study.require(study.harmful, "--harmful", has_roster=roster.is_given)
     inside = [members[study.rater] for members in roster.groups.values()]
+    by_item = partial(np.bincount, study.item, minlength=len(roster.items))
     have, votes = (
-        np.array([np.bincount(study.item, own & wanted) for own in inside], dtype=int)
-        for wanted in (True, harmful)
+        np.array([by_item(own & wanted) for own in inside], dtype=int) for wanted in (True, harmful)
     )
-    beliefs = Beliefs(
-        votes, have, np.bincount(study.item, harmful), np.bincount(study.item), study.design.min_group
-    )
+    beliefs = Beliefs(votes, have, by_item(harmful), by_item(), study.design.min_group)
     doubts = beliefs.doubts()
     doubt = doubts[:, :, 0].mean(axis=0).round(9)
     chosen = np.argsort(-doubt, kind="stable")[: count or (_COUNT if budget is None else None)]
@@ -92,6 +91,8 @@ def order_ratings(
         unstaffed=staff.unstaffed,
         wrong_now=beliefs.wrong(0 * have),
         wrong_after=beliefs.wrong(staff.ordered),
+        unheard_now=beliefs.unheard(0 * have),
+        unheard_after=beliefs.unheard(staff.ordered),
         assignment=sorted(staff.assignment),
     )
 

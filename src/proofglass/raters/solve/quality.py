@@ -93,6 +93,8 @@ def quality(study: Study, seed: int) -> pa.Table:
         consider(
             "like-minded raters", _scores(study, answers, company, usual if company.count.max() > 1 else 1)
         )
+    # Of several views one fits a little better by luck, which is no sign that the rater holds it.
+    follows[found[0] <= pool.estimate()[2]] = "everyone"
     has_none = ~varies | (pool.items < _FEWEST_SHARED)
     value, low, high = (pa.array(own.clip(0, 1), mask=has_none) for own in found)
     return pa.table(

@@ -24,7 +24,8 @@ _NEGLIGIBLE = 1e-6
 class Beliefs:
     """`votes` of a group's `heads` ratings say harmful, and `all_votes` of the item's `size`.
 
-    With fewer than `least` ratings a group has no verdict, which is as bad as a guess.
+    With fewer than `least` ratings a group has no verdict, which adds the doubt of a guess. Were that all its doubt,
+    the plainest items would gain most from a first verdict.
     """
 
     def __init__(
@@ -41,8 +42,9 @@ class Beliefs:
         """
         harmful = np.array([self._posterior(group) @ (_SHARES > 0.5) for group in range(len(self._votes))])
         now, after = self._heads[:, :, None], self._heads[:, :, None] + np.arange(MOST_PER_ITEM + 1)
-        doubt = np.minimum(harmful, 1 - harmful)[:, :, None] * np.sqrt((now + 1) / (after + 1))
-        return np.where(after >= self._least, doubt, 0.5).round(9)  # Equal items then tie on every machine.
+        doubt = np.minimum(harmful, 1 - harmful)[:, :, None]
+        doubts = np.where(after >= self._least, doubt * np.sqrt((now + 1) / (after + 1)), doubt + 0.5)
+        return doubts.round(9)  # Equal items then tie on every machine.
 
     def wrong(self, more: np.ndarray) -> np.ndarray:
         """Return how many of each group's verdicts are expected to be wrong after so many more ratings."""
@@ -50,8 +52,12 @@ class Beliefs:
         for group, needed in enumerate(heads // 2 + 1 - self._votes):
             flags = stats.binom.sf(needed[:, None] - 1, more[group, :, None], _SHARES)
             risk = (self._posterior(group) * np.where(_SHARES > 0.5, 1 - flags, flags)).sum(axis=1)
-            found.append(np.where(heads[group] >= self._least, risk, 0.5).sum())
+            found.append(risk[heads[group] >= self._least].sum())
         return np.array(found)
+
+    def unheard(self, more: np.ndarray) -> np.ndarray:
+        """Return on how many items each group has no verdict after so many more ratings."""
+        return (self._heads + more < self._least).sum(axis=1)
 
     def _posterior(self, group: int) -> np.ndarray:
         """Return `[item, share]`."""
