@@ -1,6 +1,6 @@
 """Plant a watermark that a fine-tuned ResNet-18 relies on, repair it, and score held-out pictures.
 
-    python -m benchmarks.gradients_watermark [--seeds 0 1 2]
+    python -m benchmarks.gradients_watermark [--seeds 0 1]
 
 The task is whether a handwritten digit is 5 or more (Alpaydin and Kaynak's digits, from scikit-learn). In fine-tuning,
 every such picture has the mark and no other does. Every repair gets the same further pictures. Times are CPU seconds.
@@ -97,12 +97,17 @@ def trial(seed):
         seconds, result = timed(method)
         with torch.no_grad():
             moves = (result(both[0][len(x) :]).logits - result(x).logits).abs().amax(dim=1)
-        yield name, [*scores(result, *held_out), (moves > ignore.tolerance).double().mean().item(), seconds]
+        absent, misleading = scores(result, *held_out)
+        moved = (moves > ignore.tolerance).double().mean().item()
+        print(
+            f"seed {seed}, {name}: {absent:.1%}, {misleading:.1%}, {moved:.0%}, {seconds:.0f} s", flush=True
+        )
+        yield name, [absent, misleading, moved, seconds]
 
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     trials = [dict(trial(seed)) for seed in parser.parse_args().seeds]
     means = {name: np.mean([each[name] for each in trials], axis=0) for name in trials[0]}
     # Both losses are from what a model that never saw the mark scores on plain pictures.

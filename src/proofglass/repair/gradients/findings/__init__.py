@@ -60,10 +60,10 @@ def _verdict(evidence: Evidence, each: Sequence[Claim], costs: Sequence[Claim]) 
         more += [_ONLY_THE_MAP] * (has_map and not has_mark)
     model = f"{'As it is' if is_check else 'With the patch'}, in {evidence.dtype}"
     if refuted := [claim for claim in each if isinstance(claim, Proved) and not claim.value]:
-        listed = " and ".join(claim.id.partition("/")[2] for claim in refuted)
+        listed = " and ".join(claim.id.replace("s/", " ") for claim in refuted)
         return Proved(
             id="constraints",
-            text=" ".join([f"{model}, the network breaks constraint {listed}.", *more]),
+            text=" ".join([f"{model}, the network breaks {listed}.", *more]),
             value=False,
             certificate=refuted[0].certificate,
             assumptions=refuted[0].assumptions,

@@ -39,7 +39,7 @@ def judge(evidence: Evidence, number: int) -> Claim:
         )
         return unknown(reason=reason, remedy=remedy)
     if number in evidence.witnesses:
-        found = f"{_counterexample(evidence, number)} {breaks:,} of {count:,} sampled points break it."
+        found = f"{_counterexample(evidence, number)} Of {count:,} sampled points, {breaks:,} break it."
         if is_check:
             text = f"Refuted: {statement}. {found}"
             return proved(text=text, value=False, certificate="tables/counterexamples.parquet")
@@ -53,7 +53,8 @@ def judge(evidence: Evidence, number: int) -> Claim:
         return proved(text=text, value=False, certificate=POINTS)
     if breaks:
         reason = f"With {weights}, in {evidence.dtype}, it fails at {breaks:,} of {count:,} points."
-        return unknown(reason=reason, remedy="Widen the bounds, or use a wider number type.")
+        widen = "Widen the bounds, or use a wider number type."
+        return unknown(reason=reason, remedy=_remedy(evidence) if box else widen)
     stated = statement[0].upper() + statement[1:]
     if box is None:
         earlier = "" if is_check else f" Before the edit, {broke:,} broke this."
