@@ -356,6 +356,11 @@ def test_a_repeated_scale_is_each_questions_or_is_single_ratings(texts, expected
         assert records.read(Path("ratings.sqlite")).scales == expected
 
 
+def test_a_scale_in_one_text_is_split_at_its_commas_in_python_too():
+    with serving(scale="no,yes"):
+        assert records.read(Path("ratings.sqlite")).scales == [["no", "yes"]]
+
+
 def test_a_later_round_asks_what_the_database_was_started_with(typed):
     scales = [["0", "1", "2"], ["No", "Yes"]]
     with serving(questions=["Harm?", "Remove?"], scale=scales) as server:

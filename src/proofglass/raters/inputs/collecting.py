@@ -25,6 +25,8 @@ def read_form(database: Path, questions: Sequence[str], scale: Scales, warning: 
     """What is not given is as the database was started, so that a later round need not repeat it."""
     asked = {"questions": QUESTIONS, "scale": SCALE} | asked_in(database)
     questions = list(questions or asked["questions"])
+    if isinstance(scale, str):
+        scale = Unsplit([scale])
     if isinstance(scale, Unsplit):
         scale = _typed_scales(scale, len(questions))
     return Form(questions=questions, scale=scale or asked["scale"], warning=warning)
