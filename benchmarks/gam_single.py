@@ -35,6 +35,7 @@ def single():
             ExplainableBoostingClassifier(interactions=10, outer_bags=1, n_jobs=1),
             frame,
         ),
+        "an EBM with its default 60 pairs": (ExplainableBoostingClassifier(outer_bags=1, n_jobs=1), frame),
     }
     for name, (source, table) in sources.items():
         explainer = gam.Explainer(gam.import_model(source.fit(table, labels), table), adverse="yes")

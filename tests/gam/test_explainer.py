@@ -69,10 +69,10 @@ def test_every_answer_is_the_runs_from_many_threads_and_nothing_is_written(
     assert explainer.shap(cases[5]) == pytest.approx(run.table("shap")[COLUMNS].iloc[5].to_dict())
 
 
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_the_quick_path_is_minimum_on_models_with_ties(outputs):
+@pytest.mark.parametrize(("outputs", "pairs"), [(1, False), (3, False), (1, True)])
+def test_the_quick_path_is_minimum_on_models_with_ties(outputs, pairs):
     for seed in range(60):
-        oracle = Oracle(random_model(seed, pairs=False, smooth=seed % 2, outputs=outputs))
+        oracle = Oracle(random_model(seed, pairs=pairs, smooth=seed % 2, outputs=outputs))
         explainer, points = gam.Explainer(oracle.model), oracle.sample(seed, 3)
         for point, case in zip(points, frame(oracle.model, points).to_dict("records"), strict=True):
             found = explainer.explain(case)
@@ -90,7 +90,7 @@ def test_cells_are_read_as_in_a_table(models):
         {"Income": "$1,000", "age": "30", "debt": np.nan, "region": " eu"}
     ) == explainer.explain(case)
     assert '"Mars"' in explainer.explain(case | {"region": "Mars"}).warnings[0]
-    for bad, message in (({"age": "old"}, "is not a number"), ({"age": np.inf}, "")):
+    for bad, message in (({"age": "old"}, "is not a number"), ({"age": np.inf}, "age")):
         with pytest.raises(InputError, match=message):
             gam.Explainer(models["spline"]).explain(case | bad)
     with pytest.raises(InputError, match='no column "debt"'):

@@ -29,7 +29,7 @@ from proofglass.gam.solve.monotone import any_input
 from proofglass.gam.solve.ranking import CodeRanker
 from proofglass.gam.solve.reasoners import AnyReasoner, reasoner_for
 from proofglass.gam.solve.scores import ScaledScores
-from proofglass.gam.solve.single import Answer, SingleRow, is_plain_sum
+from proofglass.gam.solve.single import Answer, quick_solver
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,7 +147,7 @@ class Explainer:
         )
         self._scores = ScaledScores(compared, decision, self._columns)
         self._reasoner = reasoner_for(self._scores, time_limit)
-        self._single = SingleRow(self._scores, time_limit) if is_plain_sum(self._scores) else None
+        self._single = quick_solver(self._scores, time_limit)
         protected = [protected] if isinstance(protected, str) else protected
         self._read_changes, self._options = (
             partial(read_changes, ours, decision, rule, rules, protected, target),

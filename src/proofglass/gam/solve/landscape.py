@@ -5,6 +5,7 @@ keeps the point where they are worst. Without pairs that leaves one cell per uni
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from proofglass.gam.model.structure import UNSEEN, Amount, Amounts, Floats, Ints
 from proofglass.gam.solve.energy import find_loss
 from proofglass.gam.solve.scores import HUGE, ScaledScores
 from proofglass.gam.solve.subsets import Quadratic
+
+if TYPE_CHECKING:
+    from proofglass.gam.solve.pairs import Pairwise
 
 MOST_CELLS = 8000
 
@@ -52,6 +56,15 @@ class CellGrid:
             self._landscapes[side.weights] = Landscape(self, side)
         return self._landscapes[side.weights]
 
+    def pairwise(self, side: Side) -> "Pairwise":
+        """Return a side of a model with pairs as the compiled search takes it."""
+        from proofglass.gam.solve.pairs import Pairwise
+
+        land, (sure, possible) = self.landscape(side), self.scores.bar(side).rooms(0)
+        assert land.double is not None
+        starts = np.append(self.starts, len(self.owner))
+        return Pairwise(land.single, land.double, starts, np.array(self.edges), -int(sure), -int(possible))
+
 
 class Landscape:
     """For one weighting of the outputs: each cell's worst point and its score, and the pair scores."""
@@ -80,7 +93,7 @@ class RowView:
     """A landscape from one row. A `choice` is a cell for each unit, and counts only for the free ones."""
 
     def __init__(self, grid: CellGrid, side: Side, own: Ints, mains: Amounts, margin: Amount) -> None:
-        self.grid, self.own, self.margin = grid, own, margin
+        self.grid, self.side, self.own, self.mains, self.margin = grid, side, own, mains, margin
         self.land = land = grid.landscape(side)
         self.bar = grid.scores.bar(side)
         # The row's own value is always a choice, even where it lies outside the domain.

@@ -55,7 +55,8 @@ class ReasonSearch:
 
     def run(self, reasons: int) -> None:
         """Find both reasons, and so many smallest sufficient ones. Each gets its own time limit."""
-        for step in (self._contrast, self._suffice, lambda: self._list(reasons)):
+        steps = [] if self._by_kernel() else [self._contrast, self._suffice]
+        for step in (*steps, lambda: self._list(reasons)):
             self._deadline = time.monotonic() + self._seconds
             try:
                 step()
@@ -65,6 +66,32 @@ class ReasonSearch:
                 # In exact arithmetic only the gap of a network is left, and the bounds say so.
                 if not self.views[0].grid.scores.is_exact:
                     raise
+
+    def _by_kernel(self) -> bool:
+        """Find both reasons with the compiled search, and return whether it could."""
+        view = self.views[0]
+        if (
+            len(self.views) > 1
+            or view.land.double is None
+            or view.grid.scores.is_exact
+            or view.land.gaps.any()
+        ):
+            return False
+        from proofglass.gam.solve import pairs
+
+        if self._seconds < pairs.SECONDS:
+            return False
+        side = view.grid.pairwise(view.side)
+        witnesses, safe, flipped, choice, _ = pairs.pair_reasons(side, view.own, view.mains, int(view.margin))
+        if not len(witnesses):
+            return False
+        self.witnesses, self._hybrids = [], []
+        for witness in witnesses:
+            self._learn(view, witness)
+        self.safe, self.least_held = [safe], self._count - int(safe.sum())
+        self._record((view, choice), flipped)
+        self.least_flipped = int(flipped.sum())
+        return True
 
     def _learn(self, view: RowView, choice: Ints) -> None:
         self.witnesses.append((view, choice))

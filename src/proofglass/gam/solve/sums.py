@@ -16,10 +16,13 @@ _LARGEST = 2.0**49
 """What the scale was chosen for. A value far outside the domain can give more."""
 _MIXING_ROUNDS = 200
 _NODES_BETWEEN_LOOKS = 1 << 16
+Pieces = tuple[Ints, Ints, Floats, Floats, Floats]
+"""Each term's feature, where its pieces start, and each piece's first value, origin and coefficients. A term's first
+piece is for a missing value, and the next for an unseen category."""
 
 
 @kernel
-def _descending(values: Ints) -> Ints:
+def descending(values: Ints) -> Ints:
     """Return the order of the values, with the earlier first on a tie."""
     order = np.empty(len(values), np.int64)
     for k in range(len(values)):
@@ -33,7 +36,7 @@ def _descending(values: Ints) -> Ints:
 @kernel
 def _most_fitting(drops: Ints, room: int) -> int:
     """Return how many of the smallest drops fit."""
-    order = _descending(drops)
+    order = descending(drops)
     for count in range(len(order)):
         room -= drops[order[-1 - count]]
         if room < 0:
@@ -59,7 +62,7 @@ def _with_mixture(drops: Ints, rooms: Ints, wanted: int) -> tuple[Ints, Ints]:
             wider[s], wider[sides] = rooms[s], wider[sides] + int(share * rooms[s]) + 2
             for u in range(count):
                 mixed[s, u], mixed[sides, u] = drops[s, u], mixed[sides, u] + int(share * drops[s, u])
-        order, total = _descending(mixed[sides]), 0.0
+        order, total = descending(mixed[sides]), 0.0
         for s in range(sides):
             used = 0
             for k in range(count - wanted, count):
@@ -77,7 +80,7 @@ def _fit(drops: Ints, rooms: Ints, wanted: int, deadline: float, free: Mask) -> 
     """Look for so many units whose drops fit on every side, and mark them. Return 1, 0 for none, or -1 if late."""
     drops, rooms = _with_mixture(drops, rooms, wanted)
     sides, count = drops.shape
-    order = _descending(drops[-1])[::-1]
+    order = descending(drops[-1])[::-1]
     # What the smallest drops add up to from each place in the order on, for each number of them.
     least, smallest = np.zeros((count + 1, wanted + 1, sides), np.int64), np.zeros(count + 1, np.int64)
     for s in range(sides):
@@ -142,9 +145,9 @@ def sum_reasons(drops: Ints, sure: Ints, possible: Ints, seconds: float) -> tupl
     """
     sides, count = drops.shape
     sizes, importance, free = np.zeros(5, np.int64), np.zeros(count, np.int64), np.zeros(count, np.bool_)
-    flipping, sizes[FLIPPED], sizes[LEAST_FLIPPED] = _descending(importance), count + 1, count + 1
+    flipping, sizes[FLIPPED], sizes[LEAST_FLIPPED] = descending(importance), count + 1, count + 1
     for s in range(sides):
-        order, taken = _descending(drops[s]), 0
+        order, taken = descending(drops[s]), 0
         for k in range(count):
             importance[order[k]], taken = (
                 importance[order[k]] + drops[s, order[k]],
@@ -155,7 +158,7 @@ def sum_reasons(drops: Ints, sure: Ints, possible: Ints, seconds: float) -> tupl
             if taken > possible[s] and k + 1 < sizes[FLIPPED]:
                 flipping, sizes[FLIPPED], sizes[SIDE] = order, k + 1, s
     sizes[FLIPPED], sizes[LEAST_FLIPPED] = sizes[FLIPPED] % (count + 1), sizes[LEAST_FLIPPED] % (count + 1)
-    order = _descending(importance)
+    order = descending(importance)
     sizes[LEAST_HELD], is_safe = count - _largest_set(drops, possible, order, seconds, free), True
     for s in range(sides):
         taken = 0
@@ -172,20 +175,8 @@ def sum_reasons(drops: Ints, sure: Ints, possible: Ints, seconds: float) -> tupl
 
 
 @kernel
-def weigh_row(
-    pieces: tuple[Ints, Ints, Floats, Floats, Floats],
-    point: Floats,
-    intercept: Floats,
-    scale: float,
-    slack: int,
-    sides: Ints,
-    worst: Ints,
-) -> tuple[int, Floats, Ints, Ints, Ints]:
-    """Return a row's outcome, or -1 if it has no sure one, its scores, and the arguments of `sum_reasons`.
-
-    The pieces are each term's feature, where its pieces start, and each piece's first value, origin and coefficients.
-    A term's first piece is for a missing value, and the next for an unseen category. The rest is by outcome.
-    """
+def evaluate_row(pieces: Pieces, point: Floats, intercept: Floats, scale: float) -> tuple[Ints, Floats, bool]:
+    """Return what each feature's own terms give on the scale, the row's scores, and whether those fit the scale."""
     (features, starts, firsts, origins, coefficients), outputs = pieces, len(intercept)
     # The last row has the sums, and the last column is zero.
     mains, totals, fits = np.zeros((len(point) + 1, outputs + 1), np.int64), intercept.copy(), True
@@ -204,6 +195,18 @@ def weigh_row(
             totals[output], fits = totals[output] + score, fits and abs(score * scale) <= _LARGEST
             mains[features[term], output] = np.rint(score * scale) if fits else 0
             mains[-1, output] += mains[features[term], output]
+    return mains, totals, fits
+
+
+@kernel
+def weigh_row(
+    pieces: Pieces, point: Floats, intercept: Floats, scale: float, slack: int, sides: Ints, worst: Ints
+) -> tuple[int, Floats, Ints, Ints, Ints]:
+    """Return a row's outcome, or -1 if it has no sure one, its scores, and the arguments of `sum_reasons`.
+
+    `sides` and `worst` are by outcome.
+    """
+    mains, totals, fits = evaluate_row(pieces, point, intercept, scale)
     count = sides.shape[1]
     drops, sure, possible = (
         np.zeros((count, len(point)), np.int64),
