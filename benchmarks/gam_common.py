@@ -28,15 +28,15 @@ def adult(part):
 
 
 def adult_ebm(pairs, cache):
-    """Return interpret's default EBM, or one bag without pairs, and our model of it."""
+    """Return one bag of interpret's EBM, with its default pairs or none, and our model of it."""
     from interpret.glassbox import ExplainableBoostingClassifier
 
     path = cache and cache / ("adult.pkl" if pairs else "adult0.pkl")
     if path and path.exists():
         ebm = pickle.loads(path.read_bytes())
     else:
-        options = {} if pairs else {"interactions": 0, "outer_bags": 1}
-        ebm = ExplainableBoostingClassifier(n_jobs=1, **options).fit(*adult("train"))
+        options = {} if pairs else {"interactions": 0}
+        ebm = ExplainableBoostingClassifier(outer_bags=1, n_jobs=1, **options).fit(*adult("train"))
         if path:
             path.write_bytes(pickle.dumps(ebm))
     return ebm, gam.load_model(ebm)
