@@ -97,6 +97,20 @@ def test_what_keras_exports_is_read_exactly(name):
     assert_read_exactly(KERAS / f"{name}.onnx")
 
 
+def test_the_exact_gelu_of_keras_is_proved_and_written_for_any_runtime(tmp_path):
+    weights = [each.detach() for each in g.load_network(KERAS / "gelu.onnx").parameters()]
+    original = nn.functional.gelu(torch.tensor(ROWS) @ weights[0].T + weights[1]) @ weights[2].T + weights[3]
+    g.save_network(g.load_network(KERAS / "gelu.onnx"), ROWS, tmp_path / "same.onnx")
+    assert deployed(tmp_path / "same.onnx", ROWS) == pytest.approx(original.numpy(), abs=1e-5)
+    assert_read_exactly(tmp_path / "same.onnx")
+    rules = [g.Monotone(feature=0, over=BOX)]
+    run = g.train(KERAS / "gelu.onnx", ROWS, ROWS[:, 0], rules, steps=200, against="bounds")
+    assert proved(run) and proofglass.verify(run).ok
+    assert (
+        deployed(run.path("model.onnx"), ROWS) <= deployed(run.path("model.onnx"), ROWS.clip([2, 1, 1]))
+    ).all()
+
+
 def regressor(scaler, rows, path, activation="tanh"):
     network = MLPRegressor(hidden_layer_sizes=(6, 6), activation=activation, max_iter=20, random_state=0)
     pipeline = make_pipeline(scaler, network).fit(rows, ROWS @ [-1, 2, 1])
@@ -215,12 +229,18 @@ class Then(nn.Sequential):
         return self.function(super().forward(x))
 
 
+def assigning(x):
+    x[:, 0] = x[:, 0].log()
+    return x
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (torch.floor, 'operator "Floor" is not understood'),
         (lambda x: torch.where(x > 20, x, -x), 'operator "Where" is not understood'),
         (lambda x: torch.where(x > 2, x, nn.functional.softplus(x)), 'operator "Where" is not understood'),
+        (assigning, "join the columns"),
         (lambda x: x.half().float(), "casts to float16"),
         (lambda x: x.long().float(), "casts to int64"),
         (lambda x: x - x.mean(0, keepdim=True), "depends on the other rows"),
@@ -243,7 +263,6 @@ def test_other_files_are_refused(tmp_path):
         model, tmp_path / "apart.onnx", save_as_external_data=True, location="inner/weights", size_threshold=0
     )
     messages = {
-        KERAS / "gelu.onnx": '"Erfc" is not understood',
         KERAS / "normalization.onnx": "constants as inputs",
         "classes.onnx": '"ArgMax" is not understood',
         "cut.onnx": "not a whole ONNX file",

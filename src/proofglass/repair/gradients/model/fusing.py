@@ -4,7 +4,7 @@ Bounds on the whole are far tighter than on its parts. What is not recognised is
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from proofglass.repair.gradients.model.smooth import GELU_CUBIC, GELU_SCALE, Smo
 from proofglass.repair.gradients.model.tape import Slot, TapeStep
 
 _DEEPEST = 8
+_SCALING = ("mul", "div", "neg")
 
 
 class Fused(NamedTuple):
@@ -43,7 +44,7 @@ class Fusing:
 
     def _gated(self, factor: Slot, gating: Slot) -> Fused | None:
         """Match `scale * root * (offset + height * gate(a polynomial in root))`."""
-        root, gate = self._base(factor), self._base(gating)
+        root, gate = self._base(factor, _SCALING), self._base(gating)
         match self._terms(factor, root), self._terms(gating, gate):
             case [0, scale], [offset, height]:
                 height *= scale
@@ -60,9 +61,9 @@ class Fusing:
                 return Fused(root, Smooth("silu"), float(rate), float(height / rate))
             case _, _, _, [0, rate] if not offset:
                 return Fused(root, Smooth("mish"), float(rate), float(height / rate))
-            case _, [0, rate], _, _ if offset == height:
-                inner = math.sqrt(2) * rate
-                return Fused(root, Smooth("gelu"), inner, 2 * height / inner)
+            case _, [0, rate], _, _ if abs(offset) == abs(height) > 0:
+                inner = math.sqrt(2) * rate * (offset / height)  # Since erf is odd.
+                return Fused(root, Smooth("gelu"), inner, 2 * offset / inner)
             case _, _, [0, rate, 0, cubic], _ if offset == height and rate:
                 inner = rate / GELU_SCALE
                 # A file holds the constants rounded, and the bounds are for the rounded ones.
@@ -79,13 +80,13 @@ class Fusing:
         step = self._maker(value)
         return step.args[0] if step and step.name == name and step.args[1:] in ((), (1, 20)) else None
 
-    def _base(self, slot: Slot) -> Slot:
+    def _base(self, slot: Slot, through: Sequence[str] = (*_SCALING, "add", "sub")) -> Slot:
         """Go back through the steps that only scale or shift by one number."""
         step = self._maker(slot)
-        if step and step.name in ("mul", "div", "add") and len(read := step.reads()) == 1:
+        if step and step.name in through and len(read := step.reads()) == 1:
             earlier = Slot(read[0])
             if len(self._terms(slot, earlier)) == 2:
-                return self._base(earlier)
+                return self._base(earlier, through)
         return slot
 
     def _terms(self, value: object, root: Slot, depth: int = _DEEPEST) -> list[Any]:
@@ -94,7 +95,11 @@ class Fusing:
             return [Fraction(0), Fraction(1)]
         if (constant := number(value)) is not None:
             return [Fraction(constant)]
-        if not depth or (step := self._maker(value)) is None or len(step.args) != 2:
+        if not depth or (step := self._maker(value)) is None:
+            return []
+        if step.name == "neg":
+            return [-term for term in self._terms(step.args[0], root, depth - 1)]
+        if len(step.args) != 2:
             return []
         first, second = (np.array(self._terms(each, root, depth - 1), object) for each in step.args)
         if not len(first) or not len(second):
@@ -102,6 +107,8 @@ class Fusing:
         match step.name, list(second):
             case "add", _:
                 return list(polynomial.polyadd(first, second))
+            case "sub", _:
+                return list(polynomial.polysub(first, second))
             case "mul", _:
                 return list(polynomial.polymul(first, second))
             case "div", [divisor] if divisor:

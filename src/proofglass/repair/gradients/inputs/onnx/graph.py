@@ -15,7 +15,7 @@ from proofglass.core.errors import InputError, shown
 from proofglass.repair.gradients.inputs.naming import Place
 from proofglass.repair.gradients.inputs.onnx.operators import MOVING, OPERATORS
 
-_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _OLDEST_OPSET = 7
 _CUT_SOFTPLUS = 20
 
@@ -73,7 +73,7 @@ def read_graph(model: onnx.ModelProto, path: Place) -> Graph:
         raise InputError(path, "", f"its inputs ({listed}) do not have one row for each case", mend)
     number_type = given[0].type.tensor_type.elem_type
     for each in (*given, *model.graph.output):
-        if each.type.tensor_type.elem_type != number_type or number_type not in _FLOATS:
+        if each.type.tensor_type.elem_type != number_type or number_type not in FLOATS:
             problem = "all inputs and outputs must be tensors of one floating-point type"
             raise InputError(path, f"value {shown(each.name)}", problem, "Export it with float32 for all")
     graph.constants, floating = constants, {each.name for each in given}
@@ -102,9 +102,10 @@ def _operator(node: onnx.NodeProto) -> str:
 def _unknown(model: onnx.ModelProto, position: int, path: Place) -> InputError:
     node = model.graph.node[position]
     problem = f"the operator {shown(_operator(node))} is not understood"
-    return InputError(
-        path, _place(node, position), problem, "Export only the operators that the manual lists"
-    )
+    mend = "Export only the operators that the manual lists"
+    if any(each.op_type.startswith("Scatter") for each in model.graph.node):
+        mend += ". In place of assigning to a column, as in x[:, 0] = ..., join the columns with torch.cat"
+    return InputError(path, _place(node, position), problem, mend)
 
 
 def _require_known(model: onnx.ModelProto, path: Place) -> None:

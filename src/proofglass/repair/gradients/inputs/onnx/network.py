@@ -9,7 +9,7 @@ import onnx
 import torch
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, external_data_helper, numpy_helper
-from onnx.helper import make_tensor
+from onnx.helper import make_node, make_tensor
 from torch import Tensor
 
 from proofglass.core.errors import InputError, shown
@@ -17,7 +17,7 @@ from proofglass.core.inputs import Embedded, Named
 from proofglass.core.text import parse_json
 from proofglass.repair.gradients.inputs.loaded import LoadedNetwork
 from proofglass.repair.gradients.inputs.naming import checked_names
-from proofglass.repair.gradients.inputs.onnx.graph import Dense, Spot, read_graph
+from proofglass.repair.gradients.inputs.onnx.graph import FLOATS, Dense, Spot, read_graph
 from proofglass.repair.gradients.inputs.onnx.operators import OPERATORS
 
 HEADER = "proofglass.network"
@@ -36,6 +36,7 @@ class OnnxNetwork(LoadedNetwork):
         self._content, self._path = content, path
         model = parse(content, path)
         self._outside = _take_in_weights(model, path, outside)
+        _spell_out_erfc(model.graph)
         self._whole, self._graph = model.SerializeToString(), read_graph(model, path)
         self._header = _header(model, path)
         self.is_ours, ports = self._header.get("saved") is True, self._graph.inputs
@@ -173,6 +174,17 @@ def _take_in_weights(model: onnx.ModelProto, path: Path, moved: Path | None) -> 
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
     return content
+
+
+def _spell_out_erfc(graph: onnx.GraphProto) -> None:
+    """Keras writes exact GELU with Erfc, which is not in the standard. As 1 - Erf, any runtime can run it."""
+    number_type = graph.input[0].type.tensor_type.elem_type if graph.input else None
+    for position, node in reversed(list(enumerate(graph.node))):
+        if (node.op_type, node.domain, len(node.output)) == ("Erfc", "", 1) and number_type in FLOATS:
+            result = node.output[0]
+            node.op_type, node.output[0] = "Erf", f"{result}/erf"
+            graph.initializer.append(make_tensor(f"{result}/one", number_type, [], [1]))
+            graph.node.insert(position + 1, make_node("Sub", [f"{result}/one", f"{result}/erf"], [result]))
 
 
 def _linear(layer: Dense) -> torch.nn.Linear:
