@@ -141,9 +141,8 @@ def test_a_root_is_proved_from_zero_and_a_pole_never():
         g.check(Through(lambda x: -1 / x), None, rises(-1, 2), time_limit=1).claim("constraints").status
         == "unknown"
     )
-    assert (
-        g.check(Through(torch.log), None, rises(-1e-9, 2), time_limit=1).claim("constraints").status
-        == "unknown"
-    )
+    for function, low in ((torch.log, -1e-9), (lambda x: x.log().tanh(), 0)):
+        with pytest.raises(InputError, match=f"NaN or an infinity in its box, at input 0 at {low}"):
+            g.check(Through(function), None, rises(low, 2))
     with pytest.raises(InputError, match="NaN or an infinity in its box, at input 0 at -"):
         g.check(Through(torch.log), None, rises(-1, 2))

@@ -12,6 +12,7 @@ from proofglass.repair.gradients.model.paths import COMPLETE
 
 POINTS, CELLS = "tables/points.parquet", "tables/cells.parquet"
 _MOST_SHOWN = 6
+_SLIVER = " More time does not help where the rest is a kink, a pole or a bound that is met exactly."
 _BETWEEN = "nothing is claimed between or beyond the given inputs"
 _REAL = "over a box, the weights are evaluated in real arithmetic, and both sides of a kink count"
 
@@ -64,7 +65,7 @@ def judge(evidence: Evidence, number: int) -> Claim:
         reason = (
             f"No counterexample was found. The search stopped with {_settled_words(axes)} of the box settled."
         )
-        return unknown(reason=reason, remedy=_remedy(evidence))
+        return unknown(reason=reason, remedy=_remedy(evidence) + _SLIVER * (settled_share(axes) > 0.999))
     cells = np.count_nonzero(axes == SETTLED)
     earlier = "" if is_check else f" Before, {broke:,} of {count:,} sampled points broke this."
     text = f"{stated} ({cells:,} {'cell' if cells == 1 else 'cells'}).{earlier}"

@@ -9,7 +9,7 @@ import numpy as np
 from proofglass.core.progress import progress
 from proofglass.repair.gradients.model.constraints import Box, Derivative, Floats
 from proofglass.repair.gradients.model.evidence import OPEN, SETTLED
-from proofglass.repair.gradients.solve.counterexamples import confirmed
+from proofglass.repair.gradients.solve.counterexamples import broken
 from proofglass.repair.gradients.solve.enclosure import Enclosure
 
 MOST_CELLS = 2_000_000
@@ -57,7 +57,7 @@ def bisect(
                 settled, blame = enclosure.judge(low[part], high[part], floors, output)
                 axes = _best_axes(blame, (high[part] - low[part]) / whole)
                 level[part] = np.where(settled, SETTLED, axes)
-                found = _broken(enclosure, (low[part] + high[part])[~settled] / 2, floors, output)
+                found = broken(enclosure, (low[part] + high[part])[~settled] / 2, floors, output)
                 before, share = share, share + settled.sum() / 2 ** len(levels)
                 advance(int(1000 * share) - int(1000 * before))
             halved = np.flatnonzero(level >= 0)
@@ -74,11 +74,6 @@ def _best_axes(blame: Floats, widths: Floats) -> np.ndarray:
     shares = blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-300)
     scores = np.where(widths > _FINEST, (shares + 1e-3) * np.sqrt(widths), 0)
     return np.where(scores.any(axis=1), scores.argmax(axis=1), OPEN)
-
-
-def _broken(enclosure: Enclosure, points: Floats, floors: Floors, output: int) -> Floats:
-    suspects = [enclosure.at_points(points, direction, output)[1] < floor for direction, floor in floors]
-    return confirmed(enclosure, points[np.any(suspects, axis=0)], floors, output)
 
 
 def _halves(low: Floats, high: Floats, axes: np.ndarray) -> tuple[Floats, Floats]:

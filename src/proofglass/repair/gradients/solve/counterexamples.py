@@ -34,10 +34,10 @@ def hunt(
         parents = np.repeat(points[np.argsort(slopes)[:_KEPT]], _CHILDREN, axis=0)
         moves = random.normal(size=parents.shape) * (random.random(parents.shape) < max(0.3, 1 / len(low)))
         fresh = parents + step * moves * (high - low)
-    broken = np.flatnonzero(slopes < floor)
+    below = np.flatnonzero(slopes < floor)
     # The first sample is spread over the box, and what was found later is near the worst places.
-    chosen = [*broken[np.argsort(slopes[broken])[:16]], *broken[: _MOST_FOUND // 2]]
-    chosen += list(random.permutation(broken)[: _MOST_FOUND // 2])
+    chosen = [*below[np.argsort(slopes[below])[:16]], *below[: _MOST_FOUND // 2]]
+    chosen += list(random.permutation(below)[: _MOST_FOUND // 2])
     return points[list(dict.fromkeys(chosen))]
 
 
@@ -49,6 +49,14 @@ def confirmed(
         return points
     breaks = [enclosure.bounds(points, points, direction, output).high < floor for direction, floor in floors]
     return points[np.any(breaks, axis=0)]
+
+
+def broken(
+    enclosure: Enclosure, points: Floats, floors: Sequence[tuple[Floats, float]], output: int
+) -> Floats:
+    """As `confirmed`, and quicker where few of the points break."""
+    suspects = [enclosure.at_points(points, direction, output)[1] < floor for direction, floor in floors]
+    return confirmed(enclosure, points[np.any(suspects, axis=0)], floors, output)
 
 
 def in_number_type(points: Floats, box: Box, dtype: torch.dtype) -> Floats:

@@ -53,9 +53,26 @@ class Enclosure:
         ]
         self.units = sum(len(summing.affine.bias) for _, summing in self._sums)
 
-    @np.errstate(all="ignore")
     def at_points(self, points: Floats, direction: Floats, output: int) -> tuple[Floats, Floats]:
         """Return the output and its derivative, quickly and with no allowance for rounding."""
+        values, tangents = self._forwards(points, direction)
+        return values[-1][:, output], tangents[-1][:, output]
+
+    def is_defined(self, points: Floats) -> Mask:
+        """Say at which points every unit has a finite value."""
+        values, _ = self._forwards(points, np.zeros(points.shape[1]))
+        return np.all([np.isfinite(each).all(axis=1) for each in values], axis=0)
+
+    @np.errstate(all="ignore")
+    def extremes(self, low: Floats, high: Floats) -> Floats:
+        """Return the corners of one cell at which some unit's linear terms are least or greatest."""
+        terms = np.hstack([each[0] for each in self._slopes(low[None], high[None])[1]]).T
+        is_high = np.zeros((2 * len(terms), len(low)), bool)
+        is_high[:, high > low] = np.vstack([terms > 0, terms < 0])
+        return np.where(np.unique(is_high, axis=0), high, low)
+
+    @np.errstate(all="ignore")
+    def _forwards(self, points: Floats, direction: Floats) -> tuple[list[Floats], list[Floats]]:
         values, tangents = [points], [np.broadcast_to(direction, points.shape)]
         for stage in self._stages:
             given = [_apply(each.weights, values) + each.bias for each in stage.arguments]
@@ -67,7 +84,7 @@ class Enclosure:
                 curve = curve_of(stage.activation)
                 values.append(curve.value(given[0]))
                 tangents.append(np.where(moves[0] == 0, 0, curve.slope(given[0]) * moves[0]))
-        return values[-1][:, output], tangents[-1][:, output]
+        return values, tangents
 
     @np.errstate(all="ignore")
     def bounds(self, low: Floats, high: Floats, direction: Floats, output: int) -> Span:

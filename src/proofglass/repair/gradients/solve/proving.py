@@ -6,13 +6,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from torch.nn import Module
 
-from proofglass.repair.gradients.model.constraints import Derivative, Monotone
+from proofglass.repair.gradients.model.constraints import Box, Derivative, Floats, Monotone
 from proofglass.repair.gradients.model.evidence import OPEN, Counterexample, Outcome
-from proofglass.repair.gradients.model.problem import Problem, boxes_of
+from proofglass.repair.gradients.model.problem import Problem, boxes_of, refusal
 from proofglass.repair.gradients.model.readings import Reading, read_all
 from proofglass.repair.gradients.model.stages import read_stages
 from proofglass.repair.gradients.solve.bisection import Floors, Partition, bisect, floors_of
-from proofglass.repair.gradients.solve.counterexamples import confirmed, hunt, in_number_type, with_span
+from proofglass.repair.gradients.solve.counterexamples import (
+    broken,
+    confirmed,
+    hunt,
+    in_number_type,
+    with_span,
+)
 from proofglass.repair.gradients.solve.enclosure import Enclosure
 from proofglass.repair.gradients.solve.quadrature import choose_panels
 
@@ -76,7 +82,23 @@ class Prover:
             return whole
         points = [hunt(enclosure, each.over, *side, each.output, self._random) for side in floors]
         found = confirmed(enclosure, np.concatenate([*points, whole.counterexamples]), floors, each.output)
-        return Partition(whole.axes, found)
+        return Partition(whole.axes, found if len(found) else self._in_corners(enclosure, number))
+
+    def _in_corners(self, enclosure: Enclosure, number: int) -> Floats:
+        """No sample meets one corner among millions, nor the end of a range at which a logarithm fails."""
+        each, floors = self._of(number)
+        assert each.over
+        low, high = each.over.low.ravel(), each.over.high.ravel()
+        corners = enclosure.extremes(low, high)
+        found = broken(enclosure, corners, floors, each.output)
+        if not len(found) and len(undefined := corners[~enclosure.is_defined(corners)]):
+            corner, names = undefined[0], np.array(self._problem.names)
+            is_to_blame = ~enclosure.is_defined(np.where(np.eye(len(low)), corner, (low + high) / 2))
+            named = is_to_blame if is_to_blame.any() else slice(None)
+            place = Box(low=corner[named], high=corner[named]).words(names[named].tolist())
+            mend = "Keep the box to where the model is defined, as above 0 for a logarithm"
+            raise refusal(number, f"the model meets a NaN or an infinity in its box, at {place}", mend)
+        return found
 
     def _bisect(self, enclosure: Enclosure, number: int, until: float) -> Partition:
         each, floors = self._of(number)
