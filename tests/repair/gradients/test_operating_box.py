@@ -239,3 +239,59 @@ def test_an_edit_that_makes_a_constraint_worse_between_its_points_says_so():
         < run.claim("constraints/1/between/after").value
     )
     assert "break on more points between the inputs" in run.warnings[0]
+
+
+def test_a_break_in_one_corner_among_a_billion_is_refuted():
+    signs = torch.tensor([1.0, 1, -1] * 10)
+    model = Through(lambda x: x[:, :1] - 2 * ((x * signs).sum(1, keepdim=True) - 29.99).relu())
+    run = g.check(model, None, [g.Monotone(feature=0, over=cube(30))], time_limit=0)
+    point = torch.tensor(run.table("counterexamples")["value"].to_numpy()).float()[None]
+    assert proved(run, False) and gradient(model, point)[0, 0] == -1 and proofglass.verify(run).ok
+
+
+def test_the_verdict_names_the_few_of_many_inputs_that_a_box_cuts_short():
+    box, model = g.Box(low=[-1] * 19 + [0.9], high=[1] * 20), Through(lambda x: x[:, :1])
+    texts = [
+        g.check(model, sample(cube(20), 100), [g.Monotone(feature=0, over=each)]).claim("constraints").text
+        for each in (box, cube(20))
+    ]
+    assert "The box is input 19 from 0.9 to 1, and" in texts[0] and "in all 20 features" in texts[1]
+
+
+class TwoUnits(nn.Module):
+    """Its second output is in a unit a thousand times smaller."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = mlp(6, 24, 2, activation=nn.Tanh)
+
+    def forward(self, x):
+        return self.layers(x) * torch.tensor([1.0, 1000]) + torch.tensor([0, 5000.0])
+
+
+def test_a_spec_trains_and_scores_each_output_on_its_own_scale(cli, tmp_path):
+    model, names, rows = seeded(TwoUnits), list("abcdef"), sample(cube(6), 1200)[1::2]
+    truth = torch.stack([(3 * rows[:, 0]).tanh() + rows[:, 1] ** 2, 5000 + 1000 * rows[:, 2] * rows[:, 3]], 1)
+    g.save_network(model, rows, tmp_path / "net.safetensors", features=names)
+    for name, part in zip(("train", "test"), torch.cat([rows, truth], 1).split(400), strict=True):
+        np.savetxt(tmp_path / f"{name}.csv", part, delimiter=",", header="a,b,c,d,e,f,y,z", comments="")
+    (tmp_path / "spec.toml").write_text(
+        'model = "net.safetensors"\ninputs = "train.csv"\nheld_out = "test.csv"\ntarget = ["y", "z"]\n'
+        '[train]\nsteps = 600\nrate = 0.03\n[[constraints]]\nkind = "monotone"\nfeature = "a"\nover = "data"\n'
+    )
+    assert cli("repair", "gradients", tmp_path / "spec.toml", "--out", tmp_path / "run").status == 0
+    run = proofglass.load(tmp_path / "run")
+    before, after = (
+        (each(rows) - truth)[400:].detach().square().mean(0).sqrt() for each in (model, patched(model, run))
+    )
+    stated = [run.claim(f"held_out/rmse/output_{output}/after").value for output in (0, 1)]
+    assert stated == pytest.approx(after.tolist(), rel=1e-3) and (after < 0.3 * truth.std(0)).all()
+    assert f"Output {(after / before).argmax()} fared worst" in run.claim("constraints").text
+    assert "held_out/changed" not in [claim.id for claim in run.claims]
+    assert proved(run) and proofglass.verify(run).ok
+
+
+def test_a_box_that_ends_where_a_logarithm_fails_names_that_input():
+    model = Through(lambda x: x[:, :1] + x[:, 17:18].log())
+    with pytest.raises(proofglass.InputError, match=r"in its box, at input 17 at 0\. "):
+        g.check(model, None, [g.Monotone(feature=0, over=cube(20, low=0))])

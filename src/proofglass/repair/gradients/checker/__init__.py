@@ -77,6 +77,8 @@ def check(run: Run, verifier: Verifier) -> None:
         _check_size(run, verifier, model, patch)
     _check_data_inside(run, verifier, problem)
     corrected = [f"constraints/*/{ending}" for ending in _NEWER_CLAIMS]
+    if "squared_error_after" in evidence.held_out:
+        corrected.append("held_out/changed held_out/rmse/output_* held_out.output_*")
     for number, (constraint, reading) in enumerate(zip(problem.constraints, after, strict=True), 1):
         if reading.unknown or (
             isinstance(constraint, Attribution) and reading.incompleteness.max() >= COMPLETE

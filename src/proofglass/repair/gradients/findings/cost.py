@@ -16,8 +16,10 @@ from proofglass.core.intervals import (
     ratio_interval,
 )
 from proofglass.repair.gradients.model.constraints import Floats
+from proofglass.repair.gradients.model.held_out import MOST_OUTPUTS
 
 _FEWEST_MOVED, _MANY_ROWS = 5, 100
+_MOST_SHOWN = 3
 _NO_DATA = Unknown(
     id="held_out/drift",
     text="What the edit cost elsewhere is not known.",
@@ -36,7 +38,7 @@ def cost_claims(
     if not held_out:
         return [_NO_DATA]
     claims = [_drift(columns["drift"], is_edited)]
-    if "changed" in columns:
+    if "changed" in columns and "squared_error_after" not in columns:
         claims.append(
             rate("held_out/changed", "Share of held-out predictions that changed", columns["changed"])
         )
@@ -49,9 +51,15 @@ def cost_sentence(claims: Sequence[Claim]) -> str:
     """Say for the verdict what the edit cost, by the most telling figure that there is."""
     values = {claim.id.removeprefix("held_out/"): claim.value for claim in claims if claim.value is not None}
     if "rmse/after" in values:
-        before, after = values["rmse/before"], values["rmse/after"]
-        times = f", which is {after / before:.2f} times as much" if after > 1.1 * before > 0 else ""
-        return f"The held-out error (RMSE) went from {before:.3g} to {after:.3g}{times}."
+        apart = {
+            output: (values[f"rmse/output_{output}/before"], values[f"rmse/output_{output}/after"])
+            for output in range(MOST_OUTPUTS)
+            if f"rmse/output_{output}/after" in values
+        }
+        if not apart:
+            return f"The held-out error (RMSE) {_went(values['rmse/before'], values['rmse/after'])}."
+        worst = max(apart, key=lambda output: apart[output][1] / (apart[output][0] or 1e-30))
+        return f"Output {worst} fared worst: its held-out error (RMSE) {_went(*apart[worst])}."
     if "accuracy/after" in values:
         return (
             f"Held-out accuracy went from {values['accuracy/before']:.1%} to {values['accuracy/after']:.1%}."
@@ -62,13 +70,25 @@ def cost_sentence(claims: Sequence[Claim]) -> str:
     return f"On held-out data, an output moved by {values['drift']:.3g} on average{changed}."
 
 
+def _went(before: float, after: float) -> str:
+    times = f", which is {after / before:.2f} times as much" if after > 1.1 * before > 0 else ""
+    return f"went from {before:.3g} to {after:.3g}{times}"
+
+
 def _scores(columns: Mapping[str, Floats], when: str, ending: str, words: str) -> list[Claim]:
     if f"correct_{when}" in columns:
         return [rate(f"held_out/accuracy{ending}", f"Held-out accuracy{words}", columns[f"correct_{when}"])]
-    if f"squared_error_{when}" in columns:
-        text = f"Held-out root mean squared error{words}"
-        return [_rmse(f"held_out/rmse{ending}", text, columns[f"squared_error_{when}"])]
-    return []
+    if f"squared_error_{when}" not in columns:
+        return []
+    text = "Held-out root mean squared error"
+    apart = [
+        _rmse(f"held_out/rmse/output_{output}{ending}", f"{text} of output {output}{words}", squares)
+        for output in range(MOST_OUTPUTS)
+        if (squares := columns.get(f"output_{output}_squared_error_{when}")) is not None
+    ]
+    whole = _rmse(f"held_out/rmse{ending}", text + words, columns[f"squared_error_{when}"])
+    shows_each = 0 < len(apart) <= _MOST_SHOWN
+    return [replace(whole, detail=shows_each), *(replace(each, detail=not shows_each) for each in apart)]
 
 
 def _drift(values: Floats, is_edited: bool) -> Claim:

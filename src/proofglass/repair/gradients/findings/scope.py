@@ -1,6 +1,7 @@
 """How far a guarantee reaches: the data that a box holds, and how often a constraint breaks elsewhere."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import torch
@@ -8,9 +9,11 @@ import torch
 from proofglass.core.claims import Claim, Proved
 from proofglass.repair.gradients.findings.cost import rate
 from proofglass.repair.gradients.model.constraints import Box
-from proofglass.repair.gradients.model.elsewhere import PLACES, broken, fresh_rows, is_inside
+from proofglass.repair.gradients.model.elsewhere import PLACES, broken, fresh_rows, is_inside, within_ends
 from proofglass.repair.gradients.model.evidence import Evidence
 from proofglass.repair.gradients.model.problem import Problem, boxes_of
+
+_FEW_INPUTS = 12
 
 
 def rows_inside(problem: Problem, box: Box) -> tuple[int, int]:
@@ -53,7 +56,7 @@ def box_sentences(problem: Problem) -> Iterator[str]:
             boxes.setdefault(box.low.tobytes() + box.high.tobytes(), (box, []))[1].append(number)
     for box, numbers in boxes.values():
         whose = f" of constraint {' and '.join(map(str, numbers))}" if len(boxes) > 1 else ""
-        yield f"The box{whose} is {box.words(problem.names)}."
+        yield f"The box{whose} is {_box_words(problem, box)}."
         inside, rows = rows_inside(problem, box)
         if not problem.has_data:
             yield "No data was given to compare it with."
@@ -61,6 +64,18 @@ def box_sentences(problem: Problem) -> Iterator[str]:
             yield f"It holds {inside:,} of the {rows:,} rows of data ({min(max(inside / rows, 0.001), 0.999):.1%})."
         else:
             yield f"It holds {'all' if inside else 'none of the'} {rows:,} rows of data."
+
+
+def _box_words(problem: Problem, box: Box) -> str:
+    """Of many inputs, name those that the box does not cover, since the guarantee stops there."""
+    if not problem.has_data or box.low.size <= _FEW_INPUTS:
+        return box.words(problem.names)
+    covered = within_ends(box, problem.inputs).all(dim=0).numpy()
+    if covered.all():
+        return f"at least as wide as the inputs in all {len(covered):,} features"
+    cut = Box(low=box.low.ravel()[~covered], high=box.high.ravel()[~covered])
+    rest = f", and at least as wide as the inputs in the other {covered.sum():,}" if covered.any() else ""
+    return cut.words(list(compress(problem.names, ~covered))) + rest
 
 
 def elsewhere_sentences(evidence: Evidence) -> Iterator[str]:

@@ -98,11 +98,10 @@ def two_orders(source: Place, names: Sequence[str]) -> InputError:
     return InputError(source, "", problem, f"Give the inputs in the order {some_shown(names)} everywhere")
 
 
-def only_input(table: Table, target: str | None = None) -> list[str]:
+def only_input(table: Table, targets: Sequence[str] = ()) -> list[str]:
     """Return the one column that could be an input, for a model without names. Several have no known order."""
-    columns = [
-        name for name in table.columns if not (target and table.has(target) and name == table.find(target))
-    ]
+    taken = {table.find(target) for target in targets if table.has(target)}
+    columns = [name for name in table.columns if name not in taken]
     if len(columns) > 1:
         columns = [name for name in columns if not is_identifier(table, name)] or columns
     if len(columns) != 1:

@@ -104,13 +104,15 @@ class Reader:
 class Numbers(Reader):
     """Rows of a table, or a .npy array, for a saved network."""
 
-    def __init__(self, spec: Path, saved: Sequence[str], features: Sequence[str], target: str | None) -> None:
+    def __init__(
+        self, spec: Path, saved: Sequence[str], features: Sequence[str], targets: Sequence[str]
+    ) -> None:
         super().__init__(spec.parent)
         given = checked_names(features, spec)
         self.features = in_model_order(saved, given, spec)
-        if target and matches(target, self.features):
+        if any(matches(target, self.features) for target in targets):
             raise InputError(spec, 'key "target"', "it is also an input", "Name the column of true values")
-        self._saved, self._target, self.reordered = saved, target, bool(given) and given != self.features
+        self._saved, self._targets, self.reordered = saved, targets, bool(given) and given != self.features
         self._units: dict[str, str] = {}
 
     def read(self, path: Path) -> Batch:
@@ -119,7 +121,7 @@ class Numbers(Reader):
                 raise two_orders(path, self.features)
             return self._grid(path)
         table = read_table(path, expect=self.features)
-        self.features = self.features or only_input(table, self._target)
+        self.features = self.features or only_input(table, self._targets)
         rows = numbers_by_name(table, self._saved, self.features)
         self._note(table.keeping(self.features))
         for name in self.features:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,7 +15,7 @@ from proofglass.models.patch_folder import load_weights
 from proofglass.repair.gradients.inputs.naming import goes_by_position, two_orders
 from proofglass.repair.gradients.inputs.network import is_onnx, load_network, saved_names
 from proofglass.repair.gradients.inputs.sources import ImageReader, Numbers, Reader, TextReader
-from proofglass.repair.gradients.model.constraints import Box, Constraint
+from proofglass.repair.gradients.model.constraints import Box, Constraint, Floats
 from proofglass.repair.gradients.options import Against, Norm
 
 _KINDS = {kind.model_fields["kind"].default: kind for kind in Constraint.__args__}
@@ -41,9 +42,13 @@ class _Spec(BaseModel):
     reference: str | None = None
     held_out: str | None = None
     features: list[str] = []
-    target: str | None = None
+    target: str | list[str] | None = None
     train: _Training | None = None
     constraints: Annotated[list[dict[str, Any]], Field(min_length=1)]
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if self.target and isinstance(self.target, str) else list(self.target or ())
 
 
 def read_spec(
@@ -54,9 +59,7 @@ def read_spec(
     A check takes the spec of a repair too, so that what was repaired can be checked `instead` of the spec's model.
     """
     spec, home = parse_model(_Spec, read_toml(path), path), path.parent
-    if spec.train and (
-        spec.target is None or spec.layer or spec.reference or spec.norm not in (None, "drift")
-    ):
+    if spec.train and (not spec.targets or spec.layer or spec.reference or spec.norm not in (None, "drift")):
         mend = "Name the target column, and leave out layer, norm and reference"
         raise InputError(path, 'key "train"', "training fits every layer to a target", mend)
     if spec.reference and spec.norm not in (None, "drift"):
@@ -75,21 +78,24 @@ def read_spec(
         for number, table in enumerate(spec.constraints, 1)
     ]
     arguments |= {"model": model, "constraints": constraints, "features": reader.features}
-    if spec.target and "held_out" in files:
-        arguments["held_out_targets"] = read_table(files["held_out"], expect=[spec.target]).numbers(
-            spec.target
-        )
+    if spec.targets and "held_out" in files:
+        arguments["held_out_targets"] = _targets(files["held_out"], spec.targets)
     if checking:
         return {**arguments, "tokenizer": getattr(reader, "tokenizer", None)}, reader
-    if spec.train and spec.target:
-        targets = read_table(files["inputs"], expect=[spec.target]).numbers(spec.target)
-        return {**arguments, "targets": targets, **vars(spec.train)}, reader
+    if spec.train:
+        return {**arguments, "targets": _targets(files["inputs"], spec.targets), **vars(spec.train)}, reader
     return {
         **arguments,
         "layer": spec.layer,
         "norm": spec.norm,
         "tokenizer": getattr(reader, "tokenizer", None),
     }, reader
+
+
+def _targets(file: Path, names: list[str]) -> Floats:
+    table = read_table(file, expect=names)
+    columns = [table.numbers(name) for name in names]
+    return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
 def _open(spec: _Spec, path: Path, instead: File | None) -> tuple[torch.nn.Module, Reader]:
@@ -100,7 +106,7 @@ def _open(spec: _Spec, path: Path, instead: File | None) -> tuple[torch.nn.Modul
             raise no_effect(f'{path}, key "dtype"', "on an ONNX file, which has its own number type")
         if spec.dtype:
             network.to(getattr(torch, spec.dtype))
-        return network, Numbers(path, saved_names(network), spec.features, spec.target)
+        return network, Numbers(path, saved_names(network), spec.features, spec.targets)
     if spec.features:
         raise no_effect(f'{path}, key "features"', "on a model of images or texts")
     name = str(local.resolve()) if local.is_dir() else str(instead or spec.model)

@@ -62,9 +62,9 @@ class Box(_Frozen):
         held = [f"{name} at {low:g}" for name, low, high in ends if low == high]
         if len(ranges) > _MOST_NAMED:
             ranges[_MOST_NAMED - 2 :] = [f"{len(ranges) - _MOST_NAMED + 2:,} more inputs in their ranges"]
-        return ", ".join(
-            ranges + (held if len(held) <= _MOST_NAMED else [f"{len(held):,} inputs held fixed"])
-        )
+        if len(held) > _MOST_NAMED:
+            held[_MOST_NAMED - 2 :] = [f"{len(held) - _MOST_NAMED + 2:,} more inputs held fixed"]
+        return ", ".join(ranges + held)
 
 
 class _Constraint(_Frozen):

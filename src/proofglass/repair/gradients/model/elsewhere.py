@@ -39,9 +39,13 @@ def broken(slack: Floats) -> Floats:
 
 
 def is_inside(box: Box, rows: Tensor) -> Tensor:
+    return within_ends(box, rows).all(dim=1)
+
+
+def within_ends(box: Box, rows: Tensor) -> Tensor:
     """The ends are rounded as the rows were, so that a row of 0.1 is inside a box that ends there."""
     low, high = (torch.tensor(end).flatten().to(rows.dtype) for end in (box.low, box.high))
-    return ((low <= rows.flatten(1)) & (rows.flatten(1) <= high)).all(dim=1)
+    return (low <= rows.flatten(1)) & (rows.flatten(1) <= high)
 
 
 def fresh_rows(problem: Problem) -> Tensor:

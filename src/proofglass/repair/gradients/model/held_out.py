@@ -15,6 +15,9 @@ from proofglass.repair.gradients.model.calling import PADDING, batches, raw_outp
 from proofglass.repair.gradients.model.constraints import Floats
 from proofglass.repair.gradients.model.problem import Problem
 
+MOST_OUTPUTS = 64
+"""Up to so many each have an error of their own."""
+
 
 def unseen_rows(problem: Problem) -> np.ndarray:
     """Say which held-out rows are not among the inputs, to which the edit was fitted."""
@@ -54,8 +57,7 @@ def compare_outputs(
             found["changed"] = (old.argmax(dim=2) != new.argmax(dim=2)).double().mean(dim=1)
         if targets is not None:
             for when, result in (("before", old[:, -1]), ("after", new[:, -1])):
-                name, scores = score(result, targets[rows])
-                found[f"{name}_{when}"] = scores
+                found |= {f"{name}_{when}": each for name, each in _scores(result, targets[rows]).items()}
         for name, column in found.items():
             parts.setdefault(name, []).append(column)
     return {name: torch.cat(columns).numpy() for name, columns in parts.items()}
@@ -67,11 +69,17 @@ def are_classes(result: Tensor, targets: Tensor) -> bool:
         return False
     if targets[0].numel() != 1 or not torch.isin(targets, torch.arange(result.shape[1]).to(targets)).all():
         mend = f"Give a class from 0 to {result.shape[1] - 1}, or {result.shape[1]} values, for each row"
+        mend += ". In a spec, `target` may list a column for each output"
         raise InputError("the targets", "", "they do not fit the model's outputs", mend)
     return True
 
 
-def score(result: Tensor, targets: Tensor) -> tuple[str, Tensor]:
+def _scores(result: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    """Outputs may be in different units, so that their mean error hides all but the largest."""
     if are_classes(result, targets):
-        return "correct", (result.argmax(dim=1) == targets.flatten()).double()
-    return "squared_error", (result - targets.reshape(result.shape)).square().mean(dim=1)
+        return {"correct": (result.argmax(dim=1) == targets.flatten()).double()}
+    squares = (result - targets.reshape(result.shape)).square()
+    apart = squares.unbind(dim=1) if 1 < squares.shape[1] <= MOST_OUTPUTS else ()
+    return {"squared_error": squares.mean(dim=1)} | {
+        f"output_{output}_squared_error": column for output, column in enumerate(apart)
+    }

@@ -45,10 +45,12 @@ def fit(
     With a guide, only its layers are trained, and boxes are met by signs and bounds in place of a sample.
     """
     weight, generator = next(model.parameters()), torch.Generator().manual_seed(seed)
-    inputs, variance = problem.inputs.to(weight), float(exact(targets).var(correction=0))
+    inputs, columns = problem.inputs.to(weight), exact(targets).reshape(len(targets), -1)
     targets = targets.to(weight.device, weight.dtype if targets.is_floating_point() else targets.dtype)
-    classes = are_classes(outputs(model, inputs[:1].clone()), targets)
-    spread = 1.0 if classes else variance or 1.0
+    first = outputs(model, inputs[:1].clone())
+    classes = are_classes(first, targets)
+    spread, scales = (1.0, torch.ones(first.shape[1])) if classes else _spread_of(columns)
+    scales = scales.to(weight)
     size = min(_BATCH, max(16, _NUMBERS_IN_A_BATCH // inputs[0].numel()))
 
     def draw(rows: int) -> Tensor:
@@ -57,16 +59,16 @@ def fit(
     def error(found: Tensor, rows: Tensor) -> Tensor:
         if classes:
             return F.cross_entropy(found, targets[rows].long().flatten())
-        return F.mse_loss(found, targets[rows].to(found).reshape(found.shape))
+        return F.mse_loss(scales * found, scales * targets[rows].to(found).reshape(found.shape))
 
     penalties = [
-        _slope_penalty(model, problem, each, reading)
+        _slope_penalty(model, problem, each, reading, scales[each.output])
         if isinstance(each, Derivative)
         else _mark_penalty(model, problem, each, error)
         for each, reading in zip(problem.constraints, readings, strict=True)
         if isinstance(each, Derivative | IgnoresMark) and not (guided and box_of(each))
     ]
-    steering = _Steering(*guided, problem.inputs, spread) if guided else None
+    steering = _Steering(*guided, problem.inputs, spread, scales) if guided else None
     trainable = (
         guided[0].parameters() if guided else [each for each in model.parameters() if each.requires_grad]
     )
@@ -97,13 +99,21 @@ def fit(
         steering.finish()
 
 
+def _spread_of(targets: Tensor) -> tuple[float, Tensor]:
+    """Return the outputs' mean variance, and factors that give it to each. A constant one is left alone."""
+    variances, means = torch.var_mean(targets, dim=0, correction=0)
+    spread = float(variances.mean()) or 1.0
+    return spread, torch.where(variances > (1e-6 * means) ** 2, spread / variances, 1).sqrt()
+
+
 class _Steering:
     """The penalty on bounds that signs alone do not meet, and the last weights at which those held."""
 
-    def __init__(self, guide: Guide, signs: Signs, inputs: Tensor, spread: float) -> None:
+    def __init__(self, guide: Guide, signs: Signs, inputs: Tensor, spread: float, scales: Tensor) -> None:
         self._guide, self._signs, self._spread = guide, signs, spread
         self._floor = guide.tensor(guide.sides.floor)
         self._reach = _reach(inputs.to(self._floor), guide.tensor(guide.sides.direction)) * (self._floor != 0)
+        self._reach *= scales[guide.sides.output.tolist()]
         self._is_needed = bool(signs.turns or guide.sides.floor.any())
         self._inside: list[Tensor] = []
         keep(guide, signs, by_mirroring=True)
@@ -138,10 +148,12 @@ def _reach(inputs: Tensor, directions: Tensor) -> Tensor:
     return torch.where(reach > 0, reach, 1)
 
 
-def _slope_penalty(model: Module, problem: Problem, constraint: Derivative, reading: Reading) -> Penalty:
+def _slope_penalty(
+    model: Module, problem: Problem, constraint: Derivative, reading: Reading, scale: Tensor
+) -> Penalty:
     weight = next(model.parameters())
     directions = torch.tensor(constraint.system(problem.names)[0]).to(weight)
-    reach = _reach(problem.inputs.to(weight), directions)
+    reach = scale * _reach(problem.inputs.to(weight), directions)
     points, low, high = (part.to(weight) for part in (problem.points(constraint), reading.low, reading.high))
 
     def penalty(draw: Draw, strength: float) -> Tensor:
