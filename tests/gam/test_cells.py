@@ -11,6 +11,7 @@ from sklearn import compose, linear_model, pipeline, preprocessing
 
 import proofglass
 from proofglass import InputError, gam
+from proofglass.core.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RNG = np.random.default_rng(0)
@@ -147,3 +148,9 @@ def test_fit_starts_no_process_unless_workers_are_allowed(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 4)
     frame = pd.DataFrame({"a": RNG.integers(0, 2, 26_000), "y": RNG.integers(0, 2, 26_000)})
     assert gam.fit(frame, target="y", bags=2).claim("training_rows").value > 20_000
+
+
+def test_bands_are_not_taken_for_numbers():
+    bands = pd.DataFrame({"savings": ["< 100 DM"] * 8 + ["> 1000 DM", "101 - 500 DM"]})
+    assert not read_table(bands).looks_numeric("savings")
+    assert read_table(pd.DataFrame({"level": ["<5"] * 9 + ["7"]})).looks_numeric("level")

@@ -103,8 +103,10 @@ def looks_numeric(column: Column) -> bool:
     typed = sum(type(cell) in (int, float) for cell in top.values()) if column.mixed else 0
     # RM20,400 and $20.4K are amounts, and C20400 is an id.
     forms = (_WITH_UNIT, _WITH_PREFIX) if any(map(_OF_MONEY.search, texts)) else (_WITH_UNIT,)
-    numeric = typed + sum(any(form.fullmatch(text) for form in forms) for text in texts)
-    return numeric > 0.8 * (typed + len(texts))
+    numeric = [text for text in texts if any(form.fullmatch(text) for form in forms)]
+    if not typed and all(text.startswith(("<", ">")) for text in numeric):
+        return False  # Bounds with no amount among them, such as "< 100 DM", name bands.
+    return typed + len(numeric) > 0.8 * (typed + len(texts))
 
 
 def _top_texts(column: Column) -> pa.ChunkedArray:
