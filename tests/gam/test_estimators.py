@@ -6,7 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
-from sklearn import calibration, compose, ensemble, linear_model, neural_network, pipeline, preprocessing, svm
+from sklearn import (
+    base,
+    calibration,
+    compose,
+    ensemble,
+    linear_model,
+    neural_network,
+    pipeline,
+    preprocessing,
+    svm,
+    tree,
+)
 
 from proofglass import InputError, gam
 from tests.gam.random_sources import people, with_gaps
@@ -32,6 +43,9 @@ def scaled(final):
         scaled(linear_model.SGDClassifier("log_loss", alpha=0.1, random_state=0)),
         calibration.CalibratedClassifierCV(scaled(svm.LinearSVC()), ensemble=False),
         ensemble.AdaBoostClassifier(n_estimators=10),
+        ensemble.BaggingClassifier(
+            tree.DecisionTreeClassifier(max_depth=3), 4, max_features=2, random_state=0
+        ),
         ensemble.RandomForestClassifier(10, max_depth=1, random_state=0),
     ],
 )
@@ -88,10 +102,20 @@ def test_a_subclass_is_read_unless_it_predicts_in_its_own_way(agrees):
         gam.import_model(Capped().fit(NUMBERS, RISK), FRAME)
 
 
+class Doubler(base.TransformerMixin, base.BaseEstimator):
+    def fit(self, data, target):
+        return self
+
+    def transform(self, data):
+        return 2 * data
+
+
 @pytest.mark.parametrize(
     ("source", "name"),
     [
         (neural_network.MLPClassifier(max_iter=2), "MLPClassifier"),
+        (pipeline.make_pipeline(Doubler(), svm.LinearSVC()), "the step Doubler"),
+        (ensemble.BaggingClassifier(svm.LinearSVC(), 2), "BaggingClassifier of a LinearSVC"),
         (pipeline.make_pipeline(preprocessing.Normalizer(), svm.LinearSVC()), "the step Normalizer"),
         (pipeline.make_pipeline(preprocessing.FunctionTransformer(np.sin), svm.LinearSVC()), "of sin"),
         (pipeline.make_pipeline(preprocessing.PowerTransformer(), svm.LinearSVC()), "polynomials"),

@@ -172,3 +172,38 @@ def test_an_imported_scorecard_decides_by_its_points_or_its_probabilities(option
         run = command(model, cases, cutoff=0.4, adverse=1)
         assert proofglass.verify(run).ok
         assert run.claim("outcomes").value["1"] == (fitted.predict_proba(cases)[:, 1] > 0.4).sum()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scorecards_classes_are_named_in_its_librarys_order(reverse, people):
+    fitted, frame = optbinning_card(people, [-9, -7], reverse_scorecard=reverse), people[0]
+    model, cases = gam.import_model(fitted, frame, classes=["good", "bad"]), frame[200:240]
+    assert list(gam.explain(model, cases).table("rows").prediction) == [
+        ("good", "bad")[label] for label in fitted.predict(cases)
+    ]
+    rows = gam.explain(model, cases, cutoff=0.3, adverse="bad").table("rows")
+    assert list(rows.adverse) == list(fitted.predict_proba(cases)[:, 1] > 0.3)
+    with pytest.raises(InputError, match="bad or good"):
+        gam.explain(model, cases, cutoff=0.3)
+
+
+def test_weights_of_evidence_in_a_pipeline_give_its_probabilities(people, agrees):
+    optbinning = pytest.importorskip("optbinning")
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    def fitted(**options):
+        binning = optbinning.BinningProcess(
+            list(frame)[::-1], categorical_variables=["home", "code"], **options
+        )
+        return make_pipeline(binning, LogisticRegression()).fit(frame, target)
+
+    frame, target = people
+    source = fitted(
+        binning_transform_params={"age": {"metric_missing": "empirical"}},
+        binning_fit_params={"home": {"cat_cutoff": 0.16}},
+    )
+    cases = pd.concat([frame[100:200:2], frame[:2].assign(home=["boat", np.nan], code=[7, 1])])
+    agrees(gam.import_model(source, frame), cases, source.predict(cases), source.predict_proba(cases))
+    with pytest.raises(InputError, match=r"special codes.*Scorecard"):
+        gam.import_model(fitted(special_codes=[-9]), frame)

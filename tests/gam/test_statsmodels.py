@@ -91,3 +91,14 @@ def test_an_unfitted_model_and_an_unknown_link_are_refused(data):
         gam.import_model(source, data)
     with pytest.raises(InputError, match="the link InversePower"):
         gam.import_model(source.fit(), data)
+
+
+def test_rows_that_the_fit_dropped_for_their_gaps_are_left_out(data, loans):
+    given = data.assign(debt=loans.debt, region=data.region.mask(data.age > 65), unused=np.nan)
+    results = sm.Logit.from_formula("bad ~ income + debt + region", given).fit(disp=0)
+    model, whole = gam.import_model(results, given), given.dropna(subset=["debt", "region"])[:30]
+    assert predicted(model, whole) == pytest.approx(results.predict(whole), abs=1e-9)
+    complete = sm.Logit.from_formula("bad ~ income + debt", data).fit(disp=0)
+    with pytest.raises(InputError, match="no score for a missing value") as refusal:
+        gam.import_model(complete, given)
+    assert "or missing" not in str(refusal.value)

@@ -1,7 +1,7 @@
 """From a user's table to the columns that a model reads."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -127,6 +127,9 @@ def _require_scores(model: Model, table: Table, columns: Floats, positions: Ints
             feature, row = model.features[culprit], int(positions[case])
             cell = cell_at(table, feature, row)
             problem = f"the model has no score for {shown(cell) if cell else 'a missing value'}"
+            if np.isnan(columns[culprit, case]):
+                # An import takes its domain from the very rows that it is reading.
+                feature = replace(feature, domain=replace(feature.domain, missing=False))
             raise table.error(row, feature.column, problem, f"Use {describe(feature)}, or leave the row out")
 
 

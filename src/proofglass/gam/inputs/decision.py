@@ -45,6 +45,10 @@ def decide(model: Model, rule: DecisionOptions) -> Decision:
     if model.outputs > 1:
         text = "The class with the largest score is chosen, and the first of them on a tie."
         return Decision(kind="largest", labels=labels, adverse=bad, text=text + suffix)
+    if cutoff is not None and bad is None and model.decimal and model.classes:
+        # Its second class is the one that points make likelier, which is seldom its library's second.
+        problem = "a scorecard does not say which class's probability is meant"
+        raise InputError("--cutoff", "", problem, f"Name it with --adverse: {' or '.join(sorted(labels))}")
     bar, meaning = _threshold(model, cutoff, threshold, labels, ties == "above", 1 if bad is None else bad)
     shown = f"{bar:.4g}" if meaning else repr(bar).removesuffix(".0")
     relation = "at least" if ties == "above" else "above"

@@ -88,6 +88,8 @@ def _sentence(option: OfferedChange, is_advice: bool) -> str:
         return f"Time or rounding left it open. Any further change costs at least {least}."
     moves = zip(option["features"], option["before"], option["after"], strict=True)
     proof = "proved cheapest" if option["status"] == "proved" else f"none costs under {least}"
+    if option["option"] > 1:
+        proof += ", of those that do not repeat an earlier option"
     cost = f"Cost {option['cost']:.4g} ({proof})."
     if not is_advice:
         text = listed(f"{name} were {after} and not {before or 'missing'}" for name, before, after in moves)

@@ -65,6 +65,8 @@ def with_classes(model: Model, classes: Sequence[object] | None) -> Model:
         raise InputError(
             "--classes", "", f"the model has {count or 'no'} classes, and not {len(classes)}", mend
         )
+    if model.decimal and model.classes and model.classes[1] in ("0", "0.0", "False"):
+        classes = classes[::-1]  # A card's classes follow its points, and the names follow its library.
     threshold = model.threshold if model.classes else float(score_for(model, 0.5))
     named = replace(model, classes=tuple(map(str, classes)), threshold=threshold)
     return validate(named, "--classes", "Give each its own name")

@@ -171,7 +171,7 @@ def _polynomials(
     return origins, coefficients / (np.where(widths, widths, 1)[:, None] ** np.arange(degree + 1))[..., None]
 
 
-LIBRARIES = ("sklearn", "xgboost", "lightgbm", "pygam", "interpret", "statsmodels")
+LIBRARIES = ("sklearn", "xgboost", "lightgbm", "pygam", "interpret", "statsmodels", "optbinning")
 _PREDICTING = ("predict", "predict_proba", "predict_mu", "decision_function", "transform")
 
 

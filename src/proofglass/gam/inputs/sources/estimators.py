@@ -121,9 +121,27 @@ def _tree(model: BaseEstimator, values: Floats) -> Tree:
 
 def _forest(model: BaseEstimator, columns: Columns) -> Additive:
     members = getattr(model, "estimators_", [model])
-    outputs = members[0].tree_.value.shape[2]
-    scores = sum_of_trees((_tree(member, member.tree_.value[:, 0]) for member in members), columns, outputs)
-    scores = scores.times(1 / len(members))
+    trees = (_tree(member, member.tree_.value[:, 0]) for member in members)
+    return _mean_of_trees(model, members, trees, columns)
+
+
+def _bagged_trees(model: BaseEstimator, columns: Columns) -> Additive:
+    def trees() -> Iterable[Tree]:
+        for member, chosen in zip(model.estimators_, model.estimators_features_, strict=True):
+            if not known_kind(member, ("DecisionTreeClassifier", "ExtraTreeClassifier")):
+                raise unsupported(f"a BaggingClassifier of a {type(member).__name__}")
+            # Each tree has its own columns, and knows only the classes that it drew.
+            tree = _tree(member, member.tree_.value[:, 0] @ np.eye(model.n_classes_)[member.classes_])
+            yield replace(tree, columns=chosen[np.maximum(tree.columns, 0)])
+
+    return _mean_of_trees(model, model.estimators_, trees(), columns)
+
+
+def _mean_of_trees(
+    model: BaseEstimator, members: Sequence[BaseEstimator], trees: Iterable[Tree], columns: Columns
+) -> Additive:
+    outputs = len(model.classes_) if is_classifier(model) else 1
+    scores = sum_of_trees(trees, columns, outputs).times(1 / len(members))
     if not is_classifier(model):
         return scores
     leaves = (member.tree_.value[member.tree_.children_left < 0] for member in members)
@@ -335,6 +353,7 @@ _READERS: dict[str, Callable[[BaseEstimator, Columns], Additive]] = {
     "LGBMModel LGBMRegressor LGBMClassifier LGBMRanker": _lightgbm,
     "VotingRegressor": _voting,
     "BaggingRegressor": _bagging,
+    "BaggingClassifier": _bagged_trees,
     "OneVsRestClassifier": _one_vs_rest,
     "CalibratedClassifierCV": _calibrated,
     "FixedThresholdClassifier TunedThresholdClassifierCV": _thresholded,

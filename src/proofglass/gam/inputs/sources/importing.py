@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from proofglass.core.errors import InputError, shown
 from proofglass.core.tables import Table, is_identifier, reading
@@ -68,6 +69,8 @@ def convert(opened: OpenedSource, data: object, options: ImportOptions, seed: in
         raise InputError("the model", "", problem, "Pass the training table as --data")
     if opened.constant is not None and isinstance(data, np.ndarray) and data.shape[1:] == (opened.count + 1,):
         data = np.delete(data, opened.constant, axis=1)
+    if opened.drops_gaps and isinstance(data, pd.DataFrame):
+        data = data.dropna(subset=data.columns.intersection(list(opened.names or data.columns)))
     sample = read_sample(data, opened.names, opened.count, options.features, options.offset_column)
     assert sample.table is not None
     # What the user holds in memory is what the source is given, so nothing may be read into it.

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
     from statsmodels.base.wrapper import ResultsWrapper
 
+_BASES = ("BaseEstimator", "TransformerMixin", "OneToOneFeatureMixin")
+"""What a team's own step extends."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class OpenedSource:
@@ -36,6 +39,8 @@ class OpenedSource:
     takes_offset: bool = False
     constant: int | None = None
     """Where its own array has a column of ones, which is no feature."""
+    drops_gaps: bool = False
+    """Whether it left out the training rows that have a missing value."""
 
 
 def open_model(
@@ -112,6 +117,7 @@ def _open_statsmodels(results: "ResultsWrapper", options: ImportOptions) -> Open
         predictor=lambda _: reader.predict,
         takes_offset=reader.takes_offset,
         constant=reader.constant,
+        drops_gaps=len(getattr(results.model.data, "missing_row_idx", ())) > 0,
     )
 
 
@@ -120,8 +126,15 @@ def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions
 
     if not hasattr(model, "predict"):
         raise unsupported(f"a {type(model).__name__}, which makes no predictions,")
-    first = _first_fitted(model)
-    if first is None:
+    first = _first_part(model)
+    if known_kind(first, ("BinningProcess",), ()) and first._is_fitted:
+        names, count = first.variable_names, len(first.variable_names)
+    elif hasattr(first, "n_features_in_"):
+        names, count = getattr(first, "feature_names_in_", None), first.n_features_in_
+    elif library_of(first) is None or known_kind(first, None, ()) in _BASES:
+        mend = "Apply it beforehand, and import the rest of the pipeline with the table that it makes"
+        raise unsupported(f"the step {type(first).__name__}", mend)
+    else:
         raise _not_fitted(model)
     read: Callable[[Sequence[TracedColumn]], Additive] = partial(read_estimator, model)
     if library == "xgboost":
@@ -132,8 +145,8 @@ def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions
     made_up = r"Column_\d+" if library_of(first) == "lightgbm" else ""
     return OpenedSource(
         library="scikit-learn" if library == "sklearn" else library,
-        names=own_names(getattr(first, "feature_names_in_", None), made_up),
-        count=first.n_features_in_,
+        names=own_names(names, made_up),
+        count=count,
         read=read,
         predictor=lambda scores: estimator_predictor(
             model,
@@ -145,13 +158,13 @@ def _open_estimator(model: "BaseEstimator", library: str, options: ImportOptions
     )
 
 
-def _first_fitted(model: "BaseEstimator") -> "BaseEstimator | None":
+def _first_part(model: "BaseEstimator") -> "BaseEstimator":
     """Return the part of a model that knows its inputs. A pipeline may start with a step that does nothing."""
     if hasattr(model, "n_features_in_"):
         return model
     steps = (step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough"))
     inner = next(steps, None) or getattr(model, "estimator", None)
-    return None if inner is None else _first_fitted(inner)
+    return model if inner is None else _first_part(inner)
 
 
 def estimator_predictor(

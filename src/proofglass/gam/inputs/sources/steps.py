@@ -231,6 +231,31 @@ def _bins(step: BaseEstimator, columns: Columns) -> Columns:
     return binned
 
 
+def _binning_process(step: BaseEstimator, columns: Columns) -> Columns:
+    """optbinning's weights of evidence. It finds a frame's columns by name, and an array's by place."""
+    by_name = {column.input.name: column for column in columns}
+    if by_name.keys() != set(step.variable_names):
+        by_name = dict(zip(step.variable_names, columns, strict=True))
+    return [_weight_of_evidence(step, name, by_name[name]) for name in step.get_support(names=True)]
+
+
+def _weight_of_evidence(step: BaseEstimator, name: str, column: TracedColumn) -> TracedColumn:
+    binning = step.get_binned_variable(name)
+    if not known_kind(binning, ("OptimalBinning", "ContinuousOptimalBinning", "MulticlassOptimalBinning")):
+        raise unsupported(f"a BinningProcess with a {type(binning).__name__}")
+    if binning.special_codes is not None and len(binning.special_codes):
+        # Only a scorecard keeps them apart from amounts, so that advice never proposes one.
+        raise unsupported("a BinningProcess with special codes", "Fit it as optbinning's Scorecard")
+    transform = partial(binning.transform, **(step.binning_transform_params or {}).get(name, {}))
+    if binning.dtype == "numerical":
+        return column.then(lambda values: transform(values.astype(float)), cuts=binning.splits, degree=0)
+    levels = [level for members in binning.splits for level in members.tolist()]
+    column.holds_categories(levels)
+    unseen = "?" + max(map(str, levels), key=len)
+    *known, missing, other = transform(np.array([*levels, np.nan, unseen], object)).tolist()
+    return column.look_up(dict(zip(levels, known, strict=True)), missing, other)
+
+
 def _binarizer(step: BaseEstimator, columns: Columns) -> Columns:
     columns = _same_precision(columns)
     limit = np.float32(step.threshold) if columns[0].single else step.threshold
@@ -275,6 +300,7 @@ _READERS: dict[str, Callable[[BaseEstimator, Columns], Columns]] = {
     "MissingIndicator": _indicator,
     "OneHotEncoder OrdinalEncoder TargetEncoder": _encoder,
     "KBinsDiscretizer": _bins,
+    "BinningProcess": _binning_process,
     "Binarizer": _binarizer,
     "PolynomialFeatures": _polynomial,
     "SplineTransformer": _splines,
