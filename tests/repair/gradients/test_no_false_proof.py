@@ -90,6 +90,7 @@ def into_a_constant(x):
         (lambda x: x + x.clamp(1, -1), 'cannot pass "clamp"'),
         (lambda x: x - 2 * x.detach(), 'cannot pass "detach"'),
         (lambda x: torch.div(other=x + 3, input=torch.ones(1)), 'cannot pass "div"'),
+        (lambda x: F.celu(x, -1), 'cannot pass "celu"'),
         (F.tanhshrink, 'cannot pass "tanhshrink"'),
         (nn.Softplus(threshold=2), 'cannot pass "softplus"'),
         (lambda x: (x + 3) ** (x + 3), 'cannot pass "pow"'),

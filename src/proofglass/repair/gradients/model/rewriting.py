@@ -35,6 +35,10 @@ def _softplus(x: Tensor, beta: float = 1, threshold: float = _SOFTPLUS_THRESHOLD
     return _of("softplus", x * beta) / beta
 
 
+def _celu(x: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return _of("elu", x / alpha, 1.0) * alpha if alpha > 0 else torch.nn.functional.celu(x, alpha)
+
+
 def _power(x: Any, exponent: Any) -> Tensor:
     if (constant := number(exponent)) not in (None, 0):
         return x if constant == 1 else _of("power", x, constant or 0)
@@ -76,7 +80,7 @@ _RULES: dict[str, Operation] = {
     "softplus": _softplus,
     "log_sigmoid": lambda x: -_of("softplus", -x),
     "elu": lambda x, alpha=1.0, inplace=False: _of("elu", x, alpha),
-    "celu": lambda x, alpha=1.0, inplace=False: _of("elu", x / alpha, 1.0) * alpha,
+    "celu": _celu,
     "selu": lambda x, inplace=False: _of("elu", x, _SELU_ALPHA) * _SELU_SCALE,
     "hardsigmoid": lambda x, inplace=False: (x + 3).clamp(0, 6) / 6,
     "prelu": _prelu,
