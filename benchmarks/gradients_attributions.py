@@ -10,6 +10,7 @@ from functools import partial
 
 import pandas as pd
 
+import proofglass
 from benchmarks.timing import timed
 from proofglass.models.loading import load_model
 from proofglass.repair import gradients
@@ -37,6 +38,7 @@ def main(path, count=2):
     )
     nodes = (NODES_IN_A_PANEL * run.table("panels").groupby("row").size()).tolist()
     print(f"{len(inputs)} sentences in {seconds:.0f} s, with {nodes} nodes")
+    print("verify:", proofglass.verify(run).failures or "passed")
     for claim in run.claims:
         print(claim.id, claim.status, claim.value, claim.text)
     print(
