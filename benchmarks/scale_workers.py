@@ -11,7 +11,8 @@ from benchmarks.timing import wall_timed
 from proofglass import gam
 
 if __name__ == "__main__":
-    model, rows, times = adult_ebm(True, arguments(__doc__, ()).cache)[1], adult("test")[0][:10_000], {}
+    model, times = adult_ebm(True, arguments(__doc__, ()).cache)[1], {}
+    rows = pd.concat([adult("train")[0], adult("test")[0]], ignore_index=True)
     for workers in (1, 2):
         with proofglass.parallel(workers=workers):
             times[workers] = wall_timed(lambda: gam.explain(model, rows))
