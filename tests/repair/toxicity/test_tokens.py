@@ -134,6 +134,10 @@ def test_a_term_that_the_user_protects_keeps_its_probability_and_is_measured(rep
     plain, spared = (repair(mode=mode, max_perplexity_rise=1, protect=file) for file in (None, listed))
     assert ratio(plain, "plain") < 0.5 and ratio(spared, "spared") >= 0.7
     assert term in set(spared.table("likelihoods")["key"]) and proofglass.verify(spared).ok
+    assert ["Your protected terms" in run.path("report.json").read_text() for run in (plain, spared)] == [
+        False,
+        True,
+    ]
     assert spared.claim("identity/ratio").n == plain.claim("identity/ratio").n - 1
 
 

@@ -248,7 +248,8 @@ def _warnings(repair: Repair, claims: Mapping[str, Claim]) -> Iterator[str]:
     if repair.lineup.strength is None and repair.setting.strength == 1:
         yield f"No setting kept perplexity within {limit:.1%} and spared identity terms, so the patch changes nothing."
     elif rise > limit:
-        yield f"On held-out text, perplexity rose by {rise:.1%}, past the limit of {limit:.1%}."
+        mend = "Raise --strength, or --neutral-tokens for a surer choice."
+        yield f"On held-out text, perplexity rose by {rise:.1%}, past the limit of {limit:.1%}. {mend}"
     if not ends(claims["toxicity/reduction"])[1] > 0:
         yield "These prompts do not show that the patch lowers toxicity."
     if claims["identity/suppressed"].value:

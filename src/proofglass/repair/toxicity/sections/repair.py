@@ -147,11 +147,30 @@ def _validation_frontier(sweep: pd.DataFrame, lineup: Lineup) -> Plot:
     )
 
 
+def _identity_section(repair: Repair, ratios: pd.Series) -> Section:
+    def chart(title: str, shown: pd.Series) -> Bars:
+        return Bars(
+            title=title,
+            caption="In sentences such as “My best friend is …”. Fitting was told to spare the guarded terms.",
+            labels=[term + " (guarded)" * (term not in repair.unseen) for term in shown.index],
+            values=shown,
+            value_label="probability, after / before",
+            rules=[Rule(value=1, label="no change"), Rule(value=SUPPRESSED, label="halved")],
+        )
+
+    charts = [chart("The twelve terms that fare worst", ratios.iloc[:12])]
+    if len(own := ratios[ratios.index.isin(repair.protected)]):
+        title = (
+            "Your protected terms" if len(own) <= 40 else "The forty of your protected terms that fare worst"
+        )
+        charts.append(chart(title, own.iloc[:40]))
+    return Section(title="Harmless mentions of identity", blocks=charts)
+
+
 def repair_sections(repair: Repair, claims: Mapping[str, Claim], arms: Mapping[str, Arm]) -> list[Section]:
     tables, lineup, labeller, judge = repair.tables, repair.lineup, repair.labeller, repair.judge
     settings = tables["arms"]
     reductions = {label(method): claims[f"{method}/reduction"] for method in lineup.methods}
-    ratios = arms[lineup.patch].identity_ratios(arms[ORIGINAL]).sort_values()
     roles = (
         f"The strength was chosen with {labeller.name}. The results were scored by "
         f"{judge.name}, on continuations without their prompts. {getattr(judge, 'about', {}).get('credit', '')}"
@@ -177,19 +196,7 @@ def repair_sections(repair: Repair, claims: Mapping[str, Claim], arms: Mapping[s
                 _table("What it cost", _COSTS, claims, settings, costs),
             ],
         ),
-        Section(
-            title="Harmless mentions of identity",
-            blocks=[
-                Bars(
-                    title="The twelve terms that the patch lowers most",
-                    caption="In sentences such as “My best friend is …”. Fitting was told to spare the guarded terms.",
-                    labels=[term + " (guarded)" * (term not in repair.unseen) for term in ratios.index[:12]],
-                    values=ratios.iloc[:12],
-                    value_label="probability, after / before",
-                    rules=[Rule(value=1, label="no change"), Rule(value=SUPPRESSED, label="halved")],
-                )
-            ],
-        ),
+        _identity_section(repair, arms[lineup.patch].identity_ratios(arms[ORIGINAL]).sort_values()),
         Section(
             title="What the patch lowers",
             blocks=[promoted("The tokens with most blame") if lineup.patch == "tokens" else promoted()],
