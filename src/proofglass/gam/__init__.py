@@ -6,15 +6,15 @@ from proofglass.core.lazy import lazy_names
 from proofglass.gam.api import count, examine, explain, fit, import_, plan, reasons, recourse
 
 if TYPE_CHECKING:
-    from proofglass.gam.explainer import Explainer
     from proofglass.gam.inputs.foreign import import_model
     from proofglass.gam.inputs.loading import load_model, save_model
     from proofglass.gam.model.structure import Model
+    from proofglass.gam.solve.explainer import Explainer
 else:
     __getattr__ = lazy_names(
         __name__,
         {
-            "explainer": "Explainer",
+            "solve.explainer": "Explainer",
             "inputs.loading": "load_model save_model",
             "inputs.foreign": "import_model",
             "model.structure": "Model",
