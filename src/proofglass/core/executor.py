@@ -47,6 +47,12 @@ def workers() -> int:
     return _place.get()[0]
 
 
+def allowed_threads(cores: int) -> int:
+    """Return `OMP_NUM_THREADS`, by which a worker process is told its share of the cores, or else all of them."""
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return int(allowed) if allowed.isdecimal() else cores
+
+
 def map_shards(
     function: Callable[[Shard], Result],
     shards: Sequence[Shard],

@@ -4,7 +4,6 @@ Numba's cache notices a change only in the file of the function that was called.
 file calls, delete the `.nbi` files in `__pycache__`.
 """
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,8 @@ from typing import TypeVar, cast
 
 import numpy as np
 from numba import config, njit, objmode
+
+from proofglass.core.executor import allowed_threads
 
 Row = TypeVar("Row")
 Result = TypeVar("Result")
@@ -37,8 +38,7 @@ def now() -> float:
 
 def on_cores(solve: Callable[[Row], Result], rows: Sequence[Row]) -> list[Result]:
     """Solve rows in as many threads as `OMP_NUM_THREADS` allows, or else as there are cores."""
-    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    threads = min(int(allowed) if allowed.isdecimal() else config.NUMBA_NUM_THREADS, len(rows))
+    threads = min(allowed_threads(config.NUMBA_NUM_THREADS), len(rows))
     if threads <= 1:
         return list(map(solve, rows))
     pool = ThreadPoolExecutor(threads)

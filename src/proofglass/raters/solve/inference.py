@@ -1,6 +1,5 @@
 """Tests with the rater as the unit: whole raters are permuted."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from proofglass.core.executor import map_shards
+from proofglass.core.executor import allowed_threads, map_shards
 from proofglass.raters.inputs.study import Study
 from proofglass.raters.solve import kernels
 from proofglass.raters.solve.agreement import Panel
@@ -71,10 +70,7 @@ class _Shuffler:
 
     def __call__(self, shard: range) -> np.ndarray:
         """A group's null distribution depends only on its size."""
-        # A worker process is told its share of the cores by this variable.
-        threads = int(
-            os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or vars(numba.config)["NUMBA_NUM_THREADS"]
-        )
+        threads = allowed_threads(vars(numba.config)["NUMBA_NUM_THREADS"])
         parts = np.array_split(shuffled(self.orderings.raters, shard, self.seed), 4 * threads)
         with ThreadPoolExecutor(threads) as pool:
             found = pool.map(lambda places: self.orderings.leading(np.argsort(places), self.sizes), parts)
