@@ -114,6 +114,12 @@ def test_a_group_ranks_by_its_worst_member_and_ties_go_by_the_wording():
     assert list(codes("e", ["AB", "D", "C", "E"]).table("reasons").codes[0]) == ["D", "C", "AB"]
 
 
+def test_codes_are_sufficient_once_they_alone_keep_the_case_below_the_threshold():
+    for top, listed, sufficient in ((1, ["D"], False), (2, ["D", "C"], True)):
+        row = codes("e", ["AB", "D", "C", "E"], top=top).arrow("reasons").to_pylist()[0]
+        assert (row["codes"], row["sufficient"]) == (listed, sufficient)
+
+
 def test_a_group_that_helped_on_the_whole_is_not_listed():
     assert list(codes("e", ["ABE", "C", "D"]).table("reasons").codes[0]) == ["C", "D"]
 

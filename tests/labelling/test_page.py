@@ -145,6 +145,16 @@ def test_an_item_that_was_never_shown_cannot_be_rated_and_its_markup_stays_text(
     assert ("blur" in person.evaluate(blur), given()) == (True, ["Very"])
 
 
+def test_an_image_is_blurred_until_it_is_shown(person, study):
+    Image.new("RGB", (9, 9), "red").save("a.png")
+    person.begin(study(image="a.png", questions=["To you?"]).links["r0"], blurred=True)
+    person.wait("document.images.length")
+    blur = "getComputedStyle(document.getElementById('image')).filter"
+    assert "blur" in person.evaluate(blur)
+    person.press("b")
+    assert person.evaluate(blur) == "none"
+
+
 def test_back_and_next_lose_nothing_and_a_change_keeps_its_history(person, study):
     person.begin(study().links["r0"])
     person.sees("Item 1 of 3", "Question 1 of 2")

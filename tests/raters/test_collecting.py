@@ -172,6 +172,8 @@ def test_the_server_refuses_strangers_and_answers_off_the_form():
         assert {client.get(address).status_code for address in unknown} == {404}
         assert [post(server, "ann", "a", "x"), post(server, "ann", "a", "Very", question="x")] == [400, 400]
         assert {client.post(link + "answer", json=body).status_code for body in ([], {}, None)} == {400}
+        unknown_item = {"item": "x", "content": "", "question": "Harm?", "rating": "Very"}
+        assert client.post(link + "answer", json=unknown_item).status_code == 410
         assert client.post(link + "answer", content=b" " * 200_000).status_code == 413
     assert answers_in_a_copy() == 0
     with pytest.raises(InputError, match="other questions"):

@@ -154,3 +154,13 @@ def test_replayed_the_plan_reaches_the_full_pools_verdicts_before_an_even_spread
         for planned in (True, False)
     )
     assert ours < 0.7 * theirs
+
+
+def test_a_recruit_too_many_is_caught(plan, monkeypatch):
+    from proofglass.raters.findings import planning as stating
+
+    right = stating._staffing
+    monkeypatch.setattr(
+        stating, "_staffing", lambda *given: right(*given[:3], [count + 1 for count in given[3]])
+    )
+    assert "A count gives" in " ".join(proofglass.verify(plan(budget=50, holds=False)).failures)
