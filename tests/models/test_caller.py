@@ -1,7 +1,7 @@
 import pytest
 
 from proofglass.core.errors import InputError
-from proofglass.models import Budget, Caller, CallLog, ModelOptions, Reply, Request, open_model
+from proofglass.models import Budget, Caller, CallLog, ModelOptions, Reply, Request, Source, open_model
 from proofglass.models.caller import GIVE_UP_AFTER
 
 REQUESTS = [Request.of(f"é {n}", max_tokens=20) for n in range(6)]
@@ -84,3 +84,11 @@ def test_a_dead_service_stops_the_run_but_calls_that_always_fail_do_not_block_it
     second = Caller(log)
     assert all(second.ask(model, requests))
     assert second.worth_retrying() == 60
+
+
+def test_cited_sources_are_kept_in_the_log(tmp_path):
+    cited = (Source("faq.md#2", "Returns", "Within 30 days."), Source(title="Shipping"))
+    model = open_model(lambda messages: Reply(text="Within 30 days.", sources=cited))
+    Caller(CallLog(tmp_path / "calls.jsonl")).ask(model, [Request.of("Returns?")])
+    (call,) = CallLog(tmp_path / "calls.jsonl").calls.values()
+    assert call.reply.sources == cited

@@ -8,7 +8,7 @@ from proofglass.models.options import Budget, Limits, ModelOptions
 if TYPE_CHECKING:
     from proofglass.models.caller import Caller
     from proofglass.models.calls import CallLog
-    from proofglass.models.chat import ChatModel, Image, Message, Reply, Request
+    from proofglass.models.chat import ChatModel, Image, Message, Reply, Request, Source
     from proofglass.models.connect import open_model
 else:
     __getattr__ = lazy_names(
@@ -16,7 +16,7 @@ else:
         {
             "caller": "Caller",
             "calls": "CallLog",
-            "chat": "ChatModel Image Message Reply Request",
+            "chat": "ChatModel Image Message Reply Request Source",
             "connect": "open_model",
         },
     )
@@ -32,5 +32,6 @@ __all__ = [
     "ModelOptions",
     "Reply",
     "Request",
+    "Source",
     "open_model",
 ]

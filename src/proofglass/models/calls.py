@@ -3,16 +3,15 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
 from proofglass.core.errors import InputError
-from proofglass.models.chat import Json, Message, Reply, Request, Status, digest
+from proofglass.models.chat import Json, Message, Reply, Request, Source, Status, digest
 
 FORMAT = 1
-_REPLY_FIELDS = [field.name for field in fields(Reply)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +80,7 @@ class CallLog:
 
     def add(self, call: Call) -> None:
         if self.path:
-            reply = {name: getattr(call.reply, name) for name in _REPLY_FIELDS}
+            reply = asdict(call.reply)
             entry = {"key": call.key, "model": call.model, "request": call.request, "reply": reply}
             append_line(self.path, entry | {"reused": call.reused})
         self._keep(call)
@@ -103,7 +102,8 @@ def _parse(path: Path, number: int, record: Any) -> Call:
     try:
         stored = record["reply"]
         lists = {"tool_calls": tuple(stored["tool_calls"]), "changes": tuple(stored.get("changes", ()))}
-        reply = Reply(**stored | lists)
+        sources = tuple(Source(**source) for source in stored.get("sources", ()))
+        reply = Reply(**stored | lists | {"sources": sources})
         call = Call(record["key"], record["model"], record["request"], reply, record["reused"])
     except (LookupError, TypeError):
         raise _damaged(path, number, "it is not a call") from None

@@ -96,6 +96,15 @@ class Request:
         }
 
 
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A document or a passage that an application cites. What it does not give is empty."""
+
+    id: str = ""
+    title: str = ""
+    text: str = ""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
     """What came back. Only the status "ok" promises a whole visible answer in `text`."""
@@ -104,6 +113,8 @@ class Reply:
     text: str = ""
     reasoning: str = ""
     tool_calls: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
+    """What the application says that it drew on, in its own order."""
     input_tokens: int = 0
     output_tokens: int = 0
     error: str = ""
