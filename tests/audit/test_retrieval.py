@@ -249,22 +249,12 @@ def test_dense_retrieval_finds_a_passage_that_shares_no_word(tmp_path):
 def test_a_folder_is_read_whatever_its_encodings_and_nothing_is_lost(tmp_path):
     (tmp_path / "a.txt").write_text("café " * 450, encoding="utf-16")
     (tmp_path / "b.html").write_text("<script>x()</script><p>Fish &amp; <b>ch</b>ips</p><p>Peas")
-    (tmp_path / "c.pdf").write_bytes(b"%PDF-")
+    (tmp_path / "c.png").write_bytes(b"")
     corpus = read_corpus(tmp_path)
     assert [passage.text for passage in corpus.passages] == [" ".join(["café"] * 150)] * 3 + [
         "Fish & chips Peas"
     ]
-    assert "c.pdf" in corpus.notes[0]
-
-
-def test_a_document_that_cannot_be_read_stops_the_audit_until_its_text_is_there(tmp_path):
-    (tmp_path / "a.txt").write_text("Cats nap.")
-    (tmp_path / "kiln.pdf").write_bytes(b"%PDF-")
-    questions = pa.table({"question": ["Where is the kiln?"]})
-    with pytest.raises(InputError, match=r"kiln\.pdf.*kiln\.txt"):
-        retrieval.audit(questions, model=lambda messages: "In Leeds.", corpus=tmp_path)
-    (tmp_path / "kiln.txt").write_text("The kiln is in Leeds.")
-    assert retrieval.audit(questions, model=lambda messages: "In Leeds.", corpus=tmp_path).claims
+    assert "c.png" in corpus.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,47 @@
 """Lucene's BM25, as sparse matrices."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
+import regex
 from scipy import sparse
 
-_TERM = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")  # Chinese and Japanese have no spaces.
+_HAN = "\u3040-\u9fff"
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
+_LETTER = rf"[\p{{L}}\p{{N}}--[{_HAN}{_UNSPACED}]]"
+_TERM = regex.compile(
+    rf"[{_HAN}]|{_LETTER}(?:{_LETTER}|\p{{M}})*+|[[{_UNSPACED}]--\p{{P}}]++", regex.VERSION1
+)
+_ASCII_TERM = re.compile("[a-z0-9]+")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+# Writers may leave these out: joiners, Hebrew and Arabic vowels, and the dot that casefolding gives a Turkish İ.
+_OPTIONAL = re.compile("[\u200c\u200d\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\u0670\ufe0f]|(?<=i)\u0307")
+_MARKED = regex.compile(rf"[\p{{L}}\p{{N}}][\p{{M}}\u200c\u200d]|[{_UNSPACED}]")
 _K1, _B = 1.2, 0.75
 
 
 def terms(text: str) -> list[str]:
-    return _TERM.findall(text.casefold())
+    """Return the words, with their vowel marks.
+
+    Where spaces do not part the words, a term is a character of Chinese or Japanese, or two letters of another script.
+    """
+    if text.isascii():
+        return _ASCII_TERM.findall(text.lower())
+    found = []
+    for word in _TERM.findall(_OPTIONAL.sub("", unicodedata.normalize("NFC", text.casefold()))):
+        letters = regex.findall(r"\X", word) if _IS_UNSPACED.match(word) else [word]
+        found += [first + second for first, second in pairwise(letters)] or [word]
+    return found
+
+
+def has_marks(text: str) -> bool:
+    """Say whether the first release, which ended a term at every mark, found other terms in a text."""
+    return not text.isascii() and (
+        bool(_MARKED.search(text.casefold())) or not unicodedata.is_normalized("NFC", text)
+    )
 
 
 class BM25:

@@ -51,7 +51,7 @@ def audit(
     *,
     model: Model,
     corpus: Annotated[
-        TableSource | None, Option("A table with a text column, a document or a folder.")
+        TableSource | None, Option("A table of passages or chunks, a document, or a folder.")
     ] = None,
     retrievers: Annotated[
         Sequence[RetrieverSource],
@@ -116,7 +116,7 @@ def audit(
     from proofglass.audit.retrieval.findings import of_audit
     from proofglass.audit.retrieval.inputs.answers import find_layout, layout_notes
     from proofglass.audit.retrieval.inputs.arms import choose_arms, open_retrievers, require_effects
-    from proofglass.audit.retrieval.inputs.corpus import read_corpus, refuse_unread_documents
+    from proofglass.audit.retrieval.inputs.corpus import read_corpus
     from proofglass.audit.retrieval.inputs.questions import question_columns, read_questions
     from proofglass.audit.retrieval.inputs.retrievers import options_read
     from proofglass.audit.retrieval.model.design import ArmDesign
@@ -133,8 +133,6 @@ def audit(
     table = needed_items(whole, "question", question_columns(whole, layout), limit, seed)
     asked = sample(read_questions(table, seed, layout), limit, seed)
     documents = None if corpus is None else read_corpus(corpus)
-    if documents is not None:
-        refuse_unread_documents(documents)
     chosen = choose_arms(split_names(arms), {"filter": passage_filter, **others}, asked, documents)
     searchers = open_retrievers(retrievers, documents, connections.main)
     counts = sorted(set(sweep) - {passages})
@@ -150,6 +148,7 @@ def audit(
         max_prompt_tokens=max_prompt_tokens,
         limit=limit,
         layout=layout,
+        extracted=documents.extracted if documents else "",
     )
     require_effects(design, list(searchers.values()), documents)
     options.require_size(len(asked) * len(design.arms))

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from proofglass.core.bm25 import has_marks
 from proofglass.core.errors import InputError, shown
 from proofglass.core.tables import Table, TableSource, read_table
 from proofglass.market.inputs.columns import Columns, choose_columns, holds_numbers
@@ -78,6 +79,8 @@ class Data:
         """Say what the first release made of these tables that it should not have, if anything."""
         if self.columns.identifiers:
             return f'took the id "{self.columns.identifiers[0]}" for a feature'
+        if any(has_marks(text) for part in self.parts.values() for text in part.texts):
+            return "split words at their marks"
         sources = (part.source for role, part in self.parts.items() if test or role != "test")
         return "scored lists and objects as text" if any(s and s.is_structured for s in sources) else None
 

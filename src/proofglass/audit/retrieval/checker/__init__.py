@@ -1,6 +1,7 @@
 """Re-check a retrieval audit from its questions, its stored searches and its call log."""
 
 from functools import partial
+from itertools import chain
 
 from proofglass.audit.checker.replay import check_dry_run, compare_replayed, replay_bench
 from proofglass.audit.retrieval.checker.credits import check_credits
@@ -8,10 +9,12 @@ from proofglass.audit.retrieval.checker.older import restore_older
 from proofglass.audit.retrieval.checker.recount import recount
 from proofglass.audit.retrieval.checker.replay import rebuild
 from proofglass.audit.retrieval.findings import of_audit
-from proofglass.audit.retrieval.inputs.corpus import holds_structured_rows, read_corpus
+from proofglass.audit.retrieval.inputs.corpus import holds_structured_rows, stored_corpus
 from proofglass.audit.retrieval.inputs.retrievals import Retrievals
 from proofglass.audit.retrieval.inputs.retrievers import bm25
+from proofglass.audit.retrieval.model.design import ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS
+from proofglass.core.bm25 import has_marks
 from proofglass.core.errors import shown
 from proofglass.core.findings import as_arrow
 from proofglass.core.run import Run
@@ -45,14 +48,20 @@ def check(run: Run, verifier: Verifier) -> None:
     if has_odd_corpus:
         raise Unavailable("An earlier release searched the JSON syntax in this corpus as text.")
     if "corpus" in run.inputs:
-        _check_searches(run, verifier, evidence.design.depth)
+        _check_searches(run, verifier, evidence.design)
 
 
-def _check_searches(run: Run, verifier: Verifier, depth: int) -> None:
-    passages = read_corpus(verifier.input("corpus")).passages
+def _check_searches(run: Run, verifier: Verifier, design: ArmDesign) -> None:
+    passages = stored_corpus(verifier.input("corpus"), design).passages
     search, known = bm25(passages), set(passages)
-    for (name, query), found in Retrievals(run.path(RETRIEVALS), "replay").searches.items():
-        if name == "bm25":
-            verifier.require(found == search(query, depth), f"BM25 finds other passages for {shown(query)}.")
-        elif name.startswith("dense:") and isinstance(found, list):
+    searches = Retrievals(run.path(RETRIEVALS), "replay").searches
+    texts = chain((f"{p.title} {p.text}" for p in passages), (query for _, query in searches))
+    is_corrected = verifier.older and any(map(has_marks, texts))
+    if is_corrected:
+        verifier.skip("An earlier release split words at their marks, so its BM25 searches are not repeated.")
+    for (name, query), found in searches.items():
+        if name == "bm25" and not is_corrected:
+            is_same = found == search(query, design.depth)
+            verifier.require(is_same, f"BM25 finds other passages for {shown(query)}.")
+        elif name.partition(":")[0] in ("bm25", "dense") and isinstance(found, list):
             verifier.require(known.issuperset(found), f"A passage for {shown(query)} is not in the corpus.")

@@ -1,14 +1,17 @@
 """Retrievers over a corpus, over the network, or of the user's own."""
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
 
+from proofglass.audit.retrieval.inputs.chunks import chunk_of
 from proofglass.audit.retrieval.inputs.corpus import Documents
 from proofglass.audit.retrieval.model.questions import Retrieved
 from proofglass.audit.retrieval.options import RetrieverSource
@@ -28,6 +31,10 @@ Search = Callable[[str, int], list[Retrieved]]
 """Returns the best passages for a query, at most so many, or raises `CallError`."""
 
 _WIKIPEDIA = "https://en.wikipedia.org/w/api.php"
+_WIKIMEDIA = re.compile(
+    r"(^|\.)(wik(ipedia|imedia|tionary|ivoyage|ibooks|iquote|isource|inews|iversity))\.org$"
+)
+_CONTACT = "PROOFGLASS_CONTACT"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -122,13 +129,24 @@ def _dense(passages: Sequence[Retrieved], name: str, options: ModelOptions) -> R
     )
 
 
-def _client(limits: Limits) -> Transport:
-    agent = f"proofglass/{metadata.version('proofglass')} (retrieval audit) httpx"
+def _contact(url: str) -> str:
+    """Wikimedia blocks a client that names nobody to write to. Other wikis need no name."""
+    contact = " ".join(os.environ.get(_CONTACT, "").split())
+    if contact and not (contact.isascii() and re.search(r"\S@\S|https?://\S", contact)):
+        raise InputError(_CONTACT, "", "it is no email or web address", "Give one, in ASCII")
+    if not contact and _WIKIMEDIA.search(urlsplit(url).hostname or ""):
+        mend = f"Set {_CONTACT} to your email or web address. It is sent in the User-Agent, and is not stored"
+        raise InputError("--retriever", "", "Wikipedia blocks clients that give no contact", mend)
+    return contact
+
+
+def _client(limits: Limits, contact: str = "") -> Transport:
+    agent = f"proofglass/{metadata.version('proofglass')} ({contact or 'retrieval audit'}) httpx"
     return Transport(limits, headers={"user-agent": agent})
 
 
 def _wikipedia(url: str, limits: Limits) -> Search:
-    client = _client(limits)
+    client = _client(limits, _contact(url))
 
     def search(query: str, count: int) -> list[Retrieved]:
         # The search wants every word to match, reads operators in the text, and takes 300 characters.
@@ -165,6 +183,12 @@ def _searxng(url: str, name: str, limits: Limits) -> Search:
             if error.status in (403, 404):
                 mend = "Check the address, and add json to search.formats in the instance's settings.yml"
                 raise InputError(name, "", f"the search was refused (HTTP {error.status})", mend) from None
+            if error.status == 429:
+                mend = (
+                    "Add this machine to pass_ip in the instance's limiter.toml, or set server.limiter to false "
+                    "in its settings.yml. The same command then goes on"
+                )
+                raise InputError(name, "", "its limiter takes the audit for a bot (HTTP 429)", mend) from None
             raise
         if not answer["results"] and answer.get("unresponsive_engines"):
             raise CallError(f"SearXNG's engines did not answer: {answer['unresponsive_engines']}")
@@ -180,17 +204,19 @@ def _own(function: Function, limits: Limits) -> Search:
             found = call_within(limits.timeout, function.call, query, count)
         except Exception as error:
             raise CallError(describe_failure(error)) from None
-        hits = (
-            [{"text": hit} if isinstance(hit, str) else hit for hit in found]
-            if isinstance(found, list | tuple)
-            else [found]
-        )
-        if not all(isinstance(hit, Mapping) and isinstance(hit.get("text"), str) for hit in hits):
-            mend = 'Return a list of strings, or of dicts with "text" and perhaps "title" and "id"'
+        hits = list(map(_hit, found)) if isinstance(found, list | tuple) else [None]
+        if None in hits:
+            mend = 'Return a list of strings, of chunks, or of dicts with "text" and perhaps "title" and "id"'
             raise InputError(function.name, "", "it did not return a list of passages", mend)
-        return [_passage(hit.get("id", ""), hit.get("title", ""), hit["text"]) for hit in hits[:count]]
+        return [_passage(hit.id, hit.title, hit.text) for hit in hits[:count] if hit]
 
     return search
+
+
+def _hit(found: object) -> Retrieved | None:
+    if isinstance(found, Mapping) and isinstance(found.get("text"), str) and "id" in found:
+        return Retrieved(id=found["id"], title=found.get("title", ""), text=found["text"])
+    return Retrieved(text=found) if isinstance(found, str) else chunk_of(found)
 
 
 def _passage(id: object, title: object, text: str) -> Retrieved:

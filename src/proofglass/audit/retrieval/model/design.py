@@ -51,6 +51,8 @@ class ArmDesign(BaseModel):
     max_prompt_tokens: int | None
     limit: int | None
     layout: AnswerLayout = AnswerLayout()
+    extracted: str = ""
+    """The digest of a corpus with PDFs, Word documents or exported chunks, as it was read."""
 
     @property
     def depth(self) -> int:
