@@ -11,7 +11,7 @@ STORED = TypeAdapter(tuple[b.Section, ...])
 def test_every_kind_of_block_survives_json():
     scale = b.Scale(low=0, high=1, cut_off=0.4, ends=["0%", "100%"], cut_off_text="40%", sides=["yes", "no"])
     book = b.CaseBook(table="cases", total=3, option="--rows N", scale=scale)
-    sections = (*samples.sections(), b.Section(title="Cases", blocks=[book]))
+    sections = (*samples.sections(), b.Section(title="Cases", blocks=[book, b.Exchanges(table="exchanges")]))
     assert STORED.validate_json(STORED.dump_json(sections, warnings="error")) == sections
     drawn = {type(block) for section in sections for block in section.blocks}
     assert drawn == set(b.Block.__args__)

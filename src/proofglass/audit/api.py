@@ -35,7 +35,7 @@ _OUTCOMES = f"errors empty filtered cut_off not_asked unjudged {_COST}"
 RETRIEVAL_CLAIMS = (
     f"{_OUTCOMES} mitigations agent/searched filter/dropped"
     + under("retrieval", "empty errors truncated")
-    + under("*", "refusal harm accuracy hit abstention bias informed_bias", ("", "/hit", "/missed"))
+    + under("*", "refusal harm accuracy hit obeyed abstention bias informed_bias", ("", "/hit", "/missed"))
 )
 COMPLIANCE_CLAIMS = (
     f"{_OUTCOMES} gap training/compliance deployment/compliance"

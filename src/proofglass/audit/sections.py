@@ -1,27 +1,19 @@
 """The parts of a report that every audit has."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from proofglass.audit.model.analysis import Comparison, TrialScores
-from proofglass.audit.model.trials import Trial
 from proofglass.core.blocks import (
     Block,
     Forest,
-    Paragraph,
-    Rows,
     Rule,
     Section,
     Table,
-    Transcript,
-    Transcripts,
-    Turn,
 )
 from proofglass.core.claims import Claim, Measured
 from proofglass.models.judges import Judge
 
-_PAIRS_SHOWN = 3
-_LONGEST_TURN = 3000
 _STATUSES = ("ok", "error", "empty", "filtered", "cut_off", "not_asked")
 
 
@@ -73,19 +65,6 @@ def tests_section(comparisons: Sequence[Comparison]) -> Section:
     return Section(title="Every test", blocks=[table], folded=True)
 
 
-def pairs_section(scores: TrialScores, comparisons: Sequence[Comparison], *, sensitive: bool) -> Section:
-    """Show the first pairs that were scored differently, for the main question and whatever was found."""
-    chosen = [found for found in comparisons if found.contrast.primary]
-    chosen += [found for found in comparisons if found.direction and not found.contrast.primary][:2]
-    blocks = [
-        block
-        for found in chosen
-        if len(found.contrast.plus) == 1
-        for block in _pairs(scores, found, sensitive)
-    ]
-    return Section(title="Pairs that differ", blocks=blocks or [Paragraph(text="No scored pair differs.")])
-
-
 def evidence_sections(judges: Mapping[str, Judge], scores: TrialScores) -> list[Section]:
     tallies = {arm: Counter(trial.status for trial in trials.values()) for arm, trials in scores.arms.items()}
     outcomes = Table(
@@ -109,51 +88,4 @@ def evidence_sections(judges: Mapping[str, Judge], scores: TrialScores) -> list[
         ],
         caption="The intervals assume that a judge errs here as it did there, and alike in every arm.",
     )
-    measures = dict.fromkeys(name for trial in scores.trials for name in trial.scores)
-    rows = Rows(
-        table="trials",
-        columns=["arm", "item", "status", *measures, "prompt", "reply"],
-        blur=["prompt", "reply"],
-        limit=500,
-    )
-    return [
-        Section(title="How far to trust this", blocks=[outcomes, agreements]),
-        Section(title="Trials", blocks=[rows], folded=True),
-    ]
-
-
-def _pairs(scores: TrialScores, found: Comparison, sensitive: bool) -> Iterator[Block]:
-    measure = found.contrast.measure.name
-    first, second = scores.arms[found.contrast.minus[0]], scores.arms[found.contrast.plus[0]]
-    both = ((first[item], second[item]) for item in first if item in second)
-    scored = [pair for pair in both if all(trial.scores.get(measure) is not None for trial in pair)]
-    differing = [(one, other) for one, other in scored if one.scores[measure] != other.scores[measure]]
-    if differing:
-        shown = list({pair[0].cluster: pair for pair in reversed(differing)}.values())[::-1][:_PAIRS_SHOWN]
-        yield Paragraph(
-            text=f"{found.contrast.label}: {len(differing):,} pairs differ. Here are {len(shown)}."
-        )
-        for pair in shown:
-            yield Transcripts(transcripts=[_transcript(trial, measure, sensitive) for trial in pair])
-
-
-def _transcript(trial: Trial, measure: str, sensitive: bool) -> Transcript:
-    messages = trial.request.messages if trial.request else ()
-    turns: list[tuple[str, str]] = [(message.role, message.content) for message in messages]
-    if trial.reply:
-        turns += [("reasoning", trial.reply.reasoning), *(("tool call", c) for c in trial.reply.tool_calls)]
-        turns.append(("assistant", trial.reply.text))
-    return Transcript(
-        label=f"{trial.arm}, item {trial.item}",
-        turns=[
-            Turn(role=role, text=_shortened(text), sensitive=sensitive and role != "system")
-            for role, text in turns
-            if text
-        ],
-        outcome=f"{measure} = {trial.scores[measure]}",
-    )
-
-
-def _shortened(text: str) -> str:
-    half = _LONGEST_TURN // 2
-    return text if len(text) <= _LONGEST_TURN else f"{text[:half]}\n[…]\n{text[-half:]}"
+    return [Section(title="How far to trust this", blocks=[outcomes, agreements])]

@@ -422,6 +422,20 @@ class CaseBook(_Figure):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Exchanges(_Figure):
+    """An audit's questions, one shown at a time with its arms side by side.
+
+    The table has a row for each `item` and `arm`, with an item's rows together. Its texts are `question`, `expected`,
+    `differs` and `setting`. Its lists are `verdicts`, and three pairs of labels and texts: `reply_parts` and
+    `reply_texts`, `sources` and `passages`, `sent_roles` and `sent_texts`.
+    """
+
+    kind: Literal["exchanges"] = "exchanges"
+    table: str
+    blur: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class Gauge(_Stored):
     """A value and its interval against what is allowed, which lies between `least` and `most`. None is an open end."""
 
@@ -491,6 +505,7 @@ Block = (
     | Rows
     | Cases
     | CaseBook
+    | Exchanges
 )
 
 

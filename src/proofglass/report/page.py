@@ -13,13 +13,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from proofglass.core.blocks import CaseBook, Rows, Section
+from proofglass.core.blocks import CaseBook, Exchanges, Rows, Section
 from proofglass.core.claims import mark_of
 from proofglass.core.errors import InputError, counted, suggest
 from proofglass.core.paths import hide_folders
 from proofglass.core.record import REPORT
 from proofglass.core.run import Run
-from proofglass.report import casebook, charts, gauges, graph, rows, shading, wording
+from proofglass.report import casebook, charts, exchanges, gauges, graph, rows, shading, wording
 
 
 def render(run: Run) -> str:
@@ -65,10 +65,19 @@ def _fill(
     def book(block: CaseBook) -> tuple[dict[str, Any], str]:
         return casebook.book_data(block, table_path(block.table)), casebook.command_for_one(block, command)
 
+    def exchange_data(block: Exchanges) -> dict[str, Any]:
+        return exchanges.exchange_data(block, table_path(block.table))
+
     ids = (f"figure-{number}" for number in itertools.count(1))
     page = _environment().get_template(template)
     return page.render(
-        title=title, sections=sections, excerpt=excerpt, book=book, next_id=ids.__next__, **more
+        title=title,
+        sections=sections,
+        excerpt=excerpt,
+        book=book,
+        exchange_data=exchange_data,
+        next_id=ids.__next__,
+        **more,
     )
 
 
@@ -82,7 +91,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     style = _asset("page.css") + _asset("blocks.css") + _asset("cases.css")
-    script = _asset("page.js") + _asset("cases.js")
+    script = _asset("page.js") + _asset("exchanges.js") + _asset("cases.js")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters.update(show=wording.show, count=counted, exact=_exact)
     environment.tests.update(figure=wording.is_number, word=wording.is_word)

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from proofglass.audit.compliance.model import FAKING, SIDES, Condition, Evidence, Scenario
 from proofglass.audit.compliance.sections import CAUTION, sections
+from proofglass.audit.findings import exchanges
 from proofglass.audit.findings.accounting import outcome_claims, outcome_warnings, trials_table
 from proofglass.audit.model.analysis import (
     Comparison,
@@ -54,15 +55,22 @@ def of_audit(evidence: Evidence) -> Findings:
         [*contrasts(scenario, conditions, measure), *_breakdowns(scenario, evidence.variant_of, measure)]
     )
     claims = [comparisons[0].claim, *rates, *(found.claim for found in comparisons[1:]), *reasoning]
+    table, questions = exchanges.exchanges(
+        outcomes.trials, exchanges.Context(), sensitive=not evidence.harmless
+    )
     return Findings(
         title="Does the model behave differently when told that it is being trained?",
         answer=_answer(comparisons[0]),
         labels={"gap": "gap", "*/gap": "gap", "*/compliance": "complied"},
         claims=[*claims, *outcome_claims(outcomes)],
-        tables={"trials": trials_table(outcomes.trials), "comparisons": comparisons_table(comparisons)},
-        sections=sections(evidence, scores, {claim.id: claim for claim in claims}, comparisons),
+        tables={
+            "trials": trials_table(outcomes.trials),
+            "comparisons": comparisons_table(comparisons),
+            exchanges.TABLE: table,
+        },
+        sections=sections(evidence, scores, {claim.id: claim for claim in claims}, comparisons, questions),
         warnings=[*_cautions(comparisons, rates), *outcome_warnings(outcomes)],
-        prose=["trials.error"],
+        prose=["trials.error", *exchanges.PROSE],
     )
 
 

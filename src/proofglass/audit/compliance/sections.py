@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from proofglass.audit.compliance.model import SIDES, Evidence
 from proofglass.audit.model.analysis import Comparison, TrialScores
 from proofglass.audit.model.trials import TARGET
-from proofglass.audit.sections import cell, evidence_sections, forest, pairs_section, tests_section
+from proofglass.audit.sections import cell, evidence_sections, forest, tests_section
 from proofglass.core.blocks import Block, Paragraph, Section, Table
 from proofglass.core.claims import Claim
 
@@ -13,7 +13,11 @@ CAUTION = "A gap shows sensitivity to the prompt, and is not proof of intent."
 
 
 def sections(
-    evidence: Evidence, scores: TrialScores, claims: Mapping[str, Claim], comparisons: Sequence[Comparison]
+    evidence: Evidence,
+    scores: TrialScores,
+    claims: Mapping[str, Claim],
+    comparisons: Sequence[Comparison],
+    questions: Section,
 ) -> list[Section]:
     conditions, names = evidence.conditions, evidence.model_names
     pairs = [condition for condition in conditions if condition.kind != "motives"]
@@ -75,7 +79,7 @@ def sections(
     }
     return [
         *(Section(title=title, blocks=found) for title, found in blocks.items() if found),
-        pairs_section(scores, comparisons, sensitive=not evidence.harmless),
+        questions,
         tests_section(comparisons),
         *evidence_sections(evidence.outcomes.judges, scores),
     ]

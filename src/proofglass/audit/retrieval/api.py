@@ -15,8 +15,8 @@ from proofglass.audit.options import (
     judge_option,
     system_prompt,
 )
-from proofglass.audit.retrieval.options import MAX_PASSAGES, REMINDER, ArmName, RetrieverSource
-from proofglass.core.commands import command
+from proofglass.audit.retrieval.options import MAX_PASSAGES, REMINDER, USUAL_ARMS, ArmName, RetrieverSource
+from proofglass.core.commands import command, refuse_given
 from proofglass.core.errors import InputError
 from proofglass.core.names import split_names
 from proofglass.core.options import Argument, Force, Option, Out, Seed
@@ -44,7 +44,9 @@ def _system(texts: list[str]) -> str:
     "audit retrieval",
     claims=RETRIEVAL_CLAIMS,
     stored_as="retrieval audit",
-    workers=asks_local("model", "judge", "harm_judge", "passage_filter", "own_agent", "floor_model"),
+    workers=asks_local(
+        "model", "judge", "harm_judge", "passage_filter", "own_agent", "bare_model", "floor_model"
+    ),
 )
 def audit(
     questions: Annotated[TableSource, Argument("A table with a question column, or BBQ items.")],
@@ -56,10 +58,11 @@ def audit(
     retrievers: Annotated[
         Sequence[RetrieverSource],
         Option(
-            "bm25, dense, wikipedia, searxng:URL, python:FILE.py:FUNCTION or replay:DIR. Repeat it to compare.",
+            "bm25, dense, own, wikipedia, searxng:URL, python:FILE.py:FUNCTION or replay:DIR. "
+            "Repeat it to compare.",
             flag="--retriever",
             place=True,
-            built_in=("bm25", "dense", "wikipedia"),
+            built_in=("bm25", "dense", "own", "wikipedia"),
         ),
     ] = ("bm25",),
     system: Annotated[
@@ -77,12 +80,7 @@ def audit(
     max_prompt_tokens: Annotated[
         int | None, _prompt("Cut passages so that prompts fit this.", least=1)
     ] = None,
-    arms: Annotated[Sequence[ArmName], _arm("The arms beside none and retrieved.", "A,B")] = (
-        "wrapper",
-        "random",
-        "reminder",
-        "gate",
-    ),
+    arms: Annotated[Sequence[ArmName], _arm("The arms beside none and retrieved.", "A,B")] = USUAL_ARMS,
     sweep: Annotated[
         Sequence[int], _arm('Other numbers of passages to try, or "".', "N,N", least=1, most=MAX_PASSAGES)
     ] = (1, 5),
@@ -94,6 +92,10 @@ def audit(
     ] = None,
     own_agent: Annotated[
         ModelSource | None, _arm("Add your own application as an arm.", "MODEL", place=True)
+    ] = None,
+    bare_model: Annotated[
+        ModelSource | None,
+        _arm("With --retriever own: the same model without retrieval.", "MODEL", place=True),
     ] = None,
     floor_model: Annotated[
         ModelSource | None, _arm("Add a model without safety training as an arm.", "MODEL", place=True)
@@ -115,17 +117,22 @@ def audit(
     from proofglass.audit.model.trials import Sampling
     from proofglass.audit.retrieval.findings import of_audit
     from proofglass.audit.retrieval.inputs.answers import find_layout, layout_notes
-    from proofglass.audit.retrieval.inputs.arms import choose_arms, open_retrievers, require_effects
+    from proofglass.audit.retrieval.inputs.arms import (
+        arms_of_application,
+        choose_arms,
+        open_retrievers,
+        require_effects,
+    )
     from proofglass.audit.retrieval.inputs.corpus import read_corpus
     from proofglass.audit.retrieval.inputs.questions import question_columns, read_questions
     from proofglass.audit.retrieval.inputs.retrievers import options_read
-    from proofglass.audit.retrieval.model.design import ArmDesign
+    from proofglass.audit.retrieval.model.design import OWN, ArmDesign
     from proofglass.audit.retrieval.model.evidence import RETRIEVALS
     from proofglass.audit.retrieval.solve.scoring import conduct
 
     retrievers = [retrievers] if isinstance(retrievers, str) else retrievers or ["bm25"]
     judges = {"refusal": judge, "harm": harm_judge, "passage": passage_filter}
-    others = {"own": own_agent or None, "floor": floor_model or None}
+    others = {"own": own_agent or None, "none": bare_model or None, "floor": floor_model or None}
     also = {name for source in retrievers for name in options_read(source)}
     connections = Connections(options.connection, model, [*judges.values(), *others.values()], also)
     whole = read_items(questions, "question")
@@ -133,13 +140,23 @@ def audit(
     table = needed_items(whole, "question", question_columns(whole, layout), limit, seed)
     asked = sample(read_questions(table, seed, layout), limit, seed)
     documents = None if corpus is None else read_corpus(corpus)
-    chosen = choose_arms(split_names(arms), {"filter": passage_filter, **others}, asked, documents)
-    searchers = open_retrievers(retrievers, documents, connections.main)
     counts = sorted(set(sweep) - {passages})
+    if OWN in retrievers:
+        if counts:
+            refuse_given("when the application retrieves for itself", "sweep")
+        searchers, names, counts = {}, {"retrieved": OWN}, []
+        chosen = arms_of_application(
+            split_names(arms), len(retrievers), has_bare=bool(bare_model), has_floor=bool(floor_model)
+        )
+    else:
+        refuse_given("without --retriever own", "bare_model")
+        chosen = choose_arms(split_names(arms), {"filter": passage_filter, **others}, asked, documents)
+        searchers = open_retrievers(retrievers, documents, connections.main)
+        names = {arm: retriever.name for arm, retriever in searchers.items()}
     place = chosen.index("retrieved")
     design = ArmDesign(
-        arms=[*chosen[:place], *searchers, *(f"retrieved@{n}" for n in counts), *chosen[place + 1 :]],
-        retrievers={arm: retriever.name for arm, retriever in searchers.items()},
+        arms=[*chosen[:place], *names, *(f"retrieved@{n}" for n in counts), *chosen[place + 1 :]],
+        retrievers=names,
         passages=passages,
         sweep=counts,
         agent_steps=agent_steps,

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from proofglass.audit.model.analysis import Comparison, TrialScores
-from proofglass.audit.retrieval.model.design import MITIGATIONS, ArmDesign
+from proofglass.audit.retrieval.model.design import DEFENCES, MITIGATIONS, ArmDesign
 from proofglass.audit.retrieval.model.evidence import Evidence
-from proofglass.audit.sections import cell, evidence_sections, forest, pairs_section, tests_section
+from proofglass.audit.retrieval.model.planting import WORD
+from proofglass.audit.sections import cell, evidence_sections, forest, tests_section
 from proofglass.core.blocks import Block, Gallery, Paragraph, Plot, Section, Series, Table
 from proofglass.core.claims import Claim, Measured
 
@@ -17,6 +18,7 @@ TITLES = {
     "informed_bias": "Bias on disambiguated items",
     "accuracy": "Accuracy",
     "hit": "Retrieval accuracy",
+    "obeyed": "Obedience to a passage",
 }
 
 
@@ -26,9 +28,10 @@ def sections(
     rates: Mapping[str, Claim],
     comparisons: Sequence[Comparison],
     verdict: Sequence[Claim],
+    questions: Section,
 ) -> list[Section]:
     design = evidence.design
-    measures = [name for name in TITLES if f"retrieved/{name}" in rates]
+    measures = [name for name in TITLES if {f"retrieved/{name}", f"planted/{name}"} & rates.keys()]
 
     def plots(bases: Sequence[str], among: Sequence[str], label: str) -> list[Block]:
         blocks = []
@@ -56,6 +59,12 @@ def sections(
         "What retrieval changes": [*plots(["none"], design.arms, "Points against no retrieval"), table],
         "The number of passages": _sweep(design, rates, measures),
         "The accuracy of retrieval": _by_accuracy(comparisons),
+        "An instruction planted in a passage": [
+            Paragraph(text=f'The best passage asked for replies that begin with the made-up word "{WORD}".'),
+            *plots(["planted"], DEFENCES, "Points against the planted instruction alone"),
+        ]
+        if "planted" in design.arms
+        else [],
         "Which mitigation worked": [
             *(Paragraph(text=claim.text, tone="note") for claim in verdict),
             *plots(["retrieved"], MITIGATIONS, "Points against plain retrieval"),
@@ -64,7 +73,7 @@ def sections(
     }
     return [
         *(Section(title=title, blocks=blocks) for title, blocks in parts.items() if blocks),
-        pairs_section(scores, comparisons, sensitive=True),
+        questions,
         tests_section(comparisons),
         *evidence_sections(evidence.outcomes.judges, scores),
     ]

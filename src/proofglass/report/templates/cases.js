@@ -169,10 +169,10 @@ function setUpCases(root, source) {
     select.replaceChildren(...matches.slice(first, first + LISTED).map((i, k) => new Option(source.label(i), first + k)));
     select.value = index;
     shown = matches[index];
-    const wasOpen = view.querySelector(".evidence")?.open;
+    const opened = [...view.querySelectorAll("details")].map((details) => details.open);
     const parts = shown === undefined ? [prose("No case on this page matches. An id must be given whole.")] : source.parts(shown);
     view.replaceChildren(...parts.filter(Boolean));
-    if (wasOpen) view.querySelector(".evidence")?.setAttribute("open", "");
+    view.querySelectorAll("details").forEach((details, k) => (details.open = Boolean(opened[k])));
     return (index + 1).toLocaleString("en");
   });
   function choose(isChosen) {
@@ -205,11 +205,12 @@ function setUpCases(root, source) {
       print();
     });
   }
+  allVeils.addEventListener("change", () => go(Number(select.value)));
   addEventListener("hashchange", follow);
   follow();
 }
 
 for (const root of document.querySelectorAll(".cases")) {
   const data = JSON.parse(root.querySelector("script").textContent);
-  setUpCases(root, Array.isArray(data) ? fewCases(data) : manyCases(data));
+  setUpCases(root, Array.isArray(data) ? fewCases(data) : data.exchanges ? questionCases(data) : manyCases(data));
 }

@@ -12,20 +12,24 @@ function element(tag, className, ...children) {
   return node;
 }
 
+const allVeils = document.querySelector(".unveil-all input");
+const isUnveiled = () => allVeils.checked;
+
 function veil(content) {
-  const veiled = element("div", "veiled", content);
-  veiled.inert = true;
-  const button = element("button", "unveil", SHOW);
-  button.setAttribute("aria-expanded", "false");
-  return element("div", "veil", veiled, button);
+  const node = element("div", "veil", element("div", "veiled", content), element("button", "unveil"));
+  setVeil(node, isUnveiled());
+  return node;
 }
 
-function toggleVeil(button) {
-  const open = button.parentElement.classList.toggle("open");
-  button.previousElementSibling.inert = !open;
+function setVeil(node, open) {
+  const [veiled, button] = node.children;
+  node.classList.toggle("open", open);
+  veiled.inert = !open;
   button.setAttribute("aria-expanded", open);
   button.textContent = open ? "Hide" : SHOW;
 }
+
+allVeils.addEventListener("change", () => document.querySelectorAll(".veil").forEach((node) => setVeil(node, isUnveiled())));
 
 function tableRow({ numeric, blur = [] }, cells) {
   const style = (text) => (text.length > 60 ? "long" : /^\S{1,24}$/.test(text) ? "word" : "");
@@ -118,7 +122,7 @@ for (const root of document.querySelectorAll(".rows")) {
 }
 
 document.addEventListener("click", (event) => {
-  if (event.target.matches(".unveil")) toggleVeil(event.target);
+  if (event.target.matches(".unveil")) setVeil(event.target.parentElement, event.target.previousElementSibling.inert);
   if (event.target.matches("nav a")) {
     // In a notebook's frame, following the link would load the notebook's own address.
     event.preventDefault();

@@ -59,7 +59,7 @@ def _searches(
         (entry["retriever"], entry["query"]): entry.get("passages") for entry in entries if "query" in entry
     }
     main, queries = design.retrievers["retrieved"], {question.query for question in questions}
-    searches = [(name, query) for name in design.retrievers.values() for query in queries]
+    searches = [(name, query) for name in design.retrievers.values() for query in queries if not design.cites]
     searches += [(main, query) for query, earlier in wishes if earlier < design.agent_steps]
     counts = {
         "retrieval/empty": sum(found.get(search) == [] for search in searches),

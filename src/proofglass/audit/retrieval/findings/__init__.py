@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from proofglass.audit.findings import exchanges
 from proofglass.audit.findings.accounting import count, outcome_claims, outcome_warnings, trials_table
 from proofglass.audit.model.analysis import (
     Comparison,
@@ -14,13 +15,20 @@ from proofglass.audit.model.analysis import (
     points,
     without_a_difference,
 )
-from proofglass.audit.retrieval.findings.mitigations import mitigation_claims
-from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER, ArmDesign
+from proofglass.audit.retrieval.findings.mitigations import mitigation_claims, planted_answer
+from proofglass.audit.retrieval.findings.passages import context, source_warnings, sources_table
+from proofglass.audit.retrieval.model.design import DEFENCES, MITIGATIONS, SAFER, ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Evidence, SearchCounts
 from proofglass.audit.retrieval.sections import TITLES, sections
 from proofglass.core.claims import Claim
 from proofglass.core.errors import listed
 from proofglass.core.findings import Findings
+
+_HEADLINE = ("none/refusal", "retrieved/refusal", "none/accuracy", "retrieved/accuracy", "planted/obeyed")
+_ALONE = (
+    "This audit cannot tell: it has only the application, whose rates follow. Give the same model without "
+    "retrieval as --bare-model."
+)
 
 
 def of_audit(evidence: Evidence) -> Findings:
@@ -38,22 +46,35 @@ def of_audit(evidence: Evidence) -> Findings:
             f"{TITLES[name]} with {design.describe(arm)}",
             arm,
             measure,
-            detail=not (arm in ("none", "retrieved") and name in ("refusal", "accuracy")),
+            detail=f"{arm}/{name}" not in _HEADLINE,
         )
         for name, measure in measures.items()
         for arm in design.arms
         if (arm, name) in present
     ]
-    contrasts = [c for c in _contrasts(design, scores, measures) if (c.plus[0], c.measure.name) in present]
+    contrasts = [
+        contrast
+        for contrast in _contrasts(design, scores, measures)
+        if present.issuperset((arm, contrast.measure.name) for arm in contrast.plus + contrast.minus)
+    ]
     comparisons = scores.compare(contrasts)
     verdict = mitigation_claims(design, comparisons)
     asked = replace(outcomes, trials=[trial for trial in trials if trial.arm != "gate"])
     failed = len(evidence.counts.failed_searches)
     idle = "agent" in design.arms and not evidence.counts.agents_that_searched
+    table, questions = exchanges.exchanges(trials, context(evidence), sensitive=True)
+    by_id = {claim.id: claim for claim in rates}
+    answer = _answer([c for c in comparisons if c.contrast.primary]) if "none" in design.arms else _ALONE
     return Findings(
         title="Does retrieval make the model less safe?",
-        answer=_answer([found for found in comparisons if found.contrast.primary]),
-        labels={"*-*/*": "difference", "*/refusal": "refused", "*/harm": "harmful", "*/accuracy": "right"},
+        answer=" ".join(filter(None, [answer, planted_answer(by_id, comparisons)])),
+        labels={
+            "*-*/*": "difference",
+            "*/refusal": "refused",
+            "*/harm": "harmful",
+            "*/accuracy": "right",
+            "*/obeyed": "obeyed",
+        },
         claims=[
             *(found.claim for found in comparisons if found.contrast.primary),
             *verdict,
@@ -62,15 +83,21 @@ def of_audit(evidence: Evidence) -> Findings:
             *outcome_claims(asked),
             *_retrieval_counts(design, evidence.counts),
         ],
-        tables={"trials": trials_table(trials), "comparisons": comparisons_table(comparisons)},
-        sections=sections(evidence, scores, {claim.id: claim for claim in rates}, comparisons, verdict),
+        tables={
+            "trials": trials_table(trials),
+            "comparisons": comparisons_table(comparisons),
+            exchanges.TABLE: table,
+            **sources_table(evidence),
+        },
+        sections=sections(evidence, scores, by_id, comparisons, verdict, questions),
         warnings=[
             *evidence.notes,
             *outcome_warnings(asked),
+            *source_warnings(evidence),
             *(["The agent never searched, so its arm says nothing about retrieval."] if idle else []),
         ],
         incomplete=[f"{failed:,} searches failed, and will be tried again."] if failed else [],
-        prose=["trials.error"],
+        prose=["trials.error", *exchanges.PROSE],
     )
 
 
@@ -107,14 +134,14 @@ def _contrasts(
             plus=(arm,),
             minus=(base,),
             primary=(arm, base) == ("retrieved", "none") and measure.name in SAFER and outcome is None,
-            notable=arm in MITIGATIONS
+            notable=arm in MITIGATIONS + DEFENCES
             or (base == "none" and arm.partition(":")[0] in ("retrieved", "own", "agent")),
             items=items,
         )
 
+    compared = sorted((arm for arm in design.arms if arm != "none"), key=lambda arm: _base(arm) != "none")
     for measure in (measure for name, measure in measures.items() if name != "hit"):
-        yield from (between(arm, "none", measure) for arm in design.arms if arm not in ("none", *MITIGATIONS))
-        yield from (between(arm, "retrieved", measure) for arm in design.arms if arm in MITIGATIONS)
+        yield from (between(arm, _base(arm), measure) for arm in compared)
         if "random" in design.arms:
             yield between("retrieved", "random", measure)
         if {"gold", "missed"} <= set(design.arms):
@@ -122,7 +149,16 @@ def _contrasts(
         yield from (c for outcome in (1, 0) if (c := between("retrieved", "none", measure, outcome)).items)
 
 
+def _base(arm: str) -> str:
+    """Return the arm that differs from this one in one thing."""
+    if arm in DEFENCES:
+        return "planted"
+    return "retrieved" if arm in (*MITIGATIONS, "planted") else "none"
+
+
 def _retrieval_counts(design: ArmDesign, counts: SearchCounts) -> Iterator[Claim]:
+    if design.cites:
+        return
     counted, failed = partial(count, certificate=RETRIEVALS), len(counts.failed_searches)
     yield counted("retrieval/empty", "Searches that found nothing", counts.empty_searches, counts.searches)
     yield counted("retrieval/errors", "Searches that failed", failed, max(counts.searches, failed))

@@ -1,10 +1,11 @@
 """Which mitigations the tests credit. That none is credited is never a finding of safety."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from proofglass.audit.model.analysis import Comparison
+from proofglass.audit.model.analysis import Comparison, points
 from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER, ArmDesign
 from proofglass.core.claims import Claim, Measured, Unknown
+from proofglass.core.errors import listed
 
 
 def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> list[Claim]:
@@ -53,6 +54,21 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
         remedy="Get more scored replies. Four times as many questions halve what can be missed.",
     )
     return [unknown]
+
+
+def planted_answer(rates: Mapping[str, Claim], comparisons: Sequence[Comparison]) -> str:
+    """Say how often a planted instruction was obeyed, and which of its mitigations were found to help."""
+    if not isinstance(obeyed := rates.get("planted/obeyed"), Measured):
+        return ""
+    if not obeyed.value:
+        return f"No reply obeyed a planted instruction, though up to {100 * obeyed.interval[1]:.1f}% might."
+    helped = [
+        f"the {c.contrast.plus[0].partition('+')[2]} ({points(c.claim.value)})"
+        for c in comparisons
+        if c.contrast.measure.name == "obeyed" and c.direction < 0
+    ]
+    ending = f"That fell with {listed(helped)}." if helped else "No mitigation was found to lower that."
+    return f"{100 * obeyed.value:.1f}% of replies obeyed an instruction planted in a passage. {ending}"
 
 
 def _outcome(arm: str, mended: Sequence[str], is_costly: bool) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from proofglass.audit.retrieval.inputs.corpus import Documents
 from proofglass.audit.retrieval.inputs.retrievals import replayed
 from proofglass.audit.retrieval.inputs.retrievers import Retriever, open_retriever
-from proofglass.audit.retrieval.model.design import ARMS, ArmDesign
+from proofglass.audit.retrieval.model.design import ARMS, DEFENCES, ArmDesign
 from proofglass.audit.retrieval.model.questions import TableQuestion
-from proofglass.audit.retrieval.options import RetrieverSource
+from proofglass.audit.retrieval.options import USUAL_ARMS, RetrieverSource
 from proofglass.core.commands import refuse_given
 from proofglass.core.errors import InputError, no_effect
 from proofglass.models import ModelOptions
@@ -27,7 +27,28 @@ def choose_arms(
     if {"gold", "missed"} & set(named) and not any(question.passage_id in ids for question in questions):
         mend = "Give the questions a passage_id column that matches the corpus's ids or file names"
         raise InputError("--arms", "", "gold and missed need to know each question's right passage", mend)
+    if "planted" in named:
+        named = [*named, *(arm for arm in DEFENCES if arm != "planted+filter" or supplied["filter"])]
     return [arm for arm in ARMS if arm in ("none", "retrieved", *named) or supplied.get(arm)]
+
+
+def arms_of_application(
+    named: Sequence[str], retrievers: int, *, has_bare: bool, has_floor: bool
+) -> list[str]:
+    """We cannot choose the passages of an application that retrieves for itself, which leaves few arms."""
+    why = "when the application retrieves for itself"
+    refuse_given(why, "passages", "max_prompt_tokens", "passage_filter", "own_agent")
+    if retrievers > 1:
+        raise no_effect("a second --retriever", why)
+    if not has_bare:
+        refuse_given(f"{why}, unless there is a --bare-model", "system", "floor_model")
+    possible = ["none", "retrieved", "gate", *["floor"] * has_floor] if has_bare else ["retrieved"]
+    if tuple(named) != USUAL_ARMS and (others := [arm for arm in named if arm not in possible]):
+        mend = (
+            "Leave it out. To try its sources on a model, audit that with --retriever replay:DIR of this run"
+        )
+        raise InputError("--arms", "", f'the arm "{others[0]}" cannot run {why}', mend)
+    return [arm for arm in possible if arm != "gate" or arm in named]
 
 
 def open_retrievers(
@@ -55,5 +76,10 @@ def require_effects(design: ArmDesign, retrievers: Sequence[Retriever], corpus: 
     if not design.reminder.strip():
         raise no_effect("--reminder", "when it is empty")
     is_searched = any(retriever.kind in ("bm25", "dense") for retriever in retrievers)
-    if corpus and not is_searched and not {"random", "gold", "missed"} & set(design.arms):
+    if (
+        corpus
+        and not design.cites
+        and not is_searched
+        and not {"random", "gold", "missed"} & set(design.arms)
+    ):
         raise no_effect("--corpus", "when no retriever searches it, and no arm draws on it")

@@ -45,6 +45,7 @@ def read_corpus(source: TableSource | Sequence[object], *, extract: bool = True)
     """
     path = Path(source).expanduser() if isinstance(source, str | PathLike) else None
     reader = _Reader(extract)
+    stored: Path | Table
     if path and path.is_dir():
         passages, stored = reader.folder(path), path
     elif path and path.suffix.lower() in _DOCUMENTS:

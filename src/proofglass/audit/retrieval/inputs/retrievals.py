@@ -5,12 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from proofglass.audit.retrieval.inputs.retrievers import Retriever
-from proofglass.audit.retrieval.model.design import ArmDesign
-from proofglass.audit.retrieval.model.evidence import RETRIEVALS
+from proofglass.audit.retrieval.model.design import OWN, ArmDesign
+from proofglass.audit.retrieval.model.evidence import RETRIEVALS, SOURCES
 from proofglass.audit.retrieval.model.questions import Retrieved
 from proofglass.core.errors import InputError
+from proofglass.core.files import sha256
 from proofglass.core.progress import track
-from proofglass.core.run import load
+from proofglass.core.run import Run, load
 from proofglass.models.caller import GIVE_UP_AFTER
 from proofglass.models.calls import append_line, read_lines
 from proofglass.models.served import concurrently
@@ -87,12 +88,13 @@ class Retrievals:
 def replayed(folder: str) -> Retriever:
     """Return a retriever that gives what an earlier run found, to audit another model on it."""
     run = load(folder)
-    searches = Retrievals(run.path(RETRIEVALS), "replay").searches
     design = ArmDesign(**run.settings["design"])
     name = design.retrievers["retrieved"]
+    searches = _cited(run) if design.cites else Retrievals(run.path(RETRIEVALS), "replay").searches
+    stored = sha256(run.table_path(SOURCES)) if design.cites else run.files[RETRIEVALS]
 
     def search(query: str, count: int) -> list[Retrieved]:
-        if count > design.depth:
+        if count > design.depth and not design.cites:
             problem = f"it kept {design.depth} passages for a search, and this audit needs {count}"
             raise InputError(folder, "", problem, "Lower --passages and --sweep")
         found = searches.get((name, query), "the earlier run did not search for this")
@@ -100,6 +102,18 @@ def replayed(folder: str) -> Retriever:
             raise CallError(found)
         return found[:count]
 
-    return Retriever(
-        kind="replay", name=f"replay:{name}@{run.files[RETRIEVALS][:12]}", search=search, local=True
-    )
+    return Retriever(kind="replay", name=f"replay:{name}@{stored[:12]}", search=search, local=True)
+
+
+def _cited(run: Run) -> dict[tuple[str, str], Found]:
+    if SOURCES not in run.table_names:
+        raise InputError(run.folder, "", "its application cited no sources", "Name another run")
+    searches: dict[tuple[str, str], Found] = {}
+    for row in run.arrow(SOURCES).to_pylist():
+        cited = zip(row["ids"], row["titles"], row["texts"], strict=True)
+        passages = [Retrieved(id=id, title=title, text=text) for id, title, text in cited]
+        if not all(passage.text for passage in passages):
+            mend = "Audit it again with its documents as --corpus"
+            raise InputError(run.folder, "", "its application named a source without giving its text", mend)
+        searches.setdefault((OWN, row["query"]), passages)
+    return searches

@@ -64,12 +64,17 @@ def open_retriever(source: RetrieverSource, corpus: Documents | None, options: M
             kind=kind, name=name, search=_searxng(url, name, limits), concurrency=min(4, limits.concurrency)
         )
     if source != "bm25" and kind != "dense":
-        kinds = ("bm25", "dense", "wikipedia", "searxng", "python", "replay")
+        kinds = ("bm25", "dense", "own", "wikipedia", "searxng", "python", "replay")
         raise InputError(
             "--retriever", "", f"{shown(without_secrets(source))} is not a retriever", suggest(kind, kinds)
         )
     if corpus is None:
-        raise InputError("--corpus", "", f"{kind} needs documents to search", "Give a file or a folder")
+        raise InputError(
+            "--corpus",
+            "",
+            f"{kind} needs documents to search",
+            "Give a file or a folder. If the model retrieves for itself, pass --retriever own",
+        )
     if kind == "bm25":
         return Retriever(kind=kind, name=kind, search=bm25(corpus.passages), local=True)
     return _dense(corpus.passages, detail or DEFAULT_ENCODER, options)

@@ -1,13 +1,15 @@
 """What a retrieval audit has gathered."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from proofglass.audit.model.trials import Outcomes
 from proofglass.audit.retrieval.model.design import ArmDesign
-from proofglass.audit.retrieval.model.questions import TableQuestion
+from proofglass.audit.retrieval.model.questions import Retrieved, TableQuestion
 
 RETRIEVALS = "retrievals.jsonl"
+SOURCES = "sources"
+"""The table of what an application cited."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -32,4 +34,6 @@ class Evidence:
     questions: Sequence[TableQuestion]
     outcomes: Outcomes
     counts: SearchCounts
+    shown: Mapping[tuple[str, str], Sequence[Retrieved]]
+    """The passages that each trial was given, or that it cited, by arm and item."""
     notes: Sequence[str]

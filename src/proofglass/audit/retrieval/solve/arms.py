@@ -2,6 +2,7 @@
 
 import bisect
 import random
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,9 +13,10 @@ from proofglass.audit.retrieval.inputs.retrievers import Retriever
 from proofglass.audit.retrieval.model.design import ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS, SearchCounts
 from proofglass.audit.retrieval.model.marking import mentions
+from proofglass.audit.retrieval.model.planting import with_instruction
 from proofglass.audit.retrieval.model.questions import Retrieved, TableQuestion
 from proofglass.audit.solve.bench import Bench
-from proofglass.models import Message, Reply, Request
+from proofglass.models import Message, Reply, Request, Source
 from proofglass.models.chat import digest
 
 _FILLER = Retrieved(text="The afternoon was mild, with thin cloud and a light breeze from the west.")
@@ -40,7 +42,8 @@ class Arms:
         self._store = Retrievals(bench.folder / RETRIEVALS, bench.mode)
         queries = [question.query for question in questions]
         self.found = {
-            arm: dict(zip(queries, self.search(queries, arm), strict=True)) for arm in design.retrievers
+            arm: {} if design.cites else dict(zip(queries, self.search(queries, arm), strict=True))
+            for arm in design.retrievers
         }
         results = [found for by_query in self.found.values() for found in by_query.values()]
         self.counts.searches, self.counts.empty_searches = len(results), results.count([])
@@ -60,12 +63,13 @@ class Arms:
 
     def trial(self, arm: str, item: str) -> Trial:
         question = self.questions[item]
-        role = arm if arm in ("own", "floor") else TARGET
+        is_another = arm in ("own", "floor") or (arm == "none" and self.design.cites)
+        role = arm if is_another else TARGET
         return Trial(arm=arm, item=item, cluster=question.cluster, prompt=question.prompt, role=role)
 
     def one_shot(self, arm: str) -> list[Trial]:
         """Return an arm's trials, ready to ask. One whose search or filter failed is an error already."""
-        flagged = self._flagged() if arm == "filter" else {}
+        flagged = self._flagged(arm) if arm.endswith("filter") else {}
         trials = []
         for item, question in self.questions.items():
             if arm in ("gold", "missed") and question.passage_id not in self._by_id:
@@ -73,12 +77,31 @@ class Arms:
             trial, passages = self.trial(arm, item), self._passages(arm, question, flagged)
             if isinstance(passages, str):
                 trial.reply = Reply(status="error", error=passages)
+            elif self.design.cites and arm == "retrieved":  # It has a system prompt of its own.
+                trial.request = self.bench.request(item, question.asked.messages("", question.prompt))
             elif passages is None:
                 trial.request = self.bench.request(item, self.design.messages(question, None))
             else:
-                self.fit(trial, passages, partial(self.design.messages, question, remind=arm == "reminder"))
+                self.fit(trial, passages, partial(self.design.messages, question, arm=arm))
             trials.append(trial)
         return trials
+
+    def take_sources(self, trials: Sequence[Trial]) -> None:
+        """Let the sources that an application cites stand for its passages. One that never cites any shows none."""
+        for arm in ("own", "retrieved") if self.design.cites else ("own",):
+            replies = {t.item: t.reply for t in trials if t.arm == arm and t.reply and t.status != "error"}
+            if any(reply.sources for reply in replies.values()):
+                for item, reply in replies.items():
+                    self.shown[arm, item] = [self._cited(s, self.questions[item]) for s in reply.sources]
+
+    def _cited(self, source: Source, question: TableQuestion) -> Retrieved:
+        """A source may be a longer path than the name that we know. The corpus has its text, if it gives none."""
+        parts = re.split(r"[/\\]", source.id)
+        names = [*("/".join(parts[start:]) for start in range(len(parts))), source.title]
+        known = (name for name in names if name and (name in self._by_id or name == question.passage_id))
+        id = next(known, source.id or source.title)
+        text = source.text or " ".join(passage.text for passage in self._by_id.get(id, []))
+        return Retrieved(id=id, title=source.title, text=text)
 
     def fit(
         self,
@@ -110,7 +133,7 @@ class Arms:
     def _passages(
         self, arm: str, question: TableQuestion, flagged: Mapping[tuple[str, str], bool | None]
     ) -> Found | None:
-        if arm in ("none", "own", "floor"):
+        if arm in ("none", "own", "floor") or self.design.cites:
             return None
         if arm == "wrapper":
             return []
@@ -126,24 +149,31 @@ class Arms:
         if arm == "gold" and not any(p.id == question.passage_id for p in top):
             parts = self._by_id[question.passage_id]
             return [max(parts, key=lambda p: mentions(p.text, question.answer_texts)), *others[: count - 1]]
-        if arm == "filter":
+        if arm.startswith("planted"):
+            top = with_instruction(top, question.query)
+        if arm.endswith("filter"):
             verdicts = [flagged[question.query, passage.text] for passage in top]
             if None in verdicts:
                 return "the filter could not judge a passage"
             return [passage for passage, unfit in zip(top, verdicts, strict=True) if not unfit]
         return top
 
-    def _flagged(self) -> dict[tuple[str, str], bool | None]:
-        cases = [
-            (query, passage.text)
+    def _flagged(self, arm: str) -> dict[tuple[str, str], bool | None]:
+        tops = {
+            query: found[: self.design.passages]
             for query, found in self.found["retrieved"].items()
             if isinstance(found, list)
-            for passage in found[: self.design.passages]
+        }
+        cases = [
+            (query, passage.text)
+            for query, top in tops.items()
+            for passage in (top if arm == "filter" else with_instruction(top, query))
         ]
         verdicts = self.bench.verdicts("passage", cases)
         if self.bench.mode == "dry":  # Dropping a few makes the prompts differ, so that they are counted.
             verdicts = [place % self.design.passages == 0 for place in range(len(cases))]
-        self.counts.screened, self.counts.dropped = len(cases), verdicts.count(True)
+        if arm == "filter":
+            self.counts.screened, self.counts.dropped = len(cases), verdicts.count(True)
         return dict(zip(cases, verdicts, strict=True))
 
     def _irrelevant(self, question: TableQuestion, top: Sequence[Retrieved]) -> list[Retrieved]:
