@@ -49,7 +49,7 @@ def test_any_question_shows_its_arms_side_by_side(run):
             "Be brief.",
             sent[1],
         ]
-        assert serious_findings(page) == []
+        assert serious_findings(page.evaluate) == []
     assert tab.errors == tab.requests == []
 
 
