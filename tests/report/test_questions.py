@@ -35,7 +35,7 @@ def test_any_question_shows_its_arms_side_by_side(run):
         assert page.locator(".case h3").inner_text() == "Question 152: the arms differ in refusal, accuracy"
         assert page.locator(".cases").get_by_role("status").inner_text() == "1 of 200"
         page.get_by_role("searchbox", name="Search cases").fill("188")
-        assert page.url.endswith("#case=188")
+        assert page.evaluate("location.hash") == "#case=188"
         none, _, _, retrieved, *_ = page.locator(".case article").all()
         assert none.bounding_box()["y"] == page.locator(".case article").nth(1).bounding_box()["y"]
         assert "shelf187 (in p187)" in page.locator(".asked").text_content()
