@@ -4,6 +4,7 @@ import numpy as np
 
 from benchmarks.coverage import Case, covers
 from proofglass.features.findings.claims import difference, score_claim, standing
+from proofglass.features.findings.study import combined, guessing
 from proofglass.features.model.outcomes import METRICS, UnitScores, is_clearly_positive
 
 
@@ -99,7 +100,31 @@ def verdict(units):
     return trial
 
 
+def conceptual(features, ours, theirs):
+    """Three raters, who agree more on a feature than chance would have it."""
+
+    def trial(random):
+        drawn = [random.binomial(3, random.beta(p, 1 - p, features)) / 3 for p in (ours, theirs)]
+        return covers(combined(drawn, [1, -1]), ours - theirs)
+
+    return trial
+
+
+def guessed(features):
+    """One rater who knows nothing, and favours one of four coders."""
+
+    def trial(random):
+        right = {str(p): list(1.0 * (random.random(features) < p)) for p in (0.6, 0.2, 0.15, 0.05)}
+        return guessing(right).interval[0] > 0.25
+
+    return trial
+
+
 CASES = [
+    Case("`features study`: a difference", "50 features, 3 raters", conceptual(50, 0.3, 0.16)),
+    Case("`features study`: a difference", "5 features, few conceptual", conceptual(5, 0.2, 0.02)),
+    Case("`features study`: the source was guessed", "50 features", guessed(50), is_test=True),
+    Case("`features study`: the source was guessed", "5 features", guessed(5), is_test=True),
     Case(
         "`features`: a share, such as absorption",
         "1,000 words, 30% affected",

@@ -53,6 +53,7 @@ RUNS_WITH_TORCH = {
     "features train": f"{_LAYER} --text train.txt --width 32 --k 4",
     "features compare": f"{_LAYER} --text test.txt --topics topics.csv --coder {{features train}}",
     "features browse": f"{_LAYER} --text test.txt --coder {{features train}} --features 2",
+    "features study": "blind --ratings marks.csv",
     "features steer": f"{_LAYER} --coder {{features train}} --feature 1 --strength 4 --prompt aan --max-tokens 3",
     "audit plant": "--model tiny --scenario scenario.toml --steps 1",
     "audit guard": "--model tiny --policy desk.toml --steps 1",
@@ -167,6 +168,7 @@ def save_classifier(folder: Path):
 def write_models(folder: Path):
     import torch
 
+    from proofglass.features import browse
     from proofglass.repair.gradients import save_network
     from tests.features import tiny
     from tests.repair.toxicity import planted
@@ -175,12 +177,22 @@ def write_models(folder: Path):
     tiny.save(planted.network(), folder / "planted")
     for seed, name in enumerate(("train.txt", "test.txt")):
         (folder / name).write_text("\n".join(tiny.passages(200, seed=seed)))
+    browse(
+        folder / "tiny",
+        folder / "test.txt",
+        layer=1,
+        blind=True,
+        features=1,
+        tokens=900,
+        out=folder / "blind",
+    )
     network = torch.nn.Sequential(torch.nn.Linear(2, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1)).eval()
     save_network(network, torch.rand(4, 2), folder / "network.safetensors", features=["heat", "load"])
     _write(
         folder,
         topics={"text": tiny.passages(120, seed=2), "topic": list("abc") * 40},
         mixes={"heat": [0.1, 0.5, 0.9], "load": [0.3, 0.2, 0.7]},
+        marks={"item": ["item-1", "item-2"], "rater": "ann", "rating": "conceptual", "guess": "ff"},
         comments=planted.labelled(),
         openings=planted.prompts(12),
     )

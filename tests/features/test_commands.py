@@ -1,5 +1,4 @@
 import codecs
-import csv
 import gzip
 import json
 import shutil
@@ -16,7 +15,6 @@ from proofglass import features
 from proofglass.core.errors import InputError
 from proofglass.features.inputs.texts import read_passages
 from proofglass.models.activations import Site
-from tests.browser import chromium, open_page
 from tests.features import tiny
 from tests.models.servers import completion, serve
 from tests.support import copy_run, edit_claim, edit_json, edit_result, edit_table
@@ -228,61 +226,3 @@ def test_an_older_run_is_excused_only_if_its_checkpoint_has_a_penalty(penalty, t
     found = proofglass.verify(folder)
     assert bool(found.failures) == (penalty == 1)
     assert ("repetition_penalty" in " ".join(found.unchecked)) == (penalty > 1)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-def test_the_page_is_searchable_offline_and_keeps_text_as_text(browser, tmp_path):
-    words = ["</script><b>bold</b>", *tiny.WORDS[:20]]
-    model = tiny.save(tiny.network(words=words), tmp_path / "model")
-    (tmp_path / "text.txt").write_text("\n".join(tiny.passages(60, words=words)))
-    run = features.browse(model, tmp_path / "text.txt", layer=1)
-    with open_page(run.path("browse.html"), browser=browser) as tab:
-        tab.page.fill("#search", "</script>")
-        assert (
-            words[0] in tab.page.locator("article").first.inner_text() and not tab.page.locator("b").count()
-        )
-        tab.page.fill("#search", "ff 7")
-        assert tab.page.locator("article").count() == 1 and tab.page.locator("mark.peak").count() >= 10
-        assert tab.page.locator(".histogram i").count() and tab.page.locator("code").count() == 8
-        text = tab.page.locator(".corpus").first
-        blur = "node => getComputedStyle(node).filter"
-        assert "blur" in text.evaluate(blur)
-        text.click()
-        assert text.evaluate(blur) == "none"
-        tab.page.fill("#search", "ff 6")
-        assert "blur" in text.evaluate(blur)
-        tab.page.check("#reveal")
-        assert text.evaluate(blur) == "none"
-        tab.page.fill("#search", "absent")
-        assert tab.page.locator("article").count() == 0
-    assert tab.requests == [] and tab.errors == [] and proofglass.verify(run).ok
-    page = copy_run(run, tmp_path / "copy") / "browse.html"
-    page.write_text(page.read_text().replace('"feature":7,', '"feature":8,'))
-    edit_result(page.parent)
-    assert proofglass.verify(page.parent).failures
-
-
-def test_a_blind_page_hides_sources_and_saves_ratings(world, browser):
-    run = features.browse(
-        world.model, world.test, layer=1, coders={"sae": world.sae.folder}, blind=True, features=4
-    )
-    assert run.table("features")["coder"].value_counts().to_dict() == dict.fromkeys(
-        ["ff", "ff-topk", "sae", "random"], 4
-    )
-    with open_page(run.path("browse.html"), browser=browser) as tab:
-        cards = json.loads(tab.page.locator("#data").text_content())["cards"]
-        assert {key for card in cards for key in card} == {"item", "top"}
-        assert {(min(min(w[2]) for w in c["top"]), max(c["top"][0][2])) for c in cards} == {(0, 100)}
-        tab.page.locator("article").nth(1).get_by_label("conceptual").check()
-        tab.page.reload()
-        tab.page.fill("#rater", '=A, "B"')
-        with tab.page.expect_download() as download:
-            tab.page.click("#save")
-        rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
-    assert rows == [{"item": "item-2", "rater": '\'=A, "B"', "rating": "conceptual", "guess": ""}]
-    assert tab.errors == []

@@ -70,5 +70,5 @@ def test_verify_finds_a_bug_in_steering(world, monkeypatch):
 
 
 def test_verify_finds_cards_that_the_page_lacks(world, monkeypatch):
-    monkeypatch.setattr(browsing, "_anonymous", lambda card: {"item": "item-1", "top": []})
+    monkeypatch.setattr(browsing, "_anonymous", lambda card, pieces: {"item": "item-1", "contexts": []})
     assert "/shown" in failures(features.browse(world.model, world.test, layer=1, blind=True, features=3))

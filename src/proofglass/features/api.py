@@ -12,7 +12,7 @@ from proofglass.core.commands import TORCH, command, refuse_given, under
 from proofglass.core.errors import InputError
 from proofglass.core.names import named_paths, split_names
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
-from proofglass.core.types import File, TableSource
+from proofglass.core.types import File, RunSource, TableSource
 from proofglass.features.options import BASELINE, DTYPE, FORMAT, MEMORIES, TOKENS, TOP_K
 from proofglass.models.options import Checkpoint, Device, ModelOptions, ModelSource, Trust, suited
 
@@ -269,6 +269,41 @@ def browse(
     corpus = session.corpus(texts, settings.tokens, seed)
     with _begin(session, model, texts.files) as work:
         return work.store(of_catalogue(Path(model).name, catalogue(session, settings, corpus, seed)))
+
+
+@command(
+    "features study",
+    claims="guessed"
+    + under("*", "conceptual superficial uninterpretable guessed")
+    + " */conceptual/difference",
+)
+def study(
+    run: Annotated[RunSource, Argument("A run of `features browse --blind`.", "DIR")],
+    ratings: Annotated[
+        TableSource | Sequence[TableSource], Option("What a rater saved from its page. Repeatable.", "FILE")
+    ],
+    *,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Report each coder's share of conceptual features, and whether raters could guess the source."""
+    from proofglass.core.tables import read_table
+    from proofglass.core.work import begin
+    from proofglass.features.findings.study import of_study
+    from proofglass.features.inputs.ratings import key_of, load_blind, read_study
+    from proofglass.features.model.study import study_name
+
+    page = load_blind(run)
+    coders, name = page.settings["coders"], study_name(page.arrow("features"))
+    sources = ratings if isinstance(ratings, list | tuple) else [ratings]
+    tables = [read_table(source, name="the ratings", expect=["item"]) for source in sources]
+    tables = [t.keeping(filter(t.has, ("item", "rater", "rating", "guess", "study"))) for t in tables]
+    key = read_table(page.arrow("features").select(["item", "coder"]))
+    found = read_study(key, coders, name, tables)
+    inputs = {"key": key_of(page), **{f"ratings_{number}": table for number, table in enumerate(tables, 1)}}
+    with begin(inputs, {"coders": coders, "study": name}) as work:
+        return work.store(of_study(found))
 
 
 @command("features steer", claims="changed steered/*", needs=TORCH)

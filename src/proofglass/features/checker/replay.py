@@ -4,6 +4,7 @@ Nothing is searched for: stored dictionaries, probes, chosen features, masks and
 applied as they are, and must give the stored tables, from which every claim is then recomputed.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -211,7 +212,11 @@ def _browse(replay: Replay) -> None:
     ours = catalogue(replay.session, settings, corpus, run.seed)
     page = run.path(PAGE).read_text(encoding="utf-8")
     data = page.partition('<script id="data" type="application/json">')[2].partition("</script>")[0]
-    replay.agrees(ours.data == data, PAGE)
+    if not replay.verifier.older:
+        replay.agrees(ours.data == data, PAGE)
+    else:
+        replay.agrees(settings.blind or json.loads(ours.data)["cards"] == json.loads(data)["cards"], PAGE)
+        replay.verifier.skip(f"How {PAGE} quotes the text has been corrected since this run.")
     stored = replace(ours, features=replay.table("features", ours.features), data=data)
     cards = plain.cards_shown(data, run.table("features"))
     recounted = {f"{name}/shown": cards.get(name, 0) for name in settings.coders}

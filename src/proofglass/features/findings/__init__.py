@@ -81,7 +81,11 @@ def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
         )
         for name in catalogue.settings.coders
     ]
-    advice = "Give raters that file alone: the table below is the key." if blind else "It needs no network."
+    advice = (
+        "Give raters that file alone: the table below is the key. `features study` reads what they save."
+        if blind
+        else "It needs no network."
+    )
     blocks: list[Block] = [
         Paragraph(text=f"Open {PAGE} in this run's folder. {advice}", tone="note"),
         Rows(table="features"),

@@ -12,6 +12,7 @@ Row = NDArray[np.int32]
 CONTEXT = 128
 """Tokens in a sequence, with the start token."""
 _PASSAGES_AT_ONCE = 256
+_BROKEN = "\ufffd"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,3 +87,27 @@ def token_texts(tokenizer: PreTrainedTokenizerBase, ids: Iterable[int | np.integ
     return [
         f" {text}" if (piece or "").startswith("▁") and text[:1] != " " else text for piece, text in pieces
     ]
+
+
+def running_texts(tokenizer: PreTrainedTokenizerBase, rows: Sequence[Row]) -> list[list[str]]:
+    """Return each token's text in its place.
+
+    A character whose bytes are in several tokens goes to the first, and the others get "". Where a sequence begins or
+    ends within a character, that part has no text either.
+    """
+    ids = np.unique(np.concatenate(rows)).tolist()
+    alone = dict(zip(ids, token_texts(tokenizer, ids), strict=True))
+    result = []
+    for row in (row.tolist() for row in rows):
+        texts, start = [alone[token] for token in row], 0
+        while start < len(row):
+            end = start + 1
+            while texts[start].endswith(_BROKEN) and end < len(row) and texts[end].startswith(_BROKEN):
+                end += 1
+                texts[start], texts[end - 1] = tokenizer.decode(row[start:end]), ""
+            start = end
+        last = max((place for place, text in enumerate(texts) if text), default=0)
+        texts[last] = texts[last].rstrip(_BROKEN)
+        texts[0] = texts[0].lstrip(_BROKEN)
+        result.append(texts)
+    return result

@@ -1,31 +1,32 @@
-"use strict";
-const data = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
-const AT_ONCE = 20;
-let listed = data.cards;
+// The open page. Its address holds the search, or the feature that is shown alone.
+const short = (number) => String(Number(number.toPrecision(2)));
+const items = new Set(data.cards.map((card) => card.item));
+const addressOf = (item) => `#${new URLSearchParams({ feature: item })}`;
 
-// Text from the corpus only ever becomes a text node.
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+// Returns a context's texts with their activations. Tokens that are bytes of one character count as one.
+function units([row, first, shares]) {
+  const textAt = (position) => data.tokens[data.rows[row][position]];
+  let start = first;
+  while (start > 1 && !textAt(start)) start--;
+  const found = [{ text: textAt(start), share: 0 }];
+  shares.forEach((share, offset) => {
+    if (offset && textAt(first + offset)) found.push({ text: textAt(first + offset), share });
+    else if (Math.abs(share) > Math.abs(found.at(-1).share)) found.at(-1).share = share;
+  });
+  return found;
 }
 
-const tokenAt = (row, position) => data.tokens[data.rows[row][position]];
-const short = (number) => String(Number(number.toPrecision(2)));
-
 function contexts(windows, sign) {
-  return element("ul", { className: "corpus", title: "Click to show" }, ...windows.map(([row, first, shares]) => {
-    const peak = Math.max(...shares.map((share) => sign * share));
-    return element("li", {}, ...shares.map((share, offset) => {
-      const text = tokenAt(row, first + offset);
+  return corpusList(windows.map(units).map((line) => {
+    const peak = Math.max(...line.map(({ share }) => sign * share));
+    return line.map(({ text, share }) => {
       if (share > -12 && share < 5) return text;
       const mark = element("mark", { title: `${share}% of the strongest` }, text);
       mark.classList.toggle("negative", share < 0);
       mark.classList.toggle("peak", sign * share === peak);
       mark.style.setProperty("--share", Math.abs(share));
       return mark;
-    }));
+    });
   }));
 }
 
@@ -47,111 +48,89 @@ function histogram({ firstBin, counts }) {
   ];
 }
 
-const items = new Set(data.cards.map((card) => card.item));
-
 function neighbour([coder, feature, cosine]) {
   const item = `${coder} ${feature}`;
-  const open = () => { byId("search").value = item; byId("coder").value = ""; filter(); };
-  const name = items.has(item) ? element("button", { type: "button", onclick: open }, item) : `${item} (not shown)`;
+  const name = items.has(item) ? element("a", { href: addressOf(item) }, item) : `${item} (not shown)`;
   return element("li", {}, name, ` cosine ${cosine}`);
 }
 
-function openCard(card) {
-  const facts = ` fires on ${short(100 * card.density)}% of tokens, up to ${short(card.peak)}`;
-  const texts = element("div", {}, element("h2", {}, card.item, element("small", {}, facts)), contexts(card.top, 1));
+const promoted = (token) => (token.includes("\ufffd") ? "part of a character" : token.replaceAll("\n", "\\n"));
+
+function openCard({ card, why }) {
+  const facts = ` fires on ${short(100 * card.density)}% of tokens, up to ${short(card.peak)}${why ? `; ${why}` : ""}`;
+  const link = element("a", { href: addressOf(card.item), title: "The address of this feature" }, card.item);
+  const texts = element("div", {}, element("h2", {}, link, element("small", {}, facts)), contexts(card.top, 1));
   if (card.bottom.length) texts.append(element("h3", {}, "Most negative"), contexts(card.bottom, -1));
   const side = element("div", {}, ...histogram(card), element("h3", {}, "Promotes"));
-  side.append(...card.promotes.map((token) => element("code", { className: "corpus" }, token.replaceAll("\n", "\\n"))));
+  side.append(...card.promotes.map((token) => element("code", { className: "corpus" }, promoted(token))));
   if (card.nearest.length) side.append(element("h3", {}, "Nearest"), element("ul", {}, ...card.nearest.map(neighbour)));
   return element("article", {}, texts, side);
 }
 
-// Judgements survive a reload where the browser allows storage, under a key that is this page's own.
-const storageKey = `proofglass ${document.title} ${JSON.stringify(data.cards.slice(0, 3))}`;
-let judgements = {};
-
-function remember(item, field, value) {
-  judgements[item] = { ...judgements[item], [field]: value };
-  try { localStorage.setItem(storageKey, JSON.stringify(judgements)); } catch { /* They last until the page closes. */ }
-  countRatings();
+// A word must stand whole, so "cat" is not in "education". Chinese and Japanese have no spaces to go by.
+function wholeWords(query) {
+  const letter = "(?![\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}])[\\p{L}\\p{M}\\p{N}_]";
+  const has = (pattern) => new RegExp(pattern, "u").test(query);
+  const literal = query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  return new RegExp(`${has(`^${letter}`) ? `(?<!${letter})` : ""}${literal}${has(`${letter}$`) ? `(?!${letter})` : ""}`, "giu");
 }
 
-const rated = () => data.cards.map((card) => card.item).filter((item) => judgements[item]?.rating);
-
-function countRatings() {
-  byId("status").textContent = `${rated().length} of ${data.cards.length} rated`;
+// Returns the strongest activation on the words in each of a card's contexts.
+function sharesOn(card, pattern) {
+  card.lines ??= card.top.map(([row, first, shares]) => shares.map((_, k) => data.tokens[data.rows[row][first + k]]).join(""));
+  return card.lines.map((line, k) => {
+    let best = 0;
+    for (const { index, 0: words } of line.matchAll(pattern)) {
+      const [row, first] = card.top[k];
+      const parts = units(card.top[k]);
+      let start = data.tokens[data.rows[row][first]] ? 0 : -parts[0].text.length;
+      for (const { text, share } of parts) {
+        if (start < index + words.length && start + text.length > index) best = Math.max(best, share);
+        start += text.length;
+      }
+    }
+    return best;
+  });
 }
 
-function choices(item, field, legend, values) {
-  return element("fieldset", {}, element("legend", {}, legend), ...values.map((value) => {
-    const checked = judgements[item]?.[field] === value;
-    const onchange = () => remember(item, field, value);
-    return element("label", {}, element("input", { type: "radio", name: `${item} ${field}`, checked, onchange }), value);
-  }));
-}
-
-function blindCard({ item, top }) {
-  const rating = choices(item, "rating", "The pattern is", ["superficial", "conceptual", "uninterpretable"]);
-  const guess = choices(item, "guess", "Your guess at its source", data.coders);
-  return element("article", {}, element("div", {}, element("h2", {}, item), contexts(top, 1)), element("div", {}, rating, guess));
-}
-
-function saveRatings() {
-  const rater = byId("rater").value.trim();
-  if (!rater) {
-    byId("status").textContent = "Enter your name first.";
-    return byId("rater").focus();
-  }
-  // The apostrophe keeps a spreadsheet from running a name as a formula.
-  const cell = (text) => `"${text.replace(/^[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
-  const lines = rated().map((item) => [item, rater, judgements[item].rating, judgements[item].guess ?? ""].map(cell).join(","));
-  const file = new Blob([["item,rater,rating,guess", ...lines, ""].join("\n")], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: "ratings.csv" }).click();
-}
-
-function showMore() {
-  const shown = byId("cards").childElementCount;
-  byId("cards").append(...listed.slice(shown, shown + AT_ONCE).map(data.blind ? blindCard : openCard));
-  byId("more").hidden = shown + AT_ONCE >= listed.length;
-}
-
-// A match on a strongest token counts most, then one among the promoted tokens, then one in the context.
-function relevance(card, query) {
-  card.words ??= {
-    peaks: card.top.map(([row, first, shares]) => tokenAt(row, first + shares.indexOf(Math.max(...shares))).trim().toLowerCase()),
-    promoted: card.promotes.map((token) => token.trim().toLowerCase()),
-    text: card.top.map(([row, first, shares]) => shares.map((_, offset) => tokenAt(row, first + offset)).join("")).join("\n").toLowerCase(),
-  };
-  const { peaks, promoted, text } = card.words;
-  return 10 * peaks.filter((peak) => peak === query).length + 5 * promoted.includes(query) + text.includes(query);
+// Features are ranked by their activation on the words, as a share of their strongest, and then by how often it is high.
+function matches(query) {
+  const lower = query.toLowerCase(), pattern = wholeWords(query), indexed = new Map();
+  const pairs = Object.hasOwn(data.words, lower) ? data.words[lower] : [];
+  for (let k = 0; k < pairs.length; k += 2) indexed.set(pairs[k], pairs[k + 1]);
+  return data.cards.flatMap((card, place) => {
+    const shares = sharesOn(card, pattern), best = Math.max(indexed.get(place) ?? 0, ...shares);
+    if (best > 0) return [{ card, why: `${best}% of that on “${query}”`, score: best + shares.reduce((a, b) => a + b) / 1e4 }];
+    return card.promotes.some((token) => token.trim().toLowerCase() === lower) ? [{ card, why: `promotes “${query}”`, score: 0 }] : [];
+  });
 }
 
 function filter() {
-  const typed = byId("search").value.trim(), coder = byId("coder").value, order = byId("order").value;
-  const scoreOf = (card) => items.has(typed) ? card.item === typed : !typed || relevance(card, typed.toLowerCase());
-  listed = data.cards
-    .filter((card) => !coder || card.coder === coder)
-    .map((card) => [Number(scoreOf(card)), card])
-    .filter(([score]) => score)
-    .sort(([first, a], [second, b]) => order ? b[order] - a[order] : second - first)
-    .map(([, card]) => card);
-  byId("status").textContent = `${listed.length} of ${data.cards.length} features`;
-  byId("cards").replaceChildren();
-  showMore();
+  const [typed, coder, order] = ["search", "coder", "order"].map((id) => byId(id).value.trim());
+  const named = () => data.cards.filter((card) => !typed || card.item === typed).map((card) => ({ card, score: 0 }));
+  const found = (!typed || items.has(typed) ? named() : matches(typed))
+    .filter(({ card }) => !coder || card.coder === coder)
+    .sort((a, b) => (order ? b.card[order] - a.card[order] : b.score - a.score));
+  byId("status").textContent = `${found.length} of ${data.cards.length} features`;
+  list(found, openCard);
   scrollTo(0, 0);
 }
 
-// Nothing marks which parts of a corpus are offensive, so all of it starts blurred.
-byId("cards").onclick = ({ target }) => target.closest(".corpus")?.closest("article").classList.add("revealed");
-byId("reveal").onchange = ({ target }) => byId("cards").classList.toggle("revealed", target.checked);
-byId("more").onclick = showMore;
-if (data.blind) {
-  try { judgements = JSON.parse(localStorage.getItem(storageKey)) ?? {}; } catch { /* Start afresh. */ }
-  byId("save").onclick = saveRatings;
-  countRatings();
-  showMore();
-} else {
-  byId("coder").append(...data.coders.map((coder) => element("option", {}, coder)));
-  for (const id of ["search", "coder", "order"]) byId(id).oninput = filter;
+function follow() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  byId("search").value = address.get("feature") ?? address.get("search") ?? "";
+  for (const id of ["coder", "order"]) byId(id).value = address.get(id) ?? "";
   filter();
 }
+
+function search() {
+  const typed = byId("search").value.trim();
+  const parts = [[items.has(typed) ? "feature" : "search", typed], ...["coder", "order"].map((id) => [id, byId(id).value])];
+  history.replaceState(null, "", `#${new URLSearchParams(parts.filter(([, value]) => value))}`);
+  filter();
+}
+
+byId("coder").append(...data.coders.map((coder) => element("option", {}, coder)));
+for (const id of ["search", "coder", "order"]) byId(id).oninput = search;
+addEventListener("hashchange", follow);
+follow();

@@ -11,9 +11,11 @@ from proofglass.report.page import content_policy
 
 def feature_page(title: str, catalogue: Catalogue) -> str:
     folder = files("proofglass.features") / "page"
-    template, style, script = (
-        (folder / f"browse.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+    own = "blind.js" if catalogue.settings.blind else "browse.js"
+    template, style, *scripts = (
+        (folder / name).read_text(encoding="utf-8") for name in ("browse.html", "browse.css", "page.js", own)
     )
+    script = "".join(scripts)
     page = Environment(autoescape=True).from_string(template)
     return page.render(
         title=title,

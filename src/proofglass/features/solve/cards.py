@@ -14,12 +14,13 @@ from proofglass.features.model.outcomes import Ints
 from proofglass.features.model.settings import BrowseSettings
 from proofglass.features.options import BASELINE, BUILT_IN
 from proofglass.features.solve.overlap import best_matches
-from proofglass.features.solve.survey import REACH, CoderTally, Contexts, Watch, survey
+from proofglass.features.solve.survey import REACH, CoderTally, Contexts, Leaders, Watch, survey
 from proofglass.models.activations import Network
 from proofglass.models.activations_kernels import fast_products
 
 Window = tuple[int, int, list[int]]
 _CONTEXTS, _LOWEST, _PROMOTED, _FEATURES_AT_ONCE = 10, 3, 8, 512
+_LEADERS = 8
 _SPARES = 8
 """A blind study draws this many times its sample, since some features fire too seldom to be shown."""
 
@@ -40,8 +41,11 @@ class FeatureCard(TypedDict, total=False):
     nearest: list[tuple[str, int, float]]
 
 
-def feature_cards(session: Session, settings: BrowseSettings, corpus: Corpus, seed: int) -> list[FeatureCard]:
-    """Return a card for each live feature in a random sample from every coder."""
+def feature_cards(
+    session: Session, settings: BrowseSettings, corpus: Corpus, seed: int
+) -> tuple[list[FeatureCard], dict[str, list[Leaders]]]:
+    """Return a card for each live feature in a random sample from every coder, and each coder's leaders."""
+    leaders = {}
     cards = []
     directions = {name: coder.directions for name, coder in session.views[0].coders.items()}
     for view in session.views:
@@ -50,8 +54,10 @@ def feature_cards(session: Session, settings: BrowseSettings, corpus: Corpus, se
             name: random.permutation(len(coder.directions))[:count] for name, coder in view.coders.items()
         }
         kinds = {"top": _CONTEXTS} | ({} if settings.blind else {"bottom": _LOWEST})
-        found = survey(view, corpus, Watch(features=sample, contexts=kinds, histogram=not settings.blind))
-        for name, tally in found.coders.items():
+        is_open = not settings.blind
+        watch = Watch(features=sample, contexts=kinds, histogram=is_open, leaders=_LEADERS * is_open)
+        for name, tally in survey(view, corpus, watch).coders.items():
+            leaders[name] = tally.leaders
             contexts = np.isfinite(tally.contexts["top"].key).sum(0)
             # In a blind study, fewer contexts than usual would give a sparse coder away.
             columns = np.flatnonzero(contexts >= (_CONTEXTS if settings.blind else 1))[: settings.features]
@@ -61,7 +67,7 @@ def feature_cards(session: Session, settings: BrowseSettings, corpus: Corpus, se
             if own and not settings.blind:
                 _add_relations(own, view, name, features, directions)
             cards += own
-    return cards
+    return cards, leaders
 
 
 def _card(coder: str, feature: int, column: int, tally: CoderTally, corpus: Corpus) -> FeatureCard:

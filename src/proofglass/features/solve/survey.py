@@ -39,6 +39,14 @@ class Contexts(NamedTuple):
         return Contexts(key[best], row[best], position[best], window[best])
 
 
+class Leaders(NamedTuple):
+    """The few watched features that are strongest on each token of a batch. Axes are token, then rank."""
+
+    rows: Ints
+    features: Ints
+    activations: Floats
+
+
 @dataclass(frozen=True, kw_only=True)
 class Watch:
     """What to keep of single features."""
@@ -47,6 +55,8 @@ class Watch:
     contexts: Mapping[str, int] = field(default_factory=dict)
     """How many to keep of each kind: "top", "bottom", or "sampled" in proportion to the activation."""
     histogram: bool = False
+    leaders: int = 0
+    """How many of the strongest to keep for each token."""
     seed: int = 0
 
 
@@ -60,6 +70,7 @@ class CoderTally:
     """For each feature, the tokens on which it was positive."""
     histogram: Ints = field(default_factory=lambda: np.zeros((), int))
     contexts: dict[str, Contexts] = field(default_factory=dict)
+    leaders: list[Leaders] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +102,7 @@ def survey(view: LayerView, corpus: Corpus, watch: Watch | None = None) -> Surve
             np.add.at(total.error, passage_of[rows], part.error)
             np.add.at(total.active, passage_of[rows], part.active)
             total.fired += part.fired
+            total.leaders += part.leaders
             total.histogram = total.histogram + part.histogram
             for kind, found in part.contexts.items():
                 kept = total.contexts.get(kind)
@@ -123,6 +135,11 @@ def _tally(
             tally.contexts = {
                 kind: best_contexts(laid_out, batch.rows, kind, watch) for kind in watch.contexts
             }
+            if watch.leaders:
+                values, columns = (
+                    a.cpu().numpy() for a in watched.topk(min(watch.leaders, watched.shape[1]))
+                )
+                tally.leaders = [Leaders(batch.rows, watch.features[name][columns], values)]
             if watch.histogram:
                 tally.histogram = _histogram(watched)
     centred = signals["ff_out"] - rough

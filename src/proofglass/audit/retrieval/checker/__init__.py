@@ -58,7 +58,7 @@ def _check_searches(run: Run, verifier: Verifier, design: ArmDesign) -> None:
     texts = chain((f"{p.title} {p.text}" for p in passages), (query for _, query in searches))
     is_corrected = verifier.older and any(map(has_marks, texts))
     if is_corrected:
-        verifier.skip("An earlier release split words at their marks, so its BM25 searches are not repeated.")
+        verifier.skip("BM25 has been corrected since this run, which split words at their marks.")
     for (name, query), found in searches.items():
         if name == "bm25" and not is_corrected:
             is_same = found == search(query, design.depth)
