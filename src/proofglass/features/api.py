@@ -291,18 +291,17 @@ def study(
     from proofglass.core.tables import read_table
     from proofglass.core.work import begin
     from proofglass.features.findings.study import of_study
-    from proofglass.features.inputs.ratings import key_of, load_blind, read_study
+    from proofglass.features.inputs.ratings import key_of, load_blind, read_ratings, read_study
     from proofglass.features.model.study import study_name
 
     page = load_blind(run)
     coders, name = page.settings["coders"], study_name(page.arrow("features"))
     sources = ratings if isinstance(ratings, list | tuple) else [ratings]
-    tables = [read_table(source, name="the ratings", expect=["item"]) for source in sources]
-    tables = [t.keeping(filter(t.has, ("item", "rater", "rating", "guess", "study"))) for t in tables]
+    tables = list(map(read_ratings, sources))
     key = read_table(page.arrow("features").select(["item", "coder"]))
     found = read_study(key, coders, name, tables)
-    inputs = {"key": key_of(page), **{f"ratings_{number}": table for number, table in enumerate(tables, 1)}}
-    with begin(inputs, {"coders": coders, "study": name}) as work:
+    inputs = {f"ratings_{number}": table for number, table in enumerate(tables, 1)}
+    with begin({"key": key_of(page), **inputs}, {"coders": coders, "study": name}) as work:
         return work.store(of_study(found))
 
 

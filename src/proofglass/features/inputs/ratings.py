@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from proofglass.core.errors import InputError, shown, suggest
 from proofglass.core.inputs import Embedded
 from proofglass.core.run import Run, load
-from proofglass.core.tables import Table, fold
-from proofglass.core.types import RunSource
+from proofglass.core.tables import Table, fold, read_table
+from proofglass.core.types import RunSource, TableSource
 from proofglass.features.model.study import RATINGS, Judgement, Study
 
 
@@ -19,6 +19,11 @@ def load_blind(source: RunSource) -> Run:
 
 def key_of(run: Run) -> Embedded:
     return Embedded(".parquet", run.table_path("features").read_bytes(), run.folder)
+
+
+def read_ratings(source: TableSource) -> Table:
+    table = read_table(source, name="the ratings", expect=["item"])
+    return table.keeping(name for name in ("item", "rater", "rating", "guess", "study") if table.has(name))
 
 
 def read_study(key: Table, coders: Sequence[str], name: str, tables: Sequence[Table]) -> Study:

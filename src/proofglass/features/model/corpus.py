@@ -104,7 +104,7 @@ def running_texts(tokenizer: PreTrainedTokenizerBase, rows: Sequence[Row]) -> li
             end = start + 1
             while texts[start].endswith(_BROKEN) and end < len(row) and texts[end].startswith(_BROKEN):
                 end += 1
-                texts[start], texts[end - 1] = tokenizer.decode(row[start:end]), ""
+                texts[start], texts[end - 1] = str(tokenizer.decode(row[start:end])), ""
             start = end
         last = max((place for place, text in enumerate(texts) if text), default=0)
         texts[last] = texts[last].rstrip(_BROKEN)
