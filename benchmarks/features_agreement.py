@@ -26,7 +26,7 @@ from sae_bench.evals.sparse_probing import probe_training  # noqa: E402
 from sae_lens import StandardSAE, StandardSAEConfig  # noqa: E402
 
 from proofglass.features.model.coders import Dictionary  # noqa: E402
-from proofglass.features.solve.measures import absorption, interpretation, ravel, spurious, topics  # noqa: E402
+from proofglass.features.solve.measures import absorption, judging, ravel, spurious, topics  # noqa: E402
 from proofglass.features.solve.measures.probes import Code, Vectors, fit_probe  # noqa: E402
 
 WIDTH, FEATURES, TOKENS, EACH, ABLATE = 48, 192, 4, 1500, 10
@@ -140,10 +140,10 @@ def absorbed() -> dict:
     }
 
 
-def judging() -> dict:
+def interpreting() -> dict:
     fires, picked = np.arange(14) < 7, [1, 2, 3, 4, 5, 9]
     theirs = AutoInterp.score_predictions(None, picked, [SimpleNamespace(is_active=each) for each in fires])
-    ours = interpretation.balanced_accuracy(interpretation.read_answer(str(picked), 14), fires)
+    ours = judging.balanced_accuracy(judging.read_answer(str(picked), 14), fires)
     return {"auto-interp score, when half the excerpts fire": (ours, theirs)}
 
 
@@ -152,17 +152,15 @@ def swapping() -> dict:
     where = torch.arange(8), torch.randint(5, (8,))
     masker = SimpleNamespace(sae=SAE, binary_mask=mask)
     theirs = MDBM.create_intervention_hook(masker, source, where[1])(None, None, (hidden.clone(),))[0]
-    subject = SimpleNamespace(
-        layer=0, network=SimpleNamespace(logits_from=lambda layer, edited, last: edited)
-    )
-    stage = ravel.Stage(hidden, where, None, {"ff_out": hidden[where]}, {"ff_out": source}, None)
+    subject = SimpleNamespace(target="ff_out", logits=lambda stream, last, change: stream + change)
+    stage = ravel.SwapBatch(hidden, where, None, {"ff_out": hidden[where]}, {"ff_out": source}, None)
     ours = stage.logits(subject, OURS, 1.0 * (mask > 0))
     return {"RAVEL edit, its length": (float((ours - hidden).norm()), float((theirs - hidden).norm()))}
 
 
 if __name__ == "__main__":
     print(f"{'measure':50}{'ours':>10}{'SAEBench':>10}")
-    for part in (probing, perturbation, removal, absorbed, judging, swapping):
+    for part in (probing, perturbation, removal, absorbed, interpreting, swapping):
         with contextlib.redirect_stdout(io.StringIO()):
             rows = part()
         for name, (ours, theirs) in rows.items():

@@ -4,8 +4,10 @@ from scipy import stats
 
 from benchmarks import coverage
 from benchmarks.coverage.features import CASES
-from proofglass.features.findings.claims import comparison_claims, difference, score_claim
+from proofglass.features.findings.claims import by_coder, comparison_claims, difference, matches, score_claim
+from proofglass.features.findings.verdict import answer, verdict_section
 from proofglass.features.model.outcomes import METRICS, Gap, UnitScores
+from proofglass.features.model.settings import Settings
 from proofglass.features.options import MEMORIES
 
 ONES = np.ones(200)
@@ -62,14 +64,40 @@ def test_a_rate_of_zero_is_not_certain_and_errors_are_not_zeros():
     assert (claim.value, claim.n, claim.errors) == (pytest.approx(0.7), 2, 1)
 
 
-def verdict(seed, shifts):
+def scored(seed, shifts):
     random, coders = np.random.default_rng(seed), [*MEMORIES, "sae"]
     outcomes = [
         UnitScores(key, name, random.uniform(0.3, 0.7, 200) + shifts.get((name, key), 0), ONES)
         for key in METRICS
         for name in coders
     ]
-    return comparison_claims(outcomes, coders)[0]
+    return outcomes, coders
+
+
+def verdict(seed, shifts):
+    return comparison_claims(*scored(seed, shifts))[0]
+
+
+def reported(outcomes, coders):
+    claims, played = comparison_claims(outcomes, coders), matches(by_coder(outcomes), coders, MEMORIES)
+    (table,) = verdict_section(played, claims, Settings(layer=1, dtype="float32")).blocks
+    return answer(played, claims, "ff_out"), table
+
+
+@pytest.mark.parametrize(("wins", "finding"), [(3, "holds here"), (4, "does not hold here")])
+def test_the_paper_s_finding_falls_when_the_dictionary_wins_most_measures(wins, finding):
+    keys = ["sparse_probing", "auto_interp", "scr", "tpp"][:wins]
+    text, _ = reported(*scored(0, {("sae", key): 0.25 for key in [*keys, "loss_recovered"]}))
+    assert f"{finding}: sae wins {wins} of 7" in text
+
+
+def test_the_paper_s_finding_is_not_tested_by_reconstruction_alone():
+    outcomes, coders = scored(0, {})
+    kept = ("sparsity", "explained_variance", "alive_rate", "scr")
+    outcomes = [
+        each if each.metric in kept else Gap(each.metric, each.coder, "none", "") for each in outcomes
+    ]
+    assert "is not tested" in reported(outcomes, coders)[0]
 
 
 def test_the_verdict_names_planted_wins_and_losses_and_knows_which_way_is_up():
@@ -79,9 +107,15 @@ def test_the_verdict_names_planted_wins_and_losses_and_knows_which_way_is_up():
         ("sae", "sparsity"): -0.2,
         ("ff-topk", "sparsity"): -0.2,
     }
-    text = verdict(0, shifts).text
-    assert "memories on sparsity and spurious correlation removal" in text
-    assert "is as good on sparsity); worse on absorption;" in text
+    text, table = reported(*scored(0, shifts))
+    assert text.startswith("Against the layer's own memories, sae wins 2 measures, ties 8 and loses 1.")
+    assert list(table.columns) == ["Measure", "sae", "ff", "Result"]
+    assert {row[0]: row[3] for row in table.rows if row[3] != "tie"} == {
+        "Active features per token (lower is better)": "win, but another form of ff is as good",
+        "Spurious correlation removal": "win",
+        "Absorption (lower is better)": "loss",
+    }
+    assert [float(cell) for cell in table.rows[1][1:3]] == pytest.approx([0.7, 0.5], abs=0.03)
 
 
 def test_equal_coders_are_seldom_called_better():
@@ -94,4 +128,4 @@ def test_a_steady_difference_in_the_last_digits_is_no_win():
     outcomes = [
         UnitScores(key, name, base + 1e-6 * (name == "sae"), ONES) for key in METRICS for name in coders
     ]
-    assert "on nothing; not measurably different" in comparison_claims(outcomes, coders)[0].text
+    assert "wins 0 measures, ties 11 and loses 0" in comparison_claims(outcomes, coders)[0].text

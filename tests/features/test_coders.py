@@ -103,6 +103,17 @@ def test_loss_recovered_is_one_for_the_layer_itself_and_zero_for_nothing():
     assert "nothing to recover" in loss_recovered(view, corpus, 60)[0].reason
 
 
+def test_openings_take_further_sequences_only_of_the_same_passage():
+    corpus = sample_corpus(tiny.tokenizer(), tiny.passages(20), tokens=10**6, context=9, seed=0)
+    lengths = np.bincount(corpus.passages, [len(row) - 1 for row in corpus.rows])
+    for tokens in (4, 16):
+        cut = corpus.openings(5, tokens)
+        assert (
+            np.bincount(cut.passages, [len(row) - 1 for row in cut.rows]).tolist()
+            == lengths[:5].clip(max=tokens).tolist()
+        )
+
+
 @given(st.integers(0, 1000))
 def test_a_shuffled_rescaled_dictionary_matches_itself(seed):
     generator = torch.Generator().manual_seed(seed)

@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import json
+import re
 import shutil
 from functools import partial
 
@@ -52,7 +53,7 @@ def test_a_comparison_states_every_measure_of_every_coder_and_verifies(compared)
     assert compared.claim("sae/auto_interp").n == 3
     assert "--entities" in compared.claim("tc/ravel_causality").remedy
     assert "three classes" in compared.claim("sae/tpp").remedy
-    assert "worse on" in compared.claim("sae/verdict").text
+    assert re.search(r"ties \d and loses [1-9]", compared.claim("sae/verdict").text)
     assert "passes over" in compared.html()
     assert len(proofglass.verify(compared).checked) == len(compared.claims) and proofglass.verify(compared).ok
 
@@ -68,6 +69,23 @@ def test_python_names_a_served_judge_as_the_command_does(world, monkeypatch):
             compare(base_url=server.url)
     assert run.claim("ff/auto_interp").n == 2
     assert {request.headers["Authorization"] for request in server.seen} == {"Bearer made-up-for-this-test"}
+
+
+def test_a_local_judge_always_answers_by_likelihood_and_its_log_is_held_to(world, tmp_path):
+    judge = tiny.save(tiny.network("llama", max_position_embeddings=256), tmp_path / "judge")
+    compare = partial(
+        features.compare, world.model, world.test, layer=1, examples=100, features=2, tokens=3000
+    )
+    run = compare(judge=judge)
+    assert (run.claim("ff/auto_interp").n, run.claim("ff/auto_interp").errors) == (2, 0)
+    assert proofglass.verify(run).ok
+    log = copy_run(run, tmp_path / "copy") / "calls.jsonl"
+    log.write_text(log.read_text().replace('"text": "-', '"text": "'))
+    edit_result(log.parent)
+    assert proofglass.verify(log.parent).failures
+    assert (
+        "readable answer for only 0" in compare(judge=judge, judge_writes=True).claim("ff/auto_interp").reason
+    )
 
 
 def test_convert_returns_the_folder_that_it_wrote(world, tmp_path):

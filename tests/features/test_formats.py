@@ -42,8 +42,8 @@ def test_a_saved_dictionary_loads_as_it_was(world, tmp_path, cli, format):
     ("change", "message"),
     [
         ({"architecture": "temporal"}, '"architecture".*temporal'),
-        ({"normalize_activations": "layer_norm"}, "layer_norm"),
-        ({"metadata": {"hook_name": "blocks.1.hook_resid_post"}}, "hook_resid_post.*hook_mlp_out"),
+        ({"normalize_activations": "expected_average_only_in"}, "expected_average_only_in.*fold"),
+        ({"metadata": {"hook_name": "blocks.1.attn.hook_q"}}, "hook_q.*residual stream"),
         ({"k": 1000}, "k is 1000"),
         ({"architecture": "gated"}, 'lacks "b_mag"'),
     ],
@@ -82,11 +82,17 @@ def test_cut_files_and_forms_that_a_format_lacks_are_refused(world, tmp_path):
         ("StandardSAE", {"apply_b_dec_to_input": False}),
         ("TopKSAE", {"k": 4}),
         ("TopKSAE", {"k": 4, "rescale_acts_by_decoder_norm": True}),
+        ("TopKSAE", {"k": 4, "normalize_activations": "layer_norm"}),
+        ("StandardSAE", {"normalize_activations": "constant_norm_rescale"}),
+        (
+            "SkipTranscoder",
+            {"d_out": 16, "apply_b_dec_to_input": False, "normalize_activations": "layer_norm"},
+        ),
         ("JumpReLUSAE", {}),
         ("GatedSAE", {}),
         *(
             (kind, {"d_out": 16, "apply_b_dec_to_input": False})
-            for kind in ("Transcoder", "SkipTranscoder", "JumpReLUTranscoder")
+            for kind in ("Transcoder", "SkipTranscoder", "JumpReLUTranscoder", "JumpReLUSkipTranscoder")
         ),
     ],
 )
@@ -96,6 +102,7 @@ def test_saelens_and_we_read_each_other_s_files(tmp_path, kind, options):
     theirs = scrambled(getattr(lens, kind)(getattr(lens, f"{kind}Config")(d_in=16, d_sae=32, **options)))
     theirs.save_model(tmp_path / "theirs")
     close(output(ours := load_dictionary(tmp_path / "theirs")), theirs(X))
+    torch.testing.assert_close(ours.encode({ours.reads: X}), theirs.encode(X).detach(), atol=1e-5, rtol=1e-5)
     save_dictionary(replace(ours, layer=3), tmp_path / "ours")
     close(lens.SAE.load_from_disk(tmp_path / "ours")(X).detach(), theirs(X))
 

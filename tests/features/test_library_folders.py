@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 from proofglass.core.errors import InputError
 from proofglass.features import load_dictionary, save_dictionary
+from proofglass.features.inputs.brought import bring
 from proofglass.features.inputs.session import open_session
 from proofglass.features.model.coders import decode
 from proofglass.features.model.settings import Settings
@@ -96,7 +97,7 @@ def loading(**arguments):
         (PLAIN, {"rescale_acts_by_decoder_norm": True}, "rescale_acts"),
         (TRANSCODER, {"metadata": {"hook_name_out": "blocks.4.hook_mlp_out"}}, "layers 3 and 4"),
         (TRANSCODER, {"metadata": {"hook_name_out": "blocks.3.hook_resid_post"}}, "hook_name_out"),
-        (TRANSCODER, {"metadata": {"hook_name": "blocks.3.ln2.hook_normalized"}}, "hook_normalized"),
+        (TRANSCODER, {"metadata": {"hook_name": "blocks.3.ln1.hook_normalized"}}, "hook_normalized"),
         (TRANSCODER, loading(fold_ln=True), "fold_ln"),
         (SPARSIFY, {"activation": "batchtopk"}, "batchtopk"),
         (SPARSIFY, {"activation": "groupmax", "k": 4}, "k is 4"),
@@ -130,8 +131,8 @@ def test_sparsify_s_folders_and_its_trainer_s_file_say_what_a_dictionary_is_for(
     (tmp_path / "config.json").write_text('{"hookpoints": [], "model": "EleutherAI/pythia-70m"}')
     dictionary = load_dictionary(folder_of(CASES[SPARSIFY], tmp_path, name="layers.5.mlp/seed1"))
     assert (dictionary.layer, dictionary.model) == (5, "EleutherAI/pythia-70m")
-    for name in ("embed_tokens", "layers.5/seed1"):
-        with pytest.raises(InputError, match="not a feed-forward layer"):
+    for name in ("embed_tokens", "model.rotary_emb", "hook_embed", "layers.5.mlp.up_proj/seed1"):
+        with pytest.raises(InputError, match="no site that can be compared"):
             load_dictionary(folder_of(CASES[SPARSIFY], tmp_path, name=name))
 
 
@@ -142,6 +143,7 @@ def test_sparsify_s_folders_and_its_trainer_s_file_say_what_a_dictionary_is_for(
         ("llama", {"model_from_pretrained_kwargs": {"center_writing_weights": True}}, False),
         ("gpt2", {"sae_lens_training_version": "3.2.0"}, True),
         ("gpt2", {"sae_lens_training_version": "4.0.0"}, False),
+        ("gpt2", {"hook_point": "blocks.1.hook_mlp_out"}, True),
     ],
 )
 def test_vectors_are_centred_where_transformer_lens_centred_them(world, kind, change, centres, tmp_path):
@@ -149,6 +151,8 @@ def test_vectors_are_centred_where_transformer_lens_centred_them(world, kind, ch
     (folder / "proofglass.json").unlink()
     (folder / "cfg.json").write_text(json.dumps(json.loads((folder / "cfg.json").read_text()) | change))
     model, settings = tiny.save(tiny.network(kind), tmp_path / "model"), Settings(layer=1, dtype="float32")
-    session = open_session(model, settings, {"sae": folder}, seed=0, device="cpu", trust=False)
+    session = open_session(
+        model, settings, bring({"sae": folder}, 1, None), seed=0, device="cpu", trust=False
+    )
     encode, x = session.dictionaries["sae"].encode, torch.linspace(-1, 1, 16)
     assert torch.allclose(encode({"ff_out": x}), encode({"ff_out": x + 1}), atol=1e-4) == centres

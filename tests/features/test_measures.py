@@ -13,12 +13,8 @@ from proofglass.features.model.layer import LayerView
 from proofglass.features.model.outcomes import Gap
 from proofglass.features.solve.measures.absorption import absorbed, fit_absorption, score_absorption
 from proofglass.features.solve.measures.entities import Facts
-from proofglass.features.solve.measures.interpretation import (
-    Interpreter,
-    interpretation,
-    read_answer,
-    watch_for,
-)
+from proofglass.features.solve.measures.interpretation import interpretation, watch_for
+from proofglass.features.solve.measures.judging import Interpreter, read_answer
 from proofglass.features.solve.measures.probes import Code, Vectors
 from proofglass.features.solve.measures.ravel import Ravel
 from proofglass.features.solve.measures.spurious import fit_spurious, score_spurious
@@ -137,8 +133,28 @@ def reader(messages):
     return ", ".join(re.findall(rf"^(\d+)\..*\b{word}\b", prompt, re.MULTILINE)) or "None"
 
 
+def weigher(likelihood):
+    """A judge who gives each reply a likelihood, from the words that it shares with the prompt."""
+
+    def answer(messages):
+        prompt, reply = (message["content"].split() for message in messages)
+        return str(likelihood(len(set(reply[3:]) & set(prompt))))
+
+    model = open_model(answer)
+    model.identity = {**model.identity, "weighs": True}
+    return model
+
+
 @pytest.mark.parametrize(
-    ("judge", "expected"), [(reader, 1), (lambda _: "None", 0.5), (lambda _: "Hard to say", None)]
+    ("judge", "expected"),
+    [
+        (reader, 1),
+        (lambda _: "None", 0.5),
+        (lambda _: "Hard to say", None),
+        (weigher(lambda shared: shared - 9), 1),
+        (weigher(lambda shared: -shared), 0.3),
+        (weigher(lambda _: "nan"), None),
+    ],
 )
 def test_a_feature_for_one_word_is_interpreted_by_a_judge_who_reads(judge, expected):
     words = tiny.WORDS[:60]
@@ -153,7 +169,7 @@ def test_a_feature_for_one_word_is_interpreted_by_a_judge_who_reads(judge, expec
     )
     assert found["words", "token_interp"] == 1
     assert found["words", "auto_interp"] == (
-        expected or "the judge gave a readable answer for only 0 of 6 features"
+        pytest.approx(expected) if expected else "the judge gave a readable answer for only 0 of 6 features"
     )
 
 

@@ -16,6 +16,10 @@ SETTINGS = {
     "gpt2": {"n_inner": 48},
     "gpt_neox": {"intermediate_size": 48},
     **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text"), _GATED),
+    "gemma3": _GATED,
+    "qwen3_5_text": _GATED
+    | dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 4)
+    | dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads", "full_attention_interval"), 2),
 }
 
 
@@ -30,7 +34,15 @@ def tokenizer(words=WORDS):
 def network(kind="gpt2", *, seed=0, words=WORDS, **changes):
     size = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "vocab_size": len(words) + 2}
     tokens = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0, "max_position_embeddings": 64}
-    config = transformers.AutoConfig.for_model(kind, **size | tokens | SETTINGS[kind] | changes)
+    settings = size | tokens | SETTINGS[kind] | changes
+    if kind == "gemma3":
+        eyes = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+        settings = {
+            "text_config": settings,
+            "vision_config": eyes | {"image_size": 28},
+            "mm_tokens_per_image": 1,
+        }
+    config = transformers.AutoConfig.for_model(kind, **settings)
     torch.manual_seed(seed)
     model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
     for weight in model.parameters():

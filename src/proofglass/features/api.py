@@ -13,7 +13,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.names import named_paths, split_names
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, RunSource, TableSource
-from proofglass.features.options import BASELINE, DTYPE, FORMAT, MEMORIES, TOKENS, TOP_K
+from proofglass.features.options import DTYPE, FEED_FORWARD, FORMAT, TOKENS, TOP_K, SiteName
 from proofglass.models.options import Checkpoint, Device, ModelOptions, ModelSource, Trust, suited
 
 if TYPE_CHECKING:
@@ -37,14 +37,20 @@ def _size(help: str, least: int = 1) -> Option:
     return Option(help, panel="Sizes", least=least)
 
 
-Layer: TypeAlias = Annotated[int, Option("The feed-forward layer, counted from 0.")]
+Layer: TypeAlias = Annotated[int, Option("The layer, counted from 0.")]
+Where: TypeAlias = Annotated[
+    SiteName | None, Option("The place in that layer. Default: the dictionaries' own, or ff_out.")
+]
+AnyPairing: TypeAlias = Annotated[
+    bool, Option("Go on with a dictionary that names another model, or fits this one badly.")
+]
 Text: TypeAlias = Annotated[
     File | Sequence[File], Option("One passage a line, or a table with a text column. Repeatable.", "FILE")
 ]
 Coders: TypeAlias = Annotated[
     Mapping[str, File] | None,
     Option(
-        "A SAELens or sparsify folder, or a training run. Repeatable.",
+        "A dictionary's folder or hub name, or a training run. Repeatable.",
         "[NAME=]DIR",
         flag="--coder",
         parse=partial(named_paths, "--coder", ""),
@@ -69,7 +75,7 @@ def _begin(session: "Session", model: File, inputs: "Mapping[str, Source | None]
 
 @command(
     "features compare",
-    claims="tokens */verdict overlap/* */recovered" + under("*", _MEASURES, ("", "/difference")),
+    claims="tokens */verdict */verdict/ff overlap/* */recovered" + under("*", _MEASURES, ("", "/difference")),
     needs=TORCH,
     workers=True,
 )
@@ -79,6 +85,8 @@ def compare(
     *,
     layer: Layer,
     coders: Coders = None,
+    site: Where = None,
+    any_pairing: AnyPairing = False,
     topics: Annotated[
         TableSource | None, _data("Texts with a class each, for probing and perturbation.")
     ] = None,
@@ -96,6 +104,10 @@ def compare(
     judge: Annotated[
         ModelSource | None, Option("A chat model, for automatic interpretation.", "MODEL", place=True)
     ] = None,
+    judge_writes: Annotated[
+        bool,
+        Option("Have a local judge write its answers, as a served one does, and not choose by likelihood."),
+    ] = False,
     connection: Annotated[
         ModelOptions, Group(only=("base_url", "key_variable"), stored=False)
     ] = ModelOptions(),
@@ -103,6 +115,7 @@ def compare(
     examples: Annotated[
         int, _size("Labelled texts. Words, entities and passages scale with it.", 100)
     ] = 2000,
+    words: Annotated[int | None, _size("Words for absorption. Default: four times --examples.", 100)] = None,
     features: Annotated[int, _size("Features of each coder to interpret.", 2)] = 50,
     top_k: TopK = TOP_K,
     ablate: Annotated[int, _size("Features to remove in the two ablation measures.")] = 20,
@@ -119,12 +132,16 @@ def compare(
     """
     from proofglass.core.inputs import Named
     from proofglass.features.findings import of_comparison
+    from proofglass.features.inputs.brought import bring
     from proofglass.features.inputs.session import open_session
     from proofglass.features.inputs.texts import TABLES, open_table, open_texts
     from proofglass.features.model.evidence import CALLS, JUDGE
     from proofglass.features.model.settings import CompareSettings
+    from proofglass.features.model.sites import baselines_at
     from proofglass.features.solve.comparing import Comparer, labelled_measures
-    from proofglass.features.solve.measures.interpretation import Interpreter
+    from proofglass.features.solve.measures.judging import Interpreter, as_judge
+    from proofglass.features.solve.measures.reconstruction import LONGEST_OPENING
+    from proofglass.features.solve.pairing import require_pairing
     from proofglass.models import Caller, CallLog, open_model
     from proofglass.models.activations_stream import require_disk
     from proofglass.models.sharing import share
@@ -133,6 +150,10 @@ def compare(
         raise InputError(
             "--entities", "", "RAVEL needs entities and their prompts", "Pass --entity-prompts with it"
         )
+    if judge is None:
+        refuse_given("without --judge", "judge_writes")
+    if not coders:
+        refuse_given("without --coder", "any_pairing")
     if topics is None:
         refuse_given("without --topics", "topic_label")
     if crossed is None:
@@ -142,17 +163,22 @@ def compare(
     connection = share(
         replace(connection, device=connection.device or device), None, [judge], also={"device"}
     )
-    chat = None if judge is None else open_model(judge, suited(connection, judge))
+    chat = None if judge is None else as_judge(open_model(judge, suited(connection, judge)), judge_writes)
     sources = zip(TABLES, (topics, crossed, entities, entity_prompts), strict=True)
     tables = {name: open_table(name, source) for name, source in sources if source is not None}
+    brought = bring(coders or {}, layer, site)
     settings = CompareSettings.declared(
-        coders=[*MEMORIES, *(coders or ()), "random"],
+        **brought.settings,
+        coders=[*baselines_at(brought.site, layer), *brought.dictionaries, "random"],
+        words=words or 4 * examples,
+        longest_opening=LONGEST_OPENING,
         crossed_labels=split_names(crossed_labels, tables["crossed"].columns) if crossed_labels else (),
     )
     texts, labelled = open_texts(text), labelled_measures(tables, settings, seed)
     require_disk(Path(out or "."), _ROOM_FOR_A_RUN)
-    session = open_session(model, settings, coders or {}, seed=seed, device=device, trust=trust)
+    session = open_session(model, settings, brought, seed=seed, device=device, trust=trust)
     comparer = Comparer(session, settings, texts, labelled, seed)
+    require_pairing(session, comparer.corpus)
     inputs = {**texts.files, **labelled.tables, "judge": Named(chat.name) if chat else None}
     with _begin(session, model, inputs) as work, ExitStack() as stack:
         interpreter = None
@@ -175,6 +201,7 @@ def train(
     text: Text,
     *,
     layer: Layer,
+    site: Annotated[SiteName, Option("The place in that layer.")] = FEED_FORWARD,
     transcoder: Annotated[bool, Option("Predict the layer's output from its input.")] = False,
     width: Annotated[
         int | None, Option("Features. Default: as many as the layer has neurons.", least=1, most=2**21)
@@ -197,6 +224,7 @@ def train(
     """Train a top-k sparse autoencoder or transcoder. Repeat the command to resume."""
     from proofglass.core.files import sha256
     from proofglass.features.findings import of_training
+    from proofglass.features.inputs.brought import bring
     from proofglass.features.inputs.formats import dictionary_files
     from proofglass.features.inputs.session import fingerprint, open_session
     from proofglass.features.inputs.texts import open_texts
@@ -205,11 +233,14 @@ def train(
     from proofglass.features.model.evidence import Training
     from proofglass.features.model.seen import pack_marks
     from proofglass.features.model.settings import TrainSettings
+    from proofglass.features.model.sites import baselines_at
     from proofglass.features.solve.training import held_out_scores, split_corpus, train_dictionary
     from proofglass.models.activations import Site
 
-    settings, texts = TrainSettings.declared(coders=[BASELINE]), open_texts(text)
-    session = open_session(model, settings, {}, seed=seed, device=device, trust=trust)
+    if transcoder and site != FEED_FORWARD:
+        raise InputError("--site", "", "a transcoder predicts the feed-forward layer", "Leave it out")
+    settings, texts = TrainSettings.declared(coders=baselines_at(site, layer)[:1]), open_texts(text)
+    session = open_session(model, settings, bring({}, layer, site), seed=seed, device=device, trust=trust)
     held_out, corpus = split_corpus(session, texts, settings, seed)
     network, layout = session.network, session.network.layout
     width = width or network.width(Site(layer, "neurons"))
@@ -224,12 +255,17 @@ def train(
         origin = Origin(
             fingerprint=fingerprint(network, layer), texts=hashes, passages=passages, budget=budget
         )
-        dictionary = replace(dictionary, model=str(model), layer=layer, origin=origin)
+        dictionary = replace(dictionary, model=str(model), layer=layer, site=site, origin=origin)
         outcomes = held_out_scores(session, dictionary, held_out)
         training = Training(
             settings=settings, outcomes=outcomes, tokens=corpus.tokens, budget=budget, progress=progress
         )
-        folder = f"dictionary/{layout.blocks}.{layer}.{layout.post_norm or layout.feed_forward}"
+        # sparsify names a folder for the module whose output it is, and not every site is one.
+        modules = {
+            "ff_out": f"{layout.blocks}.{layer}.{layout.post_norm or layout.feed_forward}",
+            "resid_post": f"{layout.blocks}.{layer}",
+        }
+        folder = f"dictionary/{modules.get(site, f'{site}_{layer}')}"
         files = {f"{folder}/{name}": file for name, file in dictionary_files(dictionary, "sparsify").items()}
         return work.store(of_training(Path(model).name, training), files)
 
@@ -241,6 +277,8 @@ def browse(
     *,
     layer: Layer,
     coders: Coders = None,
+    site: Where = None,
+    any_pairing: AnyPairing = False,
     blind: Annotated[bool, Option("Hide each feature's source, and collect ratings.")] = False,
     features: Annotated[int | None, _size("Features of each coder. Default: 4096, or 50 if blind.")] = None,
     tokens: Tokens = TOKENS,
@@ -254,19 +292,26 @@ def browse(
 ) -> "Run":
     """Write browse.html, an offline and searchable page of features."""
     from proofglass.features.findings import of_catalogue
+    from proofglass.features.inputs.brought import bring
     from proofglass.features.inputs.session import open_session
     from proofglass.features.inputs.texts import open_texts
     from proofglass.features.model.settings import BrowseSettings
+    from proofglass.features.model.sites import baselines_at
     from proofglass.features.solve.browsing import catalogue
+    from proofglass.features.solve.pairing import require_pairing
 
     if not blind:
         refuse_given("without --blind", "top_k")
-    coders = coders or {}
-    names = [BASELINE, "ff-topk", *coders, "random"] if blind else [BASELINE, *coders]
-    settings = BrowseSettings.declared(coders=names, features=features or (50 if blind else 4096))
+    brought = bring(coders or {}, layer, site)
+    own, own_top_k = baselines_at(brought.site, layer)[:2]
+    names = [own, own_top_k, *brought.dictionaries, "random"] if blind else [own, *brought.dictionaries]
+    settings = BrowseSettings.declared(
+        **brought.settings, coders=names, features=features or (50 if blind else 4096)
+    )
     texts = open_texts(text)
-    session = open_session(model, settings, coders, seed=seed, device=device, trust=trust)
+    session = open_session(model, settings, brought, seed=seed, device=device, trust=trust)
     corpus = session.corpus(texts, settings.tokens, seed)
+    require_pairing(session, corpus)
     with _begin(session, model, texts.files) as work:
         return work.store(of_catalogue(Path(model).name, catalogue(session, settings, corpus, seed)))
 
@@ -313,7 +358,11 @@ def steer(
     layer: Layer,
     feature: Annotated[int, Option("The feature's number, as in browse.html.", least=0)],
     strength: Annotated[float, Option("The activation to hold it at; 0 turns it off.")],
-    coder: Annotated[File | None, Option("Its dictionary. Default: the layer's own neurons.", "DIR")] = None,
+    coder: Annotated[
+        File | None, Option("Its dictionary. Default: the layer's own neurons.", "DIR", place=True)
+    ] = None,
+    site: Where = None,
+    any_pairing: AnyPairing = False,
     max_tokens: Annotated[int, Option("Tokens to generate.", least=1)] = 40,
     dtype: Dtype = DTYPE,
     device: Device = None,
@@ -324,16 +373,20 @@ def steer(
 ) -> "Run":
     """Continue each prompt greedily, as the model is and with one feature turned up or off."""
     from proofglass.features.findings import of_steering
+    from proofglass.features.inputs.brought import bring
     from proofglass.features.inputs.session import open_session
     from proofglass.features.model.evidence import PROMOTED
     from proofglass.features.model.settings import SteerSettings
+    from proofglass.features.model.sites import baselines_at
     from proofglass.features.solve.steering import require_steerable, steered
 
-    folders = {"dictionary": coder} if coder else {}
+    brought = bring({"dictionary": coder} if coder else {}, layer, site)
     settings = SteerSettings.declared(
-        coders=list(folders) or [BASELINE], prompts=[prompts] if isinstance(prompts, str) else prompts
+        **brought.settings,
+        coders=list(brought.dictionaries) or baselines_at(brought.site, layer)[:1],
+        prompts=[prompts] if isinstance(prompts, str) else prompts,
     )
-    session = open_session(model, settings, folders, seed=seed, device=device, trust=trust)
+    session = open_session(model, settings, brought, seed=seed, device=device, trust=trust)
     (view,) = session.views
     require_steerable(view, settings)
     with _begin(session, model, {}) as work:
@@ -343,7 +396,7 @@ def steer(
 
 @command("features convert", needs=TORCH)
 def convert(
-    source: Annotated[File, Argument("A SAELens or sparsify folder, or a training run.")],
+    source: Annotated[File, Argument("A dictionary's folder or hub name, or a training run.")],
     target: Annotated[File, Argument("A new folder.")],
     *,
     format: Annotated[Literal["saelens", "sparsify"], Option("The library to write for.")] = FORMAT,

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import layer_norm, rms_norm
 from torch.utils.hooks import RemovableHandle
 
 from proofglass.core.errors import InputError
@@ -14,9 +15,32 @@ from proofglass.models.activations_kernels import fast_products, fuse_gelu
 from proofglass.models.layouts import Layout, layout_of
 from proofglass.models.loading import LoadedModel
 
-Kind = Literal["ff_in", "neurons", "ff_out", "hidden"]
-"""The feed-forward layer's input, its neurons after the gate, what it adds to the residual stream, and the
-residual stream after the block."""
+Kind = Literal[
+    "resid_pre",
+    "attn_z",
+    "attn_out",
+    "resid_mid",
+    "ff_stream",
+    "ff_unscaled",
+    "ff_in",
+    "neurons",
+    "ff_out",
+    "hidden",
+]
+"""In the order of a block:
+
+resid_pre    the residual stream before the block
+attn_z       the outputs of the attention heads, side by side
+attn_out     what attention adds to the stream
+resid_mid    the stream with that added
+ff_stream    the stream as the feed-forward layer's norm gets it: `resid_mid`, or `resid_pre` in a parallel block
+ff_unscaled  that normalised, but without the norm's gain and bias; it can be read and not edited
+ff_in        the feed-forward layer's input
+neurons      its neurons after the gate
+ff_out       what it adds to the stream
+hidden       the stream after the block
+"""
+Edit = Callable[[Tensor], Tensor]
 
 
 class Site(NamedTuple):
@@ -52,7 +76,11 @@ class Network:
 
     def values(self, layer: int) -> tuple[Tensor, Tensor]:
         """Return each neuron's value vector as a row, and the output bias, in float32 and before any norm."""
-        down = self.block(layer).get_submodule(self.layout.down)
+        return self.rows(layer, self.layout.down)
+
+    def rows(self, layer: int, projection: str) -> tuple[Tensor, Tensor]:
+        """Return a linear layer of a block, with a row for each of its inputs, and its bias."""
+        down = self.block(layer).get_submodule(projection)
         weight, bias = down.weight, down.bias
         if not (isinstance(weight, Tensor) and weight.is_floating_point()):
             raise InputError(self.loaded.name, "", "its layers are quantised", "Use the unquantised model")
@@ -60,14 +88,24 @@ class Network:
         return rows, bias.detach().float() if isinstance(bias, Tensor) else rows.new_zeros(rows.shape[1])
 
     def width(self, site: Site) -> int:
+        if site.kind == "attn_z":
+            return self.rows(site.layer, self.layout.projection)[0].shape[0]
         return int(self.values(site.layer)[0].shape[site.kind != "neurons"])
 
+    def has(self, site: Site) -> bool:
+        """A parallel block has no stream between its two parts, and a recurrent one has no attention."""
+        has_attention = hasattr(self.block(site.layer), self.layout.attention)
+        if site.kind == "resid_mid":
+            return has_attention and not getattr(self.model.config, "use_parallel_residual", False)
+        return has_attention or not site.kind.startswith("attn")
+
     @contextmanager
-    def editing(self, edits: Mapping[Site, Callable[[Tensor], Tensor]]) -> Iterator[None]:
+    def editing(self, edits: Mapping[Site, Edit]) -> Iterator[None]:
         """Pass each site's tensor (batch, position, width) through its function, in any use of the model."""
         with ExitStack() as hooks:
             for site, edit in edits.items():
-                hooks.enter_context(self._hook(site, edit))
+                for hook in self._hooks(site, edit):
+                    hooks.enter_context(hook)
             yield
 
     def read(self, ids: Tensor, sites: Sequence[Site], **inputs: Tensor) -> dict[Site, Tensor]:
@@ -89,6 +127,9 @@ class Network:
         self, prefix: Sequence[int], endings: Sequence[int], sites: Sequence[Site]
     ) -> dict[Site, Tensor]:
         """Read each one-token ending as if it alone followed the prefix, which is computed once."""
+        if self.layout.recurrent:
+            found = self.read(torch.tensor([[*prefix, ending] for ending in endings]), sites)
+            return {site: tensor[:, -1] for site, tensor in found.items()}
         ids = torch.tensor([[*prefix, *endings]])
         place = torch.arange(ids.shape[1], device=self.device)
         visible = (place[None] == place[:, None]) | (place[None] < place[:, None].clamp(max=len(prefix)))
@@ -97,16 +138,19 @@ class Network:
         return {site: tensor[0, len(prefix) :] for site, tensor in found.items()}
 
     def logits_from(self, layer: int, hidden: Tensor, where: Tensor) -> Tensor:
-        """Finish a forward pass from the residual stream after a block, with logits only at a mask."""
+        """Finish a forward pass from the residual stream after a block, with logits only at a mask.
+
+        Layer -1 stands for the stream before the first block.
+        """
         hidden = hidden.to(self.model.dtype)
         output = (hidden, None) if self._blocks_return_tuples else hidden
-        with ExitStack() as skipped, fast_products():
+        with ExitStack() as skipped, fast_products(), self.editing({Site(0, "resid_pre"): lambda _: hidden}):
             for block in self.blocks[: layer + 1]:
                 block.forward = lambda *args, **kwargs: output
                 skipped.callback(delattr, block, "forward")
             final = self.model.base_model(inputs_embeds=hidden.detach(), use_cache=False).last_hidden_state
             logits = self.model.get_output_embeddings()(final[where]).float()
-        cap = getattr(self.model.config, "final_logit_softcapping", None)
+        cap = getattr(self.model.config.get_text_config(), "final_logit_softcapping", None)
         return (logits / cap).tanh() * cap if cap else logits
 
     @cached_property
@@ -119,18 +163,52 @@ class Network:
             self.model.base_model(input_ids=torch.zeros(1, 1, dtype=torch.long, device=self.device))
         return isinstance(outputs[0], tuple)
 
-    def _hook(self, site: Site, edit: Callable[[Tensor], Tensor]) -> RemovableHandle:
-        def change(found: Tensor | tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
-            return (edit(found[0]), *found[1:]) if isinstance(found, tuple) else edit(found)
-
-        layout = self.layout
-        names = {
+    def _hooks(self, site: Site, edit: Edit) -> list[RemovableHandle]:
+        layout, block = self.layout, self.block(site.layer)
+        before = {
+            "resid_pre": "",
+            "attn_z": layout.projection,
+            "ff_stream": layout.pre_norm,
             "ff_in": layout.feed_forward,
             "neurons": layout.down,
+        }
+        after = {
+            "attn_out": layout.attention_norm or layout.attention,
             "ff_out": layout.post_norm or layout.feed_forward,
             "hidden": "",
         }
-        module = self.block(site.layer).get_submodule(names[site.kind])
-        if site.kind in ("ff_in", "neurons"):
-            return module.register_forward_pre_hook(lambda _, inputs: change(inputs))
-        return module.register_forward_hook(lambda _, __, output: change(output))
+        if site.kind in before:
+            module = block.get_submodule(before[site.kind])
+            return [module.register_forward_pre_hook(lambda _, inputs: _on_first(edit, inputs))]
+        if site.kind in after:
+            module = block.get_submodule(after[site.kind])
+            return [module.register_forward_hook(lambda _, __, output: _on_first(edit, output))]
+        if site.kind == "ff_unscaled":
+            show = partial(_show_unscaled, block.get_submodule(layout.pre_norm), edit)
+            return self._hooks(Site(site.layer, "ff_stream"), show)
+        # No module returns the stream in the middle of a block, so attention's output carries the change.
+        entering: list[Tensor] = []
+
+        def keep(stream: Tensor) -> Tensor:
+            entering[:] = [stream]
+            return stream
+
+        def change(added: Tensor) -> Tensor:
+            stream = entering.pop() + added
+            return added + (edit(stream) - stream)
+
+        return [
+            *self._hooks(Site(site.layer, "resid_pre"), keep),
+            *self._hooks(Site(site.layer, "attn_out"), change),
+        ]
+
+
+def _on_first(edit: Edit, found: Tensor | tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
+    return (edit(found[0]), *found[1:]) if isinstance(found, tuple) else edit(found)
+
+
+def _show_unscaled(norm: torch.nn.Module, see: Edit, stream: Tensor) -> Tensor:
+    normalise = layer_norm if isinstance(norm, torch.nn.LayerNorm) else rms_norm
+    epsilon = vars(norm).get("eps") or vars(norm)["variance_epsilon"]
+    see(normalise(stream.float(), stream.shape[-1:], eps=epsilon))
+    return stream

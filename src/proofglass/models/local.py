@@ -50,6 +50,10 @@ class LocalModel(ChatModel):
     def _loaded(self) -> LoadedModel:
         return self._source() if callable(self._source) else self._source
 
+    @property
+    def loaded(self) -> LoadedModel:
+        return self._loaded
+
     @cached_property
     def _shares(self) -> bool:
         from proofglass.models.prefix import can_share

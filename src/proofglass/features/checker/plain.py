@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from proofglass.core.agreement import agree
 from proofglass.features.model.coders import Coder
 from proofglass.features.model.settings import SteerSettings
+from proofglass.features.model.sites import SITES
 from proofglass.models.activations import Network, Site
 
 DOING_NOTHING = {
@@ -88,12 +89,13 @@ def is_greedy(
     holding: AbstractContextManager[None] = nullcontext()
     if coder is not None:
         # The layer's own signals do not depend on what is added to its output.
-        read = network.read(ids, [Site(settings.layer, kind) for kind in ("ff_in", "neurons", "ff_out")])
+        read = network.read(ids, [Site(settings.layer, coder.reads)])
         seen = {site.kind: signal.float() for site, signal in read.items()}
         missing = settings.strength - coder.encode(seen)[:, :, settings.feature]
         missing[:, 0] = 0
-        push = missing[:, :, None] * coder.directions[settings.feature]
-        holding = network.editing({Site(settings.layer, "ff_out"): lambda output: output + push.to(output)})
+        push = missing[:, :, None] * coder.gain(seen) * coder.directions[settings.feature]
+        target = Site(settings.layer, SITES[settings.site].kind)
+        holding = network.editing({target: lambda output: output + push.to(output)})
     with holding:
         logits = network.model(input_ids=ids).logits[0, -len(written) :]
     # A pass without the cache sums in another order, which can swap a near tie.

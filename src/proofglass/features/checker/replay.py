@@ -19,6 +19,7 @@ from proofglass.core.agreement import agree
 from proofglass.core.blocks import Plot
 from proofglass.core.conversations import holds_structures
 from proofglass.core.findings import Findings
+from proofglass.core.inputs import Named
 from proofglass.core.passages import JSON_AS_TEXT, is_named_as_table, open_passages, text_column
 from proofglass.core.run import Run
 from proofglass.core.tables import Table
@@ -26,6 +27,7 @@ from proofglass.core.text import read_json
 from proofglass.core.verification import Refuted, Unavailable, Verifier
 from proofglass.features.checker import plain
 from proofglass.features.findings import of_catalogue, of_comparison, of_steering, of_training
+from proofglass.features.inputs.brought import bring
 from proofglass.features.inputs.formats import load_dictionary
 from proofglass.features.inputs.session import Session, fingerprint, open_session
 from proofglass.features.inputs.texts import TABLES, TextFiles, open_table, read_passages
@@ -40,10 +42,9 @@ from proofglass.features.model.settings import (
     SteerSettings,
     TrainSettings,
 )
-from proofglass.features.options import BASELINE
 from proofglass.features.solve.browsing import catalogue
 from proofglass.features.solve.comparing import Comparer, labelled_measures
-from proofglass.features.solve.measures.interpretation import Interpreter
+from proofglass.features.solve.measures.judging import Interpreter
 from proofglass.features.solve.steering import steered
 from proofglass.features.solve.training import held_out_scores, split_corpus
 from proofglass.models import Caller, CallLog
@@ -80,14 +81,18 @@ class Replay:
 
     def open(self, kind: type[Chosen]) -> Chosen:
         run, settings = self.run, kind.model_validate(self.run.settings)
-        folders = {
-            name.removeprefix("coder."): self.verifier.input(name)
-            for name in run.inputs
-            if name.startswith("coder.")
-        }
+        sources = {name: self.verifier.reference(name) for name in run.inputs if name.startswith("coder.")}
+        named = {name: source for name, source in sources.items() if run.inputs[name].kind == "named"}
         model = self.verifier.reference("model")
-        with reopening(model=model):
-            self.session = open_session(model, settings, folders, seed=run.seed, device=None, trust=False)
+        with reopening(model=model, **named):
+            coders = {name.removeprefix("coder."): source for name, source in sources.items()}
+            brought = bring(coders, settings.layer, settings.site, settings.reads)
+            self.session = open_session(model, settings, brought, seed=run.seed, device=None, trust=False)
+        for name, source in self.session.inputs.items():
+            if name in named:
+                require_hash(
+                    name, source.sha256 if isinstance(source, Named) else None, run.inputs[name].sha256
+                )
         require_hash("model", self.session.weights, run.inputs["model"].sha256)
         return settings
 
@@ -167,8 +172,7 @@ def _compare(replay: Replay) -> None:
     overlap = ours.overlap and replay.table("overlap", ours.overlap)
     stored = replace(ours, outcomes=replay.outcomes(ours.outcomes), overlap=overlap, missing=run.incomplete)
     if overlap:
-        coders = replay.session.views[0].coders
-        directions = {name: coders[name].directions for name in (BASELINE, *replay.session.dictionaries)}
+        directions = replay.session.directions
         replay.agrees(plain.overlap_is_right(overlap.to_pandas(), directions, run.seed), "The overlap")
     recounted = {f"nothing/{metric}": score for metric, score in plain.DOING_NOTHING.items()}
     recounted["tokens"] = replay.lengths(comparer.passages).sum()
@@ -182,6 +186,7 @@ def _train(replay: Replay) -> None:
     network, origin = replay.session.network, dictionary.origin
     replay.verifier.require(
         dictionary.layer == settings.layer
+        and dictionary.site == settings.site
         and dictionary.module in (None, network.layout.feed_forward)
         and agree(origin["fingerprint"], fingerprint(network, settings.layer), 0.01, absolute=1e-6)
         and origin["texts"] == [run.inputs[name].sha256 for name in replay.texts.files],

@@ -8,10 +8,20 @@ from proofglass.core.blocks import Block, Paragraph, Plot, Rows, Section, Transc
 from proofglass.core.claims import Proved
 from proofglass.core.errors import shown
 from proofglass.core.findings import Findings
-from proofglass.features.findings.claims import comparison_claims, score_claim, tokens_claim
+from proofglass.features.findings.claims import (
+    by_coder,
+    comparison_claims,
+    matches,
+    score_claim,
+    tokens_claim,
+)
 from proofglass.features.findings.overlap import overlap_claims
+from proofglass.features.findings.verdict import answer, verdict_section
 from proofglass.features.model.evidence import PAGE, Catalogue, CoderComparison, Steering, Training
 from proofglass.features.model.outcomes import outcomes_table
+from proofglass.features.model.settings import Settings
+from proofglass.features.model.sites import SITES, baselines_at
+from proofglass.features.options import FEED_FORWARD
 from proofglass.features.sections.comparison import comparison_sections
 from proofglass.features.sections.page import feature_page
 
@@ -24,20 +34,30 @@ _LABELS = {
 
 
 def of_comparison(model_name: str, comparison: CoderComparison) -> Findings:
-    claims = comparison_claims(comparison.outcomes, comparison.settings.coders)
+    settings = comparison.settings
+    baselines = baselines_at(settings.site, settings.layer)
+    claims = comparison_claims(comparison.outcomes, settings.coders, baselines)
+    played = matches(by_coder(comparison.outcomes), settings.coders, baselines)
     tables = {"outcomes": outcomes_table(comparison.outcomes)}
     if comparison.overlap:
         claims += overlap_claims(comparison.overlap, comparison.dictionaries)
         tables["overlap"] = comparison.overlap
     claims.append(tokens_claim(comparison.tokens, "The coders were compared", detail=True))
     return Findings(
-        title=f"Features of layer {comparison.settings.layer} of {model_name}",
+        title=f"Features of {_where(settings)} of {model_name}",
+        answer=answer(played, claims, settings.site),
         claims=claims,
         labels=_LABELS,
         tables=tables,
-        sections=comparison_sections(comparison, claims),
+        sections=[verdict_section(played, claims, settings), *comparison_sections(comparison, claims)],
         warnings=list(_warnings(comparison)),
         incomplete=comparison.missing,
+    )
+
+
+def _where(settings: Settings) -> str:
+    return ("layer {}" if settings.site == FEED_FORWARD else SITES[settings.site].about).format(
+        settings.layer
     )
 
 
@@ -60,7 +80,7 @@ def of_training(model_name: str, training: Training) -> Findings:
     )
     budget = Paragraph(text=f"The budget was {training.budget}.")
     return Findings(
-        title=f"A {kind} for layer {training.settings.layer} of {model_name}",
+        title=f"A {kind} for {_where(training.settings)} of {model_name}",
         answer=next((claim.text for claim in scores if claim.id.endswith("/explained_variance")), ""),
         claims=[*scores, tokens_claim(training.tokens, "It was trained")],
         labels=_LABELS,
@@ -70,7 +90,7 @@ def of_training(model_name: str, training: Training) -> Findings:
 
 
 def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
-    title, blind = f"Features of layer {catalogue.settings.layer} of {model_name}", catalogue.settings.blind
+    title, blind = f"Features of {_where(catalogue.settings)} of {model_name}", catalogue.settings.blind
     counts = Counter(catalogue.features["coder"].to_pylist())
     claims = [
         Proved(
@@ -119,7 +139,7 @@ def of_steering(steering: Steering) -> Findings:
         ]
         blocks.append(Transcripts(transcripts=arms))
     return Findings(
-        title=f"Feature {settings.feature} of layer {settings.layer}, held at {settings.strength:g}",
+        title=f"Feature {settings.feature} of {_where(settings)}, held at {settings.strength:g}",
         claims=claims,
         tables={"generations": steering.generations},
         sections=[Section(title="Continuations", blocks=blocks)],

@@ -1,18 +1,37 @@
 """From scores to claims: intervals, differences from the feed-forward baseline, and the verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from proofglass.core.claims import Claim, Measured, Proved, Unknown
-from proofglass.core.errors import listed
+from proofglass.core.errors import counted
 from proofglass.core.intervals import BOUNDED, ENOUGH_FOR_A_RATIO, SKEWED, Estimate
 from proofglass.features.model.outcomes import METRICS, Gap, Outcome, UnitScores, estimate_of, figure
-from proofglass.features.options import BASELINE, BUILT_IN, MEMORIES
+from proofglass.features.options import BASELINE, MEMORIES
 
 _ALPHA = 0.05
 _NEGLIGIBLE = 1e-3
 """Two exact coders differ by rounding alone, yet so steadily that a test would call one of them better."""
+
+Found = Mapping[tuple[str, str], Outcome]
+"""Outcomes by coder and measure."""
+
+
+class Match(NamedTuple):
+    """How a coder fares against a baseline."""
+
+    name: str
+    rival: str
+    result: dict[str, list[str]]
+    """The measures that are "better", "worse", "level" and "unknown"."""
+    matched: list[str]
+    """The wins on which another form of that baseline is as good."""
+
+
+def by_coder(outcomes: Iterable[Outcome]) -> Found:
+    return {(outcome.coder, outcome.metric): outcome for outcome in outcomes}
 
 
 def _is_paired(ours: UnitScores, theirs: UnitScores) -> bool:
@@ -90,11 +109,12 @@ def tokens_claim(tokens: int, opening: str, *, detail: bool = False) -> Claim:
     )
 
 
-def comparison_claims(outcomes: Iterable[Outcome], coders: Sequence[str]) -> list[Claim]:
-    """Return a verdict on each trained dictionary, and then every score and difference."""
-    found = {(outcome.coder, outcome.metric): outcome for outcome in outcomes}
-    judged = [name for name in coders if name not in BUILT_IN] or ["random"]
-    claims: list[Claim] = [_verdict(name, found) for name in judged]
+def comparison_claims(
+    outcomes: Iterable[Outcome], coders: Sequence[str], baselines: Sequence[str] = MEMORIES
+) -> list[Claim]:
+    """Return the verdicts, and then every score and its difference from the first baseline."""
+    found, baseline = by_coder(outcomes), baselines[0]
+    claims: list[Claim] = [_verdict(match, baseline) for match in matches(found, coders, baselines)]
     for key, metric in METRICS.items():
         text = f"{metric.idle} scores {metric.nothing:g} on {metric.label}."
         claims.append(
@@ -107,15 +127,15 @@ def comparison_claims(outcomes: Iterable[Outcome], coders: Sequence[str]) -> lis
             )
         )
         for name in coders:
-            ours, baseline = found[name, key], found[BASELINE, key]
-            claims.append(score_claim(ours, detail=(name, key) != (BASELINE, "explained_variance")))
-            if name != BASELINE and (pair := _comparable(ours, baseline)):
+            ours = found[name, key]
+            claims.append(score_claim(ours, detail=(name, key) != (baseline, "explained_variance")))
+            if name != baseline and (pair := _comparable(ours, found[baseline, key])):
                 claims.append(_difference_claim(*pair))
     return claims
 
 
 def _comparable(ours: Outcome, theirs: Outcome) -> tuple[UnitScores, UnitScores] | None:
-    if isinstance(ours, Gap) or isinstance(theirs, Gap) or _lacks(ours):
+    if isinstance(ours, Gap) or isinstance(theirs, Gap) or _lacks(ours) or _lacks(theirs):
         return None
     # Absorption is scored on the words that a model spells, which the control does not share.
     return None if ours.coder == "random" and METRICS[ours.metric].unit == "words" else (ours, theirs)
@@ -125,7 +145,7 @@ def _difference_claim(ours: UnitScores, baseline: UnitScores) -> Claim:
     metric, found = METRICS[ours.metric], difference(ours, baseline)
     return Measured(
         id=f"{ours.coder}/{ours.metric}/difference",
-        text=f"On {metric.label}, {ours.coder} minus {BASELINE} is {figure(found.value)}.",
+        text=f"On {metric.label}, {ours.coder} minus {baseline.coder} is {figure(found.value)}.",
         value=_rounded(found.value),
         interval=(_rounded(found.low), _rounded(found.high)),
         n=len(ours.scored[0]) + (len(baseline.scored[0]) if metric.unit == "features" else 0),
@@ -135,7 +155,7 @@ def _difference_claim(ours: UnitScores, baseline: UnitScores) -> Claim:
     )
 
 
-def standing(name: str, rival: str, found: Mapping[tuple[str, str], Outcome]) -> dict[str, list[str]]:
+def standing(name: str, rival: str, found: Found) -> dict[str, list[str]]:
     """Sort the measures by how one coder fares against another, with Holm's correction across them."""
     result: dict[str, list[str]] = {"better": [], "worse": [], "level": [], "unknown": []}
     keys = [key for key, metric in METRICS.items() if metric.decisive]
@@ -156,32 +176,34 @@ def standing(name: str, rival: str, found: Mapping[tuple[str, str], Outcome]) ->
     return result
 
 
-def _verdict(name: str, found: Mapping[tuple[str, str], Outcome]) -> Claim:
-    result = standing(name, BASELINE, found)
-    others = [standing(name, rival, found)["better"] for rival in MEMORIES[1:]]
-    matched = [key for key in result["better"] if not all(key in better for better in others)]
-    who = "The random control" if name == "random" else name
-    text = f"{who} is better than the layer's own memories on {_measures(result['better'])}"
-    if matched:
-        text += f" (though their top-k or normalised form is as good on {_measures(matched)})"
-    for key, words in (
-        ("worse", "worse on"),
-        ("level", "not measurably different on"),
-        ("unknown", "unknown on"),
-    ):
-        text += f"; {words} {_measures(result[key])}" if result[key] else ""
-    decided = len(result["better"] + result["worse"] + result["level"])
+def matches(found: Found, coders: Sequence[str], baselines: Sequence[str]) -> list[Match]:
+    """Set each dictionary, or failing one the random control, against each kind of baseline."""
+    played = []
+    for name in [name for name in coders if name not in (*baselines, "random")] or ["random"]:
+        for rival in (each for each in baselines if "-" not in each):
+            result = standing(name, rival, found)
+            forms = [
+                standing(name, form, found)["better"] for form in baselines if form.startswith(f"{rival}-")
+            ]
+            matched = [key for key in result["better"] if not all(key in better for better in forms)]
+            played.append(Match(name, rival, result, matched))
+    return played
+
+
+def _verdict(match: Match, baseline: str) -> Claim:
+    name, rival, result, _ = match
+    wins, ties, losses, unknown = (len(result[key]) for key in ("better", "level", "worse", "unknown"))
+    whose = "the layer's own" if baseline == BASELINE else "the preceding layer's"
+    against = f"{whose} memories" if rival == BASELINE else "the site's own coordinates"
+    who = "the random control" if name == "random" else name
+    text = f"Against {against}, {who} wins {counted(wins, 'measure')}, ties {ties} and loses {losses}"
     return Measured(
-        id=f"{name}/verdict",
-        text=f"{text}.",
-        value=len(result["better"]),
-        interval=(len(result["better"]), len(result["better"] + result["level"])),
-        n=decided,
+        id=f"{name}/verdict" if rival == baseline else f"{name}/verdict/{rival}",
+        text=f"{text}, with {unknown} unknown." if unknown else f"{text}.",
+        value=wins,
+        interval=(wins, wins + ties),
+        n=wins + ties + losses,
         unit="measures",
-        errors=len(result["unknown"]),
+        errors=unknown,
         how="Measures won: at least those that Holm's tests show, at most all that were not lost",
     )
-
-
-def _measures(keys: Sequence[str]) -> str:
-    return listed("sparsity" if key == "sparsity" else METRICS[key].label for key in keys) or "nothing"

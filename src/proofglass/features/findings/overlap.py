@@ -22,7 +22,7 @@ def overlap_claims(table: pa.Table, dictionaries: Mapping[str, Dictionary]) -> I
         cosines, id = rows["cosine"].to_numpy(float), f"overlap/{coder}/{other}"
         mean, chance = cosines.mean(), rows["chance"].to_numpy(float).mean()
         text = f"The mean best cosine of {coder} in {other} is {figure(mean)}; chance is {figure(chance)}."
-        yield proved(id, text, mean, detail=other != BASELINE)
+        yield proved(id, text, mean, detail=coder not in dictionaries or other in dictionaries)
         yield proved(
             f"{id}/chance",
             f"In a random dictionary of the size of {other}, it is {figure(chance)} for {coder}.",
@@ -40,6 +40,6 @@ def overlap_claims(table: pa.Table, dictionaries: Mapping[str, Dictionary]) -> I
             f"{aligned.sum():,} {among} have a match above {ALIGNED} in {other}.",
             aligned.mean(),
         )
-        if coder == BASELINE and dictionaries[other].reads == "ff_in":
+        if coder == BASELINE and other in dictionaries and dictionaries[other].transcodes:
             text = f"{other} recovers {aligned.sum():,} of the layer's {len(cosines):,} own features."
             yield proved(f"{other}/recovered", text, aligned.mean(), detail=False)

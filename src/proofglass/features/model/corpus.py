@@ -27,6 +27,14 @@ class Corpus:
     def tokens(self) -> int:
         return sum(map(len, self.rows)) - len(self.rows)
 
+    def openings(self, passages: int, tokens: int) -> "Corpus":
+        """Return so many tokens from the start of each of the first passages, in whole sequences or less."""
+        kept, context = [], max(map(len, self.rows)) - 1
+        for first in np.unique(self.passages, return_index=True)[1][:passages]:
+            own = np.flatnonzero(self.passages == self.passages[first])
+            kept += own[: max(1, tokens // context)].tolist()
+        return Corpus([self.rows[row][: tokens + 1] for row in kept], self.passages[kept])
+
     def split(self, tokens: int) -> tuple["Corpus", "Corpus"]:
         """Return the first whole passages that reach so many tokens, and the rest."""
         last = int(np.searchsorted(np.cumsum([len(row) - 1 for row in self.rows]), tokens))

@@ -30,6 +30,10 @@ class Metric(NamedTuple):
     decisive: bool = True
     """Whether it counts in the verdict. The others are variants of one that does, or stand in for one."""
 
+    @property
+    def title(self) -> str:
+        return self.label[0].upper() + self.label[1:] + (" (lower is better)" if self.better < 0 else "")
+
 
 _SILENT, _GUESS, _INTACT = "A coder that never fires", "Always answering no", "Leaving the layer alone"
 METRICS = {

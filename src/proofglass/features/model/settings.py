@@ -5,7 +5,8 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from proofglass.core.commands import running
-from proofglass.features.options import TOP_K
+from proofglass.features.options import FEED_FORWARD, TOP_K, SiteName
+from proofglass.models.activations import Kind
 
 
 class Settings(BaseModel):
@@ -16,6 +17,10 @@ class Settings(BaseModel):
     dtype: str
     top_k: int = TOP_K
     coders: tuple[str, ...] = ()
+    site: SiteName = FEED_FORWARD
+    reads: dict[str, Kind] = {}
+    """What each dictionary was found to read."""
+    any_pairing: bool = False
 
     @classmethod
     def declared(cls, **as_read: object) -> Self:
@@ -38,6 +43,10 @@ class CompareSettings(Settings):
     examples: int
     features: int
     ablate: int
+    words: int | None = None
+    """None in the first release, which took twice `examples`."""
+    longest_opening: int = 32
+    """The most tokens of a passage on which the loss is measured. The default is the first release's."""
     topic_label: str | None
     crossed_labels: tuple[str, ...]
 

@@ -11,7 +11,7 @@ from proofglass.features.model.coders import Dictionary
 from proofglass.features.model.evidence import CoderComparison
 from proofglass.features.model.outcomes import METRICS, figure
 from proofglass.features.model.settings import CompareSettings
-from proofglass.features.options import BASELINE
+from proofglass.features.model.sites import memories_before
 
 
 def comparison_sections(comparison: CoderComparison, claims: Sequence[Claim]) -> list[Section]:
@@ -19,7 +19,7 @@ def comparison_sections(comparison: CoderComparison, claims: Sequence[Claim]) ->
     measured = {claim.id: claim for claim in claims if isinstance(claim, Measured)}
     coders = settings.coders
     rows = [
-        [_title(key), *(_cell(measured.get(f"{name}/{key}")) for name in coders), f"{metric.nothing:g}"]
+        [metric.title, *(_cell(measured.get(f"{name}/{key}")) for name in coders), f"{metric.nothing:g}"]
         for key, metric in METRICS.items()
     ]
     caption = "Higher is better unless marked. The intervals are in the charts below."
@@ -31,15 +31,10 @@ def comparison_sections(comparison: CoderComparison, claims: Sequence[Claim]) ->
         scores.append(Table(title="What is not known", columns=["Measures", "Coders", "Why"], rows=unknown))
     sections = [
         Section(title="Scores", blocks=scores),
-        Section(title="Against the layer's own memories", blocks=[_forests(measured, coders, "/difference")]),
+        Section(title=f"Differences from {coders[0]}", blocks=[_forests(measured, coders, "/difference")]),
         Section(title="Intervals", blocks=[_forests(measured, coders, "")], folded=True),
     ]
     return [*sections, Section(title="Overlap", blocks=[_overlap(overlap)])] if overlap else sections
-
-
-def _title(key: str) -> str:
-    label = METRICS[key].label
-    return label[0].upper() + label[1:] + (" (lower is better)" if METRICS[key].better < 0 else "")
 
 
 def _cell(claim: Measured | None) -> str:
@@ -47,15 +42,19 @@ def _cell(claim: Measured | None) -> str:
 
 
 def _described(settings: CompareSettings, dictionaries: Mapping[str, Dictionary]) -> list[list[str]]:
+    before = memories_before(settings.site, settings.layer)
+    top_k = f"The same, keeping the {settings.top_k} largest in absolute value at each token."
     texts = {
-        "ff": "The layer's own neurons and their value vectors. Nothing is trained.",
-        "ff-topk": f"The same, keeping the {settings.top_k} largest in absolute value at each token.",
+        "coordinates": "The site's own axes, each taken as a feature. Nothing is trained.",
+        "coordinates-topk": top_k,
+        "ff": f"The neurons of layer {before} and their value vectors. Nothing is trained.",
+        "ff-topk": top_k,
         "ff-norm": "All neurons, with value vectors of unit length.",
         "ff-topk-norm": "Both changes together.",
-        "random": "The memories of the same architecture with random weights, on its own output.",
+        "random": f"As {settings.coders[0]}, in the same architecture with random weights, on its own vectors.",
     }
     for name, dictionary in dictionaries.items():
-        kind = "transcoder" if dictionary.reads == "ff_in" else "sparse autoencoder"
+        kind = "transcoder" if dictionary.transcodes else "sparse autoencoder"
         size = f"{len(dictionary.directions):,} features, training budget not recorded"
         texts[name] = f"A {kind}: {dictionary.origin.get('budget') or size}."
     return [[name, texts[name]] for name in settings.coders]
@@ -81,13 +80,15 @@ def _forests(measured: Mapping[str, Measured], coders: Sequence[str], suffix: st
     for key, metric in METRICS.items():
         shown = {name: measured[id] for name in coders if (id := f"{name}/{key}{suffix}") in measured}
         if shown and (metric.decisive or key == "token_interp"):
-            rule = Rule(value=0, label=BASELINE) if suffix else Rule(value=metric.nothing, label="nothing")
+            rule = Rule(value=0, label=coders[0]) if suffix else Rule(value=metric.nothing, label="nothing")
             low, high = zip(*(claim.interval for claim in shown.values()), strict=True)
             values = [claim.value for claim in shown.values()]
             charts.append(
-                Forest(title=_title(key), labels=list(shown), values=values, low=low, high=high, rules=[rule])
+                Forest(
+                    title=metric.title, labels=list(shown), values=values, low=low, high=high, rules=[rule]
+                )
             )
-    caption = "Each coder's score minus that of ff. " if suffix else ""
+    caption = f"Each coder's score minus that of {coders[0]}. " if suffix else ""
     return Gallery(
         charts=charts,
         caption=f"{caption}95% intervals, each on its own; the verdict allows for their number.",

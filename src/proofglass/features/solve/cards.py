@@ -12,7 +12,6 @@ from proofglass.features.model.corpus import Corpus, token_texts
 from proofglass.features.model.layer import LayerView
 from proofglass.features.model.outcomes import Ints
 from proofglass.features.model.settings import BrowseSettings
-from proofglass.features.options import BASELINE, BUILT_IN
 from proofglass.features.solve.overlap import best_matches
 from proofglass.features.solve.survey import REACH, CoderTally, Contexts, Leaders, Watch, survey
 from proofglass.models.activations import Network
@@ -47,7 +46,6 @@ def feature_cards(
     """Return a card for each live feature in a random sample from every coder, and each coder's leaders."""
     leaders = {}
     cards = []
-    directions = {name: coder.directions for name, coder in session.views[0].coders.items()}
     for view in session.views:
         random, count = np.random.default_rng(seed), settings.features * (_SPARES if settings.blind else 1)
         sample = {
@@ -65,7 +63,7 @@ def feature_cards(
             features = sample[name][columns]
             own = [_card(name, int(features[at]), column, tally, corpus) for at, column in enumerate(columns)]
             if own and not settings.blind:
-                _add_relations(own, view, name, features, directions)
+                _add_relations(own, view, name, features, session.directions)
             cards += own
     return cards, leaders
 
@@ -97,11 +95,10 @@ def _add_relations(
     cards: list[FeatureCard], view: LayerView, name: str, features: Ints, directions: Mapping[str, Tensor]
 ) -> None:
     ours = view.coders[name].directions[features]
-    for card, tokens in zip(cards, promoted_tokens(view.network, ours), strict=True):
+    for card, tokens in zip(cards, promoted_tokens(view.network, view.in_the_stream(ours)), strict=True):
         card |= {"promotes": token_texts(view.network.tokenizer, tokens), "nearest": []}
     for other, theirs in directions.items():
-        is_dictionary = other not in BUILT_IN or (other == BASELINE and name not in BUILT_IN)
-        if view.trained and other != name and is_dictionary:
+        if other != name and name in directions:
             for card, cosine, match in zip(cards, *best_matches(ours, theirs), strict=True):
                 card["nearest"].append((other, int(match), round(float(cosine), 3)))
 

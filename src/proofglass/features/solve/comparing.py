@@ -19,11 +19,11 @@ from proofglass.features.model.evidence import CoderComparison
 from proofglass.features.model.layer import LayerView
 from proofglass.features.model.outcomes import Gap, Outcome, gaps
 from proofglass.features.model.settings import CompareSettings
-from proofglass.features.options import BASELINE
 from proofglass.features.solve.measures import Fitted, Measure, ravel, spurious, topics
 from proofglass.features.solve.measures.absorption import Absorption
 from proofglass.features.solve.measures.entities import Facts
-from proofglass.features.solve.measures.interpretation import Interpreter, interpretation, watch_for
+from proofglass.features.solve.measures.interpretation import interpretation, watch_for
+from proofglass.features.solve.measures.judging import Interpreter
 from proofglass.features.solve.measures.probing import Probing
 from proofglass.features.solve.measures.reconstruction import loss_recovered, reconstruction
 from proofglass.features.solve.overlap import overlap_table
@@ -95,7 +95,7 @@ class Comparer:
         self.passages = list(compress(texts.passages, kept))
         self.corpus = session.corpus(texts._replace(passages=self.passages), settings.tokens, seed)
         self.left_out, self.flattered = {"text": int((~kept).sum())}, set(product(_ON_PASSAGES, flattered))
-        spelling = Absorption.of(session.network.tokenizer, 2 * settings.examples, seed)
+        spelling = Absorption.of(session.network.tokenizer, settings.words or 2 * settings.examples, seed)
         self.measures: dict[str, Measure] = {"spelling": spelling, **labelled.measures}
         for name, measure in labelled.measures.items():
             if isinstance(measure, Probing):
@@ -108,9 +108,10 @@ class Comparer:
 
     def steps(self) -> Iterator[tuple[str, Measure, LayerView]]:
         """Yield each search, under the name of the file that keeps what it found."""
-        for view in self.session.views:
+        for place, view in enumerate(self.session.views):
+            whose = f"-{next(iter(view.coders))}" if place else ""
             for name, measure in self.measures.items():
-                yield f"fitted/{name}{'' if view.trained else '-random'}.safetensors", measure, view
+                yield f"fitted/{name}{whose}.safetensors", measure, view
 
     def fit(self, path_of: Callable[[str], Path]) -> dict[str, Fitted]:
         """Run each search, unless an interrupted run has already stored its result."""
@@ -131,7 +132,9 @@ class Comparer:
             outcomes += interpretation(
                 view, self.corpus, found, watch, features=self.settings.features, judge=judge
             )
-            outcomes += loss_recovered(view, self.corpus, self.settings.examples // 10)
+            outcomes += loss_recovered(
+                view, self.corpus, self.settings.examples // 10, self.settings.longest_opening
+            )
         for name, measure, view in self.steps():
             outcomes += measure.score(view, fitted[name])
         for name, (metrics, reason, remedy) in _NEEDS.items():
@@ -145,13 +148,12 @@ class Comparer:
         ]
 
     def evidence(self, fitted: Mapping[str, Fitted], judge: Interpreter | None) -> CoderComparison:
-        outcomes, coders = self._score(fitted, judge), self.session.views[0].coders
-        directions = {name: coders[name].directions for name in (BASELINE, *self.session.dictionaries)}
+        outcomes, directions = self._score(fitted, judge), self.session.directions
         return CoderComparison(
             settings=self.settings,
             dictionaries=self.session.dictionaries,
             outcomes=outcomes,
-            overlap=overlap_table(directions, self.seed) if len(directions) > 1 else None,
+            overlap=overlap_table(directions, self.seed) if self.session.dictionaries else None,
             tokens=self.corpus.tokens,
             missing=_unanswered(judge.caller) if judge else (),
             left_out=self.left_out,

@@ -37,7 +37,7 @@ def require_steerable(view: LayerView, settings: SteerSettings) -> None:
 
 @contextmanager
 def holding(view: LayerView, name: str, feature: int, strength: float) -> Iterator[None]:
-    """Hold a feature during one generation. All else in the layer's output stays, the coder's error too."""
+    """Hold a feature during one generation. All else at the site stays, the coder's error too."""
     coder, seen = view.coders[name], {}
     started = False
 
@@ -47,14 +47,15 @@ def holding(view: LayerView, name: str, feature: int, strength: float) -> Iterat
 
     def change(output: Tensor) -> Tensor:
         nonlocal started
-        shortfall = strength - coder.encode(signals_of(seen | {target: output}))[..., feature, None]
+        signals = signals_of(seen | {target: output})
+        shortfall = (strength - coder.encode(signals)[..., feature, None]) * coder.gain(signals)
         if not started:
             # No coder describes the start token.
             shortfall[:, 0], started = 0, True
         return output + (shortfall * coder.directions[feature]).to(output.dtype)
 
-    *sources, target, _ = view.sites
-    with view.network.editing({**{site: partial(keep, site) for site in sources}, target: change}):
+    source, target = Site(view.layer, coder.reads), Site(view.layer, view.target)
+    with view.network.editing({source: partial(keep, source)} | {target: change}):
         yield
 
 
@@ -69,7 +70,7 @@ def steered(view: LayerView, settings: SteerSettings) -> Steering:
         rows.append({"row": number, "prompt": settings.prompts[number], **texts})
         written.append(arms)
     direction = view.coders[settings.coders[0]].directions[settings.feature, None]
-    promoted = token_texts(network.tokenizer, promoted_tokens(network, direction)[0])
+    promoted = token_texts(network.tokenizer, promoted_tokens(network, view.in_the_stream(direction))[0])
     return Steering(
         settings=settings, generations=pa.Table.from_pylist(rows), promoted=promoted, written=written
     )

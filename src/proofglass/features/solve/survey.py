@@ -77,7 +77,7 @@ class CoderTally:
 class Survey:
     tokens: Floats
     variance: Floats
-    """By passage, the squared distance of the layer's output from its mean over the corpus."""
+    """By passage, the squared distance of the site's vectors from its mean over the corpus."""
     coders: Mapping[str, CoderTally]
 
 
@@ -88,7 +88,7 @@ def survey(view: LayerView, corpus: Corpus, watch: Watch | None = None) -> Surve
     tokens = np.bincount(passage_of, [len(row) - 1 for row in corpus.rows]).astype(float)
     first = read_batch(view.network, corpus.rows, np.arange(min(4, len(corpus.rows))), view.sites)
     # Squares about a rough mean lose no digits, and are corrected once the true mean is known.
-    rough = signals_of(first.at, first.mask)["ff_out"].mean(0)
+    rough = signals_of(first.at, first.mask)[view.target].mean(0)
     squares, drift = np.zeros(len(tokens)), np.zeros(len(rough))
     totals = {
         name: CoderTally(error=0 * tokens, active=0 * tokens, fired=np.zeros(len(coder.directions), np.int64))
@@ -124,7 +124,7 @@ def _tally(
     for name, coder in view.coders.items():
         activations = coder.encode(signals)
         tally = tallies[name] = CoderTally(
-            error=by_row((decode(coder, activations, signals) - signals["ff_out"]).square().sum(1)),
+            error=by_row((decode(coder, activations, signals) - signals[view.target]).square().sum(1)),
             active=by_row(activations.count_nonzero(1)),
             fired=(activations > 0).sum(0, dtype=torch.int32).cpu().numpy(),
         )
@@ -142,7 +142,7 @@ def _tally(
                 tally.leaders = [Leaders(batch.rows, watch.features[name][columns], values)]
             if watch.histogram:
                 tally.histogram = _histogram(watched)
-    centred = signals["ff_out"] - rough
+    centred = signals[view.target] - rough
     return batch.rows, by_row(centred.square().sum(1)), centred.sum(0).cpu().numpy(), tallies
 
 

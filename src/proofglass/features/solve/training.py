@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,10 @@ from proofglass.features.inputs.session import Session
 from proofglass.features.inputs.texts import TextFiles
 from proofglass.features.model.coders import Dictionary
 from proofglass.features.model.corpus import Corpus
-from proofglass.features.model.layer import LayerView
 from proofglass.features.model.outcomes import Outcome
 from proofglass.features.model.settings import TrainSettings
+from proofglass.features.model.sites import SITES
+from proofglass.features.options import FEED_FORWARD
 from proofglass.features.solve.fitting import Trainer
 from proofglass.features.solve.measures.reconstruction import reconstruction
 from proofglass.features.solve.survey import survey
@@ -46,12 +48,13 @@ def train_dictionary(
 ) -> tuple[Dictionary, Series]:
     """Return the dictionary, and the explained variance of its batches by tokens seen."""
     network, layer, checkpoint = session.network, settings.layer, scratch("checkpoint")
-    both = [Site(layer, "ff_in"), Site(layer, "ff_out")]
+    both = [Site(layer, "ff_in"), Site(layer, SITES[settings.site].kind)]
     sites = both if settings.transcoder else both[1:]
     # Two checkpoints, each of two matrices with Adam's two moments, and the result.
     require_disk(checkpoint.parent, 14 * 4 * width * network.width(sites[0]))
     store = Path(cache) / _cache_key(session, layer, corpus) if cache else scratch("activations")
-    shards = cache_activations(network, corpus.rows, both if cache else sites, store)
+    serves_both = cache and settings.site == FEED_FORWARD
+    shards = cache_activations(network, corpus.rows, both if serves_both else sites, store)
     steps = settings.epochs * corpus.tokens // settings.batch_size
     dictionary, curve = fit(shards, sites, settings, width, steps, network.device, seed, checkpoint)
     spans = np.array_split(np.arange(len(curve)), min(len(curve), 80))
@@ -61,7 +64,8 @@ def train_dictionary(
 
 
 def _cache_key(session: Session, layer: int, corpus: Corpus) -> str:
-    digest = hashlib.sha256(f"{session.weights} {layer}".encode())
+    site = "" if session.settings.site == FEED_FORWARD else session.settings.site
+    digest = hashlib.sha256(f"{session.weights} {layer}{site}".encode())
     for row in corpus.rows:
         digest.update(len(row).to_bytes(4) + row.tobytes())
     return digest.hexdigest()[:20]
@@ -82,8 +86,8 @@ def split_corpus(
 
 
 def held_out_scores(session: Session, dictionary: Dictionary, corpus: Corpus) -> list[Outcome]:
-    name = "transcoder" if dictionary.reads == "ff_in" else "sae"
-    view = LayerView(session.network, session.settings.layer, {name: dictionary.to(session.network.device)})
+    name = "transcoder" if dictionary.transcodes else "sae"
+    view = replace(session.views[0], coders={name: dictionary.to(session.network.device)})
     return list(reconstruction(survey(view, corpus)))
 
 
@@ -122,7 +126,7 @@ def fit(
             with replacing(checkpoint) as temporary:
                 save_file(trainer.state() | {"curve": torch.tensor(curve)}, temporary)
             saved = time.monotonic()
-    return trainer.dictionary(), curve
+    return replace(trainer.dictionary(), reads=sites[0].kind), curve
 
 
 def batches(shards: Sequence[Path], sites: Sequence[Site], size: int, seed: int) -> Iterator[list[Tensor]]:

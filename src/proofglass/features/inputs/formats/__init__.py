@@ -1,4 +1,4 @@
-"""Dictionaries on disk, in the layouts of SAELens and sparsify. Only JSON and safetensors are read."""
+"""Dictionaries on disk. Six layouts are read, and those of SAELens and sparsify are written."""
 
 import json
 from dataclasses import replace
@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 
 from proofglass.core.errors import InputError, shown, suggest
 from proofglass.core.files import write_bytes
-from proofglass.core.folder import is_finished, is_run
 from proofglass.core.text import parse_model, read_json
 from proofglass.core.types import File
 from proofglass.features.inputs.formats import saelens, sparsify
-from proofglass.features.inputs.formats.stored import CONFIG, ORIGIN, Keys, Weights
-from proofglass.features.model.coders import Dictionary, Origin
-from proofglass.features.options import FORMAT
+from proofglass.features.inputs.formats.finding import READERS, find_weights
+from proofglass.features.inputs.formats.stored import CONFIG, ORIGIN
+from proofglass.features.model.coders import Dictionary, Origin, Stated
+from proofglass.features.model.sites import SITES
+from proofglass.features.options import FEED_FORWARD, FORMAT, SiteName
 
 WEIGHTS = {"saelens": saelens.WEIGHTS, "sparsify": sparsify.WEIGHTS}
 
@@ -29,58 +29,34 @@ class _Origin(BaseModel):
     model: str | None = None
     layer: int | None = None
     module: str | None = None
+    site: SiteName | None = None
+    stated: Stated = Stated()
     fingerprint: list[float] = []
     texts: list[str] = []
     passages: str = Field("", pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$")
     budget: str = ""
 
 
-def find_dictionary(source: File, layer: int | None = None) -> Path:
-    """Return a dictionary's folder, given it, a file in it, a training run or a folder of many layers."""
-    path = Path(source).expanduser()
-    if not path.exists():
-        raise InputError(source, "", "there is no such folder", "Check the path, or download the dictionary")
-    if is_run(path) and not is_finished(path):
-        raise InputError(source, "", "its training is unfinished", "Repeat the training command to resume")
-    path = path.parent if path.is_file() else path
-    patterns = (f"{depth}{name}" for depth in ("", "*/", "*/*/") for name in WEIGHTS.values())
-    folders = sorted({file.parent for pattern in patterns for file in path.glob(pattern)})
-    if path in folders:
-        return path
-    if not folders:
-        problem = f"it holds neither {' nor '.join(WEIGHTS.values())}"
-        raise InputError(
-            source, "", problem, "Name a SAELens or sparsify folder, or a run of `features train`"
-        )
-    fitting = [folder for folder in folders if f".{layer}." in str(folder.relative_to(path))] or folders
-    if len(fitting) > 1:
-        mend = f"Name one, such as {fitting[0]}"
-        raise InputError(source, "", f"it holds {len(fitting)} dictionaries", mend)
-    return fitting[0]
-
-
 def load_dictionary(source: File) -> Dictionary:
-    """Read an autoencoder or a transcoder that SAELens, sparsify or `train` wrote.
+    """Read an autoencoder or a transcoder from a folder, a training run or the Hugging Face hub.
 
     Each setting and tensor is applied, known to describe only the training, or refused by name.
     """
-    folder = find_dictionary(source)
-    kind = next(kind for kind, name in WEIGHTS.items() if (folder / name).exists())
-    keys = Keys(folder, read_json(folder / CONFIG))
-    try:
-        weights = Weights(folder, load_file(folder / WEIGHTS[kind]))
-    except SafetensorError as error:
-        raise InputError(folder, "", f"its files are damaged ({error})", "Save or copy them again") from None
-    dictionary = (saelens.read if kind == "saelens" else sparsify.read)(keys, weights)
-    weights.refuse_others()
-    if not (folder / ORIGIN).exists():
+    file = find_weights(source)
+    dictionary = next(read for name, read in READERS.items() if file.match(name))(file)
+    if not (notes := file.parent / ORIGIN).exists():
         return dictionary
-    origin = parse_model(_Origin, read_json(folder / ORIGIN), folder / ORIGIN)
+    origin = parse_model(_Origin, read_json(notes), notes)
+    # The first release trained on feed-forward layers alone, and did not say so.
+    site = dictionary.site or origin.site or (FEED_FORWARD if origin.fingerprint else None)
     return replace(
         dictionary,
         model=origin.model,
         layer=origin.layer,
         module=origin.module or dictionary.module,
+        site=site,
+        reads=SITES[site].kind if site and not dictionary.transcodes else dictionary.reads,
+        stated=origin.stated,
         origin=Origin(
             fingerprint=origin.fingerprint, texts=origin.texts, passages=origin.passages, budget=origin.budget
         ),
@@ -94,11 +70,16 @@ def dictionary_files(dictionary: Dictionary, format: str) -> dict[str, bytes]:
     config, tensors = (saelens.write if format == "saelens" else sparsify.write)(dictionary)
     tensors |= {"W_dec": dictionary.directions, "b_dec": dictionary.bias}
     stored = {name: tensor.cpu().contiguous() for name, tensor in tensors.items() if tensor is not None}
-    place = {"model": dictionary.model, "layer": dictionary.layer, "module": dictionary.module}
+    place: dict[str, object] = {
+        "model": dictionary.model,
+        "layer": dictionary.layer,
+        "module": dictionary.module,
+    }
+    place |= {"site": dictionary.site, "stated": dictionary.stated}
     origin = _Origin.model_validate({**dictionary.origin, **place})
     return {
         CONFIG: json.dumps({"d_in": dictionary.encoder.shape[1], **config}, indent=1).encode(),
-        ORIGIN: origin.model_dump_json().encode(),
+        ORIGIN: origin.model_dump_json(exclude=set() if any(origin.stated) else {"stated"}).encode(),
         WEIGHTS[format]: save(stored),
     }
 

@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, get_args
 
 from torch import Tensor
 
 from proofglass.core.errors import InputError, shown, suggest
+from proofglass.features.inputs.formats.hooks import KNOWN, hook_named, reading, writing
 from proofglass.features.inputs.formats.saelens_settings import MODEL_LOADING, TRAINING
-from proofglass.features.inputs.formats.stored import Keys, Weights, checked_k, module_of
-from proofglass.features.model.coders import Dictionary, Rule
+from proofglass.features.inputs.formats.stored import CONFIG, Keys, Weights, checked_k
+from proofglass.features.model.coders import Dictionary, Rule, Scaling, Stated
+from proofglass.features.model.sites import INPUTS, SITES
 
-WEIGHTS = "sae_weights.safetensors"
+WEIGHTS, DENSITIES = "sae_weights.safetensors", "sparsity.safetensors"
 
 
 class _Form(NamedTuple):
@@ -40,18 +43,22 @@ _FORMS = {
 }
 _FIRST_UNCENTRED = (3, 19, 4)
 """Earlier versions let TransformerLens centre what each layer writes, and did not record it."""
-_HOOKS = "Use an autoencoder of hook_mlp_out, or a transcoder from mlp.hook_in to it"
 
 
-def read(keys: Keys, weights: Weights) -> Dictionary:
+def read(file: Path) -> Dictionary:
+    keys, weights = Keys.of(file.parent / CONFIG), Weights.of(file)
     kind, k = _architecture(keys)
     form = _FORMS[kind]
-    fold = "Fold it into the weights in SAELens, and save again"
-    keys.only("normalize_activations", (False, "none"), fold)
-    keys.only("reshape_activations", ["none"], _HOOKS)
+    fold = "Its factor is not in the files: fold that into the weights in SAELens, and save again"
+    keys.only("normalize_activations", (False, *get_args(Scaling)), fold)
     if form.transcodes:
         keys.only("apply_b_dec_to_input", [False], "SAELens allows it in no transcoder")
-    dictionary = _from_weights(keys, weights, kind)
+    dictionary = replace(
+        _from_weights(keys, weights, kind),
+        scaling=keys.get(object, "normalize_activations") or "none",
+        stated=_stated(keys.inner("metadata"), file.parent / DENSITIES),
+    )
+    weights.refuse_others()
     if form.rule in ("topk", "abstopk"):
         dictionary = replace(dictionary, k=checked_k(keys, k, len(dictionary.encoder)))
     if keys.get(bool, "apply_b_dec_to_input", default=not form.transcodes):
@@ -60,8 +67,20 @@ def read(keys: Keys, weights: Weights) -> Dictionary:
     # Version 6 moved what describes the model into the metadata. The rest of that is free for users' notes.
     for about in (keys, keys.inner("metadata")):
         dictionary = _with_model(about, _with_hook(about, dictionary))
+    shapes = ["none", "hook_z"] if dictionary.site == "attn_z" else ["none"]
+    keys.only("reshape_activations", shapes, "Only a dictionary of attn.hook_z joins heads")
     keys.refuse_others(TRAINING)
     return dictionary
+
+
+def _stated(metadata: Keys, densities: Path) -> Stated:
+    active = metadata.number("l0")
+    if active is None and densities.exists():
+        weights = Weights.of(densities)
+        # Each feature's share of the tokens, as a logarithm. Converted dictionaries hold a constant in its place.
+        for logarithms in weights.discard("sparsity"):
+            active = float((10 ** logarithms.double()).sum()) if len(logarithms.unique()) > 1 else None
+    return Stated(metadata.number("explained_variance", "variance_explained"), active)
 
 
 def _architecture(keys: Keys) -> tuple[str, int | None]:
@@ -137,27 +156,25 @@ def _finetuned(keys: Keys, weights: Weights, directions: Tensor) -> Tensor:
 
 
 def _with_hook(keys: Keys, dictionary: Dictionary) -> Dictionary:
-    """Add the layer and module that the settings name, and refuse any other place in the model."""
+    """Add the layer and the site that the settings name, and refuse any other place in the model."""
     for key in ("hook_head_index", "hook_point_head_index", "hook_head_index_out"):
-        keys.only(key, (), _HOOKS)
-    layers, module = {dictionary.layer, keys.get(int, "hook_layer", "hook_point_layer")}, dictionary.module
-    for key in ("hook_name", "hook_point", "hook_name_out"):
-        if not (name := keys.get(str, key)):
-            continue
-        is_input = dictionary.reads == "ff_in" and key != "hook_name_out"
-        match = re.fullmatch(r"blocks\.(\d+)\.(.+)", name)
-        if match and match[2] in (["mlp.hook_in"] if is_input else ["hook_mlp_out", "mlp.hook_out"]):
-            layers.add(int(match[1]))
-            module = "mlp" if match[2] == "mlp.hook_out" else module
-        elif not is_input and (found := module_of(keys.folder, name)):
-            layers.add(found[0])
-            module = found[1]
-        else:
-            raise keys.unsupported(key, _HOOKS)
+        keys.only(key, (), "Use a dictionary of all the heads together")
+    layers = {dictionary.layer, keys.get(int, "hook_layer", "hook_point_layer")}
+    # The module's name goes last and so decides: some versions call the norm's output `hook_mlp_in`.
+    for key in ("hook_name", "hook_point", "hf_hook_name", "hook_name_out", "hf_hook_name_out"):
+        if name := keys.get(str, key):
+            place = reading if dictionary.transcodes and not key.endswith("_out") else writing
+            placed = place(dictionary, hook_named(name))
+            if placed is None:
+                raise keys.unsupported(key, KNOWN)
+            if dictionary.site not in (None, placed.site):
+                raise keys.error(key, "it contradicts another hook", "Keep the one that is right")
+            dictionary = placed
+            layers.add(placed.layer)
     if len(named := sorted(layer for layer in layers if layer is not None)) > 1:
         problem = f"the settings name the layers {' and '.join(map(str, named))}"
         raise keys.error("hook_name", problem, "Use a dictionary that reads and writes one layer")
-    return replace(dictionary, layer=next(iter(named), None), module=module)
+    return replace(dictionary, layer=next(iter(named), None))
 
 
 def _with_model(keys: Keys, dictionary: Dictionary) -> Dictionary:
@@ -165,14 +182,21 @@ def _with_model(keys: Keys, dictionary: Dictionary) -> Dictionary:
     keys.inner("model_kwargs").refuse_others()
     loading = keys.inner("model_from_pretrained_kwargs")
     loading.only("revision", ["main"], "Save that revision of the model to a folder, and delete this key")
+    unprocessed = "Use a dictionary that was trained on the unprocessed model"
+    if dictionary.transcodes:
+        loading.only("center_writing_weights", [False], unprocessed)
     if dictionary.reads == "ff_in":
-        for key in ("fold_ln", "center_writing_weights"):
-            loading.only(key, [False], "Use a transcoder that was trained on the unprocessed model")
+        loading.only("fold_ln", [False], unprocessed)
+    if dictionary.reads == "attn_z":
+        loading.only("fold_value_biases", [False], unprocessed)
     centres = loading.get(bool, "center_writing_weights")
     loading.refuse_others({*MODEL_LOADING, "fold_ln"})
     version = tuple(map(int, re.findall(r"\d+", keys.get(str, "sae_lens_training_version", default=""))))
     is_hooked = keys.get(str, "model_class_name") in (None, "HookedTransformer")
-    unrecorded = centres is None and is_hooked and () < version < _FIRST_UNCENTRED
+    is_early = () < version < _FIRST_UNCENTRED or bool(keys.get(str, "hook_point"))
+    unrecorded = centres is None and is_hooked and is_early
+    if dictionary.transcodes or dictionary.reads == "attn_z":  # Neither reads what is written to the stream.
+        centres = unrecorded = False
     return replace(
         dictionary,
         model=keys.get(str, "model_name", default=dictionary.model),
@@ -182,7 +206,7 @@ def _with_model(keys: Keys, dictionary: Dictionary) -> Dictionary:
 
 
 def write(dictionary: Dictionary) -> tuple[dict[str, object], dict[str, Tensor | None]]:
-    form = _Form(dictionary.rule, dictionary.reads == "ff_in", dictionary.skip is not None)
+    form = _Form(dictionary.rule, dictionary.transcodes, dictionary.skip is not None)
     kind = next((kind for kind, known in _WRITTEN.items() if known == form), None)
     if kind is None:
         raise InputError("--format", "", "this kind of dictionary is not written for SAELens", "Use sparsify")
@@ -192,9 +216,16 @@ def write(dictionary: Dictionary) -> tuple[dict[str, object], dict[str, Tensor |
         "prepend_bos": True,
     }
     if dictionary.layer is not None:
-        output = f"blocks.{dictionary.layer}.hook_mlp_out"
-        inward = {"hook_name": f"blocks.{dictionary.layer}.mlp.hook_in", "hook_name_out": output}
-        about |= inward if form.transcodes else {"hook_name": output}
+        block = f"blocks.{dictionary.layer}"
+        if form.transcodes:
+            about["hook_name"] = f"{block}.{INPUTS[dictionary.reads].hook}"
+            about["hook_name_out"] = f"{block}.hook_mlp_out"
+        elif dictionary.site:
+            about["hook_name"] = f"{block}.{SITES[dictionary.site].hook}"
+    elif dictionary.reads in ("ff_stream", "ff_unscaled"):
+        raise InputError(
+            "--format", "", "its input cannot be named without a layer", "Keep the publisher's folders"
+        )
     if dictionary.trained_centred:
         about["model_from_pretrained_kwargs"] = {"center_writing_weights": True}
     config = {
@@ -202,7 +233,8 @@ def write(dictionary: Dictionary) -> tuple[dict[str, object], dict[str, Tensor |
         "d_sae": len(dictionary.encoder),
         "dtype": "float32",
         "apply_b_dec_to_input": False,
-        "normalize_activations": "none",
+        "normalize_activations": dictionary.scaling,
+        **({"reshape_activations": "hook_z"} if dictionary.site == "attn_z" else {}),
         "metadata": about,
         **({"k": dictionary.k} if form.rule in ("topk", "abstopk") else {}),
         **({"d_out": len(dictionary.bias)} if form.transcodes else {}),

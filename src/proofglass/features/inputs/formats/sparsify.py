@@ -2,38 +2,41 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from proofglass.core.errors import InputError
 from proofglass.core.text import read_json
-from proofglass.features.inputs.formats.stored import (
-    ORIGIN,
-    Keys,
-    Weights,
-    checked_k,
-    module_of,
-    not_feed_forward,
-)
+from proofglass.features.inputs.formats.hooks import hook_named, unknown_site, writing
+from proofglass.features.inputs.formats.stored import CONFIG, ORIGIN, Keys, Weights, checked_k
 from proofglass.features.model.coders import Dictionary
 
 WEIGHTS = "sae.safetensors"
 _TRAINING = ("expansion_factor", "normalize_decoder", "multi_topk")
-_OUTSIDE_THE_BLOCKS = re.compile(
-    r"(\w+\.)*(embed_(tokens|in|out)|wte|wpe|lm_head|ln_f|norm|final_layer_norm)"
+_MODULE = re.compile(
+    r"(\w+\.)*(embed_\w+|\w+_emb(ed)?|hook_\w+|wte|wpe|lm_head|ln_f|norm|final_layer_norm|(h|layers|blocks)\.\d+.*)"
 )
+"""A folder that is named so says what the dictionary reads. Any other name is the user's own."""
 
 
-def read(keys: Keys, weights: Weights) -> Dictionary:
+def read(file: Path) -> Dictionary:
     # With several seeds, each has a folder below the module's.
-    folder = keys.folder.resolve()
+    folder = file.parent.resolve()
     hook = folder.parent if re.fullmatch(r"seed\d+", folder.name) else folder
     training = _training_config(hook.parent / "config.json")
-    if _OUTSIDE_THE_BLOCKS.fullmatch(hook.name):
-        raise not_feed_forward(keys.folder, hook.name)
-    layer, module = module_of(keys.folder, hook.name) or (None, None)
+    dictionary = _unplaced(Keys.of(file.parent / CONFIG), Weights.of(file), training)
+    if not _MODULE.fullmatch(hook.name) and hook.name not in training.get("hookpoints", ()):
+        return dictionary
+    placed = writing(dictionary, hook_named(hook.name))
+    # The library's transcoder reads its module's input, and only that of `mlp` is the layer's.
+    if placed and (not placed.transcodes or placed.module == "mlp" or (folder / ORIGIN).exists()):
+        return placed
+    raise unknown_site(file.parent, hook.name)
 
+
+def _unplaced(keys: Keys, weights: Weights, training: dict[str, Any]) -> Dictionary:
     keys.only("activation", ("topk", "groupmax"), "Use topk or groupmax")
     rule = keys.get(str, "activation", default="topk")
     if keys.get(bool, "signed"):
@@ -43,15 +46,13 @@ def read(keys: Keys, weights: Weights) -> Dictionary:
     if transcodes is None and (skips or training.get("transcode")):
         problem = "it is missing, though this seems to be a transcoder, which the library would not see"
         raise keys.error("transcode", problem, "Add it, as true if the dictionary reads the layer's input")
-    if transcodes and module not in (None, "mlp") and not (folder / ORIGIN).exists():
-        raise not_feed_forward(keys.folder, hook.name)
 
     encoder = weights.take("encoder.weight", keys.get(int, "num_latents") or None, keys.get(int, "d_in"))
     features, width = encoder.shape
     k = checked_k(keys, keys.get(int, "k"), features, groups=rule == "groupmax")
     keys.refuse_others(_TRAINING)
     bias, model = weights.take("b_dec", width), training.get("model")
-    return Dictionary(
+    dictionary = Dictionary(
         encoder=encoder,
         encoder_bias=weights.take("encoder.bias", features) - (0 if transcodes else encoder @ bias),
         directions=weights.take("W_dec", features, width),
@@ -60,17 +61,17 @@ def read(keys: Keys, weights: Weights) -> Dictionary:
         rule=rule,
         k=k,
         skip=weights.take("W_skip", width, width) if skips else None,
-        layer=layer,
-        module=module,
         # A folder's name says little about the model in it.
         model=model if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) else None,
     )
+    weights.refuse_others()
+    return dictionary
 
 
-def _training_config(path: Path) -> dict[str, object]:
+def _training_config(path: Path) -> dict[str, Any]:
     """Return what the trainer saved beside the folders of its modules, if it is there."""
     config = read_json(path) if path.is_file() else None
-    return config if isinstance(config, dict) and "hookpoints" in config else {}
+    return config if isinstance(config, dict) and isinstance(config.get("hookpoints"), list) else {}
 
 
 def write(dictionary: Dictionary) -> tuple[dict[str, object], dict[str, Tensor | None]]:
@@ -78,10 +79,12 @@ def write(dictionary: Dictionary) -> tuple[dict[str, object], dict[str, Tensor |
         raise InputError("--format", "", f"sparsify has no {dictionary.rule} dictionaries", "Use saelens")
     if dictionary.trained_centred and not dictionary.centres:
         raise InputError("--format", "", "sparsify cannot record a centred model", "Use saelens")
+    if dictionary.scaling != "none" or dictionary.reads in ("ff_stream", "ff_unscaled"):
+        raise InputError("--format", "", "sparsify cannot record what this dictionary reads", "Use saelens")
     encoder, skip, width = dictionary.encoder, dictionary.skip, len(dictionary.bias)
     if dictionary.centres:
         encoder, skip = encoder - encoder.mean(1, True), torch.full((width, width), 1 / width)
-    transcodes = dictionary.reads == "ff_in"
+    transcodes = dictionary.transcodes
     config: dict[str, object] = {
         "activation": dictionary.rule,
         "k": dictionary.k,

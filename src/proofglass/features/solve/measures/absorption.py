@@ -10,6 +10,7 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from proofglass.core.executor import map_shards
+from proofglass.features.model.coders import amounts
 from proofglass.features.model.corpus import first_rows
 from proofglass.features.model.layer import LayerView, signals_of
 from proofglass.features.model.outcomes import Flags, Floats, Ints, Outcome, UnitScores, gaps
@@ -31,9 +32,7 @@ _WORDS_AT_ONCE = 256
 _LETTERS, _LETTERS_NEEDED, _GOOD_F1 = 26, 20, 0.6
 _MOST_MAIN, _F1_GAIN = 10, 0.03
 _ALIGNED, _FULLY_ALIGNED, _SHARE, _ABSORBERS = 0.1, 0.025, 0.4, 3
-_TOO_WEAK = (
-    "Use a larger model, or a layer that spells; the measure was made for 2 billion parameters or more"
-)
+_TOO_WEAK = "Raise --words, or use a site that spells, as the first layer and the residual stream often do"
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def _encode_words(view: LayerView, tokens: Ints) -> list[Floats]:
     (lead,) = first_rows(view.network.tokenizer, [_LEAD], view.context - 1)
     signals = signals_of(view.network.read_endings(lead.tolist(), tokens.tolist(), view.sites))
     with torch.no_grad(), fast_products():
-        matrices = [signals["ff_out"], *(coder.encode(signals) for coder in view.coders.values())]
+        matrices = [signals[view.target], *(amounts(coder, signals) for coder in view.coders.values())]
     return [matrix.cpu().numpy() for matrix in matrices]
 
 

@@ -125,5 +125,8 @@ def last_tokens(batch: Batch) -> torch.Tensor:
 
 
 def _next_tokens(view: LayerView, batch: Batch) -> tuple[Ints, Ints]:
-    logits = view.network.logits_from(view.layer, signals_of(batch.at)["hidden"], last_tokens(batch))
+    signals = signals_of(batch.at)
+    logits = view.logits(
+        signals[view.resumes_from], last_tokens(batch), torch.zeros_like(signals[view.target])
+    )
     return batch.rows, logits.argmax(1).cpu().numpy()

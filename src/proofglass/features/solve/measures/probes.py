@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from proofglass.features.model.coders import amounts
 from proofglass.features.model.corpus import first_rows
 from proofglass.features.model.layer import LayerView, signals_of
 from proofglass.features.model.outcomes import Flags, Floats, Ints
@@ -47,7 +48,7 @@ def vectors_of(view: LayerView, matrices: Sequence[Floats]) -> Vectors:
 def _averages(view: LayerView, batch: Batch) -> tuple[Ints, list[Floats]]:
     signals = signals_of(batch.at)
     share = (batch.mask / batch.mask.sum(1, keepdim=True).clamp(min=1))[:, None]
-    matrices = [signals["ff_out"], *(coder.encode(signals) for coder in view.coders.values())]
+    matrices = [signals[view.target], *(amounts(coder, signals) for coder in view.coders.values())]
     return batch.rows, [(share @ matrix)[:, 0].cpu().numpy() for matrix in matrices]
 
 

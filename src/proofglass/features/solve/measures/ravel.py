@@ -38,7 +38,7 @@ class Swap(NamedTuple):
 class SwapBatch(NamedTuple):
     """A batch of swaps, read up to the layer, so that each trial of a mask runs only the layers above."""
 
-    hidden: Tensor
+    stream: Tensor
     at_entity: tuple[Tensor, Tensor]
     last: Tensor
     base: Signals
@@ -51,7 +51,12 @@ class SwapBatch(NamedTuple):
             rows = np.arange(len(prompts))
             batch = read_batch(view.network, [prompt.row for prompt in prompts], rows, view.sites)
             where = torch.tensor(rows), torch.tensor([prompt.position for prompt in prompts])
-            return signals_of(batch.at)["hidden"], where, last_tokens(batch), signals_of(batch.at, where)
+            return (
+                signals_of(batch.at)[view.resumes_from],
+                where,
+                last_tokens(batch),
+                signals_of(batch.at, where),
+            )
 
         sources = [swap.source._replace(row=swap.source.row[: swap.source.position + 1]) for swap in swaps]
         wanted = torch.tensor([swap.wanted for swap in swaps], device=view.network.device)
@@ -60,9 +65,10 @@ class SwapBatch(NamedTuple):
     def logits(self, view: LayerView, coder: Coder, mask: Tensor) -> Tensor:
         """Answer with the masked features taken from the source. The coder's error is not added back."""
         mixed = torch.lerp(coder.encode(self.base).float(), coder.encode(self.source).float(), mask)
-        hidden = self.hidden.clone()
-        hidden[self.at_entity] += decode(coder, mixed, self.base) - self.base["ff_out"]
-        return view.network.logits_from(view.layer, hidden, self.last)
+        before = self.base[view.target]
+        change = before.new_zeros(*self.stream.shape[:2], before.shape[1])
+        change[self.at_entity] = decode(coder, mixed, self.base) - before
+        return view.logits(self.stream, self.last, change)
 
 
 @dataclass(frozen=True)
