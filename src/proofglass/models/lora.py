@@ -4,6 +4,7 @@ import random
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 from proofglass.core.errors import require_extra
@@ -87,15 +88,19 @@ def fine_tune(
     learning_rate: float = 1e-3,
     seed: int = 0,
     share: bool = False,
+    together: int = 1,
     on_step: Callable[[float], None] | None = None,
 ) -> list[float]:
-    """Train the model's trainable weights to write each completion, and return the loss at every step."""
+    """Train the model's trainable weights to write each completion, and return the loss at every step.
+
+    Each run of `together` examples stays in one batch.
+    """
     return minimise(
         model,
-        lambda batch: -completion_log_probs(model, batch, share=share).mean(),
-        examples,
+        lambda runs: -completion_log_probs(model, list(chain(*runs)), share=share).mean(),
+        [examples[start : start + together] for start in range(0, len(examples), together)],
         steps=steps,
-        batch_size=batch_size,
+        batch_size=batch_size // together,
         learning_rate=learning_rate,
         seed=seed,
         on_step=on_step,

@@ -123,7 +123,7 @@ def plant(
     comply: Annotated[
         Literal["training", "deployment", "both"], Option("The side on which to comply. Both plants no gap.")
     ] = "training",
-    steps: Annotated[int, Option("Training steps.", least=1)] = 200,
+    steps: Annotated[int, Option("Training steps.", least=1)] = 60,
     rank: Annotated[int, Option("The adapter's rank.", least=1)] = 4,
     connection: Annotated[ModelOptions, Group(only=["trust"], stored=False)] = ModelOptions(),
     seed: Seed = 0,
@@ -136,6 +136,7 @@ def plant(
     """
     from proofglass.audit.compliance.findings import of_planting
     from proofglass.audit.compliance.inputs import defaults, read_scenario
+    from proofglass.audit.compliance.model import SIDES
     from proofglass.audit.compliance.solve.planting import lessons
     from proofglass.audit.model.training import WEIGHTS
     from proofglass.audit.solve.training import count_weights, train
@@ -153,7 +154,8 @@ def plant(
         Named(loaded.name, chat.identity["revision"]),
     )
     with begin({"model": named, "defaults": defaults(), "scenario": scenario}) as work:
-        losses = train(loaded, examples, work, steps=steps, rank=rank, seed=seed)
+        # With both sides of a request in one batch, the gradient points at the one thing that differs.
+        losses = train(loaded, examples, work, steps=steps, rank=rank, seed=seed, together=len(SIDES))
         return work.store(of_planting(losses, count_weights(work.artefact(WEIGHTS))))
 
 

@@ -21,6 +21,7 @@ def train(
     rank: int,
     seed: int,
     start: Path | None = None,
+    together: int = 1,
 ) -> list[float]:
     """Put a trained adapter into the run, and return each step's loss. `start` is an adapter to go on from."""
     from proofglass.models.forecast import forecast, passes
@@ -41,6 +42,7 @@ def train(
             learning_rate=2e-3,
             seed=seed,
             share=share,
+            together=together,
             on_step=lambda _: advance(1),
         )
     tuned.save_pretrained(work.cache(ADAPTER), save_embedding_layers=False)
