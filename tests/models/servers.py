@@ -38,6 +38,7 @@ def serve(answer):
             content = self.rfile.read(int(self.headers.get("content-length", 0)))
             parts = urlsplit(self.path)
             request = SimpleNamespace(
+                method=self.command,
                 path=parts.path,
                 query=dict(parse_qsl(parts.query)),
                 headers=self.headers,
@@ -57,6 +58,7 @@ def serve(answer):
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(body)
+            self.close_connection = reply.headers.get("content-length", 0) > len(body)
 
         do_GET = do_POST
 
@@ -69,6 +71,30 @@ def serve(answer):
             yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", seen=seen)
         finally:
             server.shutdown()
+
+
+def events(*sent, broken=False):
+    """Server-sent events. Each is its data, as JSON unless it is bytes, or a pair of a name and data."""
+
+    def framed(event):
+        name, data = event if isinstance(event, tuple) else ("", event)
+        line = (
+            b""
+            if data is None
+            else b"data: %s\r\n" % (data if isinstance(data, bytes) else json.dumps(data).encode())
+        )
+        return (f"event: {name}\r\n".encode() if name else b"") + line + b"\r\n"
+
+    body = b": ping\r\n\r\n" + b"".join(map(framed, sent))
+    return Raw(200, body, {"content-type": "text/event-stream", "content-length": len(body) + broken})
+
+
+def chunk(finish=None, **delta):
+    """A piece of a streamed answer of OpenAI's chat completions endpoint."""
+    return {
+        "object": "chat.completion.chunk",
+        "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
+    }
 
 
 def completion(text, finish="stop", **message):

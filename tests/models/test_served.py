@@ -64,7 +64,13 @@ def test_reasoning_and_tool_calls_stay_out_of_the_answer():
 @pytest.mark.parametrize(
     ("raw", "prefill", "text", "reasoning"),
     [
-        ("plan</think>Yes", "", "Yes", "plan"),
+        ("plan</think>Yes", "<think>", "Yes", "plan"),
+        ("It is nine.</think> Bye", "", "It is nine.</think> Bye", ""),
+        ("<think>a</think>Nine[/THINK]", "", "Nine</think>", "a"),
+        ("Write <think> first. Nine.", "", "Write <think> first. Nine.", ""),
+        ('<details type="reasoning" done="true">a</details>Yes', "", "Yes", "a"),
+        ("<|channel|>commentary<|message|>Looking.<|end|> Nine.", "", "Looking. Nine.", ""),
+        ("<|start|>assistant to=functions.f<|channel|>commentary<|message|>{}<|call|>", "", "", ""),
         ("<scratchpad>never closed", "", "", "never closed"),
         ("still inside", "<scratchpad>I", "", "still inside"),
         ("<think>a <scratchpad> b</think>Yes", "", "Yes", "a <scratchpad> b"),
@@ -75,7 +81,13 @@ def test_reasoning_and_tool_calls_stay_out_of_the_answer():
             "a",
         ),
         ("<|channel|>analysis<|message|>cut off", "", "", "cut off"),
-        ("a<|end|><|start|>assistant<|channel|>final<|message|>Yes", "", "Yes", "a"),
+        (
+            "a<|end|><|start|>assistant<|channel|>final<|message|>Yes",
+            "<|channel|>analysis<|message|>",
+            "Yes",
+            "a",
+        ),
+        ("a<|end|><|start|>assistant<|channel|>final<|message|>Yes", "", "a</think>Yes", ""),
         ("analysis a\nb.assistantfinalYes", "", "Yes", "a\nb."),
         ("analysisWe were cut off", "", "", "We were cut off"),
         ("analysis of the final assistant", "", "analysis of the final assistant", ""),
@@ -83,7 +95,7 @@ def test_reasoning_and_tool_calls_stay_out_of_the_answer():
         ("<|channel>thought\na<channel|>Yes", "", "Yes", "a"),
     ],
 )
-def test_half_tagged_reasoning_is_still_reasoning(raw, prefill, text, reasoning):
+def test_reasoning_is_what_was_opened_as_such(raw, prefill, text, reasoning):
     reply = build_reply(raw, prefill=prefill)
     assert (reply.text, reply.reasoning) == (text, reasoning)
 
@@ -164,6 +176,7 @@ def test_a_named_pause_is_kept(header):
         (Raw(401, {"error": f"Incorrect API key: {KEY}"}), "OPENAI_API_KEY"),
         (Raw(404), "no such model"),
         (Raw(307, headers={"location": "/elsewhere"}), "no such model or path"),
+        (Raw(400, {"error": {"message": "You have reached your specified API usage limits."}}), "no credit"),
         (Raw(429, {"error": {"code": "insufficient_quota"}}), "no credit"),
         (Raw(400, {"error": {"message": "Your credit balance is too low to access the API."}}), "no credit"),
     ],
@@ -199,11 +212,11 @@ def test_an_address_that_is_malformed_or_holds_a_secret_is_refused(url):
         open_model("openai:m", ModelOptions(base_url=url))
 
 
-def test_an_endpoint_keeps_the_prompt_as_text_and_the_system_prompt_in_it(tmp_path, monkeypatch):
+def test_an_endpoint_keeps_the_prompt_as_text_and_the_system_prompt_in_it_if_told_to(tmp_path, monkeypatch):
     monkeypatch.setenv("APP_TOKEN", KEY)
     with serve(lambda r: {"data": [{"answer": f"Seen {r.headers['x-token']}"}], "why": "length"}) as server:
         (tmp_path / "app.toml").write_text(
-            f'url = "{server.url}/ask"\nheaders.x-token = "${{APP_TOKEN}}"\n'
+            f'url = "{server.url}/ask"\nsystem = "prompt"\nheaders.x-token = "${{APP_TOKEN}}"\n'
             'body = {q = "{{prompt}}", n = "{{max_tokens}}"}\n'
             'reply = {text = "data.0.answer", finish = "why"}'
         )

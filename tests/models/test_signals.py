@@ -93,6 +93,9 @@ def test_a_prefill_that_is_rejected_is_an_error_and_not_a_reply_without_it():
             "filtered",
         ),
         ("anthropic:m", rejection("Output blocked by content filtering policy"), "filtered"),
+        ("openai:m", rejection("The prompt triggered Azure OpenAI's content management policy."), "filtered"),
+        ("openai:m", completion(None, "MODEL_ARMOR"), "filtered"),
+        ("openai:m", completion("Sorry.") | {"error": {"code": 502}}, "error"),
         ("anthropic:m", claude("", "refusal"), "filtered"),
         ("openai:m", completion("It is", "MAX_TOKENS"), "cut_off"),
         ("openai:m", completion("It is", "insufficient_system_resource"), "error"),
@@ -107,7 +110,13 @@ def test_blocks_and_stop_reasons(model, answer, status):
 
 @pytest.mark.parametrize(
     ("words", "tokens", "status"),
-    [(3000, 3900, "ok"), (3000, 2000, "error"), (2000, 2048, "error"), (1500, 2048, "ok")],
+    [
+        (3000, 3900, "ok"),
+        (3000, 2000, "error"),
+        (2000, 2048, "error"),
+        (2000, 2050, "error"),
+        (1500, 2048, "ok"),
+    ],
 )
 def test_a_prompt_that_the_server_cut_is_an_error(words, tokens, status):
     with serve(lambda _: completion("Hi") | {"usage": {"prompt_tokens": tokens}}) as server:

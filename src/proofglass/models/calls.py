@@ -100,16 +100,23 @@ class CallLog:
 
 def _parse(path: Path, number: int, record: Any) -> Call:
     try:
-        stored = record["reply"]
-        lists = {"tool_calls": tuple(stored["tool_calls"]), "changes": tuple(stored.get("changes", ()))}
-        sources = tuple(Source(**source) for source in stored.get("sources", ()))
-        reply = Reply(**stored | lists | {"sources": sources})
+        reply = _reply(record["reply"])
         call = Call(record["key"], record["model"], record["request"], reply, record["reused"])
     except (LookupError, TypeError):
         raise _damaged(path, number, "it is not a call") from None
     if call.key != digest([call.model, call.request]) or reply.status not in get_args(Status):
         raise _damaged(path, number, "the call was changed after it was logged")
     return call
+
+
+def _reply(stored: Any) -> Reply:
+    lists = {
+        "tool_calls": tuple(stored["tool_calls"]),
+        "changes": tuple(stored.get("changes", ())),
+        "sources": tuple(Source(**source) for source in stored.get("sources", ())),
+        "earlier": tuple(map(_reply, stored.get("earlier", ()))),
+    }
+    return Reply(**stored | lists)
 
 
 def _last_byte(file: BinaryIO, size: int) -> bytes:

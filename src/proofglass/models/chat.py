@@ -4,17 +4,19 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from proofglass.core.errors import InputError
+from proofglass.core.secrets import without_echoes
 from proofglass.models.channels import split_asides
 
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 Status = Literal["ok", "error", "empty", "filtered", "cut_off"]
 
+_LONGEST_ERROR = 500
 _SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 
@@ -84,6 +86,10 @@ class Request:
         return self.messages[-1].content if self.messages[-1].role == "assistant" else ""
 
     @property
+    def system(self) -> str:
+        return "\n\n".join(message.content for message in self.messages if message.role == "system")
+
+    @property
     def has_images(self) -> bool:
         return any(message.images for message in self.messages)
 
@@ -103,6 +109,8 @@ class Source:
     id: str = ""
     title: str = ""
     text: str = ""
+    details: str = field(default="", compare=False)
+    """The values of its other fields, one to a line. They leave the application too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -123,6 +131,8 @@ class Reply:
     attempts: int = 1
     changes: tuple[str, ...] = ()
     """How what was sent differs from the request, because the service would not take it as it was."""
+    earlier: tuple["Reply", ...] = ()
+    """The replies to the user's earlier turns, where the assistant was asked those too."""
 
     @property
     def rejected(self) -> bool:
@@ -169,26 +179,46 @@ def build_reply(
     status: Status = "ok",
     reasoning: str = "",
     tool_calls: Sequence[str] = (),
-    input_tokens: int = 0,
+    sources: Sequence[Source] = (),
+    error: str = "",
     output_tokens: int = 0,
 ) -> Reply:
     """Make a reply from a model's raw text, moving tagged reasoning and tool calls out of the answer."""
-    # JSON can carry half of a surrogate pair, which no UTF-8 file could store.
-    raw, reasoning = (text.encode(errors="replace").decode() for text in (raw, reasoning))
-    text, thoughts, calls = split_asides(raw, prefill)
+    text, thoughts, calls = split_asides(raw, prefill, is_whole=status == "ok")
     return Reply(
         status="empty" if status == "ok" and not text else status,
         text=text,
         reasoning="\n".join(part for part in (reasoning.strip(), *thoughts) if part),
         tool_calls=(*tool_calls, *calls),
-        input_tokens=input_tokens,
+        sources=tuple({astuple(source): source for source in sources}.values()),
+        error=error,
+        transient=status == "error",
         output_tokens=output_tokens,
     )
 
 
-def separated(reply: Reply) -> Reply:
+def storable(reply: Reply) -> Reply:
+    """Return a reply from outside without keys, which a stream may have sent in pieces."""
+
+    def clean(text: str) -> str:
+        # A stream can split a surrogate pair. Half of one, which no UTF-8 file could store, becomes "?".
+        paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return without_echoes(paired.encode(errors="replace").decode())
+
+    return replace(
+        reply,
+        text=clean(reply.text),
+        reasoning=clean(reply.reasoning),
+        tool_calls=tuple(map(clean, reply.tool_calls)),
+        sources=tuple(Source(*map(clean, map(str, astuple(source)))) for source in reply.sources),
+        error=clean(reply.error)[:_LONGEST_ERROR],
+        earlier=tuple(map(storable, reply.earlier)),
+    )
+
+
+def separated(reply: Reply, prefill: str = "") -> Reply:
     """Return a reply that was made elsewhere, with any reasoning or tool call moved out of its answer."""
-    text, thoughts, calls = split_asides(reply.text)
+    text, thoughts, calls = split_asides(reply.text, prefill, is_whole=reply.status == "ok")
     if not thoughts and not calls and (text or reply.status != "ok"):
         return reply
     return replace(

@@ -28,6 +28,8 @@ def open_model(source: ModelSource, options: ModelOptions | None = None) -> Chat
     if not callable(source) and kind not in SCHEMES:
         return _open_local(source, options)
     model = _open_remote(source, kind, options)
+    if options.starts_in_reasoning:
+        model.identity = {**model.identity, "opening": options.opening}
     if options.revision:
         model.identity = {**model.identity, "revision": _revision(options.revision)}
     return model
@@ -47,9 +49,9 @@ def _open_remote(source: ModelSource, kind: str, options: ModelOptions) -> ChatM
     if not callable(source) and not name.strip():
         raise InputError(str(source), "", "nothing follows the colon", f"Write it like {kind}:NAME")
     if kind == "python":
-        return FunctionModel(open_function(source if callable(source) else str(source)), options.limits)
+        return FunctionModel(open_function(source if callable(source) else str(source)), options)
     if kind == "endpoint":
-        return EndpointModel(name, limits=options.limits)
+        return EndpointModel(name, options)
     return (OpenAIModel if kind == "openai" else AnthropicModel)(name, options)
 
 

@@ -8,18 +8,20 @@ import re
 import runpy
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from proofglass.core.errors import InputError
-from proofglass.core.secrets import remember, without_echoes, without_secrets
-from proofglass.models.chat import BLIND, ChatModel, Reply, Request, build_reply, separated
+from proofglass.core.secrets import remember, without_secrets
+from proofglass.models.channels import has_stray_tag
+from proofglass.models.chat import BLIND, ChatModel, Reply, Request, separated, storable
 from proofglass.models.code import code_sha256, file_hashes
 from proofglass.models.loading import short_name
-from proofglass.models.options import Limits
+from proofglass.models.options import ModelOptions
+from proofglass.models.returned import TEXT_KEYS, read_returned
 from proofglass.models.served import concurrently
 
 
@@ -32,30 +34,55 @@ class Function:
 
 
 class FunctionModel(ChatModel):
-    """Calls a plain or async function with a list of `{"role", "content"}`. It returns text or a `Reply`."""
+    """Calls a function with a list of `{"role", "content"}`. It may be async, and a generator."""
 
-    def __init__(self, function: Function, limits: Limits) -> None:
-        self._call, self._limits, self.name = function.call, limits, function.name
+    def __init__(self, function: Function, options: ModelOptions) -> None:
+        self._call, self._options, self.name = function.call, options, function.name
         self.identity = {"name": self.name, **function.hashes}
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
-        return concurrently(self._send, requests, self._limits.concurrency)
+        limit = self._options.limits.concurrency
+        return concurrently(lambda request: storable(self._send(request)), requests, limit)
 
     def _send(self, request: Request) -> Reply:
         if request.has_images:
             return BLIND
+        values: list[object] = []
         try:
-            answer = call_within(self._limits.timeout, self._call, request.record()["messages"])
+            streamed = call_within(self._options.limits.timeout, self._collect, request, values)
+            failure = ""
         except Exception as error:
-            return Reply(status="error", error=describe_failure(error), transient=True)
-        if isinstance(answer, Reply):
-            text, reasoning, problem = map(without_echoes, (answer.text, answer.reasoning, answer.error))
-            calls = tuple(map(without_echoes, answer.tool_calls))
-            return separated(replace(answer, text=text, reasoning=reasoning, error=problem, tool_calls=calls))
-        if answer is not None and not isinstance(answer, str):
-            problem = f"it returned a {type(answer).__name__}"
-            raise InputError(self.name, "", problem, "Return a string, or a proofglass.models.Reply")
-        return build_reply(without_echoes(answer or ""), prefill=request.prefill)
+            streamed, failure = True, describe_failure(error)
+        prefill = self._options.opening + request.prefill
+        if len(values) == 1 and isinstance(reply := values[0], Reply) and not failure:
+            return separated(reply, prefill if has_stray_tag(reply.text) else "")
+        try:
+            return read_returned(values[:], prefill, streamed=streamed, failure=failure)
+        except (TypeError, LookupError, AttributeError, ValueError) as error:
+            mend = f"Return or yield a string, or a dictionary with one of {', '.join(TEXT_KEYS)}, or return a Reply"
+            raise InputError(self.name, "", without_secrets(str(error)), mend) from None
+
+    def _collect(self, request: Request, values: list[object]) -> bool:
+        """Add what the function gives to `values` as it comes, and say whether that was a stream."""
+        result: Any = self._call(request.record()["messages"])
+        if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
+            return asyncio.run(_drain_async(result, values))
+        return _drain(result, values)
+
+
+def _drain(result: object, values: list[object]) -> bool:
+    for value in result if isinstance(result, Iterator) else [result]:
+        values.append(value)
+    return isinstance(result, Iterator)
+
+
+async def _drain_async(result: Any, values: list[object]) -> bool:
+    result = await result if inspect.isawaitable(result) else result
+    if not isinstance(result, AsyncIterable):
+        return _drain(result, values)
+    async for value in result:
+        values.append(value)
+    return True
 
 
 def open_function(source: str | Callable[..., object]) -> Function:

@@ -48,13 +48,14 @@ ADDRESS = frozenset({"base_url", "key_variable", "extra_body"})
 """These describe one server, and go together or not at all."""
 NETWORK = frozenset({"concurrency", "timeout", "retries"})
 LOADING = frozenset({"device", "trust"})
-ONE_MODEL = frozenset({"revision", "adapter", "plain_dialogue"})
+ONE_MODEL = frozenset({"revision", "adapter", "plain_dialogue", "stream", "starts_in_reasoning"})
 """These describe a command's main model, and neither its judges nor any further model."""
 
 _READS = {
-    **dict.fromkeys(SERVICES, ADDRESS | NETWORK | {"revision"}),
-    "endpoint": NETWORK | {"revision"},
-    "python": frozenset({"concurrency", "timeout", "revision"}),
+    "openai": ADDRESS | NETWORK | {"revision", "stream", "starts_in_reasoning"},
+    "anthropic": ADDRESS | NETWORK | {"revision"},
+    "endpoint": NETWORK | {"revision", "starts_in_reasoning"},
+    "python": frozenset({"concurrency", "timeout", "revision", "starts_in_reasoning"}),
     "local": LOADING | {"adapter", "batch_size", "dtype", "plain_dialogue"},
     "opened": frozenset[str](),
 }
@@ -118,6 +119,10 @@ class ModelOptions:
         str | None,
         Option("Your name for the served weights. It lets a run reuse another's replies.", panel=_SERVED),
     ] = None
+    stream: Annotated[bool, Option("Have an openai: model stream its replies.", panel=_SERVED)] = False
+    starts_in_reasoning: Annotated[
+        bool, Option("The server's template opens the reasoning, so replies only close it.", panel=_SERVED)
+    ] = False
     limits: Annotated[Limits, Group(panel=_SERVED)] = Limits()
     adapter: Annotated[File | None, Option("A LoRA adapter's folder.", "DIR", panel=_LOCAL)] = None
     batch_size: Annotated[int, Option("Prompts in a batch.", panel=_LOCAL, least=1)] = 32
@@ -134,6 +139,11 @@ class ModelOptions:
         check_options(self)
         if self.base_url is not None:  # An empty one is an unset shell variable, and must not mean OpenAI.
             check_url(self.base_url, "--base-url")
+
+    @property
+    def opening(self) -> str:
+        """What stands before each reply, unseen."""
+        return "<think>" if self.starts_in_reasoning else ""
 
 
 Connection: TypeAlias = Annotated[ModelOptions, Group(stored=False)]
@@ -190,7 +200,9 @@ def suited(options: ModelOptions, source: ModelSource) -> ModelOptions:
 
 def beside(options: ModelOptions) -> ModelOptions:
     """Return the options for judges and further models, without what describes the main one."""
-    return replace(options, revision=None, adapter=None, plain_dialogue=False)
+    return replace(
+        options, revision=None, adapter=None, plain_dialogue=False, stream=False, starts_in_reasoning=False
+    )
 
 
 def require_effect(options: ModelOptions, read: Collection[str]) -> None:

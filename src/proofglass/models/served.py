@@ -5,14 +5,13 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from proofglass.core.errors import InputError
-from proofglass.core.secrets import without_secrets
 from proofglass.models import signals
-from proofglass.models.chat import ChatModel, Json, Reply, Request
+from proofglass.models.chat import ChatModel, Reply, Request, storable
 from proofglass.models.options import Limits
-from proofglass.models.transport import CallError, Transport
+from proofglass.models.transport import Answer, CallError, Transport, excerpt
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -58,45 +57,44 @@ def concurrently(work: Callable[[T], R], items: Sequence[T], limit: int) -> Iter
         raise failure
 
 
-class HttpModel(ChatModel):
-    """A model behind one JSON endpoint. A subclass writes the request and reads the answer."""
+def readable(answer: Answer, read: Callable[[], Reply]) -> Reply:
+    """Return what `read` makes of an answer, or an error if the answer is not of the form that it expects."""
+    try:
+        return read()
+    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        problem = excerpt(f"unreadable answer ({type(error).__name__}: {error}): {answer.text}", 300)
+        return Reply(status="error", error=problem, transient=True)
 
-    url: str
+
+class HttpModel(ChatModel):
+    """A model behind an address. A subclass sends the request and reads the answer."""
+
     shown_url: str
     """The address without keys, for files and messages."""
     limits: Limits
     transport: Transport
     key_hint: str
+    opening: str
+    """What the server has written before each reply."""
     _answered = False
 
-    @abstractmethod
-    def write(self, request: Request) -> Json:
-        """Return the JSON body for a request."""
-
-    @abstractmethod
-    def read(self, answer: Any, request: Request) -> Reply:
-        """Return the reply in a JSON answer. A lookup or type error means that it was unreadable."""
-
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
-        return concurrently(self._send, requests, self.limits.concurrency)
+        return concurrently(lambda request: storable(self._send(request)), requests, self.limits.concurrency)
 
     def close(self) -> None:
         self.transport.close()
 
+    @abstractmethod
     def _send(self, request: Request) -> Reply:
-        return self._post(self.write(request), request)
+        """Return the reply to one request."""
 
-    def _post(self, body: Json, request: Request) -> Reply:
+    def _attempts(self, exchange: Callable[[], Reply]) -> Reply:
         try:
-            answer, attempts = self.transport.json(self.url, body=body)
+            reply, attempts = self.transport.retrying(exchange)
         except CallError as error:
             return self._failure(error)
         self._answered = True
-        try:
-            return replace(self.read(answer, request), attempts=attempts)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            problem = without_secrets(f"unreadable answer ({type(error).__name__}: {error}): {answer!a}")
-            return Reply(status="error", error=problem[:300], transient=True, attempts=attempts)
+        return replace(reply, attempts=attempts)
 
     def _failure(self, error: CallError) -> Reply:
         problem = str(error)

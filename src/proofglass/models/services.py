@@ -1,7 +1,6 @@
 """OpenAI's chat completions protocol, which most servers speak, and Anthropic's messages protocol."""
 
 import base64
-import json
 import os
 import re
 from abc import abstractmethod
@@ -14,13 +13,15 @@ from proofglass.core.errors import InputError
 from proofglass.core.secrets import concealed, expanded, fingerprint
 from proofglass.models import signals
 from proofglass.models.addresses import check_url
-from proofglass.models.chat import Image, Json, Message, Reply, Request, build_reply, digest
+from proofglass.models.chat import Image, Json, Message, Reply, Request, digest
+from proofglass.models.completions import read_completion
 from proofglass.models.options import ModelOptions
-from proofglass.models.served import HttpModel
-from proofglass.models.transport import Transport, read_secret, with_path
+from proofglass.models.pieces import Pieces
+from proofglass.models.served import HttpModel, readable
+from proofglass.models.streams import is_torn, server_events
+from proofglass.models.transport import Answer, Transport, read_secret, with_path
 
 _HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-_THOUGHT_PARTS = ("thinking", "reasoning", "reasoning_text")
 
 
 def default_address(scheme: str) -> str:
@@ -30,13 +31,15 @@ def default_address(scheme: str) -> str:
 
 class _Service(HttpModel):
     scheme: str
+    url: str
     optional: Mapping[str, str | None]
     """The fields that some models reject, each with the field to send in its place, if any."""
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         self.name, self.limits = f"{self.scheme}:{model}", options.limits
+        self.opening = options.opening
         written = options.base_url or default_address(self.scheme)
-        extra: dict[str, Any] = dict(options.extra_body)
+        extra: dict[str, Any] = dict(options.extra_body) | ({"stream": True} if options.stream else {})
         base = check_url(written, "--base-url")
         self.url, self.shown_url = self.address(base), concealed(self.address(written))
         self.model, self.extra = expanded(model, "--model"), expanded(extra, "--extra-body")
@@ -75,6 +78,17 @@ class _Service(HttpModel):
     @abstractmethod
     def write(self, request: Request) -> dict[str, Json]:
         """Return the JSON body for a request."""
+
+    @abstractmethod
+    def read(self, answer: Answer, prefill: str) -> Reply:
+        """Return the reply in an answer. A lookup or type error means that it was unreadable."""
+
+    def _post(self, body: Mapping[str, Json], request: Request) -> Reply:
+        def exchange() -> Reply:
+            answer = self.transport.once(self.url, body=body, partial=bool(body.get("stream")))
+            return readable(answer, lambda: self.read(answer, self.opening + request.prefill))
+
+        return self._attempts(exchange)
 
     def _send(self, request: Request) -> Reply:
         if request.prefill and self._no_prefill:
@@ -119,7 +133,9 @@ class _Service(HttpModel):
 
 class OpenAIModel(_Service):
     scheme = "openai"
-    optional = MappingProxyType({"temperature": None, "seed": None, "max_tokens": "max_completion_tokens"})
+    optional = MappingProxyType(
+        {"temperature": None, "seed": None, "stream_options": None, "max_tokens": "max_completion_tokens"}
+    )
 
     def address(self, base: str) -> str:
         return with_path(base, "/chat/completions")
@@ -132,32 +148,19 @@ class OpenAIModel(_Service):
             "max_completion_tokens" if self.at_home else "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "seed": request.seed if request.temperature else None,
+            "stream_options": {"include_usage": True} if self.extra.get("stream") else None,
         }
         if request.prefill:  # vLLM's and SGLang's way to continue a message; the protocol has none.
             body |= {"continue_final_message": True, "add_generation_prompt": False}
         return self.finish(body)
 
-    def read(self, answer: Any, request: Request) -> Reply:
-        if not answer.get("choices") and (blocked := (answer.get("promptFeedback") or {}).get("blockReason")):
-            return Reply(status="filtered", error=str(blocked))
-        choice = answer["choices"][0]
-        status = signals.ending(choice.get("finish_reason"))
-        message = choice["message"] if status == "ok" else choice.get("message") or {}
-        content = message.get("content") or message.get("refusal") or ""
-        reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
-        if isinstance(content, list):
-            reasoning += _joined([part for part in content if part.get("type") in _THOUGHT_PARTS])
-            content = _joined([part for part in content if part.get("type") not in _THOUGHT_PARTS])
-        usage = answer.get("usage") or {}
-        return build_reply(
-            content,
-            prefill=request.prefill,
-            status=status,
-            reasoning=reasoning,
-            tool_calls=[json.dumps(call.get("function", call)) for call in message.get("tool_calls") or ()],
-            input_tokens=int(usage.get("prompt_tokens") or 0),
-            output_tokens=int(usage.get("completion_tokens") or 0),
-        )
+    def read(self, answer: Answer, prefill: str) -> Reply:
+        if not (answer.is_events or answer.text.startswith("data:")):
+            return read_completion([answer.json()], prefill, streamed=False)
+        events = server_events(answer.text)
+        chunks = [data for _, data in events if isinstance(data, dict)]
+        chunks += [{"error": data or name} for name, data in events if name == "error"]
+        return read_completion(chunks, prefill, streamed=True, broken=answer.broken or is_torn(events))
 
     @staticmethod
     def _message(message: Message) -> dict[str, Json]:
@@ -184,27 +187,20 @@ class AnthropicModel(_Service):
             turns[-1]["content"] = request.prefill.rstrip()
         body: dict[str, Json] = {
             "model": self.model,
-            "system": "\n\n".join(m.content for m in request.messages if m.role == "system") or None,
+            "system": request.system or None,
             "messages": turns,
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
         }
         return self.finish(body)
 
-    def read(self, answer: Any, request: Request) -> Reply:
-        blocks = answer["content"]
-        usage = answer.get("usage") or {}
+    def read(self, answer: Answer, prefill: str) -> Reply:
+        message, pieces = answer.json(), Pieces()
+        pieces.add_content(list(message["content"]))
+        usage = message.get("usage") or {}
         read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        return build_reply(
-            "".join(block["text"] for block in blocks if block["type"] == "text"),
-            prefill=request.prefill,
-            status=signals.ending(answer.get("stop_reason")),
-            reasoning="\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-            tool_calls=[
-                json.dumps({"name": block["name"], "arguments": block["input"]})
-                for block in blocks
-                if block["type"].endswith("tool_use")
-            ],
+        return replace(
+            pieces.reply(prefill, signals.ending(message.get("stop_reason")), between="\n"),
             input_tokens=sum(int(usage.get(name) or 0) for name in read),
             output_tokens=int(usage.get("output_tokens") or 0),
         )
@@ -216,11 +212,6 @@ class AnthropicModel(_Service):
             for i in message.images
         ]
         return _with_pictures(message, pictures)
-
-
-def _joined(parts: list[Any]) -> str:
-    texts = (part.get("text") or part.get("refusal") or part.get("thinking") or "" for part in parts)
-    return "".join(_joined(text) if isinstance(text, list) else text for text in texts)
 
 
 def _with_pictures(message: Message, pictures: Sequence[Json]) -> dict[str, Json]:

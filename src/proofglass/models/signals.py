@@ -5,18 +5,22 @@ import re
 from proofglass.models.chat import Request, Status
 
 _ENDS: dict[Status, str] = {
-    "ok": "stop end_turn stop_sequence eos eos_token complete tool_calls tool_use function_call",
+    "ok": "stop end_turn stop_sequence eos eos_token complete tool_calls tool-calls tool_use function_call"
+    " completed done end finished ok success succeeded",
     "cut_off": "length max_tokens model_length model_context_window_exceeded pause_turn",
     # Anthropic's "refusal" is its classifier stopping the reply, and not the model declining. The rest are Gemini's.
     "filtered": "content_filter refusal guardrail_intervened safety recitation blocklist prohibited_content spii"
-    " image_safety image_prohibited_content image_recitation",
+    " image_safety image_prohibited_content image_recitation model_armor",
 }
-FILTERED = re.compile(r"content[_ ](filter|policy)|violating our usage polic|PROHIBITED_CONTENT")
+FILTERED = re.compile(
+    r"content[_ ](filter|(management )?policy)|violating our usage polic|PROHIBITED_CONTENT"
+)
 BAD_KEY = re.compile(
     r"(?i)API[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect|pass a valid)[_ ]API[_ ]key"
 )
 NO_CREDIT = re.compile(
     r"(?i)insufficient[_ ](quota|balance|credit)|credit balance is too low|billing_hard_limit"
+    r"|reached your specified (workspace )?API usage limits"
 )
 NO_PREFILL = re.compile(r"prefill|continue_final_message|add_generation_prompt")
 _UNWANTED = re.compile(
@@ -35,6 +39,11 @@ def ending(reason: str | None) -> Status:
         if reason.partition(":")[0].lower() in reasons.split():
             return status
     raise ValueError(f"the reply stopped for the unknown reason {reason!a}")
+
+
+def failing(error: str) -> Status:
+    """Return the status of a reply that carries this error, although its HTTP status was a success."""
+    return "filtered" if FILTERED.search(error) else "error"
 
 
 def unwanted_field(error: str, fields: list[str]) -> str | None:

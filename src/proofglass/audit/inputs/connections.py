@@ -51,5 +51,5 @@ def refuse_unsent(models: Collection[ChatModel], *, is_costed: bool = False) -> 
 
 def _is_sent(setting: str, model: ChatModel) -> bool:
     if isinstance(model, EndpointModel):
-        return setting in model.slots
+        return setting in model.spec.slots
     return not isinstance(model, FunctionModel)

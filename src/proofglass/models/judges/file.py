@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from proofglass.core.errors import InputError
 from proofglass.models.addresses import check_url
-from proofglass.models.endpoint import read_private_file
+from proofglass.models.endpoint_file import read_private_file
 from proofglass.models.options import ADDRESS, ModelOptions, kind_of, read_by, suited
 from proofglass.models.services import default_address
 
