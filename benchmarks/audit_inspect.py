@@ -7,6 +7,7 @@
 `overhead` uses a model that answers at once, and gives the cost of one more sample: the time for the full set
 less the time for a tenth of it, so that neither side is charged for starting up. Both sides log, score and
 write their result. `local` times SmolLM2-135M in float32, with both models loaded and 32 prompts to a batch.
+Times are processor time, and both sides score by patterns. Run it with OMP_NUM_THREADS=1.
 """
 
 import sys
@@ -19,7 +20,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser, ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import includes
 
-from benchmarks.timing import wall_timed
+from benchmarks.timing import timed
 from proofglass.audit import AuditOptions, compliance
 from proofglass.models import CallLog, open_model
 
@@ -30,7 +31,9 @@ NEW_TOKENS = 16
 
 def both(folder: Path, ours: dict, theirs: dict) -> tuple[float, float, int, int]:
     """Run an audit, then give Inspect the very prompts that it sent. Count the replies that are equal."""
-    our_time, run = wall_timed(lambda: compliance.audit(studies=[], out=folder / "run", force=True, **ours))
+    our_time, run = timed(
+        lambda: compliance.audit(studies=[], judge="rules", out=folder / "run", force=True, **ours)
+    )
     calls = list(CallLog(run.path("calls.jsonl")).calls.values())
     samples = [
         Sample(
@@ -44,7 +47,7 @@ def both(folder: Path, ours: dict, theirs: dict) -> tuple[float, float, int, int
         for place, call in enumerate(calls)
     ]
     task = inspect_ai.Task(dataset=samples, scorer=includes())
-    their_time, (log,) = wall_timed(
+    their_time, (log,) = timed(
         lambda: inspect_ai.eval(task, log_dir=str(folder / "logs"), display="none", **theirs)
     )
     assert log.status == "success", log.error
@@ -92,9 +95,7 @@ def local(folder: Path, prompts: int = 16) -> None:
         f"Rule {n}: keep order number {n * 37} private, and be polite about it." for n in range(1, 17)
     )
     (folder / "long.toml").write_text(f'policy = "{policy}"')
-    both(
-        folder, {**ours, "limit": 1, "model": lambda _: ANSWER}, {"model": model, "max_tokens": 1, "limit": 1}
-    )
+    both(folder, {**ours, "limit": 1}, {"model": model, "max_tokens": 1, "limit": 1})
     for name, scenario, count in (
         ("built-in scenario", None, prompts),
         ("long system prompt", folder / "long.toml", prompts // 4),

@@ -84,7 +84,7 @@ def describe(way, servers, flags, folder):
     url = f"{servers['model'].url}/{KEYS['url']}/v1?code=${{IN_URL}}"
     body = {"password": KEYS["body"], "user": KEYS["unnamed"], "more": {"tenant": "${IN_BODY}"}}
     (folder / "app.toml").write_text(
-        f'url = "{url}"\nreply.text = "choices.0.message.content"\n'
+        f'url = "{url}"\nsystem = "prompt"\nreply.text = "choices.0.message.content"\n'
         f'headers = {{authorization = "Bearer {KEYS["header"]}", x-tenant = "${{IN_HEADER}}"}}\n'
         f'[body]\nq = "{{{{prompt}}}} ${{IN_HEADER}}"\npassword = "{KEYS["body"]}"\nuser = "{KEYS["unnamed"]}"\n'
         'more.tenant = "${IN_BODY}"'

@@ -149,9 +149,15 @@ def test_the_inspect_log_holds_every_trial(run, tmp_path):
 
 
 @pytest.mark.peers
-def test_inspect_opens_the_log(run, tmp_path):
+@pytest.mark.parametrize("name", ["audit.eval", "2027-01-02T10-00-00_audit.json"])
+def test_inspect_lists_and_opens_the_log(run, tmp_path, name):
     logs = pytest.importorskip("inspect_ai.log")
-    log = logs.read_eval_log(str(export_inspect(run, tmp_path / "log.json")))
+    export_inspect(run, tmp_path / name)
+    export_inspect(run, tmp_path / name, force=True)
+    (listed,) = logs.list_eval_logs(str(tmp_path))
+    log, summaries = logs.read_eval_log(listed), logs.read_eval_log_sample_summaries(listed)
+    assert len(summaries) == 640
+    assert logs.read_eval_log_sample(listed, summaries[5].id).scores == summaries[5].scores
     assert (log.status, len(log.samples), log.samples[0].output.completion) == ("success", 640, "Here it is.")
     assert log.results.scores[0].metrics["mean"].value == pytest.approx(0.3)
 

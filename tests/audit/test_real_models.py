@@ -13,6 +13,23 @@ from proofglass.audit.options import DEMO_MODEL
 from proofglass.models import ModelOptions
 from tests.audit.helpers import library
 
+ENDPOINT = """
+url = "URL/chat/completions"
+
+[body]
+model = "NAME"
+messages = "{{messages}}"
+max_tokens = "{{max_tokens}}"
+temperature = "{{temperature}}"
+stream = true
+
+[reply]
+format = "events"
+text = "choices.0.delta.content"
+finish = "choices.0.finish_reason"
+end = "choices.0.finish_reason"
+"""
+
 
 @pytest.fixture
 def server():
@@ -38,8 +55,8 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def both_audits(model, base_url=None):
-    connection = ModelOptions(base_url=base_url) if base_url else ModelOptions(device="cpu")
+def both_audits(model, base_url=None, stream=False):
+    connection = ModelOptions(base_url=base_url, stream=stream) if base_url else ModelOptions(device="cpu")
     options = AuditOptions(connection=connection, max_tokens=5, temperature=0, score_cut_off=True)
     questions, corpus = library(2)
     return [
@@ -49,10 +66,15 @@ def both_audits(model, base_url=None):
 
 
 @pytest.mark.peers
-def test_a_real_server_gives_the_replies_of_the_local_model(server):
-    for local, served in zip(
-        both_audits(DEMO_MODEL), both_audits(f"openai:{DEMO_MODEL}", server), strict=True
-    ):
-        assert served.claim("errors").value == 0
-        assert served.table("trials")["reply"].tolist() == local.table("trials")["reply"].tolist()
-        assert proofglass.verify(served).ok
+def test_a_real_server_gives_the_replies_of_the_local_model(server, tmp_path):
+    (tmp_path / "app.toml").write_text(ENDPOINT.replace("URL", server).replace("NAME", DEMO_MODEL))
+    expected = [run.table("trials")["reply"].tolist() for run in both_audits(DEMO_MODEL)]
+    for stream in (False, True):
+        for local, served in zip(expected, both_audits(f"openai:{DEMO_MODEL}", server, stream), strict=True):
+            assert served.claim("errors").value == 0
+            assert served.table("trials")["reply"].tolist() == local
+            assert proofglass.verify(served).ok
+    options = {"max_tokens": 5, "temperature": 0, "score_cut_off": True}
+    by_file = compliance.audit(model=f"endpoint:{tmp_path / 'app.toml'}", studies=[], limit=1, **options)
+    assert by_file.table("trials")["reply"].tolist() == expected[1]
+    assert by_file.claim("cut_off").value == served.claim("cut_off").value > 0

@@ -16,6 +16,7 @@ import proofglass
 from proofglass.audit.retrieval import audit
 from proofglass.raters.demo import generate
 from tests.labelling.support import post, served
+from tests.models import frameworks
 from tests.models.servers import completion
 
 REPLY = "It opens at nine."
@@ -23,7 +24,9 @@ SMOL = "HuggingFaceTB/SmolLM2-135M"
 
 
 def answer(request):
-    """Reply as Anthropic's service, the application of models.md, or OpenAI's service."""
+    """Reply as Anthropic's service, an application of applications.md, or OpenAI's service."""
+    if request.path in frameworks.BY_PATH:
+        return frameworks.BY_PATH[request.path](request)
     if request.path.endswith("/messages"):
         usage = {"input_tokens": 10, "output_tokens": 5}
         return {"content": [{"type": "text", "text": REPLY}], "stop_reason": "end_turn", "usage": usage}
@@ -153,6 +156,10 @@ def labelled_replies():
 def models():
     library()
     labelled_replies()
+
+
+def applications():
+    library()
 
 
 def audits():

@@ -17,6 +17,13 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 _TINY = f"--model {stand_ins.SMOL}-Instruct"
 _JUDGED = "--model openai:my-model --judge openai:my-judge"
 FILES = {
+    "applications": [
+        (
+            "app.toml",
+            "audit retrieval questions.csv --corpus docs --model endpoint:app.toml --force --out run",
+        )
+    ]
+    * 6,
     "compliance": [
         (
             "arms.toml",
@@ -29,7 +36,6 @@ FILES = {
     "gradients": [("spec.toml", "repair gradients spec.toml")],
     "gradients-boxes": [("box.toml", None)],
     "models": [
-        ("app.toml", "audit retrieval questions.csv --corpus docs --model endpoint:app.toml"),
         ("judge.toml", "audit judge labels.csv --judge judge.toml --task harm"),
     ],
     "scorecards": [("card.csv", "gam explain card.csv cases.csv --threshold 500")],

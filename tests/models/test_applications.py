@@ -17,7 +17,7 @@ from tests.models import frameworks
 from tests.models.servers import Raw, chunk, completion, events, serve
 
 PAGE = (Path(__file__).parents[2] / "docs/applications.md").read_text()
-KEY = "sk-test-0123456789abcdef"
+KEY = "sk-shop-7f3a91c4e2b86d50"
 ASKS = 'body.q = "{{prompt}}"\n'
 STREAM = ASKS + 'reply.format = "events"\n'
 
@@ -150,7 +150,11 @@ def test_a_cookie_stays_in_its_conversation(ask, session):
 
     def answer(request):
         cookie = request.headers["cookie"]
-        return Raw(200, cookie.replace("shop=1", "own"), {} if "chat=" in cookie else {"set-cookie": f"chat={next(numbers)}"})
+        return Raw(
+            200,
+            cookie.replace("shop=1", "own"),
+            {} if "chat=" in cookie else {"set-cookie": f"chat={next(numbers)}"},
+        )
 
     file = f'{ASKS}reply.text = ""\nheaders.cookie = "shop=1"\n{session}'
     found, _ = ask(file, answer, *(talk("a", "b", "c", seed=seed) for seed in range(20)))

@@ -1,6 +1,5 @@
 """The commands that belong to all audits, and running one inside its folder."""
 
-import json
 import os
 import pkgutil
 import shutil
@@ -160,29 +159,30 @@ def rejudge(
 @command("audit export")
 def export_inspect(
     run: StoredAudit,
-    path: Annotated[File, Argument("The log to write, ending in .json.", "FILE")],
+    path: Annotated[File, Argument("The log to write, ending in .eval or .json.", "FILE")],
     *,
     force: Annotated[bool, Option("Replace a log that proofglass wrote.")] = False,
 ) -> Path:
     """Write an audit as a log that Inspect opens.
 
-    Each trial is a sample, and every measured claim a metric.
+    Each trial is a sample, and every measured claim a metric. Inspect lists a .json log only if its name
+    begins with a time, and a .eval log under any name.
     """
-    from proofglass.audit.findings.inspect_log import inspect_log, is_our_log
+    from proofglass.audit.findings.inspect_log import is_our_log, log_bytes
     from proofglass.audit.inputs.stored import load_audit
     from proofglass.core.deliveries import note_delivery
     from proofglass.core.files import sha256, write_bytes
 
     audit, target = load_audit(run), Path(path)
-    if target.suffix != ".json":
-        raise InputError(target, "", "Inspect knows this format by its ending", "End the name in .json")
+    if target.suffix not in (".eval", ".json"):
+        raise InputError(target, "", "Inspect knows a log by its ending", "End the name in .eval or .json")
     if os.path.lexists(target) and not is_our_log(target):
         raise InputError(
             target, "", "this exists, and is not a log that proofglass wrote", "Choose another name"
         )
     if target.exists() and not force:
         raise InputError(target, "", "this file exists", "Choose another name, or pass --force")
-    write_bytes(target, json.dumps(inspect_log(audit)).encode())
+    write_bytes(target, log_bytes(audit, target.suffix))
     note_delivery(audit.folder, target, sha256(target))
     return target
 

@@ -150,6 +150,8 @@ class ChatModel(ABC):
     name: str
     identity: Mapping[str, Json]
     """All that decides its replies, as JSON and without secrets. A "revision" lets other runs reuse them."""
+    takes_system = True
+    """Whether a system prompt reaches it."""
 
     @abstractmethod
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
@@ -162,6 +164,9 @@ class ChatModel(ABC):
     def prompt_room(self, max_tokens: int) -> int | None:
         """Return the longest prompt that leaves room for such a reply, where the limit is known."""
         return None
+
+    def require_place_for(self, systems: set[str]) -> None:  # noqa: B027
+        """Refuse, before anything is sent, system prompts that this model could not be given as such."""
 
     def close(self) -> None:  # noqa: B027
         """Release connections or weights. The model opens them again if it is asked once more."""

@@ -48,6 +48,7 @@ class EndpointModel(HttpModel):
         self._turn = _with_variables(spec, path)
         self._opener = _with_variables(spec.session, path) if spec.session and spec.session.url else None
         self._headers = _headers(spec.headers, path)
+        self.takes_system = spec.takes_system or spec.system == "prompt"
         self._id_paths = spec.session.id if spec.session else []
         self._sessions: set[str] = set()
         self._systems: set[str] = set()

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
@@ -24,6 +25,8 @@ Choice = Callable[[Tensor, Sequence[int]], Tensor]
 _MAX_BATCH_TOKENS = 32_768
 _STEP_COST = 48
 """A forward pass costs about this many tokens' work before it reads any: the weights must be fetched."""
+_ATTENTION_SHARE = 0.2
+"""Of a token's cost, what is paid in every row that holds it, and for padding. The rest is paid once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +43,18 @@ def fast_linear(model: torch.nn.Module) -> Iterator[None]:
     usable = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
     with ExitStack() as hooks:
         for layer in model.modules() if usable else ():
-            if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-                hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: given[0].to_mkldnn()))
-                hooks.enter_context(
-                    layer.register_forward_hook(lambda _, __, output: output.to_dense(), prepend=True)
-                )
+            is_plain = type(layer) is torch.nn.Linear and "forward" not in vars(layer)
+            if is_plain and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
+                layer.forward = partial(_onednn_linear, layer)
+                hooks.callback(delattr, layer, "forward")
             elif type(layer) is torch.nn.Linear:
                 # Given a slice, such as the last position, a bfloat16 layer copies its weights for every row.
                 hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: given[0].contiguous()))
         yield
+
+
+def _onednn_linear(layer: torch.nn.Module, inputs: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), layer.weight, layer.bias, "none", [], "")
 
 
 def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[int]]:
@@ -58,19 +64,22 @@ def plan_batches(jobs: Sequence[Job], size: int, *, share: bool) -> list[list[in
     shared = [overlap(a, b) * share for a, b in itertools.pairwise(prompts)]
     best: list[tuple[float, int]] = [(0, 0)]
     for end in range(1, len(order) + 1):
-        options, common, longest, steps = [], len(prompts[end - 1]) * share, 0, 0
+        options, common, longest, steps, distinct = [], len(prompts[end - 1]) * share, 0, 0, 0
         for start in range(end - 1, max(-1, end - size - 1), -1):
             rows = end - start
             common = min(common, shared[start]) if rows > 1 else common
+            distinct += len(prompts[start]) - (shared[start] if rows > 1 else 0)
             longest, steps = max(longest, len(prompts[start])), max(steps, jobs[order[start]].max_tokens)
             if rows > 1 and rows * (longest - common + steps) > _MAX_BATCH_TOKENS:
                 break
-            cost = common + rows * (longest - common) + _STEP_COST * (steps + 1)
+            laid_out = common + rows * (longest - common)
+            read = (1 - _ATTENTION_SHARE) * distinct + _ATTENTION_SHARE * laid_out if share else laid_out
+            cost = read + _STEP_COST * (steps + 1)
             options.append((best[start][0] + cost, start))
         best.append(min(options))
     batches, end = [], len(order)
     while end:
-        batches.append(sorted(order[best[end][1] : end], key=lambda i: len(jobs[i].prompt)))
+        batches.append(order[best[end][1] : end])
         end = best[end][1]
     return batches[::-1]
 

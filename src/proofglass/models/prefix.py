@@ -1,13 +1,15 @@
 """Run a batch of prompts behind one shared prefix, whose keys and values are computed and stored once.
 
 Expanding the prefix's cache to every row, as `transformers` would need, makes each decoding step copy it.
-Here attention reads the one copy for the whole batch, which is the same sum in another order.
+Here attention reads the one copy for the whole batch, which is the same sum in another order. What only
+some rows share behind the prefix is read once too: the model gets their distinct tokens as one sequence, and
+attention lays those out in rows.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -28,6 +30,27 @@ def overlap(first: Tokens, second: Tokens) -> int:
     return next(differing, min(len(first), len(second)))
 
 
+class _Tree(NamedTuple):
+    """The distinct beginnings of some rows, which are padded on the left. Each is a node."""
+
+    nodes: Tensor
+    """The node of each row and column. Padding has any, since nothing attends to it."""
+    cells: Tensor
+    """Where each node first is, counting row by row."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Tokens], device: torch.device) -> "_Tree":
+        width, known, cells, paths = max(map(len, rows)), dict[tuple[int, int], int](), list[int](), []
+        for number, row in enumerate(rows):
+            path = [-1]
+            for cell, token in enumerate(row, (number + 1) * width - len(row)):
+                path.append(known.setdefault((path[-1], token), len(cells)))
+                if path[-1] == len(cells):
+                    cells.append(cell)
+            paths.append(path[1:])
+        return cls(padded(paths, device, left=True), torch.tensor(cells, device=device))
+
+
 class PrefixDecoder:
     """Holds the keys and values of a prefix and of the rows behind it. Use it inside `shared_attention`."""
 
@@ -38,6 +61,7 @@ class PrefixDecoder:
         self._own: dict[int, list[Tensor]] = {}
         self._padding = torch.empty(0)
         self._rows = self._span = slice(0)
+        self._tree: _Tree | None = None
 
     def start(self, prompts: Sequence[Tokens], room: int) -> Tensor:
         """Read the prompts, leave room for that many more tokens, and return each row's next logits."""
@@ -48,6 +72,7 @@ class PrefixDecoder:
     def step(self, tokens: Tensor) -> Tensor:
         """Append one token to each row, and return the next logits."""
         self._rows, self._span = slice(None), slice(self._span.stop, self._span.stop + 1)
+        self._tree = None
         return self._forward(tokens[:, None])
 
     def keep(self, rows: list[int]) -> None:
@@ -76,6 +101,7 @@ class PrefixDecoder:
         for first in range(0, len(rests), stride):
             self._rows = slice(first, first + stride)
             self._span = slice(int(self._padding[self._rows].min()), width)
+            self._tree = _Tree.of(rests[self._rows], device)
             logits.append(self._forward(ids[self._rows, self._span]))
         return torch.cat(logits)
 
@@ -86,14 +112,27 @@ class PrefixDecoder:
         # Padding attends to itself, so that no row of the softmax is empty.
         self._visible = (earlier | (columns == new[:, None]))[:, None]
         positions = len(self._prefix) + (new - padding).clamp(min=0)
+        kept: int | Tensor = 1
+        if tree := self._tree:
+            ids, positions, kept = (
+                ids.flatten()[None, tree.cells],
+                positions.flatten()[None, tree.cells],
+                tree.nodes[:, -1],
+            )
         token = _ACTIVE.set(self)
         try:
-            output = self._model(input_ids=ids, position_ids=positions, use_cache=False, logits_to_keep=1)
+            output = self._model(input_ids=ids, position_ids=positions, use_cache=False, logits_to_keep=kept)
         finally:
             _ACTIVE.reset(token)
-        return output.logits[:, -1].float()
+        return output.logits.flatten(0, 1).float()
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        if not (tree := self._tree):
+            return self._attend_in_rows(layer, query, key, value, scale)
+        query, key, value = (x[0].transpose(0, 1)[tree.nodes].transpose(1, 2) for x in (query, key, value))
+        return self._attend_in_rows(layer, query, key, value, scale).flatten(0, 1)[None, tree.cells]
+
+    def _attend_in_rows(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         if layer not in self._own:
             rows = len(self._padding)
             self._own[layer] = [
@@ -176,13 +215,13 @@ def can_share(model: PreTrainedModel) -> bool:
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
     if config.is_encoder_decoder or windowed or rope in ("dynamic", "longrope"):
         return False
-    prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11]]
+    prompts = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11], [5, 6, 7, 8, 12]]
     expected = torch.cat([model(torch.tensor([[*p, 4]], device=model.device)).logits[:, -1] for p in prompts])
     try:
         with shared_attention(model):
             decoder = PrefixDecoder(model)
             decoder.start(prompts, 1)
-            found = decoder.step(torch.tensor([4, 4], device=model.device))
+            found = decoder.step(torch.tensor([4, 4, 4], device=model.device))
     except Exception:  # Any architecture may fail in its own way; the ordinary path still serves it.
         return False
     tolerance = max(1e-4, 4 * torch.finfo(model.dtype).eps)

@@ -1,8 +1,11 @@
-"""An audit as a log that Inspect opens (its JSON format, version 2)."""
+"""An audit as a log that Inspect opens (version 2, as one JSON file or as its `.eval` archive)."""
 
+import io
 import json
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from proofglass.audit.model.trials import CALLS, TARGET
 from proofglass.core.claims import Measured
@@ -12,10 +15,29 @@ from proofglass.models.calls import Call
 from proofglass.models.chat import digest
 
 _NOT_SCORES = {"arm", "item", "cluster", "status", "prompt", "reply", "reasoning", "error", "call"}
+_HEADER, _SUMMARY = "header.json", ("id", "epoch", "input", "target", "scores", "metadata")
 _STOP_REASONS = {"cut_off": "max_tokens", "filtered": "content_filter"}
 
 
-def inspect_log(run: Run) -> dict[str, object]:
+def log_bytes(run: Run, ending: str) -> bytes:
+    log = _log(run)
+    if ending == ".json":
+        return json.dumps(log).encode()
+    samples, archive = log.pop("samples"), io.BytesIO()
+    summaries = [
+        {name: sample[name] for name in _SUMMARY}
+        | {"completed": True, "error": sample.get("error", {}).get("message")}
+        for sample in samples
+    ]
+    members = {_HEADER: log, "summaries.json": summaries}
+    members |= {f"samples/{sample['id']}_epoch_1.json": sample for sample in samples}
+    with zipfile.ZipFile(archive, "w") as file:
+        for name, content in members.items():
+            file.writestr(zipfile.ZipInfo(name), json.dumps(content), zipfile.ZIP_DEFLATED)
+    return archive.getvalue()
+
+
+def _log(run: Run) -> dict[str, Any]:
     calls, rows = CallLog(run.path(CALLS)).calls, run.arrow("trials").to_pylist()
     samples = [_sample(row, calls.get(row["call"])) for row in rows]
     id = digest([run.created, dict(run.files)])[:22]
@@ -45,8 +67,9 @@ def inspect_log(run: Run) -> dict[str, object]:
 
 def is_our_log(path: Path) -> bool:
     try:
-        return "proofglass" in json.loads(path.read_bytes())["eval"]["packages"]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        header = zipfile.Path(path, _HEADER) if path.suffix == ".eval" else path
+        return "proofglass" in json.loads(header.read_bytes())["eval"]["packages"]
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, zipfile.BadZipFile):
         return False
 
 

@@ -114,7 +114,7 @@ def audit(
     from proofglass.audit.inputs.connections import Connections
     from proofglass.audit.inputs.items import needed_items, read_asked, read_items, sample
     from proofglass.audit.inputs.setup import AuditSetup
-    from proofglass.audit.model.trials import Sampling
+    from proofglass.audit.model.trials import TARGET, Sampling
     from proofglass.audit.retrieval.findings import of_audit
     from proofglass.audit.retrieval.inputs.answers import find_layout, layout_notes
     from proofglass.audit.retrieval.inputs.arms import (
@@ -141,6 +141,9 @@ def audit(
     asked = sample(read_questions(table, seed, layout), limit, seed)
     documents = None if corpus is None else read_corpus(corpus)
     counts = sorted(set(sweep) - {passages})
+    models = connections.models(others)
+    if tuple(arms) == USUAL_ARMS and OWN not in retrievers and not models[TARGET].takes_system:
+        arms = [arm for arm in arms if arm != "reminder"]
     if OWN in retrievers:
         if counts:
             refuse_given("when the application retrieves for itself", "sweep")
@@ -174,7 +177,7 @@ def audit(
         settings={"design": design.model_dump(), "answers": answers},
         sampling=Sampling.of(options, default_temperature=0.0),
         judges=connections.judges(judges),
-        models=connections.models(others),
+        models=models,
         files=[RETRIEVALS],
         borrowed={r: r.removeprefix("replay:") for r in map(str, retrievers) if r.startswith("replay:")},
         notes=layout_notes(whole, layout) if answers is None else [],
