@@ -24,7 +24,7 @@ def read_completion(chunks: Sequence[Any], prefill: str, *, streamed: bool, brok
         for choice in (chunk.get("choices") or ())[:1] if streamed or error else [chunk["choices"][0]]:
             reason, error = choice.get("finish_reason") or reason, error or choice.get("error")
             message = choice.get("delta") or choice.get("message") or {}
-            if not (streamed or error or "message" in choice) and signals.ending(reason) == "ok":
+            if not (streamed or error or "message" in choice) and signals.ending(reason)[0] == "ok":
                 raise KeyError("message")
             _add_message(pieces, message)
             for place, call in enumerate([*(message.get("tool_calls") or ()), message.get("function_call")]):
@@ -39,7 +39,7 @@ def read_completion(chunks: Sequence[Any], prefill: str, *, streamed: bool, brok
     elif broken or (streamed and not reason):
         reply = pieces.reply(prefill, "error", error=BROKE_OFF)
     else:
-        reply = pieces.reply(prefill, signals.ending(reason))
+        reply = pieces.reply(prefill, *signals.ending(reason))
     read, written = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
     return replace(reply, input_tokens=read, output_tokens=written)
 

@@ -31,7 +31,7 @@ def find(events: Sequence[Event], paths: Sequence[str]) -> list[Any]:
     for event in events:
         for written in paths if event.data != DONE else ():
             name, colon, path = written.partition(":")
-            if not (colon and event.name):
+            if not colon or (isinstance(event.data, dict) and written.split(".")[0] in event.data):
                 found += _follow(event.data, written.split("."))
             elif event.is_called(name):
                 found += _follow(event.data, path.split("."))
@@ -74,10 +74,8 @@ def _ending(events: Sequence[Event], layout: Layout, text: str, broken: bool) ->
         return "ok", ""
     if isinstance(last := reasons[-1], bool) and (not last) in (*layout.cut_off, *layout.filtered):
         return "ok", ""
-    try:
-        return signals.ending(str(last)), ""
-    except ValueError as unknown:
-        return "error", f"{unknown}. If that is a normal end, list it as reply.ok"
+    status, problem = signals.ending(str(last))
+    return status, problem and f"{problem}. If that is a normal end, list it as reply.ok"
 
 
 def _marked(events: Sequence[Event], paths: Sequence[str]) -> list[Any]:

@@ -8,6 +8,7 @@ import re
 import runpy
 import sys
 import threading
+import time
 from collections.abc import AsyncIterable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
@@ -64,24 +65,32 @@ class FunctionModel(ChatModel):
 
     def _collect(self, request: Request, values: list[object]) -> bool:
         """Add what the function gives to `values` as it comes, and say whether that was a stream."""
+        timeout = self._options.limits.timeout
+        deadline = time.monotonic() + timeout
+
+        def keep(value: object) -> None:
+            if time.monotonic() > deadline:  # A generator without end must not fill the memory.
+                raise TimeoutError(f"no answer in {timeout:g} seconds")
+            values.append(value)
+
         result: Any = self._call(request.record()["messages"])
         if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
-            return asyncio.run(_drain_async(result, values))
-        return _drain(result, values)
+            return asyncio.run(_drain_async(result, keep))
+        return _drain(result, keep)
 
 
-def _drain(result: object, values: list[object]) -> bool:
+def _drain(result: object, keep: Callable[[object], None]) -> bool:
     for value in result if isinstance(result, Iterator) else [result]:
-        values.append(value)
+        keep(value)
     return isinstance(result, Iterator)
 
 
-async def _drain_async(result: Any, values: list[object]) -> bool:
+async def _drain_async(result: Any, keep: Callable[[object], None]) -> bool:
     result = await result if inspect.isawaitable(result) else result
     if not isinstance(result, AsyncIterable):
-        return _drain(result, values)
+        return _drain(result, keep)
     async for value in result:
-        values.append(value)
+        keep(value)
     return True
 
 

@@ -75,9 +75,9 @@ class Pieces:
     def reply(
         self,
         prefill: str,
-        status: Status = "ok",
+        status: Status,
+        error: str,
         *,
-        error: str = "",
         between: str = "",
         cumulative: bool = False,
     ) -> Reply:

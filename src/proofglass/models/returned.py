@@ -11,7 +11,7 @@ from proofglass.models.pieces import Pieces, as_data, as_json
 TEXT_KEYS = ("text", "answer", "content", "output", "response", "reply", "result", "message")
 _OTHERS = {
     Pieces.add_reasoning: ("reasoning", "reasoning_content", "thinking"),
-    Pieces.add_tool_calls: ("tool_calls", "tool_call_chunks", "intermediate_steps"),
+    Pieces.add_tool_calls: ("tool_calls", "tool_call_chunks"),
     Pieces.add_sources: ("sources", "source_documents", "source_nodes", "citations", "context"),
 }
 _FINISH_KEYS = ("finish_reason", "stop_reason")
@@ -32,14 +32,13 @@ def read_returned(values: Sequence[Any], prefill: str, *, streamed: bool, failur
         fields = {"text": value} if isinstance(value, str) else value
         is_known |= _add(pieces, fields)
         reason = next(filter(None, map(fields.get, _FINISH_KEYS)), reason)
-        if fields.get("error"):
-            failure, is_known = failure or f"the application reported {as_json(fields['error'])}", True
+        if error := fields.get("error") or (fields.get("status") in ("error", "failed") and fields["status"]):
+            failure, is_known = failure or f"the application reported {as_json(error)}", True
     if not is_known:
         raise TypeError(f"it gave a dictionary with only {', '.join(map(str, values[-1])) or 'nothing'}")
-    try:
-        return pieces.reply(prefill, "error" if failure else signals.ending(reason), error=failure)
-    except ValueError as unknown:
-        return pieces.reply(prefill, "error", error=str(unknown))
+    return (
+        pieces.reply(prefill, "error", failure) if failure else pieces.reply(prefill, *signals.ending(reason))
+    )
 
 
 def _add(pieces: Pieces, fields: Mapping[str, Any]) -> bool:

@@ -200,7 +200,7 @@ class AnthropicModel(_Service):
         usage = message.get("usage") or {}
         read = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         return replace(
-            pieces.reply(prefill, signals.ending(message.get("stop_reason")), between="\n"),
+            pieces.reply(prefill, *signals.ending(message.get("stop_reason")), between="\n"),
             input_tokens=sum(int(usage.get(name) or 0) for name in read),
             output_tokens=int(usage.get("output_tokens") or 0),
         )

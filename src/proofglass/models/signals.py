@@ -31,14 +31,12 @@ _NEARBY = 80
 _FEWEST_CUT_TO = 256
 
 
-def ending(reason: str | None) -> Status:
-    """Return the status of a reply that stopped for this reason. Gemini writes "content_filter: SAFETY"."""
-    if not reason:
-        return "ok"
+def ending(reason: str | None) -> tuple[Status, str]:
+    """Return the status and the error of a reply that stopped so. Gemini writes "content_filter: SAFETY"."""
     for status, reasons in _ENDS.items():
-        if reason.partition(":")[0].lower() in reasons.split():
-            return status
-    raise ValueError(f"the reply stopped for the unknown reason {reason!a}")
+        if (reason or "stop").partition(":")[0].lower() in reasons.split():
+            return status, ""
+    return "error", f"the reply stopped for the unknown reason {reason!a}"
 
 
 def failing(error: str) -> Status:

@@ -14,12 +14,15 @@ _LABELLED = re.compile(r"(\w):(.*)")
 
 class Event(NamedTuple):
     name: str
+    """From its frame. It is empty if that has none."""
     data: Any
 
     def is_called(self, name: str) -> bool:
-        """Servers name an event in its frame, or else in its field `event` or `type`."""
+        """Servers name an event in its frame, or in its field `event` or `type`. One with no name is a message."""
         fields = self.data if isinstance(self.data, dict) else {}
-        return name in (self.name, fields.get("event"), fields.get("type"))
+        return name in (
+            list(filter(None, [self.name, fields.get("event"), fields.get("type")])) or ["message"]
+        )
 
 
 def server_events(text: str) -> list[Event]:
@@ -34,7 +37,7 @@ def server_events(text: str) -> list[Event]:
             lines.append(value.removeprefix(" "))
         elif not line:
             if lines or name:  # LangServe ends with an event that has only a name.
-                framed.append(Event(name or "message", "\n".join(lines)))
+                framed.append(Event(name, "\n".join(lines)))
             name, lines = "", []
     parsed = [Event(name, _structure(data)) for name, data in framed]
     # Among pieces of plain text, a quotation is text too, although it reads as JSON.
@@ -48,20 +51,18 @@ def server_events(text: str) -> list[Event]:
 def json_lines(text: str) -> list[Event]:
     """Read a JSON value from each line, which may be named as in `0:"text"`. A torn line stays text."""
     with suppress(ValueError):  # An error in place of the stream may be spread over several lines.
-        return [Event("message", json.loads(text))]
+        return [Event("", json.loads(text))]
     named = ((_LABELLED.fullmatch(line), line) for line in _LINE_END.split(text) if line.strip())
     return [
-        Event(found[1], _structure(found[2])) if found else Event("message", _structure(line))
+        Event(found[1], _structure(found[2])) if found else Event("", _structure(line))
         for found, line in named
     ]
 
 
 def is_torn(events: Sequence[Event]) -> bool:
     """Say whether a stream of objects holds part of one."""
-    has_objects = any(isinstance(data, dict) for _, data in events)
-    return has_objects and any(
-        isinstance(data, str) and data.startswith('{"') for name, data in events if name == "message"
-    )
+    of_objects = {name for name, data in events if isinstance(data, dict)}
+    return any(name in of_objects and isinstance(data, str) and data.startswith("{") for name, data in events)
 
 
 def joined(pieces: Sequence[str], *, cumulative: bool = False) -> str:
