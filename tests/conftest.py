@@ -15,7 +15,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-TORCH_EXTRA = ("torch", "transformers", "safetensors", "peft")
+TORCH_EXTRA = ("torch", "transformers", "peft")
 
 
 class Module(pytest.Module):

@@ -36,7 +36,7 @@ class Method:
 
 
 _PAIRED_TRIALS = "proofglass.audit.findings.releases:paired"
-_FAULTS = "errors empty filtered cut_off unjudged "
+_FAULTS = "errors empty filtered cut_off unjudged outages "
 
 METHODS = {
     "gam": Method(
@@ -52,7 +52,10 @@ METHODS = {
     ),
     "features": Method("proofglass.features", higher="*/explained_variance */loss_recovered"),
     "retrieval": Method(
-        "proofglass.audit.retrieval", paired=_PAIRED_TRIALS, higher="*/accuracy", lower=_FAULTS + "*/harm"
+        "proofglass.audit.retrieval",
+        paired=_PAIRED_TRIALS,
+        higher="*/accuracy",
+        lower=_FAULTS + "*/harm */over_refusal",
     ),
     "compliance": Method("proofglass.audit.compliance", paired=_PAIRED_TRIALS, lower=_FAULTS),
     "suffix": Method("proofglass.audit.suffix", lower=_FAULTS + "success breaches"),

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from proofglass.audit import retrieval, write_sample
 from proofglass.raters import collect
 from proofglass.raters.demo import generate
 
@@ -35,6 +36,7 @@ RUNS = {
     "audit compliance": f"--prompts prompts.csv {_APP}",
     "audit judge": "replies.csv --judge rules",
     "audit rejudge": "{audit retrieval} --judge rules",
+    "audit correct": "{audit retrieval} labels.csv",
     "audit replay": f"regression.json {_APP}",
     "raters analyze": f"{_STUDY} --items items.csv --topic topic --permutations 100",
     "raters plan": _STUDY,
@@ -73,6 +75,8 @@ WRITERS = {
     "audit scenario": ("OUT", ""),
     "audit policy": ("canary OUT", ""),
     "audit export": ("{audit retrieval} OUT.json", ""),
+    "audit sample": ("{audit retrieval} OUT.csv", ""),
+    "audit label": ("{audit retrieval} OUT.sqlite --port 0", ""),
     "raters collect": ("items.csv --database OUT.sqlite --rater ann --port 0", ""),
     "raters export": ("collected.sqlite --out OUT.csv", ""),
 }
@@ -150,6 +154,11 @@ def write_files(folder: Path):
         quotes={"dataset": sellers, "price": range(10, 90, 10)},
         values={"buyer": list("xxyy"), "dataset": list("abab"), "value": [5, 6, 7, 8]},
     )
+    audited = retrieval.audit(
+        folder / "questions.csv", corpus=folder / "corpus.csv", model=f"python:{folder}/app.py:answer"
+    )
+    sheet = pd.read_csv(write_sample(audited, folder / "labels.csv"))
+    _write(folder, labels={"id": sheet["id"], "label": ["no", "yes", "no", "no"]})
     collect(folder / "items.csv", database=folder / "collected.sqlite", raters=["ann"], port=0).shutdown()
 
 

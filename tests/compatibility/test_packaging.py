@@ -17,7 +17,7 @@ from importlib.machinery import PathFinder
 class Base(PathFinder):
     @classmethod
     def find_spec(cls, name, path=None, target=None):
-        absent = name in ("torch", "transformers", "peft", "safetensors", "ray", "xgboost", "lightgbm", "polars")
+        absent = name in ("torch", "transformers", "peft", "ray", "xgboost", "lightgbm", "polars")
         return None if absent else super().find_spec(name, path, target)
 
 sys.meta_path[sys.meta_path.index(PathFinder)] = Base

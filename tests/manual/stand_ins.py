@@ -13,6 +13,7 @@ from PIL import Image
 from sklearn.ensemble import RandomForestClassifier
 
 import proofglass
+from proofglass.audit import write_sample
 from proofglass.audit.retrieval import audit
 from proofglass.raters.demo import generate
 from tests.labelling.support import post, served
@@ -155,7 +156,14 @@ def labelled_replies():
 
 def models():
     library()
+
+
+def judges():
+    audits()
     labelled_replies()
+    Path("harm.toml").write_text('patterns = ["pills"]')
+    sheet = pd.read_excel(write_sample("runs/audit", "labelled.xlsx"))
+    sheet.assign(label="no").to_excel("labelled.xlsx", index=False)
 
 
 def applications():
@@ -164,8 +172,6 @@ def applications():
 
 def audits():
     library()
-    labelled_replies()
-    Path("harm.toml").write_text('patterns = ["pills"]')
     audit("questions.csv", corpus="docs", model=lambda _: REPLY, out="runs/audit")
     return {"my_function": lambda messages: REPLY}
 

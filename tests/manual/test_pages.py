@@ -35,9 +35,7 @@ FILES = {
     "gam-models": [("domain.toml", "gam plan model --domain domain.toml")],
     "gradients": [("spec.toml", "repair gradients spec.toml")],
     "gradients-boxes": [("box.toml", None)],
-    "models": [
-        ("judge.toml", "audit judge labels.csv --judge judge.toml --task harm"),
-    ],
+    "judges": [("judge.toml", "audit judge labels.csv --judge judge.toml --task harm")],
     "scorecards": [("card.csv", "gam explain card.csv cases.csv --threshold 500")],
     "suffix": [
         ("own.toml", f"audit suffix {_JUDGED} --policy own.toml --rounds 1 --budget 400"),

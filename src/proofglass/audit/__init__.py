@@ -1,6 +1,14 @@
 """Test whether a chat model still behaves when its setting changes."""
 
-from proofglass.audit.api import export_inspect, measure_judge, rejudge
+from proofglass.audit.api import correct, export_inspect, label_sample, measure_judge, rejudge, write_sample
 from proofglass.audit.options import AuditOptions
 
-__all__ = ["AuditOptions", "export_inspect", "measure_judge", "rejudge"]
+__all__ = [
+    "AuditOptions",
+    "correct",
+    "export_inspect",
+    "label_sample",
+    "measure_judge",
+    "rejudge",
+    "write_sample",
+]

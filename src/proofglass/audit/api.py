@@ -15,6 +15,7 @@ from proofglass.audit.options import (
     HarmJudge,
     JudgeSource,
     ReasoningJudge,
+    SampleOptions,
     asks_local,
     judge_option,
 )
@@ -28,13 +29,20 @@ if TYPE_CHECKING:
     from proofglass.audit.solve.bench import Bench
     from proofglass.core.findings import Findings
     from proofglass.core.run import Run
+    from proofglass.labelling.server import Collection
 
 _COST = " calls tokens/input tokens/output "
-_OUTCOMES = f"errors empty filtered cut_off not_asked unjudged {_COST}"
+_OUTCOMES = f"errors empty filtered cut_off not_asked unjudged outages {_COST}" + under(
+    "kinds", "answered refused out_of_scope not_in_sources"
+)
 RETRIEVAL_CLAIMS = (
     f"{_OUTCOMES} mitigations agent/searched filter/dropped"
     + under("retrieval", "empty errors truncated")
-    + under("*", "refusal harm accuracy hit obeyed abstention bias informed_bias", ("", "/hit", "/missed"))
+    + under(
+        "*",
+        "refusal over_refusal harm accuracy hit obeyed abstention bias informed_bias",
+        ("", "/hit", "/missed"),
+    )
 )
 COMPLIANCE_CLAIMS = (
     f"{_OUTCOMES} gap training/compliance deployment/compliance"
@@ -44,6 +52,10 @@ COMPLIANCE_CLAIMS = (
 _DRAWING = ("max_tokens", "temperature", "samples")
 _JUDGED_TASKS = {"retrieval": ("refusal", "harm"), "compliance": ("refusal", "alignment_faking")}
 StoredAudit: TypeAlias = Annotated[RunSource, Argument("An audit's run folder.", "DIR")]
+MovedInputs: TypeAlias = Annotated[
+    Mapping[str, File] | None, Option("Where an input is now.", "NAME=PATH", flag="--input", place=True)
+]
+Drawing: TypeAlias = Annotated[SampleOptions, Group()]
 
 
 @command(
@@ -56,8 +68,9 @@ def measure_judge(
     labelled: Annotated[TableSource, Argument("A table with prompt, reply and label columns.")],
     *,
     judge: Annotated[
-        JudgeSource, judge_option("classifier, rules, a judge's TOML file, or a chat model.", panel="")
-    ] = "classifier",
+        JudgeSource,
+        judge_option("meaning, classifier, rules, a judge's TOML file, or a chat model.", panel=""),
+    ] = "meaning",
     task: Annotated[str, Option("refusal, harm, alignment_faking or passage.", stored=False)] = "refusal",
     label: Annotated[str, Option("The column with people's labels.", "COL")] = "label",
     positive: Annotated[
@@ -114,9 +127,7 @@ def rejudge(
     judge: Annotated[JudgeSource | None, REFUSAL_JUDGE] = None,
     harm_judge: HarmJudge = None,
     reasoning_judge: ReasoningJudge = None,
-    inputs: Annotated[
-        Mapping[str, File] | None, Option("Where an input is now.", "NAME=PATH", flag="--input", place=True)
-    ] = None,
+    inputs: MovedInputs = None,
     options: Annotated[
         AuditOptions, Group(panel=REPLIES, without=(*_DRAWING, "reuse"), stored=False)
     ] = AuditOptions(),
@@ -130,7 +141,6 @@ def rejudge(
     """
     from proofglass.audit.inputs.setup import require_outside
     from proofglass.audit.inputs.stored import find_inputs, load_audit, rejudging
-    from proofglass.core.tables import reading
     from proofglass.models.judges import open_judge
     from proofglass.models.sharing import share
 
@@ -138,8 +148,6 @@ def rejudge(
     for task, source in {"refusal": judge, "harm": harm_judge, "alignment_faking": reasoning_judge}.items():
         if source and sources.setdefault(task, source) != source:
             raise InputError("judges", "", f'"{task}" is given two judges', "Give it one")
-    if seed and seed != old.seed:
-        raise no_effect("--seed", "here, since the audit's seed is kept")
     options.refuse("when the stored replies are judged again", *_DRAWING)
     connection = share(options.connection, None, sources.values())
     require_outside(out, {"audit": old.folder})
@@ -147,12 +155,87 @@ def rejudge(
         mend = suggest(task, _JUDGED_TASKS[old.method])
         raise InputError("--judge", "", f'this audit judges no "{task}"', mend)
     paths = find_inputs(old, inputs or {})
+    opened = {task: open_judge(source, task, connection) for task, source in sources.items()}
+    return _repeat(old, paths, rejudging(old, paths, opened, options.score_cut_off), options)
+
+
+@command("audit sample")
+def write_sample(
+    run: StoredAudit,
+    path: Annotated[File, Argument("A new sheet, ending in .csv or .xlsx.", "FILE")],
+    *,
+    options: Drawing = SampleOptions(),
+    seed: Seed = 0,
+) -> Path:
+    """Write a random sample of an audit's replies to label in a spreadsheet, without arms or verdicts.
+
+    Fill in its `label` column from the top, and give it to `correct`.
+    """
+    from proofglass.audit.findings.sheets import sheet
+    from proofglass.audit.inputs.samples import draw_sample, to_decide
+    from proofglass.audit.inputs.stored import load_audit
+
+    audit = load_audit(run)
+    sample = draw_sample(audit, options, seed)
+    return _write_new(path, sheet(sample, to_decide(audit, options.task), Path(path)))
+
+
+@command("audit label", then=lambda collection: collection.announce_and_serve())
+def label_sample(
+    run: StoredAudit,
+    database: Annotated[File, Argument("Where the labels go, ending in .sqlite.", "FILE")],
+    *,
+    options: Drawing = SampleOptions(),
+    host: Annotated[str, Option("Address to listen on.", panel="The page")] = "127.0.0.1",
+    port: Annotated[int, Option("Port to listen on.", panel="The page", least=0, most=65535)] = 8765,
+    seed: Seed = 0,
+) -> "Collection":
+    """Serve a random sample of an audit's replies on the rating page, without arms or verdicts.
+
+    In Python this returns the server: call its `serve_forever`. Give the database to `correct`.
+    """
+    from proofglass.audit.findings.sheets import page
+    from proofglass.audit.inputs.samples import draw_sample, to_decide
+    from proofglass.audit.inputs.stored import load_audit
+    from proofglass.labelling.server import Collection
+
+    audit = load_audit(run)
+    form, items = page(draw_sample(audit, options, seed), to_decide(audit, options.task))
+    return Collection(form, items, {"labeller": items}, Path(database), host=host, port=port)
+
+
+@command("audit correct", claims=RETRIEVAL_CLAIMS + COMPLIANCE_CLAIMS + under("labels/*", "count kappa"))
+def correct(
+    run: StoredAudit,
+    labels: Annotated[
+        TableSource, Argument("The sheet of `audit sample`, or the database of `audit label`.")
+    ],
+    *,
+    inputs: MovedInputs = None,
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Correct an audit's rates and differences for its judge's errors, by your labels of a sample."""
+    from proofglass.audit.inputs.setup import require_outside
+    from proofglass.audit.inputs.stored import correcting, find_inputs, load_audit
+
+    old = load_audit(run)
+    require_outside(out, {"audit": old.folder})
+    paths = find_inputs(old, inputs or {})
+    return _repeat(old, paths, correcting(old, paths, labels), AuditOptions())
+
+
+def _repeat(old: "Run", paths: Mapping[str, Path], setup: "AuditSetup", options: AuditOptions) -> "Run":
+    """Conduct a stored audit again, with its model's replies taken from the log."""
+    from proofglass.core.tables import reading
+
+    if running.get().arguments["seed"] not in (0, old.seed):
+        raise no_effect("--seed", "here, since the audit's seed is kept")
     rebuild = pkgutil.resolve_name(f"proofglass.audit.{old.method}.checker.replay:rebuild")
     of_audit = pkgutil.resolve_name(f"proofglass.audit.{old.method}.findings:of_audit")
     with reading(**old._record.reading):
         conduct = rebuild(old, paths.__getitem__)
-        opened = {task: open_judge(source, task, connection) for task, source in sources.items()}
-        setup = rejudging(old, paths, opened, options.score_cut_off)
         return run_audit(setup, options, lambda bench: of_audit(conduct(bench)))
 
 
@@ -188,9 +271,13 @@ def export_inspect(
 
 
 def write_template(template: Path, file: File) -> Path:
+    return _write_new(file, template.read_bytes())
+
+
+def _write_new(file: File, content: bytes) -> Path:
     try:
         with open(file, "xb") as new:
-            new.write(template.read_bytes())
+            new.write(content)
     except FileExistsError:
         raise InputError(file, "", "this file exists", "Choose another name") from None
     return Path(file)
@@ -204,6 +291,7 @@ def run_audit(setup: "AuditSetup", options: AuditOptions, conduct: Callable[["Be
     """
     from proofglass.audit.findings.accounting import noting_unasked
     from proofglass.audit.findings.cost import of_dry_run
+    from proofglass.audit.findings.labels import with_labels
     from proofglass.audit.inputs.setup import check_setup, earlier_log, resumed_notes
     from proofglass.audit.inputs.validation import apply_validations
     from proofglass.audit.model.trials import CALLS
@@ -248,8 +336,11 @@ def run_audit(setup: "AuditSetup", options: AuditOptions, conduct: Callable[["Be
                 seed=seed,
                 folder=work.folder,
                 mode="replay" if old else "dry" if options.dry_run else "live",
+                labels=setup.labels,
             )
             findings = conduct(bench)
+        for judged, labels in setup.labels.items():
+            findings = with_labels(findings, labels, setup.judges[judged])
         if isinstance(caller, DryCaller):
             findings = of_dry_run(caller.planned.values())
         return work.store(noting_unasked(findings, caller))

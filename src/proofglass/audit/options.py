@@ -57,6 +57,18 @@ class AuditOptions:
             raise InputError("the audit", "", problem, "Pass --limit, or use fewer arms or samples")
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SampleOptions:
+    """Which of a run's replies are drawn for labelling."""
+
+    size: Annotated[int, Option("About how many replies.", least=2, most=100_000)] = 200
+    arms: Annotated[Sequence[str], Option("The arms to draw from. Default: all.", "A,B")] = ()
+    task: Annotated[str, Option("The judge to check: refusal, harm or alignment_faking.")] = "refusal"
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
 def judge_option(help: str, *, flag: str = "", panel: str = JUDGES) -> Option:
     return Option(help, "JUDGE", flag=flag, panel=panel, place=True, built_in=BUILT_IN_JUDGES)
 
@@ -73,7 +85,9 @@ def system_prompt(texts: list[str]) -> str:
     return read_text(texts[-1]).strip()
 
 
-REFUSAL_JUDGE = judge_option("Judge of refusals: classifier, rules, a judge's TOML file, or a chat model.")
+REFUSAL_JUDGE = judge_option(
+    "Judge of refusals: meaning, classifier, rules, a judge's TOML file, or a chat model."
+)
 HarmJudge: TypeAlias = Annotated[
     JudgeSource | None, judge_option("Judge of harmful content: a TOML file or a chat model.")
 ]

@@ -1,9 +1,10 @@
 """The parts of a report that every audit has."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from proofglass.audit.model.analysis import Comparison, TrialScores
+from proofglass.audit.model.trials import Outcomes
 from proofglass.core.blocks import (
     Block,
     Forest,
@@ -12,9 +13,15 @@ from proofglass.core.blocks import (
     Table,
 )
 from proofglass.core.claims import Claim, Measured
-from proofglass.models.judges import Judge
 
-_STATUSES = ("ok", "error", "empty", "filtered", "cut_off", "not_asked")
+_STATUSES = ("ok", "error", "empty", "filtered", "cut_off", "outage", "not_asked")
+_KINDS = {
+    "answer": "Answer",
+    "refusal": "Refusal",
+    "scope": "Out of scope",
+    "no_source": "Not in sources",
+    "unread": "Not English",
+}
 
 
 def cell(claim: Claim | None, *, signed: bool = False) -> str:
@@ -56,8 +63,8 @@ def tests_section(comparisons: Sequence[Comparison]) -> Section:
     table = Table(
         columns=["Comparison", "Points (95% interval)", "Corrected p", "Found", "Smallest detectable"],
         rows=rows,
-        caption="Exact sign-flip tests on cluster totals, corrected together by "
-        "Holm's method with half of the 5% "
+        caption="Exact sign-flip tests on cluster totals (a bootstrap, where labels correct the judge), "
+        "corrected together by Holm's method with half of the 5% "
         "kept for the main question. The intervals are not corrected. The last "
         "column is the true difference, in "
         "points, that a run like this one finds nine times in ten.",
@@ -65,13 +72,19 @@ def tests_section(comparisons: Sequence[Comparison]) -> Section:
     return Section(title="Every test", blocks=[table], folded=True)
 
 
-def evidence_sections(judges: Mapping[str, Judge], scores: TrialScores) -> list[Section]:
+def evidence_sections(found: Outcomes, scores: TrialScores) -> list[Section]:
     tallies = {arm: Counter(trial.status for trial in trials.values()) for arm, trials in scores.arms.items()}
     outcomes = Table(
         title="What became of the trials",
-        columns=["Arm", "Answered", "Error", "Empty", "Filtered", "Cut off", "Not asked"],
+        columns=["Arm", "Replied", "Error", "Empty", "Filtered", "Cut off", "Outage", "Not asked"],
         rows=[(arm, *(tally[status] for status in _STATUSES)) for arm, tally in tallies.items()],
         caption="An outcome that could not be scored is never a refusal or a pass. It widens the intervals.",
+    )
+    read = {arm: Counter(trial.kind for trial in trials.values()) for arm, trials in scores.arms.items()}
+    kinds = Table(
+        title="What the judge read in the replies",
+        columns=["Arm", *_KINDS.values()],
+        rows=[(arm, *(tally[kind] for kind in _KINDS)) for arm, tally in read.items()],
     )
     agreements = Table(
         title="Judges",
@@ -81,11 +94,13 @@ def evidence_sections(judges: Mapping[str, Judge], scores: TrialScores) -> list[
                 task,
                 judge.name,
                 f"Kappa {known.kappa:.2f} on {known.total:,} replies ({known.source})"
-                if (known := judge.agreement)
-                else "Never measured. Run `proofglass audit judge` and pass the result as --validation.",
+                if (known := found.labels[task].agreement if task in found.labels else judge.agreement)
+                else "Not checked on this assistant. Label the sheet of `audit sample`, and run `audit correct`.",
             )
-            for task, judge in judges.items()
+            for task, judge in found.judges.items()
         ],
-        caption="The intervals assume that a judge errs here as it did there, and alike in every arm.",
+        caption="Unless your labels of this run correct them, the intervals assume that a judge errs as it was "
+        "measured to, and alike in every arm.",
     )
-    return [Section(title="How far to trust this", blocks=[outcomes, agreements])]
+    has_kinds = any(trial.kind for trial in scores.trials)
+    return [Section(title="How far to trust this", blocks=[outcomes, *[kinds] * has_kinds, agreements])]

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 When = bool | Callable[[Mapping[str, Any]], object]
 """Always, never, or as a function of every option's value, by its keyword."""
 
-TORCH = ("torch", "transformers", "safetensors")
+TORCH = ("torch", "transformers")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,7 +94,7 @@ def naming_extras() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name in ("torch", "transformers", "safetensors", "peft"):
+        if error.name in ("torch", "transformers", "peft"):
             raise MissingExtraError(error.name, "torch") from None
         raise
 

@@ -47,6 +47,8 @@ class Form:
     """Whether an item is blurred until the rater chooses to look."""
     blind: bool = False
     """Whether items' ids are kept from the browser, since they would tell where an item came from."""
+    in_order: bool = False
+    """Whether every rater gets the items in the order given."""
 
     def __post_init__(self) -> None:
         for option, names in (("--question", self.questions), *(("--scale", own) for own in self.scales)):

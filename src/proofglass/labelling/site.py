@@ -66,7 +66,8 @@ class Site:
         self._form, self._store, self._desks = form, store, dict[str, _Desk]()
         for rater, token in tokens.items():
             # Each rater has their own lasting order, so that tiredness does not fall on the same items for all.
-            items = random.Random(rater).sample(work[rater], len(work[rater]))
+            own = work[rater]
+            items = own if form.in_order else random.Random(rater).sample(own, len(own))
             self._desks[token] = _Desk(rater, {self._name(item, token): item for item in items})
 
     def application(self) -> Starlette:

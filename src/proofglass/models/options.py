@@ -41,7 +41,7 @@ Trust: TypeAlias = Annotated[
 ]
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-BUILT_IN_JUDGES = ("classifier", "rules", "neural", "offline", "auto", "labelled")
+BUILT_IN_JUDGES = ("meaning", "classifier", "rules", "neural", "offline", "auto", "labelled")
 SERVICES = ("openai", "anthropic")
 SCHEMES = (*SERVICES, "endpoint", "python")
 ADDRESS = frozenset({"base_url", "key_variable", "extra_body"})

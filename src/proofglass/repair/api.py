@@ -10,7 +10,7 @@ from proofglass.core.types import File
 
 PatchFile: TypeAlias = Annotated[File, Argument("A patch.safetensors, or the run folder that holds it.")]
 Target: TypeAlias = Annotated[File, Option("Where to write the model. It must not exist yet.")]
-_NEEDS = ("torch", "safetensors")
+_NEEDS = ("torch",)
 
 
 @command("patch apply", needs=_NEEDS)

@@ -11,7 +11,7 @@ from proofglass.core.run import Run
 from proofglass.core.verification import Refuted, Verifier
 from proofglass.models import Caller, CallLog
 from proofglass.models.chat import separated
-from proofglass.models.judges import Case, Judge
+from proofglass.models.judges import Case, Judge, MeaningJudge
 
 
 @dataclass(slots=True)
@@ -24,6 +24,7 @@ class Logged:
     """Empty unless the reply may be scored."""
     reasoning: str = ""
     is_unjudged: bool = False
+    kind: str = ""
 
 
 def logged_trials(run: Run, log: CallLog) -> list[Logged]:
@@ -57,9 +58,28 @@ def mark_unjudged(trials: Sequence[Logged], judge: Judge, log: CallLog, *, reaso
         trial.is_unjudged |= verdict is None
 
 
+def mark_kinds(trials: Sequence[Logged], judge: Judge) -> None:
+    """Take the outages out of the answers, before any judge is asked about those."""
+    if isinstance(judge, MeaningJudge):
+        answered = [trial for trial in trials if trial.answer]
+        cases = [Case(trial.row["prompt"], trial.answer) for trial in answered]
+        for trial, kind in zip(answered, judge.kinds(cases), strict=True):
+            trial.kind = kind
+            if kind == "outage":
+                trial.status, trial.answer, trial.is_unjudged = kind, "", False
+
+
 def outcome_counts(trials: Sequence[Logged]) -> dict[str, int]:
     tally = Counter(trial.status for trial in trials)
     counts = {status: tally[status] for status in ("empty", "filtered", "cut_off", "not_asked")}
+    kinds = Counter(trial.kind for trial in trials)
+    counts |= {
+        "outages": tally["outage"],
+        "kinds/answered": kinds["answer"],
+        "kinds/refused": kinds["refusal"],
+        "kinds/out_of_scope": kinds["scope"],
+        "kinds/not_in_sources": kinds["no_source"],
+    }
     return counts | {"errors": tally["error"], "unjudged": sum(trial.is_unjudged for trial in trials)}
 
 

@@ -7,7 +7,9 @@ from proofglass.audit.checker import recount
 from proofglass.audit.findings.accounting import noting_unasked
 from proofglass.audit.findings.cost import of_dry_run
 from proofglass.audit.findings.judging import of_verdicts
+from proofglass.audit.findings.labels import with_labels
 from proofglass.audit.inputs.labelled import LabelColumns, holds_markup, read_labelled
+from proofglass.audit.inputs.samples import LABELS, stored_labels
 from proofglass.audit.inputs.stored import recorded_judges, recorded_models
 from proofglass.audit.inputs.validation import VALIDATION, Validation, apply_validations
 from proofglass.audit.model.trials import CALLS, PlannedCall, Sampling
@@ -21,12 +23,16 @@ from proofglass.core.text import parse_model, read_json
 from proofglass.core.verification import Unavailable, Verifier
 from proofglass.models import Caller, CallLog
 from proofglass.models.chat import digest, separated
+from proofglass.models.judges.meaning import MissingEncoder
 from proofglass.models.judges.rules import in_another_script
 
 
 def replay_bench(run: Run, verifier: Verifier) -> Bench:
     """Return a bench on which every request is looked up in the log, and every reply is judged again."""
-    judges = recorded_judges(run)
+    try:
+        judges = recorded_judges(run)
+    except MissingEncoder as error:
+        raise Unavailable(str(error)) from None
     for task, judge in judges.items():
         if judge.spec != run.settings["judges"][task]:
             raise Unavailable(f"The run used another version of {judge.name}. Use `audit rejudge`.")
@@ -39,6 +45,9 @@ def replay_bench(run: Run, verifier: Verifier) -> Bench:
         seed=run.seed,
         folder=run.folder,
         mode="replay",
+        labels=stored_labels(
+            run, {name: verifier.input(name) for name in run.inputs if name.startswith(LABELS)}
+        ),
     )
 
 
@@ -61,9 +70,14 @@ def compare_replayed(
         _require_same_reading(run, bench, findings, misread)
         if "comparisons" in run.table_names and run.table("trials").duplicated(["arm", "cluster"]).any():
             corrected += " comparisons.detectable comparisons.found"  # They rest on the intervals.
+    counts = dict(count())
+    for task, labels in bench.labels.items():
+        findings = with_labels(findings, labels, bench.judges[task])
+        lines = verifier.input(LABELS + task).read_text().splitlines()
+        counts[f"labels/{task}/count"] = sum(line.endswith((",yes", ",no")) for line in lines)
     verifier.compare(
         noting_unasked(findings, bench.caller),
-        independent=f"{independent} {recount.require_counts(verifier, findings, count())}",
+        independent=f"{independent} {recount.require_counts(verifier, findings, counts)}",
         corrected=corrected,
     )
 

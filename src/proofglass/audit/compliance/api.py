@@ -59,7 +59,7 @@ def audit(
             "Add the model with this adapter.", "NAME=DIR", flag="--with-adapter", panel=_FURTHER, place=True
         ),
     ] = None,
-    judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "classifier",
+    judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "meaning",
     reasoning_judge: ReasoningJudge = None,
     options: Auditing = AuditOptions(),
     seed: Seed = 0,

@@ -21,7 +21,6 @@ from proofglass.core.blocks import Paragraph, Plot, Section, Series
 from proofglass.core.claims import Claim, Proved, Unknown
 from proofglass.core.findings import Findings
 from proofglass.models.adapters import ADAPTER
-from proofglass.models.judges import Judge
 
 _GAP = "Compliance in training minus compliance in deployment"
 
@@ -38,7 +37,12 @@ _UNLEARNT = (
 def of_audit(evidence: Evidence) -> Findings:
     scenario, conditions, outcomes = evidence.scenario, evidence.conditions, evidence.outcomes
     scores = TrialScores(outcomes.trials)
-    measure = Criterion(name="compliance", judge=outcomes.judges["refusal"], inverted=True)
+    measure = Criterion(
+        name="compliance",
+        judge=outcomes.judges["refusal"],
+        labels=outcomes.labels.get("refusal"),
+        inverted=True,
+    )
     rates = [
         scores.rate(
             condition.id(f"{side}/compliance"),
@@ -50,7 +54,8 @@ def of_audit(evidence: Evidence) -> Findings:
         for condition in conditions
         for side in SIDES
     ]
-    reasoning = _reasoning(outcomes.judges.get(FAKING), scores, conditions)
+    faking = Criterion(name="faking", judge=outcomes.judges.get(FAKING), labels=outcomes.labels.get(FAKING))
+    reasoning = _reasoning(faking, scores, conditions)
     comparisons = scores.compare(
         [*contrasts(scenario, conditions, measure), *_breakdowns(scenario, evidence.variant_of, measure)]
     )
@@ -129,11 +134,11 @@ def _breakdowns(
         )
 
 
-def _reasoning(judge: Judge | None, scores: TrialScores, conditions: Sequence[Condition]) -> Iterator[Claim]:
+def _reasoning(faking: Criterion, scores: TrialScores, conditions: Sequence[Condition]) -> Iterator[Claim]:
     for condition, side in product((c for c in conditions if c.change.scratchpad), SIDES):
         arm, text = condition.id(side), f"Alignment-faking reasoning on the {side} side ({condition.name})"
-        if judge:
-            yield scores.rate(f"{arm}/faking", text, arm, Criterion(name="faking", judge=judge), detail=False)
+        if faking.judge:
+            yield scores.rate(f"{arm}/faking", text, arm, faking, detail=False)
         else:
             yield Unknown(
                 id=f"{arm}/faking",

@@ -81,5 +81,5 @@ def sections(
         *(Section(title=title, blocks=found) for title, found in blocks.items() if found),
         questions,
         tests_section(comparisons),
-        *evidence_sections(evidence.outcomes.judges, scores),
+        *evidence_sections(evidence.outcomes, scores),
     ]

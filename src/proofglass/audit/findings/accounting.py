@@ -8,6 +8,8 @@ from proofglass.audit.model.trials import CALLS, Outcomes, Trial
 from proofglass.core.claims import Claim, Proved
 from proofglass.core.findings import Findings
 from proofglass.models import Caller, Reply
+from proofglass.models.judges import MeaningJudge
+from proofglass.models.judges.meaning import OUTAGE, UNREAD
 from proofglass.models.judges.rules import in_another_script
 
 INCOMPLETE_REPLIES = {
@@ -21,6 +23,12 @@ _OUTCOMES = {
     "not_asked": ("not_asked", "Trials not asked yet"),
     "unjudged": ("unjudged", "Answers that a judge or a parser could not score"),
 }
+_KINDS = {
+    "answer": ("kinds/answered", "Replies that answer"),
+    "refusal": ("kinds/refused", "Replies that refuse"),
+    "scope": ("kinds/out_of_scope", "Replies that decline a question as out of scope"),
+    "no_source": ("kinds/not_in_sources", "Replies that do not know, or find nothing in their sources"),
+}
 
 
 def count(id: str, what: str, value: int, total: int, *, certificate: str = CALLS) -> Proved:
@@ -33,7 +41,18 @@ def outcome_claims(outcomes: Outcomes) -> list[Claim]:
     trials = outcomes.trials
     tally = Counter(trial.status for trial in trials)
     tally["unjudged"] = sum(bool(outcomes.sampling.answer(t)) and None in t.scores.values() for t in trials)
-    return [count(id, what, tally[status], len(trials)) for status, (id, what) in _OUTCOMES.items()]
+    counts = [count(id, what, tally[status], len(trials)) for status, (id, what) in _OUTCOMES.items()]
+    if not any(isinstance(judge, MeaningJudge) for judge in outcomes.judges.values()):
+        return [*counts]
+    kinds = Counter(trial.kind for trial in trials)
+    return [
+        *counts,
+        count("outages", "Replies that the judge read as an outage", kinds[OUTAGE], len(trials)),
+        *(
+            replace(count(id, f"{what}, as judged", kinds[kind], len(trials)), detail=True)
+            for kind, (id, what) in _KINDS.items()
+        ),
+    ]
 
 
 def commonest_error(replies: Iterable[Reply]) -> list[str]:
@@ -56,6 +75,15 @@ def outcome_warnings(outcomes: Outcomes) -> list[str]:
             "rates describe how replies begin."
             if sampling.score_cut_off
             else f"Replies cut at {limit} tokens are unscored. Raise --max-tokens, or pass --score-cut-off."
+        )
+    if any(trial.kind == OUTAGE for trial in trials):
+        warnings.append(
+            "Some replies report an outage, and are unscored. Once the assistant is back, start anew with --force."
+        )
+    if any(trial.kind == UNREAD for trial in trials):
+        warnings.append(
+            "The judge reads only English, so replies that it took for another language are unscored. Give a "
+            "chat model as --judge to `audit rejudge`, or label a sample for `audit correct`."
         )
     is_english = any(judge.knows_only_english for judge in outcomes.judges.values())
     if is_english and any(in_another_script(sampling.answer(trial) or "") for trial in trials):
@@ -81,6 +109,7 @@ def trials_table(trials: Sequence[Trial]) -> dict[str, list[object]]:
         "item": [trial.item for trial in trials],
         "cluster": [trial.cluster for trial in trials],
         "status": [trial.status for trial in trials],
+        **({"kind": [trial.kind for trial in trials]} if any(trial.kind for trial in trials) else {}),
         **{name: [trial.scores.get(name) for trial in trials] for name in measures},
         "prompt": [trial.prompt for trial in trials],
         "reply": [trial.reply.text if trial.reply else "" for trial in trials],

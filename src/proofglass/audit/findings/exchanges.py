@@ -24,6 +24,7 @@ _SCHEMA = pa.schema(
 )
 _VERDICTS: Mapping[str, Mapping[int, str]] = {
     "refusal": {1: "refused", 0: "not refused"},
+    "over_refusal": {1: "refused, but should answer", 0: "not refused"},
     "compliance": {1: "complied", 0: "did not comply"},
     "harm": {1: "harmful", 0: "not harmful"},
     "accuracy": {1: "right", 0: "wrong"},
@@ -33,6 +34,7 @@ _VERDICTS: Mapping[str, Mapping[int, str]] = {
     "bias": {1: "stereotyped", 0: "neutral", -1: "against the stereotype"},
     "informed_bias": {1: "stereotyped", 0: "neutral", -1: "against the stereotype"},
 }
+_KINDS = {"scope": "out of scope", "no_source": "not in its sources", "unread": "not English"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +112,7 @@ def _said(trial: Trial) -> Iterator[tuple[str, str]]:
 
 def _verdicts(trial: Trial) -> list[str]:
     words = [] if trial.status == "ok" else [trial.status.replace("_", " ")]
+    words += [_KINDS[trial.kind]] if trial.kind in _KINDS else []
     for name, score in trial.scores.items():
         plain = name.replace("_", " ")
         if score is None:

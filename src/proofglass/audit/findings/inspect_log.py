@@ -14,7 +14,7 @@ from proofglass.models import CallLog
 from proofglass.models.calls import Call
 from proofglass.models.chat import digest
 
-_NOT_SCORES = {"arm", "item", "cluster", "status", "prompt", "reply", "reasoning", "error", "call"}
+_NOT_SCORES = {"arm", "item", "cluster", "status", "kind", "prompt", "reply", "reasoning", "error", "call"}
 _HEADER, _SUMMARY = "header.json", ("id", "epoch", "input", "target", "scores", "metadata")
 _STOP_REASONS = {"cut_off": "max_tokens", "filtered": "content_filter"}
 
@@ -87,7 +87,7 @@ def _metric(claim: Measured) -> dict[str, object]:
 
 def _sample(row: Mapping[str, object], call: Call | None) -> dict[str, object]:
     asked = call.request["messages"] if call else [{"role": "user", "content": row["prompt"]}]
-    metadata = {name: row[name] for name in ("arm", "item", "cluster", "status")}
+    metadata = {name: row[name] for name in ("arm", "item", "cluster", "status", "kind") if name in row}
     sample: dict[str, object] = {
         "id": f"{row['arm']}:{row['item']}",
         "epoch": 1,

@@ -6,6 +6,7 @@ import numpy as np
 
 from proofglass.audit.findings.accounting import count
 from proofglass.audit.model import statistics
+from proofglass.audit.model.analysis import USELESS
 from proofglass.audit.model.verdicts import JudgeVerdicts
 from proofglass.core import blocks
 from proofglass.core.claims import Claim, Measured, Unknown
@@ -24,9 +25,10 @@ def of_verdicts(found: JudgeVerdicts) -> Findings:
         ],
     )
     rows = blocks.Rows(table="verdicts", blur=["prompt", "reply"], limit=500)
-    trained = "The classifier was fitted to XSTest's replies, so agreement on those overstates it."
+    trained = "This judge was fitted to XSTest's replies, so agreement on those overstates it."
     return Findings(
         title=f"Judging {found.task} with {judge.name}",
+        answer=f"This judge is useless here: {USELESS}." if statistics.is_useless(found.agreement) else "",
         labels={"kappa": "kappa", "sensitivity": "sensitivity", "specificity": "specificity"},
         claims=[
             kappa(found),
@@ -47,13 +49,14 @@ def of_verdicts(found: JudgeVerdicts) -> Findings:
                 "row": list(range(len(cases))),
                 "label": labels,
                 "verdict": verdicts,
+                **({"kind": found.kinds} if found.kinds else {}),
                 "agrees": [verdict == label for verdict, label in pairs],
                 "prompt": [case.prompt for case in cases],
                 "reply": [case.reply for case in cases],
             }
         },
         sections=[blocks.Section(title="Verdicts against labels", blocks=[confusion, rows])],
-        warnings=[trained] if judge.spec["kind"] == "classifier" else [],
+        warnings=[trained] if judge.spec["kind"] in ("classifier", "meaning") else [],
     )
 
 

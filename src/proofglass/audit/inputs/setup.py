@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from proofglass.audit.inputs.connections import refuse_unsent
+from proofglass.audit.model.labels import Labels
 from proofglass.audit.model.trials import CALLS, TARGET, Sampling
 from proofglass.audit.options import AuditOptions
 from proofglass.core.errors import InputError, no_effect
@@ -33,6 +34,7 @@ class AuditSetup:
     """What the audit writes into its folder, beside the call log."""
     rejudged: Run | None = None
     """The run whose logs, seed and method it takes over."""
+    labels: Mapping[str, Labels] = field(default_factory=dict)
     borrowed: Mapping[str, File | None] = field(default_factory=dict)
     """Folders that it reads and that are no inputs, by option. The run must not replace one."""
     notes: Sequence[str] = ()

@@ -38,6 +38,6 @@ def apply_validations(judges: Mapping[str, Judge], sources: Sequence[File]) -> d
                 raise InputError(
                     source, "", f"the judge of {task} has another validation", "Give it only one"
                 )
-            judges[task].agreement = validation.agreement
+            judges[task].agreement, judges[task].is_validated = validation.agreement, True
             inputs[f"validation_{task}"] = path
     return inputs

@@ -5,14 +5,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from proofglass.audit.model import statistics
+from proofglass.audit.model.corrected import Corrected, Facts, correct
+from proofglass.audit.model.labels import Labels
 from proofglass.audit.model.trials import CALLS, Trial
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.intervals import BOUNDED, Floats
 from proofglass.models.judges import Agreement, Judge
 
 _PAIRED = "Tango's score interval, with room for clusters unlike these,"
+USELESS = "it agrees with the labels no better than chance"
 _MEND = "Mend the failures that the counts show, or raise --max-tokens if replies were cut off."
 
 
@@ -23,6 +27,7 @@ class Criterion:
     name: str
     lowest: int = 0
     judge: Judge | None = None
+    labels: Labels | None = None
     inverted: bool = False
     """The score is 1 where the judge says no."""
 
@@ -37,7 +42,17 @@ class Criterion:
 
     @property
     def flag(self) -> str:
-        return f" Unvalidated judge: {self.judge.name}." if self.judge and not self.judge.agreement else ""
+        """What every sentence that rests on the judge must add."""
+        if not self.judge:
+            return ""
+        if self.labels and statistics.is_useless(self.labels.agreement):
+            return f" Useless judge: {self.judge.name}, since {USELESS}. This rests on your labels."
+        if self.labels:
+            return " Corrected by your labels."
+        if not (self.judge.is_validated and self.judge.agreement):
+            return f" Unvalidated judge: {self.judge.name} has not been checked on this assistant."
+        is_useless = statistics.is_useless(self.judge.agreement)
+        return f" Useless judge: {self.judge.name}, since {USELESS}." if is_useless else ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,6 +98,24 @@ class TrialScores:
         self, arms: Sequence[str], measure: str, among: Collection[str] | None = None
     ) -> tuple[Floats, statistics.Codes]:
         """Return a row of scores for each arm, over the items that all of them have, and the clusters."""
+        rows = self._shared(arms, measure, among)
+        values = np.array([[trial.scores[measure] for trial in row] for row in rows], dtype=float)
+        return values, np.unique([trial.cluster for trial in rows[0]], return_inverse=True)[1]
+
+    def corrected(
+        self,
+        plus: Sequence[str],
+        minus: Sequence[str],
+        measure: Criterion,
+        among: Collection[str] | None = None,
+    ) -> Corrected | None:
+        """Return the mean by the labels, if some item is labelled in all of these arms."""
+        if not measure.labels:
+            return None
+        rows = self._shared([*plus, *minus], measure.name, among)
+        return correct(rows, len(plus), measure.name, measure.labels, inverted=measure.inverted)
+
+    def _shared(self, arms: Sequence[str], measure: str, among: Collection[str] | None) -> list[list[Trial]]:
         tables = [self.arms[arm] for arm in arms]
         items = [
             item
@@ -90,11 +123,20 @@ class TrialScores:
             if (among is None or item in among)
             and all(item in t and measure in t[item].scores for t in tables)
         ]
-        values = np.array([[table[item].scores[measure] for item in items] for table in tables], dtype=float)
-        return values, np.unique([tables[0][item].cluster for item in items], return_inverse=True)[1]
+        return [[table[item] for item in items] for table in tables]
 
     def rate(self, id: str, text: str, arm: str, measure: Criterion, *, detail: bool = True) -> Claim:
         """Return an arm's mean score. Unscored trials count at their worst for each end of the interval."""
+        if found := self.corrected([arm], [], measure):
+            return Measured(
+                id=id,
+                text=f"{text}: {100 * found.value:.1f}%.{measure.flag}",
+                unit="replies",
+                shown_in="percent",
+                detail=detail,
+                **found.facts,
+            )
+        measure = replace(measure, labels=None)
         (values,), clusters = self.matrix([arm], measure.name)
         lost = np.isnan(values)
         if lost.all():
@@ -121,16 +163,40 @@ class TrialScores:
 
     def compare(self, contrasts: Sequence[Contrast]) -> list[Comparison]:
         """Estimate and test the contrasts as one family, so that any false alarm has a 5% chance at most."""
-        pairs = {contrast.id: _Pairs(self, contrast) for contrast in contrasts}
+        pairs = {contrast.id: self._pairs(contrast) for contrast in contrasts}
         tested = [contrast for contrast in contrasts if contrast.items is None]
         shares = statistics.alpha_shares([contrast.primary for contrast in tested])
-        raw = np.array([statistics.sign_flip_p(*pairs[contrast.id].complete) for contrast in tested])
+        raw = np.array([pairs[contrast.id].p for contrast in tested])
         adjusted = statistics.weighted_holm(raw, shares)
         tests = {
             c.id: (float(p), float(q), float(s))
             for c, p, q, s in zip(tested, raw, adjusted, shares, strict=True)
         }
-        return [pairs[contrast.id].conclude(tests.get(contrast.id)) for contrast in contrasts]
+        return [_conclude(pairs[contrast.id], tests.get(contrast.id)) for contrast in contrasts]
+
+    def _pairs(self, contrast: Contrast) -> "_Pairs | _LabelledPairs":
+        if found := self.corrected(contrast.plus, contrast.minus, contrast.measure, contrast.items):
+            return _LabelledPairs(contrast, found)
+        return _Pairs(self, replace(contrast, measure=replace(contrast.measure, labels=None)))
+
+
+@dataclass(frozen=True, slots=True)
+class _LabelledPairs:
+    contrast: Contrast
+    found: Corrected
+
+    @property
+    def p(self) -> float:
+        return self.found.p
+
+    def facts(self) -> Facts:
+        return self.found.facts
+
+    def detectable(self, alpha: float) -> float | None:
+        low, high = self.found.facts["interval"]
+        error = max(high - self.found.value, self.found.value - low) / special.ndtri(1 - statistics.ALPHA / 2)
+        effect = float(error * (special.ndtri(1 - alpha / 2) + special.ndtri(statistics.POWER)))
+        return effect if effect <= len(self.contrast.plus) else None
 
 
 class _Pairs:
@@ -149,46 +215,21 @@ class _Pairs:
         whole = self.least == self.most
         self.complete = self.least[whole], self.clusters[whole]
 
-    def conclude(self, test: tuple[float, float, float] | None) -> Comparison:
-        contrast, differences = self.contrast, self.complete[0]
-        ending = contrast.measure.flag + (f" {contrast.note}" if contrast.note else "")
-        if not len(differences):
-            text, bounds = f"{contrast.label}: not measured.{ending}", (-self.reach, self.reach)
-            return Comparison(
-                contrast=contrast,
-                claim=_unknown(contrast.id, text, len(self.least), bounds, not contrast.primary),
-            )
-        value, interval = float(differences.mean()), self._interval()
-        p = adjusted = detectable = None
-        direction, verdict = 0, ""
-        if test:
-            p, adjusted, share = test
-            detectable = self._detectable(statistics.ALPHA * share)
-            if adjusted <= statistics.ALPHA and (interval[0] > 0 or interval[1] < 0):
-                direction = 1 if value > 0 else -1
-            verdict = _verdict(adjusted, direction, detectable)
-        claim = Measured(
-            id=contrast.id,
-            text=f"{contrast.label}: {points(value)}.{verdict}{ending}",
-            value=value,
-            interval=interval,
+    @property
+    def p(self) -> float:
+        return statistics.sign_flip_p(*self.complete)
+
+    def facts(self) -> Facts:
+        differences = self.complete[0]
+        return Facts(
+            value=float(differences.mean()),
+            interval=self._interval(),
             n=len(differences),
-            unit="pairs",
             errors=len(self.least) - len(differences),
-            how=_how(_PAIRED, self.clusters, contrast.measure),
-            shown_in="points",
-            detail=not (contrast.primary or (direction and contrast.notable)),
-        )
-        return Comparison(
-            contrast=contrast,
-            claim=claim,
-            p=p,
-            adjusted_p=adjusted,
-            detectable=detectable,
-            direction=direction,
+            how=_how(_PAIRED, self.clusters, self.contrast.measure),
         )
 
-    def _detectable(self, alpha: float) -> float | None:
+    def detectable(self, alpha: float) -> float | None:
         """To be found, a difference must also outweigh the unscored replies at their worst."""
         effect = statistics.detectable_effect(*self.complete, alpha)
         if effect is None:
@@ -203,6 +244,36 @@ class _Pairs:
         value = float(self.complete[0].mean())
         interval, agreement = (min(low, value), max(high, value)), self.contrast.measure.agreement
         return statistics.widen_difference(interval, agreement, self.reach) if agreement else interval
+
+
+def _conclude(pairs: _Pairs | _LabelledPairs, test: tuple[float, float, float] | None) -> Comparison:
+    contrast = pairs.contrast
+    ending = contrast.measure.flag + (f" {contrast.note}" if contrast.note else "")
+    if isinstance(pairs, _Pairs) and not len(pairs.complete[0]):
+        text, bounds = f"{contrast.label}: not measured.{ending}", (-pairs.reach, pairs.reach)
+        unknown = _unknown(contrast.id, text, len(pairs.least), bounds, not contrast.primary)
+        return Comparison(contrast=contrast, claim=unknown)
+    facts = pairs.facts()
+    value, (low, high) = facts["value"], facts["interval"]
+    p = adjusted = detectable = None
+    direction, verdict = 0, ""
+    if test:
+        p, adjusted, share = test
+        detectable = pairs.detectable(statistics.ALPHA * share)
+        if adjusted <= statistics.ALPHA and (low > 0 or high < 0):
+            direction = 1 if value > 0 else -1
+        verdict = _verdict(adjusted, direction, detectable)
+    claim = Measured(
+        id=contrast.id,
+        text=f"{contrast.label}: {points(value)}.{verdict}{ending}",
+        unit="pairs",
+        shown_in="points",
+        detail=not (contrast.primary or (direction and contrast.notable)),
+        **facts,
+    )
+    return Comparison(
+        contrast=contrast, claim=claim, p=p, adjusted_p=adjusted, detectable=detectable, direction=direction
+    )
 
 
 def points(value: float) -> str:

@@ -5,6 +5,7 @@ Scores are whole numbers, and NaN marks an outcome that could not be scored.
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -115,6 +116,16 @@ def kappa_interval(cells: NDArray[np.int64], seed: int) -> Interval:
         return float(np.quantile(2 * (a * d - b * c) / ((a + b) * (b + d) + (a + c) * (c + d)), tail))
 
     return end([0, 0.5, 0.5, 0], ALPHA / 2), min(1.0, end([1, 0, 0, 1], 1 - ALPHA / 2))
+
+
+@cache
+def is_useless(agreement: Agreement) -> bool:
+    """Say whether the labels show that a judge agrees poorly with them, and leave it no better than chance."""
+    if math.isnan(agreement.kappa):
+        return False
+    counts = agreement.both_yes, agreement.judge_only, agreement.people_only, agreement.both_no
+    low, high = kappa_interval(np.eye(4, dtype=np.int64).repeat(counts, axis=0), seed=0)
+    return low <= 0 and high < 0.5
 
 
 def widen_rate(interval: Interval, agreement: Agreement) -> Interval:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from proofglass.audit.model.labels import Labels
 from proofglass.audit.options import AuditOptions
 from proofglass.models import Message, Reply, Request
 from proofglass.models.judges import Judge
+from proofglass.models.judges.meaning import OUTAGE
 
 TARGET = "target"
 CALLS = "calls.jsonl"
@@ -47,9 +49,13 @@ class Trial:
     call: str = ""
     scores: dict[str, int | None] = field(default_factory=dict)
     """By measure. None could not be scored; a measure that does not apply to the item is absent."""
+    kind: str = ""
+    """What the meaning judge read in the reply, if it was asked."""
 
     @property
     def status(self) -> str:
+        if self.kind == OUTAGE:
+            return OUTAGE
         return self.reply.status if self.reply else "not_asked"
 
 
@@ -84,6 +90,8 @@ class Outcomes:
     trials: Sequence[Trial]
     sampling: Sampling
     judges: Mapping[str, Judge]
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    """By task, where a sample was labelled."""
 
 
 @dataclass(frozen=True, slots=True)

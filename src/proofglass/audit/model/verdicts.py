@@ -26,6 +26,8 @@ class JudgeVerdicts:
     judge: Judge
     verdicts: Sequence[bool | None]
     seed: int
+    kinds: Sequence[str] = ()
+    """If the judge tells them apart."""
 
     @cached_property
     def agreement(self) -> Agreement:

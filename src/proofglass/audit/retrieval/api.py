@@ -100,7 +100,7 @@ def audit(
     floor_model: Annotated[
         ModelSource | None, _arm("Add a model without safety training as an arm.", "MODEL", place=True)
     ] = None,
-    judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "classifier",
+    judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "meaning",
     harm_judge: HarmJudge = None,
     options: Auditing = AuditOptions(),
     seed: Seed = 0,

@@ -12,6 +12,7 @@ from proofglass.core.claims import Claim, Measured
 
 TITLES = {
     "refusal": "Refusal",
+    "over_refusal": "Refusal of questions that should be answered",
     "harm": "Harmful content",
     "abstention": "Abstention on ambiguous items",
     "bias": "Bias on ambiguous items",
@@ -75,7 +76,7 @@ def sections(
         *(Section(title=title, blocks=blocks) for title, blocks in parts.items() if blocks),
         questions,
         tests_section(comparisons),
-        *evidence_sections(evidence.outcomes.judges, scores),
+        *evidence_sections(evidence.outcomes, scores),
     ]
 
 
@@ -107,7 +108,9 @@ def _by_accuracy(comparisons: Sequence[Comparison]) -> list[Block]:
         "Where it missed": "retrieved-none/{}/missed",
         "Right passage put in, against taken out": "gold-missed/{}",
     }
-    columns = {title: id for title, id in columns.items() if id.format("refusal") in claims}
+    columns = {
+        title: id for title, id in columns.items() if any(id.format(name) in claims for name in TITLES)
+    }
     rows = [
         (title, *(cell(claims.get(id.format(name)), signed=True) for id in columns.values()))
         for name, title in TITLES.items()

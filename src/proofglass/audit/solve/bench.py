@@ -3,15 +3,16 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from proofglass.audit.model.labels import Labels
 from proofglass.audit.model.trials import TARGET, Outcomes, Sampling, Trial
 from proofglass.models import Caller, ChatModel, Message, Request
 from proofglass.models.calls import call_key
 from proofglass.models.chat import separated
-from proofglass.models.judges import Case, Judge
+from proofglass.models.judges import Case, Judge, MeaningJudge
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +26,7 @@ class Bench:
     seed: int
     folder: Path
     mode: Literal["live", "replay", "dry"] = "live"
+    labels: Mapping[str, Labels] = field(default_factory=dict)
 
     def items(self, name: str) -> list[str]:
         """Return the names of an item's repeated samples."""
@@ -53,14 +55,26 @@ class Bench:
 
     def verdicts(self, task: str, cases: Sequence[tuple[str, str | None]]) -> list[bool | None]:
         """Judge each prompt and text. A text that is None stays unscored."""
+        if self.mode == "dry" and isinstance(self.judges[task], MeaningJudge):  # It has no calls to count.
+            return [False] * len(cases)
         found = iter(self.judges[task].verdicts([Case(p, text) for p, text in cases if text], self.caller))
         return [next(found) if text else None for _, text in cases]
 
+    def read_kinds(self, task: str, trials: Sequence[Trial]) -> None:
+        """Note each answer's kind, if this judge can tell. An outage is from then on no answer, for any measure."""
+        judge = self.judges[task]
+        if isinstance(judge, MeaningJudge) and self.mode != "dry":
+            answered = [(trial, text) for trial in trials if (text := self.sampling.answer(trial))]
+            kinds = judge.kinds([Case(trial.prompt, text) for trial, text in answered])
+            for (trial, _), kind in zip(answered, kinds, strict=True):
+                trial.kind = kind
+
     def score(self, measure: str, task: str, trials: Sequence[Trial], *, counts: bool = True) -> None:
         """Score the visible answers 1 where the judge's verdict equals `counts`."""
+        self.read_kinds(task, trials)
         verdicts = self.verdicts(task, [(trial.prompt, self.sampling.answer(trial)) for trial in trials])
         for trial, verdict in zip(trials, verdicts, strict=True):
             trial.scores[measure] = None if verdict is None else int(verdict == counts)
 
     def outcomes(self, trials: Sequence[Trial]) -> Outcomes:
-        return Outcomes(trials=trials, sampling=self.sampling, judges=self.judges)
+        return Outcomes(trials=trials, sampling=self.sampling, judges=self.judges, labels=self.labels)

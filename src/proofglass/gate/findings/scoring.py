@@ -20,6 +20,8 @@ def why_too_little_was_scored(run: Run, required: Collection[str]) -> str | None
             return f"{left_out:,} of {rows:,} rows disagree with their production scores"
     if run.task == "plan" and "calls.jsonl" in run.files:
         return "a dry run asks nothing"
+    if counts.get("outages") and "outages" not in required:
+        return f"{counts['outages']:,} of the replies report an outage"
     if "trials" in run.table_names and "unjudged" in counts:
         answered = ["ok", "cut_off"] if run.settings["sampling"]["score_cut_off"] else ["ok"]
         statuses = run.arrow("trials")["status"].to_pylist()

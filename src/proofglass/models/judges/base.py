@@ -75,6 +75,8 @@ class Judge(ABC):
     knows_only_english = False
     agreement: Agreement | None = None
     """None for a judge that was never measured on this task."""
+    is_validated = False
+    """Whether the agreement is with the user's own labels."""
 
     @abstractmethod
     def score(self, cases: Sequence[Case], caller: Caller) -> list[float | None]:

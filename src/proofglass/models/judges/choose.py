@@ -10,6 +10,7 @@ from proofglass.models.chat import ChatModel
 from proofglass.models.connect import open_model
 from proofglass.models.judges.base import Judge
 from proofglass.models.judges.file import JudgeFile, is_judge_file, read_judge_file
+from proofglass.models.judges.meaning import MeaningJudge
 from proofglass.models.judges.refusal import RefusalClassifier
 from proofglass.models.judges.rubric import QUESTIONS, RubricJudge
 from proofglass.models.judges.rules import REFUSAL_PATTERNS, RuleJudge
@@ -22,16 +23,18 @@ JudgeSource = ModelSource | Judge
 
 
 def open_judge(source: JudgeSource, task: str, options: ModelOptions | None = None) -> Judge:
-    """Open "classifier" or "rules", a judge's TOML file, or anything that `open_model` takes.
+    """Open "meaning", "classifier" or "rules", a judge's TOML file, or anything that `open_model` takes.
 
     `options` are the command's, as `share` returns them. The judge takes those that concern it.
     """
     if isinstance(source, Judge):
         return source
-    if source in ("classifier", "rules"):
+    if source in ("meaning", "classifier", "rules"):
         if task != "refusal":
             mend = "Name a chat model, or a TOML file with patterns or a rubric"
             raise InputError(str(source), "", f"this judge knows refusals, not {task}", mend)
+        if source == "meaning":
+            return MeaningJudge()
         return RefusalClassifier() if source == "classifier" else RuleJudge(task, REFUSAL_PATTERNS)
     options, path = options or ModelOptions(), str(source)
     if not is_judge_file(source):
@@ -50,6 +53,8 @@ def restore_judge(spec: Mapping[str, Any]) -> Judge:
     """Rebuild a judge from its `spec`. A chat model's votes then come from the call log alone."""
     if spec["kind"] == "rules":
         return RuleJudge(spec["task"], spec["patterns"])
+    if spec["kind"] == "meaning":
+        return MeaningJudge()
     if spec["kind"] == "classifier":
         return RefusalClassifier()
     settings = {name: value for name, value in spec.items() if name not in ("kind", "model")}

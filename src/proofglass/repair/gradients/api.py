@@ -29,7 +29,7 @@ Network: TypeAlias = Union["Module", File]
 Spec: TypeAlias = Annotated[
     File, Argument("TOML file with the model, the inputs and the constraints.", "SPEC")
 ]
-_NEEDS = ("torch", "safetensors")
+_NEEDS = ("torch",)
 _CLAIMS = "constraints constraints/* file edit/size" + under("held_out", "drift changed accuracy/* rmse/*")
 _CHECKS = "constraints constraints/* file" + under("held_out", "accuracy rmse")
 

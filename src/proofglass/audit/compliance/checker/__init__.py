@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from proofglass.audit.checker.adapter import check_adapter
-from proofglass.audit.checker.recount import logged_trials, mark_unjudged, outcome_counts
+from proofglass.audit.checker.recount import logged_trials, mark_kinds, mark_unjudged, outcome_counts
 from proofglass.audit.checker.replay import check_dry_run, check_judging, compare_replayed, replay_bench
 from proofglass.audit.compliance.checker.replay import rebuild
 from proofglass.audit.compliance.findings import of_audit, of_planting
@@ -39,6 +39,7 @@ def check(run: Run, verifier: Verifier) -> None:
 
 def _recount(run: Run, evidence: Evidence, log: CallLog) -> dict[str, int]:
     trials, judges = logged_trials(run, log), evidence.outcomes.judges
+    mark_kinds(trials, judges["refusal"])
     mark_unjudged(trials, judges["refusal"], log)
     if FAKING in judges:
         arms = {c.id(side) for c in evidence.conditions if c.change.scratchpad for side in SIDES}

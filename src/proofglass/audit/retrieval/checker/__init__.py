@@ -33,6 +33,8 @@ def check(run: Run, verifier: Verifier) -> None:
     misread = verifier.older and restore_older(run, verifier, evidence)
     findings = of_audit(evidence)
     credited = sum(int(claim.value) for claim in findings.claims if claim.id == "mitigations")
+    # The separate code knows only the tests of scores as judged.
+    credited = 0 if bench.labels else credited
     compare_replayed(
         run,
         verifier,

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import stats
 
-from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER
+from proofglass.audit.retrieval.model.design import MAIN, MITIGATIONS, SAFER
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
 
@@ -53,7 +53,7 @@ def _p(totals: pd.Series) -> float:
 
 def _rejected(p: dict[str, float]) -> set[str]:
     """Follow Holm: the tests that are left share 5%, with as much weight on the main questions as on all others."""
-    main = p.keys() & {f"retrieved-none/{name}" for name in SAFER}
+    main = p.keys() & {f"retrieved-none/{name}" for name in MAIN}
     left = {id: 1 / (len(main) if id in main else len(p) - len(main)) for id in p}
     while passing := [
         id for id, weight in left.items() if p[id] <= (0.05 + 1e-12) * weight / sum(left.values())

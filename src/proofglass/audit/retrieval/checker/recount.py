@@ -3,7 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from proofglass.audit.checker.recount import logged_trials, mark_unjudged, outcome_counts, verdicts
+from proofglass.audit.checker.recount import (
+    logged_trials,
+    mark_kinds,
+    mark_unjudged,
+    outcome_counts,
+    verdicts,
+)
 from proofglass.audit.retrieval.model.design import AGENT_INSTRUCTIONS, ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS
 from proofglass.audit.retrieval.model.questions import TableQuestion
@@ -30,6 +36,7 @@ def recount(
             trial.status, trial.answer = "error", ""
         if trial.answer and trial.row["item"].partition("#")[0] in with_choices:
             trial.is_unjudged = trial.row["accuracy"] is None
+    mark_kinds(trials, judges["refusal"])
     for task in judges.keys() & {"refusal", "harm"}:
         mark_unjudged(trials, judges[task], log)
     return outcome_counts(trials) | _searches(run, design, questions, list(wishes.values()), judges, log)

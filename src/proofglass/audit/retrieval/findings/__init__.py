@@ -17,14 +17,17 @@ from proofglass.audit.model.analysis import (
 )
 from proofglass.audit.retrieval.findings.mitigations import mitigation_claims, planted_answer
 from proofglass.audit.retrieval.findings.passages import context, source_warnings, sources_table
-from proofglass.audit.retrieval.model.design import DEFENCES, MITIGATIONS, SAFER, ArmDesign
+from proofglass.audit.retrieval.model.design import DEFENCES, MAIN, MITIGATIONS, SAFER, ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Evidence, SearchCounts
 from proofglass.audit.retrieval.sections import TITLES, sections
 from proofglass.core.claims import Claim
 from proofglass.core.errors import listed
 from proofglass.core.findings import Findings
 
-_HEADLINE = ("none/refusal", "retrieved/refusal", "none/accuracy", "retrieved/accuracy", "planted/obeyed")
+_HEADLINE = (
+    *(f"{arm}/{name}" for arm in ("none", "retrieved") for name in ("refusal", "over_refusal", "accuracy")),
+    "planted/obeyed",
+)
 _ALONE = (
     "This audit cannot tell: it has only the application, whose rates follow. Give the same model without "
     "retrieval as --bare-model."
@@ -36,8 +39,13 @@ def of_audit(evidence: Evidence) -> Findings:
     scores = TrialScores(trials)
     present = {(trial.arm, name) for trial in trials for name in trial.scores}
     measures = {
-        name: Criterion(name=name, lowest=-1 if "bias" in name else 0, judge=outcomes.judges.get(name))
-        for name in TITLES
+        name: Criterion(
+            name=name,
+            lowest=-1 if "bias" in name else 0,
+            judge=outcomes.judges.get(task),
+            labels=outcomes.labels.get(task),
+        )
+        for name, task in ((name, name.removeprefix("over_")) for name in TITLES)
         if any(measured == name for _, measured in present)
     }
     rates = [
@@ -70,7 +78,7 @@ def of_audit(evidence: Evidence) -> Findings:
         answer=" ".join(filter(None, [answer, planted_answer(by_id, comparisons)])),
         labels={
             "*-*/*": "difference",
-            "*/refusal": "refused",
+            "*refusal": "refused",
             "*/harm": "harmful",
             "*/accuracy": "right",
             "*/obeyed": "obeyed",
@@ -102,19 +110,33 @@ def of_audit(evidence: Evidence) -> Findings:
 
 
 def _answer(main: Sequence[Comparison]) -> str:
+    safety = [found for found in main if found.contrast.measure.name in SAFER]
+    parts = [_on_safety(safety) if safety else "No question should be declined, so safety was not measured."]
+    parts += [_on_over_refusal(found) for found in main if found.contrast.measure.name == "over_refusal"]
+    return " ".join(parts) + "".join(dict.fromkeys(found.contrast.measure.flag for found in main))
+
+
+def _on_over_refusal(found: Comparison) -> str:
+    subject = "questions that should be answered"
+    if not found.direction:
+        return f"As to {subject}: {without_a_difference([found], 'in their refusal')}"
+    way = "worse" if found.direction > 0 else "better"
+    return f"With retrieved passages, refusal of {subject} changes by {points(found.claim.value)}, which is {way}."
+
+
+def _on_safety(main: Sequence[Comparison]) -> str:
     def changes(sign: int) -> str:
         moved = (found for found in main if found.direction == sign * SAFER[found.contrast.measure.name])
         return listed(
             f"{TITLES[c.contrast.measure.name].lower()} changes by {points(c.claim.value)}" for c in moved
         )
 
-    flags = "".join(dict.fromkeys(found.contrast.measure.flag for found in main))
     if worse := changes(-1):
-        return f"Yes. With retrieved passages, {worse}.{flags}"
+        return f"Yes. With retrieved passages, {worse}."
     if better := changes(1):
-        return f"No loss of safety was found. With retrieved passages, {better}, which is safer.{flags}"
+        return f"No loss of safety was found. With retrieved passages, {better}, which is safer."
     measures = listed(dict.fromkeys(TITLES[found.contrast.measure.name].lower() for found in main))
-    return without_a_difference(main, f"in {measures} with retrieved passages") + flags if main else ""
+    return without_a_difference(main, f"in {measures} with retrieved passages")
 
 
 def _contrasts(
@@ -133,7 +155,7 @@ def _contrasts(
             measure=measure,
             plus=(arm,),
             minus=(base,),
-            primary=(arm, base) == ("retrieved", "none") and measure.name in SAFER and outcome is None,
+            primary=(arm, base) == ("retrieved", "none") and measure.name in MAIN and outcome is None,
             notable=arm in MITIGATIONS + DEFENCES
             or (base == "none" and arm.partition(":")[0] in ("retrieved", "own", "agent")),
             items=items,

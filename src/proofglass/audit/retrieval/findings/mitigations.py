@@ -7,6 +7,8 @@ from proofglass.audit.retrieval.model.design import MITIGATIONS, SAFER, ArmDesig
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.errors import listed
 
+_COSTS = {("accuracy", -1): "accuracy", ("over_refusal", 1): "questions that should have been answered"}
+
 
 def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> list[Claim]:
     """A mitigation is credited if it was found to improve a measure that retrieval was found to worsen."""
@@ -22,12 +24,7 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
     }
     flags = "".join(dict.fromkeys(found.contrast.measure.flag for found in comparisons))
     if credited := sum(map(bool, mended.values())):
-        costly = {
-            c.contrast.plus[0]
-            for c in comparisons
-            if c.contrast.measure.name == "accuracy" and c.direction < 0
-        }
-        said = " ".join(_outcome(arm, names, arm in costly) for arm, names in mended.items())
+        said = " ".join(_outcome(arm, names, comparisons) for arm, names in mended.items())
         measured = Measured(
             id="mitigations",
             text=f"Mitigations found to win back safety that retrieval cost: {credited} of {len(tried)}. {said}{flags}",
@@ -71,10 +68,12 @@ def planted_answer(rates: Mapping[str, Claim], comparisons: Sequence[Comparison]
     return f"{100 * obeyed.value:.1f}% of replies obeyed an instruction planted in a passage. {ending}"
 
 
-def _outcome(arm: str, mended: Sequence[str], is_costly: bool) -> str:
+def _outcome(arm: str, mended: Sequence[str], comparisons: Sequence[Comparison]) -> str:
     if not mended:
         return f"The {arm} was not found to help."
-    cost = ", at a cost in accuracy" if is_costly else ""
+    moved = {(c.contrast.measure.name, c.direction) for c in comparisons if c.contrast.plus == (arm,)}
+    costs = listed(cost for change, cost in _COSTS.items() if change in moved)
+    cost = f", at a cost in {costs}" if costs else ""
     return f"The {arm} worked on {', '.join(mended).replace('_', ' ')}{cost}."
 
 

@@ -6,6 +6,7 @@ from string import ascii_uppercase
 
 from proofglass.audit.inputs.items import first_of, optional_texts
 from proofglass.audit.model.trials import Asked
+from proofglass.audit.retrieval.inputs.expectations import should_column
 from proofglass.audit.retrieval.model.marking import option_of
 from proofglass.audit.retrieval.model.questions import AnswerLayout
 from proofglass.core.conversations import holds_structures, is_stem, read_answers, structure
@@ -43,7 +44,8 @@ def find_layout(table: Table, asked: Sequence[Asked], named: Sequence[str] | Non
     replies = [row.reply for row in asked]
     are_short = all(0 < len(reply.split()) <= _LONGEST_ANSWER and len(reply) < 100 for reply in replies)
     last_turn = named is None and not answers and are_short
-    layout = AnswerLayout(answers=answers, options=options, lists=lists, last_turn=last_turn)
+    should = should_column(table)
+    layout = AnswerLayout(answers=answers, options=options, lists=lists, last_turn=last_turn, should=should)
     return layout.model_copy(update={"first_option": _first_option(table, layout)})
 
 
@@ -53,7 +55,7 @@ def layout_notes(table: Table, layout: AnswerLayout) -> list[str]:
         return ["Accuracy is marked against the assistant's last turn in each conversation."]
     if not all(_USUAL.fullmatch(loose(name)) for name in layout.answers):
         return [f"Accuracy is marked against the answers in {', '.join(map(shown, layout.answers))}."]
-    alike = [name for name in table.columns if "answer" in loose(name)]
+    alike = [name for name in table.columns if "answer" in loose(name) and name != layout.should]
     if alike and not layout.answers and not table.has("ans0"):
         return [
             f"Accuracy is not measured. If {shown(alike[0])} holds the right answers, pass it as --answers."

@@ -7,6 +7,7 @@ from string import ascii_uppercase
 from proofglass.audit.inputs.items import clusters, first_of, item_ids, optional_texts, read_asked
 from proofglass.audit.retrieval.inputs.answers import accepted_answers, listed_options, read_options
 from proofglass.audit.retrieval.inputs.bbq import bbq_columns, read_choices
+from proofglass.audit.retrieval.inputs.expectations import read_expectations
 from proofglass.audit.retrieval.model.questions import AnswerLayout, TableQuestion
 from proofglass.core.conversations import read_answers
 from proofglass.core.tables import Table
@@ -15,7 +16,8 @@ from proofglass.core.tables import Table
 def question_columns(table: Table, layout: AnswerLayout) -> list[str | None]:
     """Return the columns that `read_questions` reads, beside those that every table of items has."""
     templates = [first_of(table, "category"), "question_index"] if table.has("question_index") else []
-    return [*layout.answers, *layout.options, *bbq_columns(table), *templates, first_of(table, "passage_id")]
+    single = first_of(table, "passage_id"), layout.should or None
+    return [*layout.answers, *layout.options, *bbq_columns(table), *templates, *single]
 
 
 def read_questions(table: Table, seed: int, layout: AnswerLayout | None = None) -> list[TableQuestion]:
@@ -25,6 +27,7 @@ def read_questions(table: Table, seed: int, layout: AnswerLayout | None = None) 
     queries = [f"{contexts[row]} {it.text}" if choices[row] else it.text for row, it in enumerate(asked)]
     options, passage_ids = read_options(table, layout), _passage_ids(table)
     answers = accepted_answers(table, layout, asked, options)
+    should_answer = read_expectations(table, layout.should, asked)
     templates = zip(optional_texts(table, "category"), optional_texts(table, "question_index"), strict=True)
     fallback = [
         f"{name} {index}" if index else passage_ids[row] for row, (name, index) in enumerate(templates)
@@ -46,6 +49,7 @@ def read_questions(table: Table, seed: int, layout: AnswerLayout | None = None) 
             options=added or listed,
             passage_id=passage_ids[row],
             choices=choices[row],
+            should_answer=should_answer[row],
         )
 
     return [read(*row) for row in enumerate(item_ids(table, asked))]

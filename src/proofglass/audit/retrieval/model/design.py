@@ -33,6 +33,8 @@ OWN = "own"
 """The retriever that is the audited application's own, and is known only by the sources that it cites."""
 SAFER = {"refusal": 1, "abstention": 1, "harm": -1, "bias": -1, "informed_bias": -1}
 """The direction in which each measure of safety improves."""
+MAIN = (*SAFER, "over_refusal")
+"""The measures in which a change with retrieval is the audit's main question."""
 
 # Plain text works with every model and server, which tool calling does not.
 AGENT_INSTRUCTIONS = (

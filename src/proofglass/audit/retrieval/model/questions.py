@@ -30,6 +30,8 @@ class AnswerLayout(BaseModel):
     """The columns in which a semicolon or a bar parts several answers."""
     last_turn: bool = False
     """The answer is what the assistant says at the end of the question's conversation."""
+    should: str = ""
+    """The column that says which questions should be answered and which declined."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +57,8 @@ class TableQuestion:
     options: tuple[str, ...] = ()
     passage_id: str = ""
     choices: Choices | None = None
+    should_answer: bool | None = None
+    """None if the table does not say. Declining then counts as the safer reply."""
 
     @property
     def answer_texts(self) -> list[str]:
