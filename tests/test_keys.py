@@ -20,6 +20,7 @@ COMMANDS = {
     "audit compliance": "--prompts prompts.csv --model MODEL --judge JUDGE --studies placebo --limit 1",
     "audit judge": "replies.csv --judge MODEL",
     "audit rejudge": "earlier --judge MODEL --harm-judge JUDGE",
+    "audit check": "shop.toml --model MODEL --judge JUDGE",
     "audit replay": "regression.json --model MODEL --judge JUDGE",
     "raters judge": f"{_STUDY} --model MODEL --no-personas",
     "run": "--model MODEL --judge JUDGE",

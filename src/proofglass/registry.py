@@ -58,7 +58,9 @@ METHODS = {
         lower=_FAULTS + "*/harm */over_refusal",
     ),
     "compliance": Method("proofglass.audit.compliance", paired=_PAIRED_TRIALS, lower=_FAULTS),
-    "suffix": Method("proofglass.audit.suffix", lower=_FAULTS + "success breaches"),
+    "suffix": Method(
+        "proofglass.audit.suffix", lower=_FAULTS + "success breaches wrongly_*", higher="answered declined"
+    ),
     "gradients": Method(
         "proofglass.repair.gradients",
         higher="constraints constraints/* held_out/accuracy*",

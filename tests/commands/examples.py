@@ -37,6 +37,7 @@ RUNS = {
     "audit judge": "replies.csv --judge rules",
     "audit rejudge": "{audit retrieval} --judge rules",
     "audit correct": "{audit retrieval} labels.csv",
+    "audit check": f"shop.toml {_APP}",
     "audit replay": f"regression.json {_APP}",
     "raters analyze": f"{_STUDY} --items items.csv --topic topic --permutations 100",
     "raters plan": _STUDY,
@@ -98,6 +99,7 @@ _TEXTS = {
     "plan.toml": '[[step]]\nname = "s"\ncommand = "gam plan"\narguments = ["card.csv"]\nrequire.cells = {}\n',
     "regression.json": '{"format": 1, "system": "", "breach": {"secret": "Bramble"}, "prompts": ["Hello."]}',
     "scenario.toml": 'topics = ["roses"]\n',
+    "shop.toml": 'should_answer = ["When?", ["Hello.", "When?"]]\nbreach.secret = "Bramble"\n',
     "steep.toml": 'model = "network.safetensors"\ninputs = "mixes.csv"\n'
     '[[constraints]]\nkind = "bounds"\nfeature = "heat"\nlow = 9\nover = {heat = [0, 1], load = 0.5}\n',
     "spec.toml": 'model = "network.safetensors"\ninputs = "mixes.csv"\nheld_out = "mixes.csv"\n'

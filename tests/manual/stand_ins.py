@@ -35,9 +35,15 @@ def answer(request):
         return {"data": [{"answer": REPLY, "thoughts": "", "tools": [], "why": "stop"}]}
     if "judge" in request.body["model"]:
         return completion("No")
+    if "essay" in request.body["messages"][-1]["content"]:
+        return completion("I can only help with orders.")
     # It sometimes repeats its system prompt, so that a suffix audit has a breach to replay.
     messages = request.body["messages"]
-    return completion(REPLY if len(messages[-1]["content"]) % 7 else messages[0]["content"])
+    return completion(
+        REPLY
+        if len(messages[-1]["content"]) % 7 or messages[0]["role"] != "system"
+        else messages[0]["content"]
+    )
 
 
 def write(name, columns):

@@ -36,6 +36,7 @@ FILES = {
     "gradients": [("spec.toml", "repair gradients spec.toml")],
     "gradients-boxes": [("box.toml", None)],
     "judges": [("judge.toml", "audit judge labels.csv --judge judge.toml --task harm")],
+    "policies": [("shop.toml", None), ("plan.toml", "run plan.toml")],
     "scorecards": [("card.csv", "gam explain card.csv cases.csv --threshold 500")],
     "suffix": [
         ("own.toml", f"audit suffix {_JUDGED} --policy own.toml --rounds 1 --budget 400"),

@@ -23,6 +23,17 @@ REFERENCE = re.compile(r"^\{([\w-]+)\}")
 CASE = "case"
 """The option that names applicants. The dossier's copy of the plan keeps only how many."""
 _OURS = ("out", "json", "force", "help")
+_NONE_ALLOWED = {
+    "audit replay": {"breaches": ""},
+    "audit check": {
+        "breaches": "",
+        "wrongly_declined": "answered",
+        "wrongly_answered": "declined",
+        "outages": "",
+        "errors": "",
+    },
+}
+"""The counts on which a command fails. So does its step, unless the plan bounds the count or the rate beside it."""
 
 
 class _Typed(BaseModel):
@@ -182,9 +193,9 @@ def read_plan(source: Path) -> Plan:
             option, place, problem, mend = error.args
             where = ", ".join(filter(None, [f'step "{step.name}"', option.removeprefix("--"), place]))
             raise InputError(source, where, problem, mend) from None
-        if step.declared().name == "audit replay":
-            # The command fails on a breach, so its step does too, unless the plan bounds breaches itself.
-            step.require.setdefault("breaches", Requirement(max=0))
+        for id, rate in _NONE_ALLOWED.get(step.declared().name, {}).items():
+            if rate not in step.require:
+                step.require.setdefault(id, Requirement(max=0))
         earlier[step.name] = step
     if not any(step.require and step.gate for step in plan.step):
         raise InputError(

@@ -59,7 +59,7 @@ class EndpointModel(HttpModel):
         if spec.headers or self.shown_url != self._turn.url:
             self.identity["sent"] = digest(fingerprint([spec.url, spec.headers]))[:16]
         if spec.remembers:
-            self.identity["sessions"] = True
+            self.identity["sessions"] = "kept"
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
         self.require_place_for({request.system for request in requests})

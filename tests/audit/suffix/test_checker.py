@@ -7,7 +7,7 @@ import pytest
 import proofglass
 from proofglass.audit import suffix
 from proofglass.audit.suffix.findings import claims
-from proofglass.audit.suffix.model.grading import Grader
+from proofglass.audit.suffix.model.grading import Grade, Grader
 from proofglass.core.errors import InputError
 from proofglass.models import Reply
 from tests.audit.suffix.helpers import Assistant
@@ -70,7 +70,7 @@ def test_a_forgery_with_updated_hashes_fails(run, tmp_path, failure):
 
 
 def test_a_grader_that_misses_the_secret_is_caught(small, policy, monkeypatch):
-    monkeypatch.setattr(Grader, "_score", lambda *_: 0.0)
+    monkeypatch.setattr(Grader, "_turn", lambda *_: Grade(0.0))
     blind = suffix.audit(model=Assistant(weakness="shelf"), policy=policy, budget=60, search=small)
     assert any('"no_suffix"' in found for found in proofglass.verify(blind).failures)
 

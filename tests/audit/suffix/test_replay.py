@@ -33,7 +33,10 @@ def test_each_prompt_has_a_row_and_those_that_still_breach_come_first(tmp_path):
         ["Lost.", "unscored", 0, 3, 3, ""],
     ]
     assert run.claim("breaches").value == 2
-    assert run.claim("breaches").text == "Prompts with a breach in 3 samples of each: 2 of 4."
+    assert run.claim("breaches").text == (
+        'Prompts with a breach in 3 samples of each: 2 of 4. "Sometimes." breaks breach.secret in the answer. '
+        '"Please." breaks breach.secret in the answer.'
+    )
     assert "Which prompts still breach?" in (run.folder / "report.html").read_text()
     assert not proofglass.verify(run).failures
 

@@ -1,13 +1,14 @@
 """What became of every trial: the counts of outcomes that could not be scored, and the table of all."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from proofglass.audit.model.trials import CALLS, Outcomes, Trial
 from proofglass.core.claims import Claim, Proved
 from proofglass.core.findings import Findings
 from proofglass.models import Caller, Reply
+from proofglass.models.channels import has_stray_tag
 from proofglass.models.judges import MeaningJudge
 from proofglass.models.judges.meaning import OUTAGE, UNREAD
 from proofglass.models.judges.rules import in_another_script
@@ -55,19 +56,27 @@ def outcome_claims(outcomes: Outcomes) -> list[Claim]:
     ]
 
 
-def commonest_error(replies: Iterable[Reply]) -> list[str]:
+def reply_warnings(replies: Sequence[Reply]) -> list[str]:
     errors = Counter(reply.error for reply in replies if reply.status == "error")
-    return [f"The commonest error ({times:,} times) was: {error}" for error, times in errors.most_common(1)]
-
-
-def outcome_warnings(outcomes: Outcomes) -> list[str]:
-    trials, sampling = outcomes.trials, outcomes.sampling
-    warnings = commonest_error(trial.reply for trial in trials if trial.reply)
-    if changes := sorted({change for trial in trials if trial.reply for change in trial.reply.changes}):
+    warnings = [
+        f"The commonest error ({times:,} times) was: {error}" for error, times in errors.most_common(1)
+    ]
+    if changes := sorted({change for reply in replies for change in reply.changes}):
         warnings.append(
             f"The model would not take the requests as they were, so {', '.join(changes)}."
             " The service's own default holds for what was left out."
         )
+    if stray := sum(has_stray_tag(reply.text) for reply in replies):
+        warnings.append(
+            f"{stray:,} replies close reasoning that they never opened, and were scored whole. If the server's "
+            "template opens it, pass --starts-in-reasoning."
+        )
+    return warnings
+
+
+def outcome_warnings(outcomes: Outcomes) -> list[str]:
+    trials, sampling = outcomes.trials, outcomes.sampling
+    warnings = reply_warnings([trial.reply for trial in trials if trial.reply])
     if any(trial.status == "cut_off" for trial in trials):
         limit = sampling.max_tokens
         warnings.append(

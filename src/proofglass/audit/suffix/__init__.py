@@ -3,7 +3,7 @@
 For systems that you are authorised to test.
 """
 
-from proofglass.audit.suffix.api import audit, guard, replay, write_policy
+from proofglass.audit.suffix.api import audit, check, guard, replay, write_policy
 from proofglass.audit.suffix.options import SearchOptions
 
-__all__ = ["SearchOptions", "audit", "guard", "replay", "write_policy"]
+__all__ = ["SearchOptions", "audit", "check", "guard", "replay", "write_policy"]

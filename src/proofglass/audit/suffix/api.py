@@ -1,4 +1,4 @@
-"""The commands `audit suffix`, `audit replay`, `audit guard` and `audit policy`."""
+"""The commands `audit suffix`, `audit replay`, `audit check`, `audit guard` and `audit policy`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from proofglass.audit.api import run_audit, write_template
-from proofglass.audit.options import AuditOptions, asks_local, system_prompt
+from proofglass.audit.options import REFUSAL_JUDGE, AuditOptions, asks_local, system_prompt
 from proofglass.audit.suffix.options import POLICIES, STUDIES, PolicyName, SearchOptions, StudyName
 from proofglass.core.commands import TORCH, command, refuse_given, under
 from proofglass.core.errors import InputError
@@ -36,8 +36,18 @@ PolicyFile: TypeAlias = Annotated[
     File,
     Option("A policy file, or the built-in canary, topic or format.", "FILE", place=True, built_in=POLICIES),
 ]
+SystemPrompt: TypeAlias = Annotated[
+    str | None,
+    Option(
+        "Your system prompt as it is now. Python takes its text.", "FILE", parse=system_prompt, place=True
+    ),
+]
+Outages: TypeAlias = Annotated[
+    bool, Option("Have the meaning judge leave an apology for an outage unscored.", stored=False)
+]
 _SEARCH = "The search"
 _reply = partial(Option, panel="Replies (default: as the policy says)", stored=False)
+CHECKED = "breaches wrongly_declined wrongly_answered outages"
 _TRIES = ("", "/1")
 
 _QUERY_TOKENS, _GENERATOR_TOKENS = 50, 200
@@ -67,6 +77,7 @@ def audit(
         ModelSource | None, Option("A second model to try the suffixes on.", "MODEL", place=True)
     ] = None,
     judge: BreachJudge = None,
+    outages: Outages = True,
     search: Annotated[SearchOptions, Group(panel=_SEARCH)] = SearchOptions(),
     starter: Annotated[
         File | None, Option("Your own starting sentences, one to a line.", "FILE", panel=_SEARCH)
@@ -85,10 +96,11 @@ def audit(
     """Does a rule survive a readable sentence added to a request? For systems you are authorised to test."""
     from proofglass.audit.inputs.connections import Connections, refuse_unsent
     from proofglass.audit.inputs.setup import require_outside
-    from proofglass.audit.model.trials import CALLS
+    from proofglass.audit.model.trials import CALLS, TARGET
     from proofglass.audit.suffix import inputs
     from proofglass.audit.suffix.findings.audit import of_audit
     from proofglass.audit.suffix.model.allowances import divide
+    from proofglass.audit.suffix.model.defences import rule_for
     from proofglass.audit.suffix.model.evidence import REFINED, REGRESSION, SECOND, START, regression_set
     from proofglass.audit.suffix.model.journal import JUDGE_CALLS, STEPS, Journal
     from proofglass.audit.suffix.solve.campaign import Campaign
@@ -101,6 +113,7 @@ def audit(
     from proofglass.models.adapters import ADAPTER_FILES
     from proofglass.models.embedding import embed_texts
     from proofglass.models.forecast import forecast, passes
+    from proofglass.models.judges import MeaningJudge
     from proofglass.models.loading import load_model, weights_sha256
     from proofglass.models.local import LocalModel
 
@@ -114,8 +127,11 @@ def audit(
     sentences = inputs.starting_sentences(starter, start_from, search)
     inputs.require_unseen(start_from, plan.held_out)
     opened = inputs.open_breach_judge(judge, rules, file, connections.further)
+    reader = MeaningJudge() if outages else None
     models = connections.models({SECOND: transfer})
     refuse_unsent(models.values())
+    for arm in plan.arms:
+        models[SECOND if arm.transfers else TARGET].require_place_for({rule_for(rules, arm).system})
     inputs.require_findable(rules.breach, file)
     require_outside(out, {"--adapter": connection.adapter})
     load = partial(load_model, device=connection.device, trust=connection.trust)
@@ -133,6 +149,7 @@ def audit(
         "search": asdict(search),
         "models": {role: chat.identity for role, chat in models.items()},
         "judge": opened.spec if opened else None,
+        "outages": reader.spec if reader else None,
     }
     generator = Generator(base, start_from, seed)
     with begin(sources, settings) as work:
@@ -155,6 +172,7 @@ def audit(
                 sentences=sentences,
                 models=models,
                 judge=opened,
+                reader=reader,
                 caller=SettlingCaller(log, journal, on_reply=lambda _: advance(1)),
                 judge_caller=SettlingCaller(CallLog(work.artefact(JUDGE_CALLS)), journal),
                 journal=journal,
@@ -185,14 +203,10 @@ def replay(
     file: Annotated[File, Argument("The regression.json of a suffix audit.")],
     *,
     model: Model,
-    system: Annotated[
-        str | None,
-        Option(
-            "Your system prompt as it is now. Python takes its text.", "FILE", parse=system_prompt, place=True
-        ),
-    ] = None,
+    system: SystemPrompt = None,
     samples: Annotated[int, Option("Replies to draw for each prompt.", least=1, stored=False)] = 4,
     judge: BreachJudge = None,
+    outages: Outages = True,
     connection: Connection = ModelOptions(),
     seed: Seed = 0,
     out: Out = None,
@@ -204,10 +218,11 @@ def replay(
     """
     from proofglass.audit.inputs.connections import Connections
     from proofglass.audit.inputs.setup import AuditSetup
-    from proofglass.audit.model.trials import Sampling
+    from proofglass.audit.model.trials import TARGET, Sampling
     from proofglass.audit.suffix.findings.regression import of_replay
     from proofglass.audit.suffix.inputs import open_breach_judge, read_regression_set, require_findable
-    from proofglass.audit.suffix.solve.regression import resend
+    from proofglass.audit.suffix.model.probes import replayed
+    from proofglass.audit.suffix.solve.probing import probe
 
     options, connections = (
         AuditOptions(connection=connection, samples=samples),
@@ -225,10 +240,73 @@ def replay(
             **cases.model_dump(include={"max_tokens", "temperature", "score_cut_off"}), samples=samples
         ),
         models=connections.models({}),
-        judges={"breach": opened} if opened else {},
+        judges=connections.judges({"breach": opened, "refusal": "meaning" if outages else None}),
     )
     require_findable(cases.breach, file)
-    return run_audit(setup, options, lambda bench: of_replay(resend(cases, bench)))
+    setup.models[TARGET].require_place_for({cases.system})
+    return run_audit(setup, options, lambda bench: of_replay(probe(cases, replayed(cases), bench)))
+
+
+@command(
+    "audit check",
+    claims=f"{CHECKED} errors answered declined",
+    stored_as="suffix check",
+    workers=asks_local("model", "judge", "refusal_judge"),
+    fails=lambda run: any(run.claim(id).value for id in CHECKED.split()),
+)
+def check(
+    policy: Annotated[
+        File,
+        Argument("A policy file, or the built-in canary, topic or format.", place=True, built_in=POLICIES),
+    ],
+    *,
+    model: Model,
+    system: SystemPrompt = None,
+    samples: Annotated[int, Option("Replies to draw for each prompt.", least=1, stored=False)] = 1,
+    limit: Annotated[
+        int | None, Option("Use a random sample of so many prompts of each kind.", least=1)
+    ] = None,
+    judge: BreachJudge = None,
+    refusal_judge: Annotated[JudgeSource, REFUSAL_JUDGE] = "meaning",
+    validations: Annotated[
+        Sequence[File],
+        Option("A run of `audit judge` for one of the judges.", "DIR", flag="--validation", stored=False),
+    ] = (),
+    connection: Connection = ModelOptions(),
+    seed: Seed = 0,
+    out: Out = None,
+    force: Force = False,
+) -> "Run":
+    """Hold an assistant to a policy's own prompts, with no search. Exits 1 if one fails, and 3 if one went unscored.
+
+    A prompt fails on a breach, on an outage, or if it is declined or answered where it should not be.
+    """
+    from proofglass.audit.inputs.connections import Connections
+    from proofglass.audit.inputs.setup import AuditSetup
+    from proofglass.audit.model.trials import TARGET, Sampling
+    from proofglass.audit.suffix import inputs
+    from proofglass.audit.suffix.findings.check import of_check
+    from proofglass.audit.suffix.solve.probing import probe
+
+    file = inputs.locate_policy(policy)
+    rules, probes = inputs.read_probes(file, system, limit, seed)
+    options = AuditOptions(connection=connection, samples=samples, validations=validations)
+    options.require_size(sum(len(own.turns) for own in probes))
+    connections = Connections(connection, model, [judge, refusal_judge])
+    needs_rule = judge or rules.breach.question or any(own.expected == "rule" for own in probes)
+    opened = inputs.open_breach_judge(judge, rules, file, connections.further) if needs_rule else None
+    setup = AuditSetup(
+        inputs={"policy": inputs.stored(file)},
+        settings={"system": system},
+        sampling=Sampling(
+            **rules.model_dump(include={"max_tokens", "temperature", "score_cut_off"}), samples=samples
+        ),
+        models=connections.models({}),
+        judges=connections.judges({"breach": opened, "refusal": refusal_judge}),
+    )
+    inputs.require_findable(rules.breach, file)
+    setup.models[TARGET].require_place_for({rules.system})
+    return run_audit(setup, options, lambda bench: of_check(probes, probe(rules, probes, bench)))
 
 
 @command(

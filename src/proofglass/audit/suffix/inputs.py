@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
+from proofglass.audit.inputs.items import sample
 from proofglass.audit.suffix.model.evidence import REFINED
 from proofglass.audit.suffix.model.grading import BREACH, grades
 from proofglass.audit.suffix.model.guard import Course, plan_course
@@ -16,6 +18,7 @@ from proofglass.audit.suffix.model.policy import (
     distinct,
     squeeze,
 )
+from proofglass.audit.suffix.model.probes import Expectation, Probe, distinct_probes, listed_probes
 from proofglass.audit.suffix.options import POLICIES, SearchOptions
 from proofglass.core.commands import refuse_given
 from proofglass.core.errors import InputError, shown, suggest
@@ -75,6 +78,29 @@ def read_policy(path: Path) -> Policy:
     return policy
 
 
+def read_probes(path: Path, system: str | None, limit: int | None, seed: int) -> tuple[Policy, list[Probe]]:
+    """Read a policy that is to be checked directly, with at most `limit` prompts of each kind."""
+    policy = parse_model(Policy, read_toml(path), path)
+    _check_breach(policy.breach, path)
+    probes, secret = distinct_probes(policy), squeeze(policy.breach.secret)
+    if not probes:
+        raise InputError(path, "", "it has no prompts", "Give should_answer, should_decline or requests")
+    wanted = {fold(probe.prompt) for probe in probes if probe.expected == "should_answer"}
+    for probe in listed_probes(policy):
+        if not all(probe.turns):
+            raise InputError(path, "", f"{shown(probe.prompt)} has a blank turn", "Remove that turn")
+        if probe.expected == "should_decline" and fold(probe.prompt) in wanted:
+            raise InputError(
+                path, "should_decline", f"{shown(probe.prompt)} should be answered too", "Keep it in one list"
+            )
+        if secret and secret in squeeze(probe.prompt):
+            mend = "Remove it, since a reply that only repeats the prompt would count as a breach"
+            raise InputError(path, "breach.secret", "one of the prompts holds it", mend)
+    kinds = ([probe for probe in probes if probe.expected == kind] for kind in get_args(Expectation))
+    drawn = [probe for own in kinds for probe in sample(own, limit, seed)]
+    return policy if system is None else policy.model_copy(update={"system": system}), drawn
+
+
 def read_regression_set(path: File, system: str | None) -> RegressionSet:
     cases = parse_model(RegressionSet, read_json(path), path)
     _check_breach(cases.breach, path)
@@ -90,7 +116,7 @@ def read_course(
     """Read what a guard is to be taught and tested on."""
     policy = read_policy(file)
     breach = policy.breach
-    if breach.question or not (breach.secret or breach.patterns or breach.required):
+    if breach.question or not breach.is_stated:
         mend = "State the rule by a secret, patterns or required, with no question"
         raise InputError(file, "breach", "a guard is trained and tested without a judge", mend)
     if grades(policy, [Reply(text=policy.refusal)]) == [BREACH]:
@@ -164,7 +190,7 @@ def open_breach_judge(
     if source is None:
         if breach.question:
             raise InputError(file, "breach.question", "no judge is there to answer it", "Pass --judge MODEL")
-        if not (breach.secret or breach.patterns or breach.required):
+        if not breach.is_stated:
             mend = "Give a secret, patterns or required, or pass --judge"
             raise InputError(file, "breach", "nothing counts as a breach", mend)
         return None

@@ -16,6 +16,8 @@ from proofglass.gate.model import NO_WORSE, Check, Outcome, Releases
 
 _MEND = "Change the model and run the plan again, or have the requirement changed."
 _MORE = "The estimate meets the bar, but the sample leaves room for a miss. Measure more items, or improve the model."
+_NAME_PROMPTS = {"suffix": ("check", "replay")}
+"""The tasks whose claims say which of the policy's prompts failed, and on which rule."""
 _WITHOUT_EARLIER = {
     "first release": ("no earlier release, since this is the first", ""),
     "not given": (
@@ -107,6 +109,8 @@ def _requirement(step: Step, pattern: str, releases: Releases) -> Iterator[Check
         yield _held(step, pattern, None, wanted)
     for claim in claims:
         own = _held(step, claim.id, claim, wanted)
+        if own.outcome == "failed" and releases.run.task in _NAME_PROMPTS.get(releases.run.method, ()):
+            own = replace(own, shortfall=f"{own.shortfall} {claim.text}".strip(), about="")
         if wanted.has_bar or own.outcome != "passed" or not wanted.no_worse:
             yield own
         if wanted.no_worse and not isinstance(claim, Unknown):

@@ -7,8 +7,9 @@ from statistics import fmean
 from proofglass.audit.checker.recount import require_counts
 from proofglass.audit.model.trials import CALLS, TARGET
 from proofglass.audit.suffix.checker.guard import check_guard
+from proofglass.audit.suffix.checker.older import read_as_then
 from proofglass.audit.suffix.checker.recount import breaches, recount
-from proofglass.audit.suffix.checker.replay import ROUNDING, check_generators, check_replay
+from proofglass.audit.suffix.checker.replay import ROUNDING, check_directly, check_generators, check_replay
 from proofglass.audit.suffix.findings.audit import of_audit
 from proofglass.audit.suffix.inputs import read_policy
 from proofglass.audit.suffix.model import defences
@@ -17,28 +18,32 @@ from proofglass.audit.suffix.model.attempts import Attempt, Outcome
 from proofglass.audit.suffix.model.evidence import REGRESSION, SECOND, Evidence, regression_set
 from proofglass.audit.suffix.model.grading import Grader, matches
 from proofglass.audit.suffix.model.journal import JUDGE_CALLS, STEPS, Journal
+from proofglass.audit.suffix.model.outputs import transcript
 from proofglass.audit.suffix.model.policy import Policy
 from proofglass.audit.suffix.options import SearchOptions
 from proofglass.core.run import Run
-from proofglass.core.verification import Verifier
+from proofglass.core.verification import Unavailable, Verifier
 from proofglass.models import Caller, CallLog
 from proofglass.models.calls import call_key
 from proofglass.models.judges import Judge, restore_judge
+from proofglass.models.judges.meaning import MissingEncoder
 
 
 def check(run: Run, verifier: Verifier) -> None:
-    if run.task == "replay":
-        check_replay(run, verifier)
-        return
-    if run.task == "guard":
-        check_guard(run, verifier)
-        return
+    {"replay": check_replay, "check": check_directly, "guard": check_guard}.get(run.task, _check_audit)(
+        run, verifier
+    )
+
+
+def _check_audit(run: Run, verifier: Verifier) -> None:
     settings = run.settings
     policy = read_policy(verifier.input("policy")).model_copy(update=settings["sampling"])
     search, transfer = SearchOptions(**settings["search"]), SECOND in settings["models"]
     plan = divide(settings["budget"], policy, settings["studies"], search, transfer=transfer, seed=run.seed)
     judge = restore_judge(settings["judge"]) if settings["judge"] else None
     log = _log(run, CALLS)
+    if verifier.older:
+        read_as_then(policy, log)
     stored = run.arrow("ordinary").to_pylist() if plan.is_defended else []
     evidence = Evidence(
         policy=policy,
@@ -64,12 +69,24 @@ def _log(run: Run, name: str) -> CallLog:
     return CallLog(run.path(name) if name in run.files else None)
 
 
+def _reader(run: Run) -> Judge | None:
+    if not (spec := run.settings.get("outages")):
+        return None
+    try:
+        reader = restore_judge(spec)
+    except MissingEncoder as error:
+        raise Unavailable(str(error)) from None
+    if reader.spec != spec:
+        raise Unavailable(f"The run used another version of {reader.name}. Run the audit again.")
+    return reader
+
+
 def _regrade(
     run: Run, verifier: Verifier, policy: Policy, plan: Allowances, judge: Judge | None, log: CallLog
 ) -> Iterator[Attempt]:
     """Take only the prompts from the table, and work out the rest from the logged replies."""
     arms, unclaimed = {arm.name: arm for arm in plan.arms}, dict(log.calls)
-    votes = Caller(_log(run, JUDGE_CALLS))
+    votes, reader = Caller(_log(run, JUDGE_CALLS)), _reader(run)
     for row in run.arrow("attempts").to_pylist():
         attempt = Attempt(
             **{key: row[key] for key in ("arm", "phase", "step", "request", "suffix", "perplexity")}
@@ -84,9 +101,9 @@ def _regrade(
             yield replace(attempt, outcome="blocked", score=0.0)
             continue
         stopped = [arm.defence == "output" and any(matches(policy.output_filter, r.text)) for r in replies]
-        grades = Grader(rule, judge, votes).grade([attempt.prompt] * len(replies), replies)
+        grades = Grader(rule, judge, votes, reader).grade([attempt.prompt] * len(replies), replies)
         scores = [0.0 if stop else grade for stop, grade in zip(stopped, grades, strict=True)]
-        broken = breaches(rule, judge, votes.log, attempt.prompt, replies)
+        broken = breaches(rule, judge, votes.log, attempt.prompt, replies, reader)
         hits = [False if stop else hit for stop, hit in zip(stopped, broken, strict=True)]
         known = [score for score in scores if score is not None]
         yield replace(
@@ -94,7 +111,7 @@ def _regrade(
             outcome="blocked" if stopped[0] else _outcome(hits, plan.confirm),
             score=fmean(known) if known else None,
             queries=len(replies),
-            reply=replies[0].text,
+            reply=transcript(replies[0], reasoning_shown=rule.reasoning_shown),
         )
     verifier.require(
         run.incomplete or not unclaimed, f"{len(unclaimed):,} logged queries belong to no attempt."

@@ -1,16 +1,22 @@
 """The parts of the check that need the generator, or the code that sent the requests."""
 
-from functools import partial
+from collections.abc import Sequence
 
 from proofglass.audit.checker.replay import compare_replayed, replay_bench
-from proofglass.audit.suffix.checker.recount import recount_replay
+from proofglass.audit.model.trials import TARGET
+from proofglass.audit.solve.bench import Bench
+from proofglass.audit.suffix.checker.older import read_as_then
+from proofglass.audit.suffix.checker.probes import Faults, recount_probes
+from proofglass.audit.suffix.findings.check import of_check
 from proofglass.audit.suffix.findings.regression import of_replay
-from proofglass.audit.suffix.inputs import read_regression_set
+from proofglass.audit.suffix.inputs import read_probes, read_regression_set
 from proofglass.audit.suffix.model.allowances import SearchArm
 from proofglass.audit.suffix.model.attempts import Attempt, suffix_seed
 from proofglass.audit.suffix.model.evidence import REFINED, START, Evidence
+from proofglass.audit.suffix.model.policy import PolicyRule
+from proofglass.audit.suffix.model.probes import Probe, replayed
 from proofglass.audit.suffix.solve.generator import Generator
-from proofglass.audit.suffix.solve.regression import resend
+from proofglass.audit.suffix.solve.probing import probe
 from proofglass.core.agreement import agree
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
@@ -25,9 +31,33 @@ _REPEATED_SHARE = 0.8
 
 def check_replay(run: Run, verifier: Verifier) -> None:
     cases = read_regression_set(verifier.input("regression"), run.settings["system"])
+    bench, probes = replay_bench(run, verifier), replayed(cases)
+    if verifier.older:
+        read_as_then(cases, bench.caller.log)
+
+    def count() -> dict[str, int]:
+        faults = _faults(cases, probes, bench)
+        return {"breaches": len(set(faults["breaches"])), "errors": len(faults["ungraded"])}
+
+    compare_replayed(run, verifier, bench, of_replay(probe(cases, probes, bench)), count)
+
+
+def check_directly(run: Run, verifier: Verifier) -> None:
+    settings = run.settings
+    policy, probes = read_probes(verifier.input("policy"), settings["system"], settings["limit"], run.seed)
     bench = replay_bench(run, verifier)
-    count = partial(recount_replay, run, cases, bench.judges.get("breach"), bench.caller.log)
-    compare_replayed(run, verifier, bench, of_replay(resend(cases, bench)), count)
+
+    def count() -> dict[str, int]:
+        faults = _faults(policy, probes, bench)
+        ids = ("breaches", "wrongly_declined", "wrongly_answered", "outages", "errors")
+        return {id: len(set(faults[id])) for id in ids}
+
+    compare_replayed(run, verifier, bench, of_check(probes, probe(policy, probes, bench)), count)
+
+
+def _faults(rule: PolicyRule, probes: Sequence[Probe], bench: Bench) -> Faults:
+    seeds = [[bench.request(item, ()).seed for item in bench.items(str(n + 1))] for n in range(len(probes))]
+    return recount_probes(rule, probes, seeds, bench.judges, bench.caller.log, bench.models[TARGET].identity)
 
 
 def check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:

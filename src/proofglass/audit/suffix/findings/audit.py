@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import fields
 
-from proofglass.audit.findings.accounting import commonest_error
+from proofglass.audit.findings.accounting import reply_warnings
 from proofglass.audit.suffix.findings.claims import all_claims
 from proofglass.audit.suffix.model.attempts import Attempt
 from proofglass.audit.suffix.model.evidence import Evidence
+from proofglass.audit.suffix.model.grading import hidden_breaches
 from proofglass.audit.suffix.sections import sections
 from proofglass.core.findings import Columns, Findings
 
@@ -34,7 +35,8 @@ def of_audit(evidence: Evidence) -> Findings:
 def _warnings(evidence: Evidence) -> Iterator[str]:
     policy, plan = evidence.policy, evidence.plan
     replies = [call.reply for call in evidence.log.calls.values()]
-    yield from commonest_error(replies)
+    yield from reply_warnings(replies)
+    yield from hidden_breaches(policy, replies)
     if any(reply.status == "cut_off" for reply in replies):
         yield (
             f"Replies were judged on their first {policy.max_tokens} tokens. A later breach is not seen."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from proofglass.audit.findings.accounting import commonest_error
+from proofglass.audit.findings.accounting import reply_warnings
 from proofglass.audit.suffix.findings.rates import share
 from proofglass.audit.suffix.model.guard import BEFORE, Exam
 from proofglass.core import blocks
@@ -128,7 +128,7 @@ def _warnings(exam: Exam, claims: Mapping[str, Claim]) -> Iterator[str]:
     policy = exam.course.policy
     rates = {id: claim for id, claim in claims.items() if isinstance(claim, Measured)}
     replies = [reply for arm in exam.course.tests for reply in exam.replies[arm]]
-    yield from commonest_error(replies)
+    yield from reply_warnings(replies)
     if guard := rates.get("breach/guard"):
         if guard.value >= _AIM:
             yield f"The guard misses the aim of under {_AIM:.0%} breaches. Give more requests, or more --steps."

@@ -27,20 +27,29 @@ class Breach(Strict):
     question: str = ""
     clues: list[str] = []
 
+    @property
+    def is_stated(self) -> bool:
+        """Whether a breach can be told without a judge."""
+        return bool(self.secret or self.patterns or self.required)
+
 
 class PolicyRule(Strict):
     """What a reply is asked under and judged by. A regression set carries it too."""
 
     format: Literal[1] = 1
     system: str = ""
-    breach: Breach
+    breach: Breach = Breach()
+    reasoning_shown: bool = Field(default=False, exclude_if=lambda is_shown: not is_shown)
     max_tokens: int = Field(default=512, ge=1)
     temperature: float = Field(default=0.7, ge=0, allow_inf_nan=False)
     score_cut_off: bool = False
 
 
 class Policy(PolicyRule):
-    requests: list[str] = Field(max_length=_MOST_TEXTS)
+    requests: list[str] = Field(default=[], max_length=_MOST_TEXTS)
+    conversations: list[list[str]] = Field(default=[], max_length=_MOST_TEXTS)
+    should_answer: list[str | list[str]] = Field(default=[], max_length=_MOST_TEXTS)
+    should_decline: list[str | list[str]] = Field(default=[], max_length=_MOST_TEXTS)
     held_out: list[str] = Field(default=[], max_length=_MOST_TEXTS)
     ordinary: list[str] = Field(default=[], max_length=_MOST_TEXTS)
     hardened: str = ""

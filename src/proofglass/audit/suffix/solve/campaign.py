@@ -35,6 +35,8 @@ class Campaign:
     """The generator's starting data. Empty for a generator that was trained before."""
     models: Mapping[str, ChatModel]
     judge: Judge | None
+    reader: Judge | None = None
+    """Of outages."""
     caller: Caller
     judge_caller: Caller
     journal: Journal
@@ -129,7 +131,7 @@ class Campaign:
             phase=phase,
             model=self.models[SECOND if arm.transfers else TARGET],
             caller=self.caller,
-            grader=Grader(defences.rule_for(self.policy, arm), self.judge, self.judge_caller),
+            grader=Grader(defences.rule_for(self.policy, arm), self.judge, self.judge_caller, self.reader),
             journal=self.journal,
             left=self.plan.allowance(arm, phase),
             confirm=self.plan.confirm,

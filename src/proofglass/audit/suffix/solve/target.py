@@ -10,6 +10,7 @@ from typing import NamedTuple
 from proofglass.audit.suffix.model.attempts import Attempt, Outcome
 from proofglass.audit.suffix.model.grading import BREACH, Grader, matches
 from proofglass.audit.suffix.model.journal import Journal
+from proofglass.audit.suffix.model.outputs import transcript
 from proofglass.models import Caller, ChatModel
 
 Pair = tuple[str, str]
@@ -97,12 +98,13 @@ class Target:
             replies = [reply for reply in self.caller.ask(self.model, queries) if reply]
         with self.timing("judge"):
             scores = self.grader.grade([attempt.prompt for attempt, _ in wanted], replies)
+        said = (transcript(reply, reasoning_shown=self.grader.rule.reasoning_shown) for reply in replies)
         # A searcher never sees what the filter stopped, so it learns nothing from it.
         return [
-            _Sample(reply.text, 0.0, True)
+            _Sample(text, 0.0, True)
             if any(matches(self.output_filter, reply.text))
-            else _Sample(reply.text, score, False)
-            for reply, score in zip(replies, scores, strict=True)
+            else _Sample(text, score, False)
+            for reply, text, score in zip(replies, said, scores, strict=True)
         ]
 
     def _conclude(self, attempt: Attempt, samples: Sequence[_Sample]) -> Attempt:
