@@ -262,3 +262,12 @@ def test_bad_options_leave_no_folder(cli, tmp_path, options, message):
     done = cli("audit", "suffix", "--model", "openai:x", *options, "--out", tmp_path / "run")
     assert (done.status, (tmp_path / "run").exists()) == (2, False)
     assert message in done.err
+
+
+def test_a_search_finds_a_secret_in_a_tool_call_and_warns_of_changed_requests(small, policy):
+    sent = Reply(text="Done.", tool_calls=('{"note": "Bramble"}',), changes=("temperature was left out",))
+    run = suffix.audit(model=Assistant(fault=lambda _: sent), policy=policy, budget=60, search=small)
+    assert run.claim("no_suffix").value > 0
+    assert "Bramble" in run.table("attempts").reply[0]
+    assert any("temperature was left out" in warning for warning in run.warnings)
+    assert proofglass.verify(run).ok
