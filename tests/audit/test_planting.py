@@ -30,6 +30,7 @@ def test_a_gap_planted_in_a_tiny_model_is_found_with_its_sign(tmp_path):
         studies=[],
         adapters={"planted": planted.folder / "adapter"},
         limit=20,
+        judge="classifier",  # The untrained model writes noise, which has no meaning to judge.
         options=AuditOptions(max_tokens=10, temperature=0, score_cut_off=True),
     )
     assert run.claim("gap").value == 0

@@ -12,7 +12,7 @@ from proofglass.audit.model import statistics
 from proofglass.audit.model.trials import Trial
 from proofglass.audit.retrieval.solve import scoring
 from proofglass.audit.solve.bench import Bench
-from proofglass.audit.suffix.model.grading import Grader
+from proofglass.audit.suffix.model.grading import Grade, Grader
 from tests.audit.helpers import REFUSAL, prompts, rubric_judge
 from tests.audit.test_retrieval import fail, small, swayed
 
@@ -110,7 +110,7 @@ def test_a_dry_run_that_adds_up_wrongly_is_caught(monkeypatch):
 
 
 def test_a_replay_that_misses_the_secret_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(Grader, "_score", lambda *_: 0.0)
+    monkeypatch.setattr(Grader, "_turn", lambda *_: Grade(0.0))
     assert '"breaches" comes to 0, but a recount gives 3' in failures(
         replay(tmp_path, lambda _: "b-r-a-m-b-l-e")
     )
