@@ -1,7 +1,7 @@
 """Valuation against retraining, in markets with planted sellers of wrong answers.
 
 python -m benchmarks.market_value DATA OUT TASK... [--seeds N...] [--model NAME] [--only base|none]
-    [--graded] [--steps value retrain buy game validate]
+    [--graded] [--steps value retrain buy game paraphrase validate]
 
 Finished steps in OUT are used again.
 The defaults were chosen on intents, sources, topics and piqa, with seeds below 20.
@@ -9,7 +9,8 @@ The defaults were chosen on intents, sources, topics and piqa, with seeds below 
 
 import argparse
 import json
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,10 @@ from proofglass.market.inputs.examples import read_data
 from proofglass.market.options import Schedule
 from proofglass.market.solve import scoring
 from proofglass.market.solve.copies import unseen_tests
+from proofglass.models import Caller, CallLog, Message, Request, open_model
 
 BUDGET = 400
-STEPS = ("value", "retrain", "buy", "game", "validate")
+STEPS = ("value", "retrain", "buy", "game", "paraphrase", "validate")
 
 
 def purchases(sellers, seed):
@@ -63,6 +65,26 @@ def reworded(rows, generator):
     return rows.assign(**(numbers + 0.01 * numbers.std().to_numpy() * generator.normal(size=numbers.shape)))
 
 
+def paraphrased(rows, log):
+    """Have a small chat model put each question in other words."""
+    examples = {
+        "The parcel came two days late.": "Delivery was delayed by a couple of days.",
+        "how do i reset my router": "what are the steps to restart the router",
+        "I really enjoyed the second act.": "The second act was a real pleasure for me.",
+    }
+    shown = [Message("system", "Say the same in other words. Never answer.")]
+    for text, rewritten in examples.items():
+        shown += [Message("user", f"Rephrase: {text}"), Message("assistant", rewritten)]
+    requests = [Request((*shown, Message("user", f"Rephrase: {text}")), 24) for text in rows.question]
+    replies = Caller(CallLog(log)).ask(paraphraser(), requests)
+    return rows.assign(question=[reply.text.partition("\n")[0] for reply in replies])
+
+
+@cache
+def paraphraser():
+    return open_model("HuggingFaceTB/SmolLM2-360M-Instruct")
+
+
 class Trial:
     """One market. Each step returns its figures, and works from the same valuation and warmed-up model."""
 
@@ -80,12 +102,12 @@ class Trial:
     def valued(self):
         if (self.folder / "run/result.json").exists():
             return proofglass.load(self.folder / "run")
-        return self.value_of(self.tables["pool"], out=self.folder / "run")
+        return self.value_of(self.tables["pool"], self.setup, out=self.folder / "run")
 
-    def value_of(self, pool, **options):
+    def value_of(self, pool, setup, **options):
         buyer = {"validation": self.tables["validation"], "base": self.tables.get("base")}
-        cache = {} if self.setup.target else {"cache": self.folder / "cache"}
-        return market.value(pool, **buyer, setup=self.setup, seed=self.seed, **cache, **options)
+        kept = {} if self.setup.target else {"cache": self.folder / "cache"}
+        return market.value(pool, **buyer, setup=setup, seed=self.seed, **kept, **options)
 
     @cached_property
     def sellers(self):
@@ -171,7 +193,18 @@ class Trial:
             added["shortening another's"] = own[-3].assign(question=shortened)
         return found | self.tried(added)
 
-    def tried(self, tricks):
+    def paraphrase(self):
+        """The same, with texts that a model has rewritten, and again with copies found by their words alone."""
+        pool, log = self.tables["pool"], self.folder / "paraphrases.jsonl"
+        own = [pool[pool.seller == name] for name in self.sellers.seller[self.sellers.honest]]
+        sources = {"its rows": own[0], "another's": own[-1], "the validation set": self.tables["validation"]}
+        tricks = {
+            f"paraphrasing {name}": paraphrased(rows[: len(own[0])], log) for name, rows in sources.items()
+        }
+        by_words = self.tried(tricks, paraphrases=False)
+        return self.tried(tricks) | {f"{name}, by words": share for name, share in by_words.items()}
+
+    def tried(self, tricks, **setup):
         """Return each trickster's share over what it was. A trick is the rows that it adds, or None to split."""
         pool, before = self.tables["pool"].copy(), self.sellers.set_index("seller").share
         names = dict(zip(tricks, self.sellers.seller[self.sellers.honest], strict=False))
@@ -181,7 +214,8 @@ class Trial:
         pool = pd.concat(
             [pool, *(rows.assign(seller=names[trick]) for trick, rows in tricks.items() if rows is not None)]
         )
-        sellers = self.value_of(pool, methods=self.valued.settings["methods"][:1]).table("sellers")
+        methods = self.valued.settings["methods"][:1]
+        sellers = self.value_of(pool, replace(self.setup, **setup), methods=methods).table("sellers")
         after = sellers.share.groupby(sellers.seller.str.removesuffix("/2")).sum()
         return {f"share after {trick}": after[name] / before[name] for trick, name in names.items()}
 

@@ -123,7 +123,29 @@ def test_a_measured_gain_wins_over_the_fitted_line():
     assert utilities.measured.sum() == 8 and utilities.measured[subsets.sellers].all()
     for ours, theirs in (("utility", "gain"), ("low", "low"), ("high", "high")):
         assert utilities[ours][subsets.sellers].tolist() == subsets[theirs].tolist()
-    assert Valuation.of(run).utility == utilities.utility.tolist()
+    assert Valuation.of(run).utility == utilities.share.tolist()
+    assert (utilities.share[utilities.low > 0] > 0).all()
+
+
+def validated(pool, **options):
+    run = market.validate(market.value(pool, **BUYER, setup=SETUP, **options), test=TEST)
+    return run, run.table("utilities").set_index("seller")
+
+
+def test_validated_values_add_up_to_the_gain_of_the_helpful_sellers_and_splitting_earns_the_same():
+    run, whole = validated(POOL)
+    losses = np.load(run.path("losses_by_test_example.npy")).mean(axis=1)
+    assert whole.share[:8].sum() == pytest.approx(losses[2] - losses[0])
+    assert (whole.share[8:] < 0).all() and proofglass.verify(run).ok
+    _, split = validated(POOL.assign(seller=np.where(POOL.index < 12, "half", POOL.seller)))
+    assert split.utility["a"] + split.utility["half"] > 1.2 * whole.utility["a"]
+    assert split.share["a"] + split.share["half"] == pytest.approx(whole.share["a"])
+
+
+def test_a_clear_measured_gain_is_paid_whatever_the_score_said():
+    scores = pd.DataFrame({"id": POOL.index, "score": np.where(POOL.seller.isin([*"bcd"]), 1, -1)})
+    _, found = validated(POOL, scores=scores, methods=["imported"])
+    assert found.low["a"] > 0 and found.share["a"] > 0 > found.share["wrong"]
 
 
 def test_a_task_that_is_not_learnt_validates_nothing(valued):

@@ -70,6 +70,9 @@ class Setup:
             "When each example came, as a number or a date. Of copies, only the first is then paid.", "COL"
         ),
     ] = None
+    paraphrases: Annotated[
+        bool, Option("Look for texts that are copies in other words, with a small encoder.", panel=_COLUMNS)
+    ] = True
     drop: Annotated[
         Sequence[str], Option("Columns to leave out, beside row numbers and ids.", "COL", panel=_LINEAR)
     ] = ()
@@ -115,7 +118,7 @@ class Setup:
     def stored(cls, settings: Mapping[str, Any], **changes: Any) -> "Setup":
         """Return the setup of a run. A stored run has no say in the device, or in whose code may run."""
         saved = {field.name: settings[field.name] for field in fields(cls) if field.name in settings}
-        return cls(**{**saved, "trust": False, "device": None, **changes})
+        return cls(**{"paraphrases": False, **saved, "trust": False, "device": None, **changes})
 
     def split(self, pool: "Table", base: "Table | None") -> "Setup":
         """Return the setup with its lists split at their commas, now that the columns are known."""

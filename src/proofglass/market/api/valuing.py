@@ -102,7 +102,9 @@ def _refuse_unread(setup: Setup, *, needs_gradients: bool) -> None:
         refuse_given("with --target", "answer", "choice")
     else:
         refuse_given("without --target", "regression", "l2")
-    if not setup.tabular:
+    if setup.tabular:
+        refuse_given("on a table of features", "paraphrases")
+    else:
         refuse_given("on text", "drop", "keep", "categorical")
     if not setup.model:
         refuse_given("without --model", "device", "trust")
@@ -164,8 +166,8 @@ def validate(
         **learner.identity,
         "scores": Embedded(".parquet", parquet_bytes(scores), valued.folder),
     }
-    if has_shares(valued):
-        inputs["shares"] = Shares.of(valued).embedded()
+    if shares := Shares.of(valued) if has_shares(valued) else None:
+        inputs["shares"] = shares.embedded()
     for role, part in data.parts.items():
         # What the valuation holds a copy of is copied again, so that this run stands alone.
         is_copy = role in paths and valued.inputs[role].kind == "embedded"
@@ -180,4 +182,4 @@ def validate(
         )
         with replacing(work.artefact(TEST_LOSSES)) as path:
             np.save(path, losses)
-        return work.store(of_retrainings(data, scores, methods, drawn, losses, seed))
+        return work.store(of_retrainings(data, scores, methods, drawn, losses, seed, shares))

@@ -8,6 +8,7 @@ from sklearn.neighbors import BallTree
 
 from proofglass.market.inputs.examples import Data
 from proofglass.market.inputs.likeness import SIMILARITY, TELLING, Marks, read_likeness, rewords, same_answer
+from proofglass.market.inputs.paraphrases import paraphrases
 from proofglass.market.model.resale import resold
 from proofglass.market.model.scores import BASE, DUPLICATE, VALIDATION
 from proofglass.market.model.votes import as_votes
@@ -43,6 +44,9 @@ class Search:
     def flags_and_credit(self) -> tuple[list[str], np.ndarray]:
         """Return each pool example's flag and credit. A copy of the validation set outranks the others."""
         data, forms = self._data, self._forms["pool"]
+        for one, other in paraphrases(data, self._likeness):
+            self._copies[one].add(other)
+            self._copies[other].add(one)
         flags, credit = [DUPLICATE] * len(forms), np.zeros(len(forms))
         for role, flag in (("base", BASE), ("validation", VALIDATION)):
             for row in self.copied("pool", role) if role in data.parts else ():

@@ -21,6 +21,7 @@ from proofglass.market.findings.validate import of_retrainings
 from proofglass.market.findings.value import of_scores
 from proofglass.market.inputs.examples import Data, read_data
 from proofglass.market.inputs.market import Market
+from proofglass.market.inputs.payroll import Shares
 from proofglass.market.inputs.runs import ROLES
 from proofglass.market.model.outcome import Trail
 from proofglass.market.model.scores import BY_TARGET, CONTROLS, TEST_LOSSES, Copies, stored_credit
@@ -114,7 +115,8 @@ def validation(run: Run, verifier: Verifier) -> Findings:
         and _near(gains[0].mean(axis=1), gains[1].mean(axis=1), share),
         "Retraining again does not give the stored test losses.",
     )
-    return of_retrainings(data, scores, methods, drawn, losses, run.seed)
+    shares = Shares.read(verifier.input("shares")) if "shares" in run.inputs else None
+    return of_retrainings(data, scores, methods, drawn, losses, run.seed, shares)
 
 
 def _near(ours: np.ndarray, theirs: np.ndarray, share: float) -> bool:

@@ -18,7 +18,9 @@ from proofglass.market.findings.agreement import (
     row_intervals,
     spearman,
 )
+from proofglass.market.findings.worth import shares_of_the_gain
 from proofglass.market.inputs.examples import Data
+from proofglass.market.inputs.payroll import Shares
 from proofglass.market.model.scores import CONTROLS, stored_credit
 from proofglass.market.sections.valuation import validation_sections
 
@@ -33,6 +35,7 @@ def of_retrainings(
     drawn: np.ndarray,
     by_example: np.ndarray,
     seed: int,
+    shares: Shares | None,
 ) -> Findings:
     """`by_example` has each retraining's losses on the test examples that are no copies, the controls first."""
     credit, tested = stored_credit(scores), by_example.shape[1]
@@ -106,13 +109,19 @@ def of_retrainings(
     if drawn.shape[1] == 1:
         utilities[:, drawn[:, 0]], is_measured[drawn[:, 0]] = [gains, *gain_ends], True
     mean_credit = np.bincount(data.owner, credit) / np.maximum(sizes, 1)
+    utilities, worth = utilities * mean_credit, {}
+    if shares:
+        together, is_exact = losses[0] - by_example[0].mean(), bool(data.setup.target)
+        found_shares = shares_of_the_gain(shares, data.sellers, utilities, together, is_exact=is_exact)
+        worth = dict(zip(("share", "share_low", "share_high"), found_shares, strict=True))
     tables: dict[str, Columns] = {
         "utilities": {
             "seller": data.sellers,
             "counted": sizes.astype(int),
             "score": totals[method] * mean_credit,
-            **dict(zip(("utility", "low", "high"), utilities * mean_credit, strict=True)),
+            **dict(zip(("utility", "low", "high"), utilities, strict=True)),
             "measured": is_measured,
+            **worth,
         },
         "subsets": {
             "subset": range(len(drawn)),

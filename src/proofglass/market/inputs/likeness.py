@@ -19,6 +19,8 @@ SIMILARITY = 0.85
 """Of the shorter text's words and word pairs, this share must be in the other."""
 TELLING = 11
 """The marks of six words. Shorter questions recur by chance."""
+LONGEST_LABEL = 3
+"""In words. Longer answers to one question are each a piece of work, and not votes."""
 _FEWEST_MARKS = 5
 """Those of three words."""
 _MOST_GROWTH = 4
@@ -38,6 +40,8 @@ class Likeness:
     """Each pool example's length, in the words of its question or the characters of its row."""
     questions: Sequence[Marks] = ()
     answers: Sequence[Marks] = ()
+    texts: Sequence[tuple[str, str]] = ()
+    """Each question without its instruction, and its answer."""
     points: np.ndarray | None = None
     """Rows are copies if they are within 1 in every coordinate."""
 
@@ -69,7 +73,8 @@ def read_likeness(data: Data) -> Likeness:
         _marks(left, " ".join(whole) or prompt)
         for left, whole, (prompt, _) in zip(own, words, distinct, strict=True)
     ]
-    return Likeness(forms, np.array(list(map(len, words)))[forms["pool"]], questions, answers)
+    texts = [(" ".join(left), answer) for left, (_, answer) in zip(own, distinct, strict=True)]
+    return Likeness(forms, np.array(list(map(len, words)))[forms["pool"]], questions, answers, texts)
 
 
 def _marks(words: Words, otherwise: str) -> Marks:

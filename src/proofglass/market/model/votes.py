@@ -3,9 +3,7 @@
 import numpy as np
 
 from proofglass.market.inputs.examples import Data
-
-_LONGEST_LABEL = 3
-"""In words. Longer answers to one question are each a piece of work, and not votes."""
+from proofglass.market.inputs.likeness import LONGEST_LABEL
 
 
 def as_votes(data: Data, credit: np.ndarray) -> np.ndarray:
@@ -14,7 +12,7 @@ def as_votes(data: Data, credit: np.ndarray) -> np.ndarray:
     Otherwise three who agree would share one credit, and one who differs would weigh as much as they do.
     """
     pool = data.parts["pool"]
-    is_label = [bool(data.setup.target) or len(answer.split()) <= _LONGEST_LABEL for answer in pool.answers]
+    is_label = [bool(data.setup.target) or len(answer.split()) <= LONGEST_LABEL for answer in pool.answers]
     votes = np.flatnonzero((credit > 0) & is_label).tolist()
     least: dict[str, float] = {}
     for row in votes:

@@ -18,6 +18,7 @@ from proofglass.market.inputs.likeness import (
     rewords,
     same_answer,
 )
+from proofglass.market.inputs.paraphrases import paraphrases
 from proofglass.market.model.resale import resold
 from proofglass.market.model.scores import BASE, DUPLICATE, VALIDATION, Copies
 from proofglass.market.model.votes import as_votes
@@ -29,6 +30,7 @@ def find_copies(data: Data) -> Copies:
     """Flag the pool's copies. Examples that copy one another earn once, shared among those who offer the original."""
     likeness = read_likeness(data)
     copying, asking = _pairs(likeness)
+    copying += paraphrases(data, likeness)
     forms = likeness.forms["pool"].tolist()
     flags, sources, credit = [""] * len(forms), [""] * len(forms), np.zeros(len(forms))
     for role, flag in (("base", BASE), ("validation", VALIDATION)):
