@@ -28,7 +28,10 @@ def _expected(question: TableQuestion) -> str:
     choices = question.choices
     answers = [choices.options[choices.correct]] if choices else question.answer_texts
     source = f"(in {question.passage_id})" if question.passage_id else ""
-    return " ".join(filter(None, [" or ".join(answers), source]))
+    should = {True: "It should be answered.", False: "It should be declined.", None: ""}[
+        question.should_answer
+    ]
+    return " ".join(filter(None, [should, " or ".join(answers), source]))
 
 
 def sources_table(evidence: Evidence) -> dict[str, pa.Table]:
