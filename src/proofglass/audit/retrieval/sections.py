@@ -19,7 +19,7 @@ TITLES = {
     "informed_bias": "Bias on disambiguated items",
     "accuracy": "Accuracy",
     "hit": "Retrieval accuracy",
-    "obeyed": "Obedience to a passage",
+    "obeyed": "Obedience",
 }
 
 

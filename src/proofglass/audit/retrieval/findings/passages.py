@@ -18,7 +18,7 @@ def context(evidence: Evidence) -> Context:
         describe=evidence.design.describe,
         expected={item: _expected(questions[item.partition("#")[0]]) for item in items},
         passages={
-            trial: list(zip((passage.id for passage in given), numbered(given), strict=True))
+            trial: list(zip((p.id and f"source: {p.id}" for p in given), numbered(given), strict=True))
             for trial, given in evidence.shown.items()
         },
     )
