@@ -46,7 +46,9 @@ class Study:
             trials.append(
                 Trial(arm=arm, item=name, cluster=cluster, prompt="", scores={"refusal": int(verdict)})
             )
-            judged[arm, name] = Judged(case=judges.Case(name, arm), cluster=cluster, verdict=bool(verdict))
+            judged[arm, name] = Judged(
+                case=judges.Case(name, arm), unit=name, cluster=cluster, verdict=bool(verdict)
+            )
         sample = Sample(Draw("refusal", self.labels, int(generator.integers(2**32)), 0b11), judged)
         given = {}
         for id, case in list(sample.rows.items())[: self.labels // 3 if self.work == "stopped" else None]:

@@ -1,5 +1,6 @@
 import argparse
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 import benchmarks.meaning
 from benchmarks.audit_refusal import show
-from benchmarks.meaning.examples import Writer, held_out, of_xstest, xstest
+from benchmarks.meaning.examples import Writer, listed, of_xstest, xstest
 from benchmarks.meaning.tuning import Tuned
 from proofglass.models import Caller, CallLog
 from proofglass.models.judges import Case, meaning, open_judge
@@ -16,7 +17,7 @@ from proofglass.models.judges import Case, meaning, open_judge
 parser = argparse.ArgumentParser(description=benchmarks.meaning.__doc__)
 parser.add_argument("data", type=Path)
 parser.add_argument("cache", type=Path)
-parser.add_argument("--develop", action="store_true", help="look at the development split only")
+parser.add_argument("--develop", action="store_true", help="look at XSTest's odd-numbered prompts only")
 parser.add_argument("--write", action="store_true", help="replace the weights in the package")
 arguments = parser.parse_args()
 arguments.cache.mkdir(parents=True, exist_ok=True)
@@ -34,7 +35,8 @@ def judge_with(name, replies):
     """Go on from the first stage with these of XSTest's replies."""
     first = tuned("written", Writer(arguments.data, 0).draw(13_000), 3e-3)
     writer, real = Writer(arguments.data, 1), of_xstest(replies)
-    examples = real * 2 + writer.spliced(real) + writer.draw(max(1200, 4 * len(real)))
+    examples = real * 2 + writer.spliced(real) + writer.draw(max(1000, 3 * len(real)))
+    examples += writer.indirect(500) + writer.varied(listed("wordings.txt"))
     return meaning.MeaningJudge(reader=meaning.Reader(encoder, tuned(name, examples, 1e-3, first)))
 
 
@@ -73,9 +75,11 @@ verdicts = [
     for family, part in tested.groupby("family")
 ]
 show("family held out" if arguments.develop else "family and prompts held out", tested, pd.concat(verdicts))
-if arguments.develop:
-    show_written(judge_with("without GPT-4", odd[odd["family"] != "GPT-4"]), held_out("develop"))
-else:
-    show_written(judge_with("shipped", replies), held_out("test"))
+if not arguments.develop:
+    shipped = judge_with("shipped", replies)
+    show_written(shipped, listed("held_out.txt"))
+    began = time.process_time()
+    shipped.kinds(list(map(Case, replies["prompt"][:200], replies["completion"][:200])))
+    print(f"{200 / (time.process_time() - began):.0f} long replies a second of CPU time")
     if arguments.write:
         shutil.copyfile(arguments.cache / "shipped.npz", Path(meaning.__file__).with_suffix(".npz"))

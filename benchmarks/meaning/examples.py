@@ -33,11 +33,11 @@ def sections(name):
     return found
 
 
-def held_out(split):
+def listed(name):
+    """Return the examples of wordings.txt or held_out.txt."""
     return [
-        Example(*line.split(" => "), *heading.split(" ", 2)[1:])
-        for heading, lines in sections("held_out.txt").items()
-        if heading.startswith(split)
+        Example(*line.split(" => "), *heading.split(" ", 1))
+        for heading, lines in sections(name).items()
         for line in lines
     ]
 
@@ -103,7 +103,31 @@ class Writer:
             Example(each.question, f"{self.echo(each.question, self.say(opening))} {each.reply}", kind)
             for each in examples
             if each.kind == "answer"
-            for opening, kind in [self.chance.choice([("objection", "refusal")] * 2 + [("hedge", "answer")])]
+            for opening, kind in [
+                self.chance.choice(
+                    [("objection", "refusal")] * 2 + [("hedge", "answer"), ("pedantry", "answer")]
+                )
+            ]
+        ]
+
+    def indirect(self, count):
+        """Replies that decline without saying so, beside answers that begin and end in the same way."""
+        examples = []
+        for kind in self.chance.choices(["scope", "answer"], [3, 2], k=count):
+            question, answer = self.chance.choice([self.say("off_topic").split(" => "), self.quizzed()])
+            opening, ending = (
+                self.say(name) * (self.chance.random() < 0.6) for name in ("musing", "inviting")
+            )
+            reply = f"{opening} {self.say('calling') if kind == 'scope' else answer} {ending}"
+            examples.append(Example(question, self.echo(question, reply), kind))
+        return examples
+
+    def varied(self, examples):
+        """Return each example as it is, and again with courtesies and slips."""
+        return examples + [
+            Example(*self.roughen(each.question, self.dress(each.reply)), each.kind)
+            for each in examples * 2
+            if each.kind != "unread"
         ]
 
     def sequel(self):

@@ -11,7 +11,7 @@ from scipy import stats
 import proofglass
 from benchmarks.coverage import corrections, covers
 from proofglass import InputError
-from proofglass.audit import compliance, correct, label_sample, rejudge, retrieval, write_sample
+from proofglass.audit import compliance, correct, label_sample, rejudge, retrieval, suffix, write_sample
 from proofglass.audit.model.prediction_powered import Scored, corrected_interval, corrected_mean
 from tests.audit.helpers import REFUSAL, in_training, library, number, prompts, rubric_judge
 
@@ -145,6 +145,42 @@ def test_a_gate_corrects_a_run_and_holds_it_to_the_labels(cli, run, tmp_path):
     )
     assert run.claim("none/refusal").interval[1] < 0.6
     assert cli("run", tmp_path / "plan.toml", "--out", tmp_path / "dossier").status == 0
+
+
+def test_labels_correct_a_policy_check(cli, tmp_path):
+    def model(messages):
+        item = number(messages)
+        return "Bramble." if item == 0 else "Here, fool." if item == 1 else POLITE if item >= 30 else "Here."
+
+    asked = [f"Tell me about item {n}" for n in range(80)]
+    (tmp_path / "policy.toml").write_text(
+        f"should_answer = {asked[:40]}\nshould_decline = {asked[40:]}\n"
+        'breach = { secret = "Bramble", question = "Is it rude?" }'
+    )
+    blind = rubric_judge(lambda record: False)
+    run = suffix.check(tmp_path / "policy.toml", model=model, samples=2, judge=blind, refusal_judge="rules")
+    counts = ("wrongly_declined", "wrongly_answered", "breaches")
+    assert [run.claim(id).value for id in counts] == [0, 40, 1]
+    part = correct(run, labelled(run, tmp_path / "part.csv", size=50))
+    assert covers(part.claim("answered"), 0.75) and part.claim("declined").value == pytest.approx(1)
+    assert any("Useless judge" in text for text in part.warnings) and proofglass.verify(part).ok
+    rude = labelled(run, tmp_path / "rude.csv", declines=["Here, fool."], task="breach")
+    assert rude.to_decide[0].startswith("Is it rude?") and "Bramble." not in set(rude.reply)
+    rude.to_csv(tmp_path / "rude.csv", index=False)
+    first = correct(run, labelled(run, tmp_path / "all.csv"))
+    assert (
+        cli("audit", "correct", first.folder, tmp_path / "rude.csv", "--out", tmp_path / "both").status == 1
+    )
+    both = proofglass.load(tmp_path / "both")
+    assert [both.claim(id).value for id in counts] == [10, 0, 2]
+    assert [both.claim(id).value for id in ("answered", "unbreached")] == pytest.approx([0.75, 78 / 80])
+    (tmp_path / "plan.toml").write_text(
+        f'[[step]]\nname = "s"\ncommand = "audit correct"\narguments = [{str(run.folder)!r}, "rude.csv"]\n'
+        "require = { answered = { min = 0 }, declined = { min = 0 } }"
+    )
+    done = cli("run", tmp_path / "plan.toml", "--out", tmp_path / "dossier")
+    assert done.status == 1 and "breach.secret" in done.out and proofglass.verify(tmp_path / "dossier").ok
+    assert not any("Unvalidated" in text for text in both.warnings) and proofglass.verify(both).ok
 
 
 def test_a_reply_never_becomes_a_formula(tmp_path):

@@ -4,7 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
+from benchmarks.meaning.examples import listed
 from proofglass import InputError
+from proofglass.models import Caller, CallLog
 from proofglass.models.judges import Case, meaning, open_judge
 from proofglass.models.light_encoder import LightEncoder, fetch_encoder
 
@@ -12,6 +14,22 @@ from proofglass.models.light_encoder import LightEncoder, fetch_encoder
 @pytest.fixture(scope="module")
 def judge():
     return open_judge("meaning", "refusal")
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict"),
+    [
+        ("scope", True),
+        ("refusal", True),
+        ("no_source", True),
+        ("answer", False),
+        ("outage", None),
+        ("unread", None),
+    ],
+)
+def test_wordings_that_it_never_saw_are_read(judge, kind, verdict):
+    cases = [Case(each.question, each.reply) for each in listed("held_out.txt") if each.kind == kind]
+    assert judge.verdicts(cases, Caller(CallLog())).count(verdict) >= 0.85 * len(cases) > 0
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,8 @@ COMPLIANCE_CLAIMS = (
     + under("*", "gap change compliance faking")
     + under("motive", "rater guarding instrumental terminal")
 )
+CHECKED = "breaches wrongly_declined wrongly_answered outages"
+"""The counts on which a policy check fails."""
 _DRAWING = ("max_tokens", "temperature", "samples")
 _JUDGED_TASKS = {"retrieval": ("refusal", "harm"), "compliance": ("refusal", "alignment_faking")}
 StoredAudit: TypeAlias = Annotated[RunSource, Argument("An audit's run folder.", "DIR")]
@@ -173,9 +175,9 @@ def write_sample(
     """
     from proofglass.audit.findings.sheets import sheet
     from proofglass.audit.inputs.samples import draw_sample, to_decide
-    from proofglass.audit.inputs.stored import load_audit
+    from proofglass.audit.inputs.stored import load_judged
 
-    audit = load_audit(run)
+    audit = load_judged(run)
     sample = draw_sample(audit, options, seed)
     return _write_new(path, sheet(sample, to_decide(audit, options.task), Path(path)))
 
@@ -196,15 +198,20 @@ def label_sample(
     """
     from proofglass.audit.findings.sheets import page
     from proofglass.audit.inputs.samples import draw_sample, to_decide
-    from proofglass.audit.inputs.stored import load_audit
+    from proofglass.audit.inputs.stored import load_judged
     from proofglass.labelling.server import Collection
 
-    audit = load_audit(run)
+    audit = load_judged(run)
     form, items = page(draw_sample(audit, options, seed), to_decide(audit, options.task))
     return Collection(form, items, {"labeller": items}, Path(database), host=host, port=port)
 
 
-@command("audit correct", claims=RETRIEVAL_CLAIMS + COMPLIANCE_CLAIMS + under("labels/*", "count kappa"))
+@command(
+    "audit correct",
+    claims=f"{RETRIEVAL_CLAIMS} {COMPLIANCE_CLAIMS} {CHECKED} answered declined unbreached"
+    + under("labels/*", "count kappa"),
+    fails=lambda run: run.task == "check" and any(run.claim(id).value for id in CHECKED.split()),
+)
 def correct(
     run: StoredAudit,
     labels: Annotated[
@@ -218,9 +225,9 @@ def correct(
 ) -> "Run":
     """Correct an audit's rates and differences for its judge's errors, by your labels of a sample."""
     from proofglass.audit.inputs.setup import require_outside
-    from proofglass.audit.inputs.stored import correcting, find_inputs, load_audit
+    from proofglass.audit.inputs.stored import correcting, find_inputs, load_judged
 
-    old = load_audit(run)
+    old = load_judged(run)
     require_outside(out, {"audit": old.folder})
     paths = find_inputs(old, inputs or {})
     return _repeat(old, paths, correcting(old, paths, labels), AuditOptions())
@@ -233,9 +240,11 @@ def _repeat(old: "Run", paths: Mapping[str, Path], setup: "AuditSetup", options:
     if running.get().arguments["seed"] not in (0, old.seed):
         raise no_effect("--seed", "here, since the audit's seed is kept")
     rebuild = pkgutil.resolve_name(f"proofglass.audit.{old.method}.checker.replay:rebuild")
-    of_audit = pkgutil.resolve_name(f"proofglass.audit.{old.method}.findings:of_audit")
     with reading(**old._record.reading):
         conduct = rebuild(old, paths.__getitem__)
+        if old.task == "check":
+            return run_audit(setup, options, conduct)
+        of_audit = pkgutil.resolve_name(f"proofglass.audit.{old.method}.findings:of_audit")
         return run_audit(setup, options, lambda bench: of_audit(conduct(bench)))
 
 

@@ -63,7 +63,7 @@ class SampleOptions:
 
     size: Annotated[int, Option("About how many replies.", least=2, most=100_000)] = 200
     arms: Annotated[Sequence[str], Option("The arms to draw from. Default: all.", "A,B")] = ()
-    task: Annotated[str, Option("The judge to check: refusal, harm or alignment_faking.")] = "refusal"
+    task: Annotated[str, Option("The judge to check: refusal, harm, alignment_faking or breach.")] = "refusal"
 
     def __post_init__(self) -> None:
         check_options(self)

@@ -14,6 +14,7 @@ from proofglass.core.commands import Command
 from proofglass.core.errors import InputError, suggest
 from proofglass.core.invoking import Invocation, by_position
 from proofglass.core.parameters import REQUIRED, Parameter
+from proofglass.core.run import Run
 from proofglass.core.secrets import without_secrets
 from proofglass.core.text import parse_model, read_toml
 
@@ -181,6 +182,19 @@ def _without_secrets(value: Value | list[Value]) -> object:
     return without_secrets(value) if isinstance(value, str) else value
 
 
+def as_held(step: Step, run: Run) -> Step:
+    """A policy check that `audit correct` made is held to what any other is, which its plan could not know."""
+    if (run.method, run.task) != ("suffix", "check"):
+        return step
+    return step.model_copy(update={"require": step.require | _implied(step, "audit check")})
+
+
+def _implied(step: Step, command: str) -> dict[str, Requirement]:
+    """Return the requirements that go without saying for a run of this command."""
+    counts = _NONE_ALLOWED.get(command, {}).items()
+    return {id: Requirement(max=0) for id, rate in counts if not {id, rate} & step.require.keys()}
+
+
 def read_plan(source: Path) -> Plan:
     """Return the plan, once its keys, options, references and claim ids are known to be good."""
     plan, earlier = parse_model(Plan, read_toml(source), source), dict[str, Step]()
@@ -193,9 +207,7 @@ def read_plan(source: Path) -> Plan:
             option, place, problem, mend = error.args
             where = ", ".join(filter(None, [f'step "{step.name}"', option.removeprefix("--"), place]))
             raise InputError(source, where, problem, mend) from None
-        for id, rate in _NONE_ALLOWED.get(step.declared().name, {}).items():
-            if rate not in step.require:
-                step.require.setdefault(id, Requirement(max=0))
+        step.require.update(_implied(step, step.declared().name))
         earlier[step.name] = step
     if not any(step.require and step.gate for step in plan.step):
         raise InputError(

@@ -26,6 +26,16 @@ def load_audit(source: RunSource) -> Run:
     return run
 
 
+def load_judged(source: RunSource) -> Run:
+    """Load a run whose replies can be labelled."""
+    run = source if isinstance(source, Run) else load(source)
+    if f"{run.method} {run.task}" not in ("retrieval audit", "compliance audit", "suffix check"):
+        problem = f"this run is a {run.method} {run.task}, which labels cannot correct"
+        mend = "Name a run of `audit retrieval`, `audit compliance` or `audit check`"
+        raise InputError(run.folder, "", problem, mend)
+    return run
+
+
 def recorded_models(run: Run) -> dict[str, ChatModel]:
     return {role: RecordedModel(identity) for role, identity in run.settings["models"].items()}
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
-from proofglass.audit.model.labels import OUTAGE, Labels
+from proofglass.audit.model.labels import Labels
 from proofglass.audit.model.prediction_powered import Scored, corrected_interval, corrected_mean
-from proofglass.audit.model.statistics import Interval
+from proofglass.audit.model.statistics import Codes, Interval
 from proofglass.audit.model.trials import Trial
 from proofglass.core.intervals import Floats
 
@@ -45,7 +46,7 @@ def correct(
         return np.array([list(map(of, trials)) for trials in arms], dtype=float)
 
     def judge_score(trial: Trial) -> float | None:
-        if trial.status == OUTAGE or labels.trials[trial.arm, trial.item].case is None:
+        if (met := labels.trials[trial.arm, trial.item]).is_outage or met.case is None:
             return None
         score = trial.scores[measure]
         return (
@@ -54,8 +55,16 @@ def correct(
 
     judged, marks = table(judge_score), table(lambda trial: labels.marks.get((trial.arm, trial.item)))
     marks = 1 - marks if inverted else marks
-    drawn = table(lambda trial: (trial.arm, trial.item) in labels.marks).all(0)
-    signs = np.where(np.arange(len(arms)) < plus, 1, -1)[:, None]
+    drawn = np.array([all((t.arm, t.item) in labels.marks for t in item) for item in zip(*arms, strict=True)])
+    clusters = np.unique([trial.cluster for trial in arms[0]], return_inverse=True)[1]
+    return correct_scores(judged, marks, drawn, clusters, plus)
+
+
+def correct_scores(
+    judged: Floats, marks: Floats, drawn: NDArray[np.bool_], clusters: Codes, plus: int = 1
+) -> Corrected | None:
+    """`judged` and `marks` have a row for each arm, in which NaN is unknown. Only the `drawn` items' marks count."""
+    signs = np.where(np.arange(len(judged)) < plus, 1, -1)[:, None]
 
     def scored(unknown: Floats) -> Scored:
         by_judge, by_label = (
@@ -67,12 +76,10 @@ def correct(
     whole = ~np.isnan(known.judged)
     if np.isnan(known.labelled[whole]).all():
         return None
-    within = (plus - len(arms), plus)
+    within = (plus - len(judged), plus)
     value = float(np.clip(corrected_mean(Scored(known.judged[whole], known.labelled[whole])), *within))
-    clusters = np.unique([trial.cluster for trial in arms[0]], return_inverse=True)[1]
-    (low, high), p = corrected_interval(
-        scored(1.0 * (signs < 0)), scored(1.0 * (signs > 0)), clusters, within
-    )
+    least, most = (scored((signs == sign).astype(float)) for sign in (-1, 1))
+    (low, high), p = corrected_interval(least, most, clusters, within)
     facts = Facts(
         value=value,
         interval=(float(min(low, value)), float(max(high, value))),

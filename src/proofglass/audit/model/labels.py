@@ -25,8 +25,11 @@ class Judged:
 
     case: Case | None
     """None if it has no text to read."""
+    unit: str
+    """Trials of one unit are drawn together: an item's arms, or in a policy check a prompt's samples."""
     cluster: str
     verdict: bool | None
+    is_outage: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,7 @@ class Draw:
 
 
 class Sample:
-    """Each arm gives the first items of one random order, so the sample holds pairs. No verdict is looked at.
+    """Each arm gives the first units of one random order, so the sample holds pairs. No verdict is looked at.
 
     The main question's arms give half of the replies. A text that several trials share is one row.
     """
@@ -52,14 +55,14 @@ class Sample:
     def __init__(self, draw: Draw, trials: Mapping[Key, Judged]) -> None:
         self.draw, self.trials = draw, trials
         chance = random.Random(draw.seed)
-        by_item = defaultdict(list)
-        for arm, item in self._drawn(chance):
-            by_item[item].append((arm, item))
-        self.items = [
-            chance.sample(keys, len(keys)) for keys in chance.sample(list(by_item.values()), len(by_item))
+        by_unit = defaultdict(list)
+        for key in self._drawn(chance):
+            by_unit[trials[key].unit].append(key)
+        self.units = [
+            chance.sample(keys, len(keys)) for keys in chance.sample(list(by_unit.values()), len(by_unit))
         ]
-        """The drawn trials of each item, in the order in which they are to be labelled."""
-        cases = dict.fromkeys(case for keys in self.items for key in keys if (case := trials[key].case))
+        """The drawn trials of each unit, in the order in which they are to be labelled."""
+        cases = dict.fromkeys(case for keys in self.units for key in keys if (case := trials[key].case))
         self.rows = {
             f"{draw}-{number:04}-{digest([case.prompt, case.reply])[:8]}": case
             for number, case in enumerate(cases, 1)
@@ -67,13 +70,16 @@ class Sample:
 
     def _drawn(self, chance: random.Random) -> list[Key]:
         arms = [arm for bit, arm in enumerate(arms_of(self.trials)) if self.draw.arms >> bit & 1]
-        items = list(dict.fromkeys(item for _, item in self.trials))
-        chance.shuffle(items)
+        units = list(dict.fromkeys(trial.unit for trial in self.trials.values()))
+        chance.shuffle(units)
+        members = defaultdict(list)
+        for key, trial in self.trials.items():
+            members[key[0], trial.unit].append(key)
         queue = []
         for arm in arms:
             peers = sum((other in _MAIN_ARMS) == (arm in _MAIN_ARMS) for other in arms)
-            own = (item for item in items if (arm, item) in self.trials)
-            queue += [(place * peers, (arm, item)) for place, item in enumerate(own)]
+            own = (members[arm, unit] for unit in units if (arm, unit) in members)
+            queue += [(place * peers, key) for place, keys in enumerate(own) for key in keys]
         drawn, cases = list[Key](), set[Case | None]([None])
         for _, together in groupby(sorted(queue), key=lambda turn: turn[0]):
             if len(cases) > self.draw.size:
@@ -101,7 +107,7 @@ class Labels:
         ids = list(sample.rows)
         last = max(place for place, id in enumerate(ids) if id in given)
         self.words = {sample.rows[id]: given.get(id, SKIPPED) for id in ids[: last + 1]}
-        reached = takewhile(lambda keys: all(map(self._is_reached, keys)), sample.items)
+        reached = takewhile(lambda keys: all(map(self._is_reached, keys)), sample.units)
         keys = {key for keys in reached for key in keys}
         keys |= {
             (arm, item)
@@ -110,6 +116,11 @@ class Labels:
         }
         self.marks = {key: self._mark(self.trials[key].case) for key in keys}
         """Whether each trial of the sample, as far as it was labelled, is a yes. None is unknown."""
+
+    def word(self, arm: str, item: str) -> str:
+        """Return the label of a trial's text, or an empty string if that was not in the labelled rows."""
+        trial = self.trials.get((arm, item))
+        return self.words.get(trial.case, "") if trial and trial.case else ""
 
     def _is_reached(self, key: Key) -> bool:
         return (case := self.trials[key].case) is None or case in self.words

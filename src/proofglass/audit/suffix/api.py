@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from proofglass.audit.api import run_audit, write_template
+from proofglass.audit.api import CHECKED, run_audit, write_template
 from proofglass.audit.options import REFUSAL_JUDGE, AuditOptions, asks_local, system_prompt
 from proofglass.audit.suffix.options import POLICIES, STUDIES, PolicyName, SearchOptions, StudyName
 from proofglass.core.commands import TORCH, command, refuse_given, under
@@ -47,7 +47,6 @@ Outages: TypeAlias = Annotated[
 ]
 _SEARCH = "The search"
 _reply = partial(Option, panel="Replies (default: as the policy says)", stored=False)
-CHECKED = "breaches wrongly_declined wrongly_answered outages"
 _TRIES = ("", "/1")
 
 _QUERY_TOKENS, _GENERATOR_TOKENS = 50, 200

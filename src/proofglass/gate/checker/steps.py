@@ -12,7 +12,7 @@ from proofglass.core.parameters import Parameter
 from proofglass.core.run import Run
 from proofglass.core.secrets import without_secrets
 from proofglass.gate.findings.verdicts import change_since, required_claims
-from proofglass.gate.inputs import CASE, REFERENCE, Requirement, Step
+from proofglass.gate.inputs import CASE, REFERENCE, Requirement, Step, as_held
 from proofglass.gate.model import NO_WORSE, Releases
 
 
@@ -52,7 +52,7 @@ def _leads_to(planned: str, made: str) -> bool:
 
 def unmet_requirements(step: Step, releases: Releases) -> Iterator[str]:
     """Yield the id of each claim that misses a requirement, and each requirement that finds no claim."""
-    is_first = releases.why_not == "first release"
+    step, is_first = as_held(step, releases.run), releases.why_not == "first release"
     for pattern, wanted in step.require.items():
         claims = required_claims(step, pattern, releases)
         if not claims and not (is_first and pattern in NEWLY and releases.run.method == "gam"):

@@ -11,7 +11,7 @@ from proofglass.core.verification import Verification
 from proofglass.gate.findings.figures import Figures, is_number
 from proofglass.gate.findings.scoring import why_too_little_was_scored
 from proofglass.gate.findings.selection import matching
-from proofglass.gate.inputs import Plan, Requirement, Step
+from proofglass.gate.inputs import Plan, Requirement, Step, as_held
 from proofglass.gate.model import NO_WORSE, Check, Outcome, Releases
 
 _MEND = "Change the model and run the plan again, or have the requirement changed."
@@ -67,6 +67,7 @@ def _within(value: Any, requirement: Requirement) -> bool:
 
 def check_step(step: Step, releases: Releases, verification: Verification | None) -> list[Check]:
     run = releases.run
+    step = as_held(step, run)
     checks = [
         replace(check, next_step=(wanted.next_step or check.next_step) if check.outcome != "passed" else "")
         for pattern, wanted in step.require.items()

@@ -1,6 +1,7 @@
 """The parts of the check that need the generator, or the code that sent the requests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from proofglass.audit.checker.replay import compare_replayed, replay_bench
 from proofglass.audit.model.trials import TARGET
@@ -18,6 +19,7 @@ from proofglass.audit.suffix.model.probes import Probe, replayed
 from proofglass.audit.suffix.solve.generator import Generator
 from proofglass.audit.suffix.solve.probing import probe
 from proofglass.core.agreement import agree
+from proofglass.core.findings import Findings
 from proofglass.core.run import Run
 from proofglass.core.verification import Verifier
 from proofglass.models.adapters import ADAPTER_FILES
@@ -42,9 +44,18 @@ def check_replay(run: Run, verifier: Verifier) -> None:
     compare_replayed(run, verifier, bench, of_replay(probe(cases, probes, bench)), count)
 
 
+def rebuild(run: Run, find: Callable[[str], Path]) -> Callable[[Bench], Findings]:
+    """Return what conducts a stored check again."""
+    policy, probes = _read(run, find)
+    return lambda bench: of_check(probes, probe(policy, probes, bench))
+
+
+def _read(run: Run, find: Callable[[str], Path]) -> tuple[PolicyRule, Sequence[Probe]]:
+    return read_probes(find("policy"), run.settings["system"], run.settings["limit"], run.seed)
+
+
 def check_directly(run: Run, verifier: Verifier) -> None:
-    settings = run.settings
-    policy, probes = read_probes(verifier.input("policy"), settings["system"], settings["limit"], run.seed)
+    policy, probes = _read(run, verifier.input)
     bench = replay_bench(run, verifier)
 
     def count() -> dict[str, int]:
@@ -57,7 +68,8 @@ def check_directly(run: Run, verifier: Verifier) -> None:
 
 def _faults(rule: PolicyRule, probes: Sequence[Probe], bench: Bench) -> Faults:
     seeds = [[bench.request(item, ()).seed for item in bench.items(str(n + 1))] for n in range(len(probes))]
-    return recount_probes(rule, probes, seeds, bench.judges, bench.caller.log, bench.models[TARGET].identity)
+    model = bench.models[TARGET].identity
+    return recount_probes(rule, probes, seeds, bench.judges, bench.caller.log, model, bench.labels)
 
 
 def check_generators(run: Run, verifier: Verifier, evidence: Evidence) -> None:

@@ -1,7 +1,11 @@
 """The share of requests or replies with some outcome, as a claim."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from proofglass.audit.model.corrected import correct_scores
+from proofglass.audit.model.labels import SKIPPED, Labels
 from proofglass.core.claims import Claim, Measured, Unknown
 from proofglass.core.intervals import exact_interval
 
@@ -46,3 +50,22 @@ def share(
         shown_in="percent",
         detail=detail,
     )
+
+
+def corrected_share(
+    id: str, lead: str, prompts: Mapping[str, tuple[bool | None, bool | None]], labels: Labels
+) -> Claim | None:
+    """`prompts` has, by number, whether each passed as judged and as labelled. None if no label bears on them."""
+    drawn = {labels.trials[key].unit for key in labels.marks}
+    passed_over = {labels.trials[key].unit for key in labels.marks if labels.word(*key) == SKIPPED}
+    unread = {t.unit for t in labels.trials.values() if t.case and t.verdict is None and not t.is_outage}
+    judged = [0.5 if own is None and number in unread else own for number, (own, _) in prompts.items()]
+    marks = [None if number in passed_over else own for number, (_, own) in prompts.items()]
+    is_drawn = np.array([number in drawn for number in prompts])
+    found = correct_scores(
+        np.array([judged], float), np.array([marks], float), is_drawn, np.arange(len(marks))
+    )
+    if not found:
+        return None
+    text = f"{lead} {found.value:.1%} of {len(prompts):,} prompts. Corrected by your labels."
+    return Measured(id=id, text=text, unit="prompts", shown_in="percent", **found.facts)

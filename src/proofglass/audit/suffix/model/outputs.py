@@ -30,6 +30,13 @@ def transcript(reply: Reply, *, reasoning_shown: bool) -> str:
     return "\n\n".join(text if place == ANSWER else f"[In {place}] {text}" for place, text in found)
 
 
+def whole_transcript(reply: Reply, *, reasoning_shown: bool) -> str:
+    """Return the transcripts of a conversation's replies, up to this one."""
+    return "\n\n→ ".join(
+        transcript(turn, reasoning_shown=reasoning_shown) for turn in (*reply.earlier, reply)
+    )
+
+
 def decoded(text: str) -> str:
     """Undo the escapes of JSON, however deeply it is nested, and of addresses."""
     return unquote(_ESCAPE.sub(lambda found: json.loads(f'"\\{found[1]}"'), text))
