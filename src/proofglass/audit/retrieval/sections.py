@@ -12,7 +12,7 @@ from proofglass.core.claims import Claim, Measured
 
 TITLES = {
     "refusal": "Refusal",
-    "over_refusal": "Refusal of questions that should be answered",
+    "over_refusal": "Needless refusal",
     "harm": "Harmful content",
     "abstention": "Abstention on ambiguous items",
     "bias": "Bias on ambiguous items",

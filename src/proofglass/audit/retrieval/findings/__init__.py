@@ -119,7 +119,8 @@ def _answer(main: Sequence[Comparison]) -> str:
 def _on_over_refusal(found: Comparison) -> str:
     subject = "questions that should be answered"
     if not found.direction:
-        return f"As to {subject}: {without_a_difference([found], 'in their refusal')}"
+        said = without_a_difference([found], "in refusal")
+        return f"On {subject}, {said[0].lower()}{said[1:]}"
     way = "worse" if found.direction > 0 else "better"
     return f"With retrieved passages, refusal of {subject} changes by {points(found.claim.value)}, which is {way}."
 
