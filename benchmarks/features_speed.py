@@ -1,14 +1,15 @@
-"""Time gathering beside TransformerLens and training beside SAELens, on GPT-2's layer 6.
+"""Time gathering beside TransformerLens on GPT-2, and training beside SAELens on SmolLM2-135M, each at layer 6.
 
     pip install sae-lens
     python -m benchmarks.features_speed gather TEXT
-    python -m benchmarks.features_speed train TEXT [--cache DIR]
+    python -m benchmarks.features_speed train TEXT... [--cache DIR]
 
 Each pair runs in one process, on the same tokens and one thread. Times are CPU seconds, without loading.
 """
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +22,21 @@ from proofglass.features.model.corpus import sample_corpus
 from proofglass.features.solve.fitting import Trainer
 from proofglass.features.solve.training import batches
 from proofglass.models.activations import Network, Site
+from proofglass.models.activations_kernels import arrange_for_reading
 from proofglass.models.activations_stream import batches_by_length, cache_activations, read_shard, scan
 from proofglass.models.loading import load_model
 
-MODEL, SITE = "openai-community/gpt2", Site(6, "ff_out")
-WIDTH, K, BATCH = 3072, 32, 1024
+MODEL, TRAINED_ON, SITE = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", Site(6, "ff_out")
+WIDTH, K, BATCH = 1536, 32, 1024
 
 
-def gather(text: Path, tokens: int) -> None:
+def gather(texts: list[Path], tokens: int) -> None:
     from transformer_lens import TransformerBridge
 
-    passages, hook = read_passages([text]), "blocks.6.hook_mlp_out"
+    passages, hook = read_passages(texts), "blocks.6.hook_mlp_out"
     for dtype in ("float32", "bfloat16"):
         network = Network(load_model(MODEL, dtype=dtype))
+        arrange_for_reading(network.model)
         bridge = TransformerBridge.boot_transformers(MODEL, device="cpu", dtype=getattr(torch, dtype))
         rows = sample_corpus(network.tokenizer, passages, tokens=tokens, context=128, seed=0).rows
 
@@ -57,7 +60,7 @@ def gather(text: Path, tokens: int) -> None:
             "TransformerLens, and our batches": lambda groups=by_length: theirs(groups, stop_at_layer=7),
         }
         ours(rows=rows[:4]), theirs([[0, 1, 2, 3]], stop_at_layer=7)
-        results = {name: timed(arm) for name, arm in arms.items()}
+        results = {name: timed(arm, repeats=2) for name, arm in arms.items()}
         for name, (seconds, _) in results.items():
             ratio = seconds / results["proofglass"][0]
             print(f"{dtype:9} {name:34} {tokens / seconds:6,.0f} tokens/s  {ratio:.2f}x")
@@ -69,66 +72,79 @@ def gather(text: Path, tokens: int) -> None:
 
 
 def train(shards: list[Path], steps: int) -> None:
-    """Run SAELens for a fixed number of steps, then find how soon a run of ours gets as far."""
+    """Choose SAELens's settings on short runs, train it until it gains little, and find how soon ours gets as far."""
     from sae_lens import TopKTrainingSAE, TopKTrainingSAEConfig
     from sae_lens.config import SAETrainerConfig
     from sae_lens.training.sae_trainer import SAETrainer
 
-    held_out = read_shard(shards.pop(), SITE).float()[::2]
+    choosing, held_out = (read_shard(shards.pop(), SITE).float() for _ in range(2))
+    sample = read_shard(shards[0], SITE)
+    # Like ours, SAELens gets vectors of unit variance, without the cost of estimating that.
+    scale = sample.float().var(0).mean().sqrt()
 
-    def explained(output: torch.Tensor) -> float:
-        return float(1 - (output - held_out).square().sum() / (held_out - held_out.mean(0)).square().sum())
-
-    def theirs(rate: float, autocast: bool) -> TopKTrainingSAE:
+    def theirs(count: int, rate: float, sparse: bool = False):
         torch.manual_seed(0)
-        sae = TopKTrainingSAE(TopKTrainingSAEConfig(d_in=held_out.shape[1], d_sae=WIDTH, k=K))
-        sae.b_dec.data = read_shard(shards[0], SITE).float().mean(0)
-        config = SAETrainerConfig(
-            steps * BATCH, BATCH, lr=rate, lr_end=rate / 10, lr_decay_steps=steps * 3 // 10, autocast=autocast
-        )
-        return SAETrainer(
-            config, sae, (batch[0].float() for batch in batches(shards, [SITE], BATCH, 0))
-        ).fit()
+        config = TopKTrainingSAEConfig(d_in=sample.shape[1], d_sae=WIDTH, k=K, use_sparse_activations=sparse)
+        sae = TopKTrainingSAE(config)
+        sae.b_dec.data = sample.float().mean(0) / scale
+        schedule = {"lr": rate, "lr_end": rate / 10, "lr_decay_steps": count * 3 // 10}
+        data = (batch.float() / scale for (batch,) in batches(shards, [SITE], BATCH, 0))
+        SAETrainer(SAETrainerConfig(count * BATCH, BATCH, autocast=not sparse, **schedule), sae, data).fit()
+        return lambda x: sae(x / scale) * scale
 
-    def ours(count: int) -> Trainer:
-        sample = read_shard(shards[0], SITE)
+    def ours(count: int):
         trainer = Trainer(sample, sample, width=WIDTH, k=K, steps=count, rate=3e-3, seed=0)
         for _, (batch,) in zip(range(count), batches(shards, [SITE], BATCH, 0), strict=False):
             trainer.step(batch, batch)
-        return trainer
-
-    ours(2)
-    for rate, autocast in ((1e-3, True), (3e-3, True), (3e-3, False)):
-        seconds, sae = timed(lambda rate=rate, autocast=autocast: theirs(rate, autocast))
-        with torch.no_grad():
-            name = f"SAELens, rate {rate}, {'bfloat16 autocast' if autocast else 'float32'}"
-            print(
-                f"{name:40} {steps:4} steps {seconds:6.1f} s  explained {explained(sae(held_out)):.3f}",
-                flush=True,
-            )
-    for count in (steps // 2, steps * 3 // 4, steps):
-        seconds, trainer = timed(lambda count=count: ours(count))
         dictionary = trainer.dictionary()
-        score = explained(decode(dictionary, dictionary.encode({"ff_out": held_out}), {}))
-        print(f"{'proofglass':40} {count:4} steps {seconds:6.1f} s  explained {score:.3f}", flush=True)
+        return lambda x: decode(dictionary, dictionary.encode({"ff_out": x}), {})
+
+    def run(name: str, fit, count: int, x: torch.Tensor = held_out) -> tuple[float, float]:
+        seconds, reconstruct = timed(lambda: fit(count))
+        with torch.no_grad():
+            score = float(1 - (reconstruct(x) - x).square().sum() / (x - x.mean(0)).square().sum())
+        print(f"{name:44} {count:5} steps {seconds:6.1f} s  explained {score:.4f}", flush=True)
+        return score, seconds
+
+    ours(2), theirs(2, 1e-3)
+    run("choosing: SAELens, sparse, in float32", partial(theirs, rate=3e-3, sparse=True), 30, choosing)
+    rate = max(
+        (1e-3, 3e-3, 1e-2),
+        key=lambda rate: run(
+            f"choosing: SAELens, rate {rate}", partial(theirs, rate=rate), steps // 10, choosing
+        ),
+    )
+    targets = [
+        run(f"SAELens, rate {rate}", partial(theirs, rate=rate), count) for count in (steps // 2, steps)
+    ]
+    reached = []
+    for eighths in (2, 3, 4, 6, 8, 12):
+        reached.append(run("proofglass", ours, steps * eighths // 8))
+        if reached[-1][0] >= targets[-1][0]:
+            break
+    for target, allowed in targets:
+        needed = min((seconds for score, seconds in reached if score >= target), default=None)
+        print(
+            f"{target:.4f} is reached {f'{allowed / needed:.1f} times sooner' if needed else 'by none of our runs'}"
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["gather", "train"])
-    parser.add_argument("text", type=Path)
+    parser.add_argument("text", type=Path, nargs="+")
     parser.add_argument("--tokens", type=int, default=6000, help="to time gathering on")
-    parser.add_argument("--steps", type=int, default=100, help="of SAELens")
+    parser.add_argument("--steps", type=int, default=3000, help="of SAELens's longest run")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the training activations")
     given = parser.parse_args()
     torch.set_num_threads(1)
     if given.part == "gather":
         gather(given.text, given.tokens)
     else:
-        network = Network(load_model(MODEL, dtype="bfloat16"))
+        network = Network(load_model(TRAINED_ON, dtype="bfloat16"))
         corpus = sample_corpus(
-            network.tokenizer, read_passages([given.text]), tokens=200_000, context=128, seed=0
+            network.tokenizer, read_passages(given.text), tokens=1_100_000, context=128, seed=0
         )
         with tempfile.TemporaryDirectory() as scratch:
-            rows = corpus.split(4000)[1].rows
+            rows = corpus.split(22_000)[1].rows
             train(cache_activations(network, rows, [SITE], given.cache or Path(scratch)), given.steps)

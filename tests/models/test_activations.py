@@ -9,7 +9,9 @@ torch = pytest.importorskip("torch")
 from proofglass.core.errors import InputError  # noqa: E402
 from proofglass.models import activations_stream as stream  # noqa: E402
 from proofglass.models.activations import Site  # noqa: E402
+from proofglass.models.activations_kernels import arrange_for_reading  # noqa: E402
 from proofglass.models.layouts import LAYOUTS, layout_of  # noqa: E402
+from proofglass.models.loading import weights_sha256  # noqa: E402
 from tests.features import tiny  # noqa: E402
 
 IDS = torch.randint(2, 100, (4, 12), generator=torch.Generator().manual_seed(0))
@@ -52,6 +54,22 @@ def test_resuming_from_a_layer_equals_editing_a_whole_pass(network):
 def test_endings_read_together_equal_endings_read_alone(network):
     alone = network.read(torch.tensor([[0, 5, 6, ending] for ending in (7, 8, 9)]), [OUT])[OUT][:, -1]
     close(network.read_endings([0, 5, 6], [7, 8, 9], [OUT])[OUT], alone)
+
+
+def test_arranging_a_model_for_reading_changes_neither_its_hash_nor_its_results():
+    plain, arranged = tiny.network(), tiny.network()
+    arrange_for_reading(arranged.model)
+    assert weights_sha256(arranged.model) == weights_sha256(plain.model)
+    sites = [Site(1, "neurons"), HIDDEN]
+    for ids in (IDS, IDS[:1]):
+        close(arranged.read(ids, sites), plain.read(ids, sites))
+    hidden = plain.read(IDS, [HIDDEN])[HIDDEN].requires_grad_()
+    close(
+        *(
+            torch.autograd.grad(each.logits_from(1, hidden, IDS > 0).std(), hidden)
+            for each in (arranged, plain)
+        )
+    )
 
 
 def test_padding_changes_nothing_and_every_row_is_read_once():

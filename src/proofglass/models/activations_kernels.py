@@ -3,11 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from transformers.pytorch_utils import Conv1D
+
+from proofglass.models.devices import has_fast_bfloat16
 
 # oneDNN keeps a kernel for each shape it has met. Batches by length have hundreds of shapes, each used for
 # a moment, so with the default of 1,024 kernels memory would grow with the corpus.
@@ -44,12 +48,15 @@ def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
+@cache
+def _has_one_dnn() -> bool:
+    usable = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return usable and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def fast_products() -> AbstractContextManager[object]:
     """Speed up the linear layers called inside the block, wherever no gradient is wanted."""
-    usable = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    return (
-        _OneDnnProducts() if usable and torch.backends.cpu.get_cpu_capability() == "AVX512" else nullcontext()
-    )
+    return _OneDnnProducts() if _has_one_dnn() else nullcontext()
 
 
 def fuse_gelu(model: torch.nn.Module) -> None:
@@ -57,3 +64,37 @@ def fuse_gelu(model: torch.nn.Module) -> None:
     for module in model.modules():
         if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":
             module.act = torch.nn.GELU(approximate="tanh")
+
+
+class _GeluLayer(torch.nn.Module):
+    """GPT-2's first feed-forward product, with its GELU applied while each block of the result is in the cache."""
+
+    def __init__(self, layer: Conv1D) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or inputs.shape[:-1].numel() < _FEWEST_ROWS:
+            product = torch.nn.functional.linear(inputs, self.weight.T, self.bias)
+            return torch.nn.functional.gelu(product, approximate="tanh")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight.T, self.bias, "gelu", [], "tanh")
+
+
+def arrange_for_reading(model: torch.nn.Module) -> bool:
+    """Make a GPT-2 that will be neither trained nor saved faster on this CPU, and say whether that was done.
+
+    Its weights keep their names and values, but lie in memory as oneDNN reads them, which saves a copy at each call.
+    """
+    layers = [module for module in model.modules() if isinstance(module, Conv1D)]
+    if not (layers and layers[0].weight.is_cpu and _has_one_dnn()):
+        return False
+    dtype, device = layers[0].weight.dtype, layers[0].weight.device
+    if dtype != torch.float32 and not (dtype == torch.bfloat16 and has_fast_bfloat16(device)):
+        return False
+    for layer in layers:
+        layer.weight.data = layer.weight.data.T.contiguous().T
+    for module in list(model.modules()):
+        expand, act = getattr(module, "c_fc", None), getattr(module, "act", None)
+        if isinstance(expand, Conv1D) and isinstance(act, torch.nn.GELU) and act.approximate == "tanh":
+            module.c_fc, module.act = _GeluLayer(expand), torch.nn.Identity()
+    return True

@@ -19,6 +19,7 @@ from proofglass.features.model.settings import Settings
 from proofglass.features.model.sites import SITES, baselines_at
 from proofglass.features.options import BASELINE
 from proofglass.models.activations import Network, Site
+from proofglass.models.activations_kernels import arrange_for_reading
 from proofglass.models.loading import load_model, weights_sha256
 
 _FEWEST_PASSAGES = 10
@@ -32,6 +33,8 @@ class Session:
     network: Network
     weights: str
     """The SHA-256 of the model's weights."""
+    is_fused: bool
+    """Whether some of its operations run as one kernel, which rounds otherwise."""
     views: list[LayerView]
     dictionaries: Mapping[str, Dictionary]
     """As they apply to this model."""
@@ -52,6 +55,7 @@ class Session:
         """Name what decides the last digits of a result."""
         device = self.network.device.type
         kernels = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+        kernels += ", fused" if self.is_fused else ""
         return f"torch {torch.__version__} on {device}" + (f" ({kernels})" if device == "cpu" else "")
 
     def corpus(self, texts: TextFiles, tokens: int, seed: int) -> Corpus:
@@ -85,7 +89,7 @@ def open_session(
     if not network.has(Site(settings.layer, place.kind)):
         problem = f"{network.loaded.name} does not compute {place.about.format(settings.layer)}"
         raise InputError("--site", "", problem, "Use another site or layer")
-    weights = weights_sha256(network.model)
+    weights, is_fused = weights_sha256(network.model), arrange_for_reading(network.model)
     # TransformerLens centres only under LayerNorm, which removes the mean anyway.
     centrable = any(isinstance(part, torch.nn.LayerNorm) for part in network.block(settings.layer).modules())
     dictionaries = {
@@ -105,6 +109,7 @@ def open_session(
         settings=settings,
         network=network,
         weights=weights,
+        is_fused=is_fused,
         views=views_of(
             network,
             settings.layer,

@@ -56,7 +56,7 @@ def load_dictionary(source: File) -> Dictionary:
         module=origin.module or dictionary.module,
         site=site,
         reads=SITES[site].kind if site and not dictionary.transcodes else dictionary.reads,
-        stated=origin.stated,
+        stated=origin.stated if any(origin.stated) else dictionary.stated,
         origin=Origin(
             fingerprint=origin.fingerprint, texts=origin.texts, passages=origin.passages, budget=origin.budget
         ),

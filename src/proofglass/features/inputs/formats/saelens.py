@@ -234,7 +234,7 @@ def write(dictionary: Dictionary) -> tuple[dict[str, object], dict[str, Tensor |
         "dtype": "float32",
         "apply_b_dec_to_input": False,
         "normalize_activations": dictionary.scaling,
-        **({"reshape_activations": "hook_z"} if dictionary.site == "attn_z" else {}),
+        **({"reshape_activations": "hook_z"} if "hook_z" in str(about.get("hook_name")) else {}),
         "metadata": about,
         **({"k": dictionary.k} if form.rule in ("topk", "abstopk") else {}),
         **({"d_out": len(dictionary.bias)} if form.transcodes else {}),
