@@ -18,6 +18,8 @@ from proofglass.models.light_encoder import LightEncoder, fetch_encoder
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _LEAST_LIKENESS = 0.6
+_LOOSE = 0.5
+"""Once a seller is seen to take from a source, this is enough between two that are each other's nearest."""
 _USUAL_SHARE = 0.2
 """Of a usual seller's examples, this share has a neighbour that counts as near."""
 _RAREST = 0.05
@@ -52,6 +54,7 @@ def paraphrases(data: Data, likeness: Likeness) -> list[tuple[int, int]]:
     least, pairs = max(_LEAST_LIKENESS, usual), []
     bar = np.maximum(least, np.minimum(crowd + _MARGIN, _PLAIN))
     is_near = closeness > bar
+    is_loose = (closeness > _LOOSE) & (nearest[nearest] == np.arange(len(nearest)))
     owner = np.full(len(nearest), -1)
     for seller in sorted(range(len(offered)), key=data.sellers.__getitem__):
         owner[np.setdiff1d(offered[seller], buyers)] = seller
@@ -62,12 +65,11 @@ def paraphrases(data: Data, likeness: Likeness) -> list[tuple[int, int]]:
             near = forms[sign[forms]]
             is_many = len(near) >= (expected + _EXCESS) * len(forms)
             if is_many and stats.binom.sf(len(near) - 1, len(forms), expected) < _CHANCE:
-                _, which, counts = np.unique(owner[nearest[near]], return_inverse=True, return_counts=True)
-                taken = near[counts[which] >= _FEWEST_TAKEN]
-                pairs += [
-                    *zip(taken.tolist(), nearest[taken].tolist(), strict=True),
-                    *meanings.pairs(near, bar),
-                ]
+                sources, counts = np.unique(owner[nearest[near]], return_counts=True)
+                is_taken = np.isin(owner[nearest[forms]], sources[counts >= _FEWEST_TAKEN])
+                taken = forms[is_taken & (sign | is_loose)[forms]]
+                pairs += zip(taken.tolist(), nearest[taken].tolist(), strict=True)
+                pairs += meanings.pairs(near, bar)
     return pairs
 
 
