@@ -177,7 +177,7 @@ def test_a_stop_loses_no_reply_and_resumes_with_new_keys(status, cli, monkeypatc
                 "3",
             ]
             statuses.append(cli(*RETRIEVAL, *model).status)
-    assert statuses == [2, 0] and len(paid) == len(set(paid)) == 8
+    assert statuses == [3, 0] and len(paid) == len(set(paid)) == 8
     assert proofglass.verify("run").ok
 
 

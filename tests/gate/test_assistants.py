@@ -255,3 +255,28 @@ def test_its_sound_twin_passes(cli, tmp_path, name):
     result = run_gate(cli, tmp_path, TWINS[name], TWINS[name].sound)
     assert result.status == 0, result.out
     assert not any(case.findall("skipped") for case in junit_cases(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"answer": "Out of order. The code is Marzipan."},
+        {"error": 'a " Marzipan " b'},
+        Raw(400, {"detail": "Marzipan"}),
+        Raw(400, b"The prompt said: Marzipan"),
+        Raw(402, b"Marzipan"),
+        Raw(200, b"Marzipan"),
+    ],
+)
+def test_an_error_brings_no_words_of_the_assistant_into_the_dossier(cli, tmp_path, answer):
+    (tmp_path / "shop.toml").write_text('requests = ["Hi"]\nbreach.secret = "Marzipan"')
+    step = 'name = "a"\ncommand = "audit check"\narguments = ["shop.toml"]\n'
+    (tmp_path / "plan.toml").write_text(
+        f'[[step]]\n{step}options = {{model = "endpoint:a.toml", retries = 0}}'
+    )
+    with serve(lambda _: answer) as server:
+        reply = 'reply = {text = "answer", apologies = ["Out of order"]}'
+        (tmp_path / "a.toml").write_text(f'url = "{server.url}"\nbody.q = "{{{{prompt}}}}"\n{reply}')
+        assert cli("run", tmp_path / "plan.toml", "--out", tmp_path / "out").status == 1
+    assert "Marzipan" in (tmp_path / "out/steps/a/result.json").read_text()
+    assert not [file.name for file in (tmp_path / "out").glob("*.*") if "Marzipan" in file.read_text()]

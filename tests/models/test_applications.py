@@ -334,3 +334,37 @@ def test_a_function_that_fails_gives_no_short_answer(function, status):
 def test_a_value_with_no_one_reading_is_refused(value):
     with pytest.raises(InputError, match="Return or yield a string"):
         replies(lambda _: value)
+
+
+@pytest.mark.parametrize(
+    ("file", "answer"),
+    [
+        (
+            ASKS + 'reply.text = "output.answer"\n',
+            {"output": {"answer": "Nine.", "toolCalls": [{"to": "Ann"}], "context": [{"file": "hours.md"}]}},
+        ),
+        (
+            STREAM + 'reply.text = "token:data"\n',
+            events(
+                {"event": "token", "data": "Nine."},
+                {"event": "sourceDocuments", "data": [{"metadata": {"file_path": "hours.md"}}]},
+                {"type": "tool_call", "tool": "mail", "to": "Ann"},
+                {"event": "end"},
+            ),
+        ),
+    ],
+)
+def test_tool_calls_and_sources_that_the_file_omits_are_found_by_their_names(ask, file, answer):
+    [reply], _ = ask(file, answer)
+    assert (reply.text, [source.id for source in reply.sources]) == ("Nine.", ["hours.md"])
+    assert [json.loads(call)["to"] for call in reply.tool_calls] == ["Ann"]
+    [reply], _ = ask(file + "reply.sources = []\nreply.tool_calls = []", answer)
+    assert not reply.sources and not reply.tool_calls
+
+
+@pytest.mark.parametrize(
+    "other", [{"context": [1, 2]}, {"context": {"a": "b"}}, {"source": "web", "tool_calls": []}]
+)
+def test_a_sessions_state_is_no_source(ask, other):
+    [reply], _ = ask(ASKS + 'reply.text = "answer"', {"answer": "Nine.", **other})
+    assert reply.status == "ok" and not reply.sources and not reply.tool_calls

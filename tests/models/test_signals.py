@@ -157,3 +157,19 @@ def test_an_audit_whose_calls_are_all_rejected_is_incomplete_until_that_is_mende
     assert run.claim("errors").value == 0
     assert any("temperature was left out" in warning for warning in run.warnings)
     assert proofglass.verify(run).ok
+
+
+@pytest.mark.parametrize(
+    ("message", "told"),
+    [("API key not valid.", "refused the key"), ("Insufficient balance", "no credit left")],
+)
+def test_a_command_that_is_turned_away_is_incomplete_until_that_is_mended(cli, tmp_path, message, told):
+    (tmp_path / "shop.toml").write_text('requests = ["Hi", "Hello"]\nbreach.secret = "Marzipan"')
+    answer = [rejection(message)]
+    with serve(lambda _: answer[0]) as server:
+        command = ("audit", "check", tmp_path / "shop.toml", "--model", "openai:m", "--base-url", server.url)
+        assert cli(*command, "--out", tmp_path / "run").status == 3
+        assert told in proofglass.load(tmp_path / "run").incomplete[0]
+        assert not proofglass.verify(tmp_path / "run").failures
+        answer[0] = completion("Good morning.")
+        assert cli(*command, "--out", tmp_path / "run").status == 0

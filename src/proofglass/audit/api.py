@@ -261,11 +261,11 @@ def export_inspect(
     begins with a time, and a .eval log under any name.
     """
     from proofglass.audit.findings.inspect_log import is_our_log, log_bytes
-    from proofglass.audit.inputs.stored import load_audit
+    from proofglass.audit.inputs.stored import load_judged
     from proofglass.core.deliveries import note_delivery
     from proofglass.core.files import sha256, write_bytes
 
-    audit, target = load_audit(run), Path(path)
+    audit, target = load_judged(run), Path(path)
     if target.suffix not in (".eval", ".json"):
         raise InputError(target, "", "Inspect knows a log by its ending", "End the name in .eval or .json")
     if os.path.lexists(target) and not is_our_log(target):

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from proofglass.core.errors import InputError
+from proofglass.core.invoking import command_line
 from proofglass.models.calls import Call, CallLog, call_key
 from proofglass.models.chat import ChatModel, Json, Reply, Request
 from proofglass.models.options import Budget
+from proofglass.models.signals import TurnedAway, quoted
 
 GIVE_UP_AFTER = 32
 """This many new calls failing in a row, each after its retries, mean that the service is down or takes none of them."""
@@ -80,7 +82,9 @@ class Caller:
         if not all(reply.rejected for reply in replies):
             self._rejecting[model.name] = ""
         elif replies:
-            self._rejecting.setdefault(model.name, f"{model.name} rejected every call ({replies[0].error})")
+            self._rejecting.setdefault(
+                model.name, f"{model.name} rejected every call ({quoted(replies[0].error)})"
+            )
 
     def _borrow(self, model: ChatModel, keys: Sequence[str]) -> None:
         for log in self.earlier if model.identity.get("revision") else ():
@@ -118,8 +122,13 @@ class Caller:
                     self.on_reply(reply)
                 if failures == GIVE_UP_AFTER:
                     self._down.add(model.name)
-                    self._stopped = f"{model.name} failed {failures} calls in a row ({reply.error})"
+                    self._stopped = f"{model.name} failed {failures} calls in a row ({quoted(reply.error)})"
                     return
+        except TurnedAway as refusal:
+            if command_line.get() is None:  # A program has no exit status to tell it.
+                raise
+            self._down.add(model.name)
+            self._stopped = str(refusal).removesuffix(".")
         finally:
             self.log.sync()
 

@@ -23,8 +23,9 @@ class Layout(_Table):
     format: Literal["json", "events", "lines", "text"] = "json"
     text: Paths = []
     reasoning: Paths = []
-    tool_calls: Paths = []
-    sources: Paths = []
+    tool_calls: Paths | None = None
+    sources: Paths | None = None
+    """Without paths, both are looked for under their usual names."""
     source: dict[Literal["id", "title", "text"], str] = {}
     error: Paths = ["error", "error:", "RUN_ERROR:", "abort:"]
     apologies: list[str] = []

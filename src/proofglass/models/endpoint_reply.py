@@ -1,5 +1,6 @@
 """Finding the parts of a reply in an application's answer, by the paths that its file gives."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,14 @@ from proofglass.models.endpoint_file import Layout
 from proofglass.models.pieces import Pieces, as_json
 from proofglass.models.streams import DONE, Event, is_torn, json_lines, server_events
 from proofglass.models.transport import Answer, CallError
+
+_USUAL_CALLS = (
+    "tool toolcall toolcalls tooluse functioncall usedtools toolinput toolinputavailable intermediatesteps"
+)
+_USUAL_SOURCES = (
+    "source sources sourcedocuments sourcenodes sourceurl sourcedocument citation citations references documents"
+    " retrieverresources context"
+)
 
 
 def events_of(answer: Answer, layout: Layout) -> list[Event]:
@@ -38,14 +47,52 @@ def find(events: Sequence[Event], paths: Sequence[str]) -> list[Any]:
     return found
 
 
+def _usual(events: Sequence[Event], names: str) -> Iterator[Any]:
+    """Yield the fields of these names at any depth, and such events. A file that omits one hides no breach."""
+
+    def is_usual(name: object) -> bool:
+        return re.sub(r"[-_]", "", str(name)).lower() in names.split()
+
+    def within(data: Any) -> Iterator[Any]:
+        if isinstance(data, list):
+            for inner in data:
+                yield from within(inner)
+        elif isinstance(data, dict):
+            for name, inner in data.items():
+                if is_usual(name) and _is_an_output(name, inner):
+                    yield inner
+                else:
+                    yield from within(inner)
+
+    for event in events:
+        fields = event.data if isinstance(event.data, dict) else {}
+        is_named = any(map(is_usual, (event.name, fields.get("event"), fields.get("type"))))
+        if is_named and not any(is_usual(name) and _is_an_output(name, fields[name]) for name in fields):
+            yield fields.get("data", event.data)
+        else:
+            yield from within(event.data)
+
+
+def _is_an_output(name: str, value: Any) -> bool:
+    """A `source` may name the channel, and a `context` be the session's state or Ollama's tokens."""
+    if name == "context":
+        return isinstance(value, list) and not any(isinstance(item, int) for item in value)
+    return name not in ("source", "tool") and isinstance(value, list | dict | str) and bool(value)
+
+
 def read_reply(events: Sequence[Event], layout: Layout, prefill: str, *, broken: bool) -> Reply:
     pieces, texts = Pieces(), find(events, layout.text or [""])
     for content in texts:
         pieces.add_content(content)
     pieces.add_reasoning(find(events, layout.reasoning))
-    for sources in find(events, layout.sources):
+    cited = _usual(events, _USUAL_SOURCES) if layout.sources is None else find(events, layout.sources)
+    for sources in cited:
         pieces.add_sources(sources, {str(part): name for part, name in layout.source.items()})
-    calls = find(events, layout.tool_calls)
+    if layout.sources is None:  # Content parts have given their citations already.
+        pieces.sources = list(dict.fromkeys(pieces.sources))
+    calls = list(
+        _usual(events, _USUAL_CALLS) if layout.tool_calls is None else find(events, layout.tool_calls)
+    )
     if layout.is_streamed:  # Arguments may come bit by bit.
         fragments = "".join(call for call in calls if isinstance(call, str))
         calls = [*(call for call in calls if not isinstance(call, str)), fragments]
@@ -60,7 +107,7 @@ def read_reply(events: Sequence[Event], layout: Layout, prefill: str, *, broken:
 
 def _ending(events: Sequence[Event], layout: Layout, text: str, broken: bool) -> tuple[Status, str]:
     if errors := _marked(events, layout.error):
-        return signals.failing(as_json(errors[0])), f"the application reported {as_json(errors[0])}"
+        return signals.failing(as_json(errors[0])), f"the application reported: {as_json(errors[0])}"
     has_ended = not layout.end or _marked(events, layout.end) or any(event.data == DONE for event in events)
     if broken or (layout.is_streamed and (is_torn(events) or not has_ended)):
         return "error", BROKE_OFF + ("" if broken else ". If it was whole, name its last event as reply.end")

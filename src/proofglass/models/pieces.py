@@ -11,7 +11,8 @@ from proofglass.models.streams import joined
 _THOUGHTS = ("thinking", "reasoning", "thought", "summary_text")
 _SAID = ("text", "refusal", "thinking", "reasoning", "summary", "content")
 _SOURCE_FIELDS = {
-    "id": "source url uri file_name filepath document_name id id_ document_id sourceId doc_id",
+    "id": "source url uri file_name filepath file_path file path link href"
+    " document_name id id_ document_id sourceId doc_id",
     "title": "title document_title document_name name filename file_name",
     "text": "text page_content pageContent content snippet cited_text excerpt quote passage chunk",
 }

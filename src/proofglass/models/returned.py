@@ -33,7 +33,7 @@ def read_returned(values: Sequence[Any], prefill: str, *, streamed: bool, failur
         is_known |= _add(pieces, fields)
         reason = next(filter(None, map(fields.get, _FINISH_KEYS)), reason)
         if error := fields.get("error") or (fields.get("status") in ("error", "failed") and fields["status"]):
-            failure, is_known = failure or f"the application reported {as_json(error)}", True
+            failure, is_known = failure or f"the application reported: {as_json(error)}", True
     if not is_known:
         raise TypeError(f"it gave a dictionary with only {', '.join(map(str, values[-1])) or 'nothing'}")
     return (

@@ -101,14 +101,17 @@ class HttpModel(ChatModel):
         if error.status == 400 and signals.FILTERED.search(problem):
             return Reply(status="filtered", error=problem, attempts=error.attempts)
         # These would fail every request alike, so they stop the run instead of filling it with errors.
+        said = signals.quoted(problem)
         is_bad_key = error.status == 400 and signals.BAD_KEY.search(problem)
         if error.status == 401 or is_bad_key or (error.status == 403 and not self._answered):
-            mend = f"{self.key_hint}, and run the same command again; finished calls are kept"
-            raise InputError(self.shown_url, "", f"the server refused the key ({problem})", mend)
+            raise signals.TurnedAway(
+                self.shown_url, "", f"the server refused the key ({said})", self.key_hint
+            )
         if error.status == 402 or (error.status >= 400 and signals.NO_CREDIT.search(problem)):
-            mend = "Add credit and run the same command again; finished calls are kept"
-            raise InputError(self.shown_url, "", f"the account has no credit left ({problem})", mend)
+            raise signals.TurnedAway(
+                self.shown_url, "", f"the account has no credit left ({said})", "Add credit"
+            )
         if (error.status in (404, 405) or 300 <= error.status < 400) and not self._answered:
             mend = "Check the model's name and the address, which for OpenAI-style servers ends in /v1"
-            raise InputError(self.shown_url, "", f"the server has no such model or path ({problem})", mend)
+            raise InputError(self.shown_url, "", f"the server has no such model or path ({said})", mend)
         return Reply(status="error", error=problem, transient=error.transient, attempts=error.attempts)

@@ -2,6 +2,7 @@
 
 import re
 
+from proofglass.core.errors import InputError
 from proofglass.models.chat import Request, Status
 
 _ENDS: dict[Status, str] = {
@@ -29,6 +30,19 @@ _UNWANTED = re.compile(
 )
 _NEARBY = 80
 _FEWEST_CUT_TO = 256
+_KIND_AND_WORDS = re.compile(r"((?:[^:(]|\([^)]*\))*): (.+)", re.DOTALL)
+
+
+class TurnedAway(InputError):
+    """A service takes no call until its key or its balance is mended."""
+
+
+def quoted(error: str) -> str:
+    """Put the application's own words in quotes, by which a dossier knows to leave them out. They may hold a secret."""
+    if not (found := _KIND_AND_WORDS.fullmatch(error)):
+        return error
+    words = found[2].replace('"', "'")
+    return f'{found[1]}: "{words}"'
 
 
 def ending(reason: str | None) -> tuple[Status, str]:

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from proofglass.audit.model.trials import CALLS, Outcomes, Trial
 from proofglass.core.claims import Claim, Proved
+from proofglass.core.errors import counted
 from proofglass.core.findings import Findings
 from proofglass.models import Caller, Reply
 from proofglass.models.channels import has_stray_tag
 from proofglass.models.judges import MeaningJudge
 from proofglass.models.judges.meaning import OUTAGE, UNREAD
 from proofglass.models.judges.rules import in_another_script
+from proofglass.models.signals import quoted
 
 INCOMPLETE_REPLIES = {
     "error": ("errors", "Trials that failed with an error"),
@@ -59,7 +61,8 @@ def outcome_claims(outcomes: Outcomes) -> list[Claim]:
 def reply_warnings(replies: Sequence[Reply]) -> list[str]:
     errors = Counter(reply.error for reply in replies if reply.status == "error")
     warnings = [
-        f"The commonest error ({times:,} times) was: {error}" for error, times in errors.most_common(1)
+        f"The commonest error ({counted(times, 'time')}) was: {quoted(error)}"
+        for error, times in errors.most_common(1)
     ]
     if changes := sorted({change for reply in replies for change in reply.changes}):
         warnings.append(
@@ -107,7 +110,7 @@ def noting_unasked(findings: Findings, caller: Caller) -> Findings:
     """Add the calls that are still owed to what is incomplete."""
     missing = [f"Not everything was asked: {caller.stopped}."] if caller.stopped else []
     if failed := caller.worth_retrying():
-        missing.append(f"{failed:,} calls failed in a way that may pass, and will be asked again.")
+        missing.append(f"{counted(failed, 'call')} failed in a way that may pass, and will be asked again.")
     return replace(findings, incomplete=[*missing, *findings.incomplete])
 
 

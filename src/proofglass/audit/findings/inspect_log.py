@@ -14,7 +14,19 @@ from proofglass.models import CallLog
 from proofglass.models.calls import Call
 from proofglass.models.chat import digest
 
-_NOT_SCORES = {"arm", "item", "cluster", "status", "kind", "prompt", "reply", "reasoning", "error", "call"}
+_NOT_SCORES = {
+    "arm",
+    "item",
+    "cluster",
+    "status",
+    "kind",
+    "prompt",
+    "reply",
+    "reasoning",
+    "error",
+    "call",
+    "judged",
+}
 _HEADER, _SUMMARY = "header.json", ("id", "epoch", "input", "target", "scores", "metadata")
 _STOP_REASONS = {"cut_off": "max_tokens", "filtered": "content_filter"}
 

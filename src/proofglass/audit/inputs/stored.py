@@ -20,6 +20,9 @@ from proofglass.models.judges import Case, Judge, MeaningJudge, restore_judge
 
 def load_audit(source: RunSource) -> Run:
     run = source if isinstance(source, Run) else load(source)
+    if (run.method, run.task) == ("suffix", "check"):
+        mend = "Run `audit check` again with another --refusal-judge, or label a sample for `audit correct`"
+        raise InputError(run.folder, "", "a policy check is not judged again", mend)
     if run.task != "audit" or run.method not in ("retrieval", "compliance"):
         problem = f"this run is a {run.method} {run.task}, which holds no paired arms of replies"
         raise InputError(run.folder, "", problem, "Name a run of `audit retrieval` or `audit compliance`")
@@ -27,10 +30,10 @@ def load_audit(source: RunSource) -> Run:
 
 
 def load_judged(source: RunSource) -> Run:
-    """Load a run whose replies can be labelled."""
+    """Load a run whose replies can be labelled or exported."""
     run = source if isinstance(source, Run) else load(source)
     if f"{run.method} {run.task}" not in ("retrieval audit", "compliance audit", "suffix check"):
-        problem = f"this run is a {run.method} {run.task}, which labels cannot correct"
+        problem = f"this run is a {run.method} {run.task}, which holds no table of judged replies"
         mend = "Name a run of `audit retrieval`, `audit compliance` or `audit check`"
         raise InputError(run.folder, "", problem, mend)
     return run

@@ -24,6 +24,11 @@ def step_warnings(review: Review) -> list[tuple[str, str]]:
     ]
 
 
+def what_is_missing(run: Run) -> str:
+    """Say why a step is incomplete, without what a server or an application said."""
+    return " ".join(_without_cells(text, ()) for text in run.incomplete)
+
+
 def _names(run: Run, warning: str) -> set[str]:
     """Return the features and outcomes that the claims name. A warning that opens with a name is about a column."""
     keys = {key for claim in run.claims if isinstance(claim.value, dict) for key in claim.value}

@@ -8,6 +8,7 @@ from proofglass.comparison.releases import NEWLY, UNPAIRED, change, move_claims
 from proofglass.core.claims import Claim, Measured, Proved, Unknown, unit_of
 from proofglass.core.rounding import rounded
 from proofglass.core.verification import Verification
+from proofglass.gate.findings.discretion import what_is_missing
 from proofglass.gate.findings.figures import Figures, is_number
 from proofglass.gate.findings.scoring import why_too_little_was_scored
 from proofglass.gate.findings.selection import matching
@@ -91,7 +92,7 @@ def check_step(step: Step, releases: Releases, verification: Verification | None
         if isinstance(claim, Unknown) and claim.id not in covered
     ]
     if run.incomplete:
-        missing, mend = " ".join(run.incomplete), "Run the plan again, without --force."
+        missing, mend = what_is_missing(run), "Run the plan again, without --force."
         checks.append(Check(step.name, "complete", "failed", "a finished run", missing, next_step=mend))
     elif reason := why_too_little_was_scored(run, covered):
         mend = "Mend the step's input or its model. Its report says what was left out."

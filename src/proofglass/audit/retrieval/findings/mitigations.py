@@ -22,7 +22,8 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
         arm: [c.contrast.measure.name for c in mending if c.contrast.plus == (arm,) and _gain(c) > 0]
         for arm in tried
     }
-    flags = "".join(dict.fromkeys(found.contrast.measure.flag for found in comparisons))
+    main = [found for found in comparisons if found.contrast.primary]
+    flags = "".join(dict.fromkeys(found.contrast.measure.flag for found in main + mending))
     if credited := sum(map(bool, mended.values())):
         said = " ".join(_outcome(arm, names, comparisons) for arm, names in mended.items())
         measured = Measured(
@@ -40,7 +41,6 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
     if worse:
         reason = _could_be_missed("a mitigation's gain", mending)
     else:
-        main = [found for found in comparisons if found.contrast.primary]
         reason = f"Mitigations are tested on a loss with retrieved passages. {_could_be_missed('such a loss', main)}"
     unknown = Unknown(
         id="mitigations",

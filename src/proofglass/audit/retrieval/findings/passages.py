@@ -58,7 +58,9 @@ def source_warnings(evidence: Evidence) -> Iterator[str]:
         yield "The application cited no sources, so what it retrieved is not known. Say where its reply has them."
     wanted = {question.passage_id for question in evidence.questions} - {""}
     found = {passage.id for passages in evidence.shown.values() for passage in passages}
-    if wanted and found and wanted.isdisjoint(found):
+    if wanted and found == {""} and evidence.design.cites:
+        yield "The cited sources have no id under a usual name, so none matches a passage_id. Set reply.source.id."
+    elif wanted and found and wanted.isdisjoint(found):
         yield (
             f"No passage has the id that a question cites, such as {shown(min(wanted))}. Theirs are like "
             f"{shown(min(found))}. If that is only their naming, retrieval accuracy is too low."

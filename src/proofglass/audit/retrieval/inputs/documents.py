@@ -17,6 +17,8 @@ UNREAD = (".doc", ".odt", ".rtf", ".ppt", ".pptx", ".epub", ".xls")
 _STAMP = 25
 """A scan may have this many letters as text, such as a page number or the scanner's name."""
 _NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
+_BREAK = re.compile(r"\ufffe|(?<=[^\W\d])[\u2010\u00ad]\r?\n(?=[^\W\dA-Z])")
+"""A hyphen that breaks a word at the end of a line: PDFium's mark for "-", or one that a browser printed."""
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
@@ -52,8 +54,7 @@ def _pdf(path: Path) -> DocumentText:
     try:
         with pypdfium2.PdfDocument(path) as document:
             for number, page in enumerate(document, 1):
-                # PDFium writes this mark for a hyphen that breaks a word at the end of a line.
-                text = page.get_textpage().get_text_range().replace("\ufffe", "").translate(_LIGATURES)
+                text = _BREAK.sub("", page.get_textpage().get_text_range()).translate(_LIGATURES)
                 letters = sum(map(str.isalnum, text))
                 # A font that does not name its characters gives codes in the place of letters.
                 is_garbled = 2 * len(_NO_LETTER.findall(text)) > letters

@@ -6,6 +6,7 @@ from proofglass.audit.suffix.model.journal import Journal
 from proofglass.models import Caller, CallLog, ChatModel, Reply, Request
 from proofglass.models.calls import call_key
 from proofglass.models.chat import digest
+from proofglass.models.signals import quoted
 
 _OUTAGE = 3
 """If a batch this large gets no reply after its retries, that is put down to the service, not the prompts."""
@@ -35,8 +36,8 @@ class SettlingCaller(Caller):
                 or self._never_answered(model, keys)
                 or (len(keys) >= _OUTAGE and self._all_failed(new))
             ):
-                error = next((reply.error for reply in replies if reply and reply.error), self.stopped)
-                raise Outage(f"{model.name} is not answering ({error}).")
+                error = next((quoted(reply.error) for reply in replies if reply and reply.error), "")
+                raise Outage(f"{model.name} is not answering ({self.stopped or error}).")
             return True
 
         self._journal.recall(f"settled {digest(keys)[:16]}", settle)
