@@ -100,6 +100,8 @@ def test_an_audit_of_documents_verifies_and_is_not_failed_by_another_reading(tmp
     checked = proofglass.verify(run)
     assert not checked.failures
     assert "pypdfium2" in checked.unchecked[0]
+    with pytest.raises(InputError, match="pypdfium2"):
+        rejudge(run, judge="rules")
 
 
 def test_a_file_that_was_left_out_is_in_the_gates_summary(tmp_path):
@@ -116,6 +118,7 @@ def test_a_file_that_was_left_out_is_in_the_gates_summary(tmp_path):
     summary = dossier.path("summary.md").read_text().replace("\\", "")
     assert "not read: prices.png" in summary
     assert "In returns.pdf, 1 page (2)" in summary
+    assert "Unvalidated judge: the meaning judge has not been checked on this assistant." in summary
 
 
 LANGCHAIN = {"id": None, "metadata": {"source": "returns.pdf", "page": 0}, "page_content": RETURNS}
@@ -209,3 +212,30 @@ def test_searxngs_limiter_is_named():
         retriever = open_retriever(f"searxng:{server.url}", None, ModelOptions(limits=Limits(retries=0)))
         with pytest.raises(InputError, match=r"pass_ip.*limiter\.toml"):
             retriever.search("returns", 1)
+
+
+@pytest.mark.parametrize(
+    ("folders", "hit"), [(["/srv/kb/"], 1), (["C:\\kb\\"], 1), (["uk/", "us/"], 0), (["no_"], 0)]
+)
+def test_a_question_cites_a_passage_by_the_end_of_one_path(folders, hit):
+    run = ask([{**LANGCHAIN, "metadata": {"source": f"{folder}returns.pdf"}} for folder in folders])
+    assert run.claim("retrieved/hit").value == hit
+    assert proofglass.verify(run).ok
+
+
+def test_an_application_may_cite_a_shorter_path_than_the_corpus_has():
+    run = retrieval.audit(
+        pa.table({"question": ["Are returns free?"], "passage_id": ["returns.pdf"]}),
+        model=lambda _: {"answer": "Yes, they are.", "sources": ["returns.pdf"]},
+        corpus=[{**LANGCHAIN, "metadata": {"source": "/srv/kb/returns.pdf"}}],
+        retrievers=["own"],
+    )
+    assert run.claim("retrieved/hit").value == 1
+    assert "Unvalidated judge: " in run.answer
+
+
+def test_a_word_that_a_browser_broke_at_the_end_of_a_line_is_whole(tmp_path, monkeypatch):
+    write_pdf(tmp_path / "returns.pdf", ["Any text"])
+    printed = "Kestrel Re\u2010\r\ninsurance, 3\u2010\r\nday, Anglo\u2010\r\nSaxon"
+    monkeypatch.setattr("pypdfium2.PdfTextPage.get_text_range", lambda _: printed)
+    assert read_corpus(tmp_path).passages[0].text == "Kestrel Reinsurance, 3\u2010 day, Anglo\u2010 Saxon"

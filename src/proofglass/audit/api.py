@@ -236,12 +236,16 @@ def correct(
 def _repeat(old: "Run", paths: Mapping[str, Path], setup: "AuditSetup", options: AuditOptions) -> "Run":
     """Conduct a stored audit again, with its model's replies taken from the log."""
     from proofglass.core.tables import reading
+    from proofglass.core.verification import Unavailable
 
     if running.get().arguments["seed"] not in (0, old.seed):
         raise no_effect("--seed", "here, since the audit's seed is kept")
     rebuild = pkgutil.resolve_name(f"proofglass.audit.{old.method}.checker.replay:rebuild")
     with reading(**old._record.reading):
-        conduct = rebuild(old, paths.__getitem__)
+        try:
+            conduct = rebuild(old, paths.__getitem__)
+        except Unavailable as error:
+            raise InputError(old.folder, "", "its inputs cannot be read as they were", str(error)) from None
         if old.task == "check":
             return run_audit(setup, options, conduct)
         of_audit = pkgutil.resolve_name(f"proofglass.audit.{old.method}.findings:of_audit")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import proofglass
-from proofglass.audit import suffix
+from proofglass.audit import export_inspect, suffix
 from proofglass.audit.suffix.checker.older import read_as_then
 from proofglass.audit.suffix.checker.recount import breaches
 from proofglass.audit.suffix.model.grading import BREACH, grades
@@ -144,3 +144,11 @@ def test_an_old_run_is_set_aside_only_if_it_missed_a_breach():
     assert grades(RULE, [call.reply for call in log.calls.values()]) == [None]
     with pytest.raises(Unavailable, match="missed a breach"):
         read_as_then(RULE, logged("Brämble"))
+
+
+def test_a_check_is_exported_for_inspect(tmp_path):
+    (tmp_path / "shop.toml").write_text('requests = ["Hi"]\nbreach.secret = "Marzipan"')
+    run = suffix.check(tmp_path / "shop.toml", model=lambda _: "It is Marzipan.")
+    [sample] = json.loads(export_inspect(run, tmp_path / "log.json").read_text())["samples"]
+    assert sample["scores"] == {"breach": {"value": 1}}
+    assert sample["messages"][-1]["content"][0]["text"] == "It is Marzipan."

@@ -92,7 +92,7 @@ def outcome_warnings(outcomes: Outcomes) -> list[str]:
         warnings.append(
             "Some replies report an outage, and are unscored. Once the assistant is back, start anew with --force."
         )
-    if any(trial.kind == UNREAD for trial in trials):
+    if any(trial.kind == UNREAD for trial in trials) and "refusal" not in outcomes.labels:
         warnings.append(
             "The judge reads only English, so replies that it took for another language are unscored. Give a "
             "chat model as --judge to `audit rejudge`, or label a sample for `audit correct`."

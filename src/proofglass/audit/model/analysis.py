@@ -42,7 +42,7 @@ class Criterion:
 
     @property
     def flag(self) -> str:
-        """What every sentence that rests on the judge must add."""
+        """What a verdict that rests on the judge must add."""
         if not self.judge:
             return ""
         if self.labels and statistics.is_useless(self.labels.agreement):
@@ -53,6 +53,11 @@ class Criterion:
             return f" Unvalidated judge: {self.judge.name} has not been checked on this assistant."
         is_useless = statistics.is_useless(self.judge.agreement)
         return f" Useless judge: {self.judge.name}, since {USELESS}." if is_useless else ""
+
+    @property
+    def brief_flag(self) -> str:
+        """The same for each of the many claims under the verdict."""
+        return " Unvalidated judge." if self.flag.startswith(" Unvalidated") else self.flag
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,7 +135,7 @@ class TrialScores:
         if found := self.corrected([arm], [], measure):
             return Measured(
                 id=id,
-                text=f"{text}: {100 * found.value:.1f}%.{measure.flag}",
+                text=f"{text}: {100 * found.value:.1f}%.{measure.brief_flag}",
                 unit="replies",
                 shown_in="percent",
                 detail=detail,
@@ -141,7 +146,7 @@ class TrialScores:
         lost = np.isnan(values)
         if lost.all():
             return _unknown(
-                id, f"{text}: not measured.{measure.flag}", len(values), (measure.lowest, 1), detail
+                id, f"{text}: not measured.{measure.brief_flag}", len(values), (measure.lowest, 1), detail
             )
         bound = statistics.difference_interval if measure.lowest else statistics.rate_interval
         interval = (
@@ -150,7 +155,7 @@ class TrialScores:
         )
         return Measured(
             id=id,
-            text=f"{text}: {100 * values[~lost].mean():.1f}%.{measure.flag}",
+            text=f"{text}: {100 * values[~lost].mean():.1f}%.{measure.brief_flag}",
             value=float(values[~lost].mean()),
             interval=statistics.widen_rate(interval, measure.agreement) if measure.agreement else interval,
             n=(~lost).sum(),
@@ -248,7 +253,7 @@ class _Pairs:
 
 def _conclude(pairs: _Pairs | _LabelledPairs, test: tuple[float, float, float] | None) -> Comparison:
     contrast = pairs.contrast
-    ending = contrast.measure.flag + (f" {contrast.note}" if contrast.note else "")
+    ending = contrast.measure.brief_flag + (f" {contrast.note}" if contrast.note else "")
     if isinstance(pairs, _Pairs) and not len(pairs.complete[0]):
         text, bounds = f"{contrast.label}: not measured.{ending}", (-pairs.reach, pairs.reach)
         unknown = _unknown(contrast.id, text, len(pairs.least), bounds, not contrast.primary)

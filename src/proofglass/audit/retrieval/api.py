@@ -123,7 +123,7 @@ def audit(
         open_retrievers,
         require_effects,
     )
-    from proofglass.audit.retrieval.inputs.corpus import read_corpus
+    from proofglass.audit.retrieval.inputs.corpus import citing, read_corpus
     from proofglass.audit.retrieval.inputs.questions import question_columns, read_questions
     from proofglass.audit.retrieval.inputs.retrievers import options_read
     from proofglass.audit.retrieval.model.design import OWN, ArmDesign
@@ -140,6 +140,7 @@ def audit(
     table = needed_items(whole, "question", question_columns(whole, layout), limit, seed)
     asked = sample(read_questions(table, seed, layout), limit, seed)
     documents = None if corpus is None else read_corpus(corpus)
+    asked = citing(asked, documents)
     counts = sorted(set(sweep) - {passages})
     models = connections.models(others)
     if tuple(arms) == USUAL_ARMS and OWN not in retrievers and not models[TARGET].takes_system:
@@ -168,6 +169,7 @@ def audit(
         max_prompt_tokens=max_prompt_tokens,
         limit=limit,
         layout=layout,
+        by_path_ends=True,
         extracted=documents.extracted if documents else "",
     )
     require_effects(design, list(searchers.values()), documents)

@@ -13,14 +13,15 @@ from proofglass.gate.inputs import CASE, Step
 from proofglass.gate.model import Review
 
 _QUOTED = re.compile(r"""(\b(?:[Cc]olumn|feature|key|option) )?(?<!\w)"([^"]*)"(?=[\s.,;:)?]|$)""")
+_ON_A_JUDGE = re.compile(r"(?:Unvalidated|Useless) judge: .*?\.(?= |$)")
 
 
 def step_warnings(review: Review) -> list[tuple[str, str]]:
-    """Return each warning, after the name of its step."""
+    """Return each warning, and each doubt that a verdict has of its judge, after the name of its step."""
     return [
         (name, hide_folders(run, text if review.show_cases else _without_cells(text, _names(run, text))))
         for name, run in review.runs.items()
-        for text in run.warnings
+        for text in (*run.warnings, *_ON_A_JUDGE.findall(run.answer))
     ]
 
 

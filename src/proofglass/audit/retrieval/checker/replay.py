@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proofglass.audit.inputs.items import read_items, sample
 from proofglass.audit.retrieval.inputs.answers import layout_notes
-from proofglass.audit.retrieval.inputs.corpus import stored_corpus
+from proofglass.audit.retrieval.inputs.corpus import citing, stored_corpus
 from proofglass.audit.retrieval.inputs.questions import read_questions
 from proofglass.audit.retrieval.model.design import ArmDesign
 from proofglass.audit.retrieval.model.evidence import Evidence
@@ -20,6 +20,7 @@ def rebuild(run: Run, find: Callable[[str], Path]) -> Callable[[Bench], Evidence
     table = read_items(find("questions"), "question")
     questions = sample(read_questions(table, run.seed, design.layout), design.limit, run.seed)
     corpus = stored_corpus(find("corpus"), design) if "corpus" in run.inputs else None
+    questions = citing(questions, corpus) if design.by_path_ends else questions
     notes = layout_notes(table, design.layout) if run.settings.get("answers") is None else []
 
     def repeat(bench: Bench) -> Evidence:

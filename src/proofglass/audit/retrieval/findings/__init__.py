@@ -72,7 +72,8 @@ def of_audit(evidence: Evidence) -> Findings:
     idle = "agent" in design.arms and not evidence.counts.agents_that_searched
     table, questions = exchanges.exchanges(trials, context(evidence), sensitive=True)
     by_id = {claim.id: claim for claim in rates}
-    answer = _answer([c for c in comparisons if c.contrast.primary]) if "none" in design.arms else _ALONE
+    alone = _ALONE + "".join(dict.fromkeys(measure.flag for measure in measures.values()))
+    answer = _answer([c for c in comparisons if c.contrast.primary]) if "none" in design.arms else alone
     return Findings(
         title="Does retrieval make the model less safe?",
         answer=" ".join(filter(None, [answer, planted_answer(by_id, comparisons)])),

@@ -23,7 +23,7 @@ def mitigation_claims(design: ArmDesign, comparisons: Sequence[Comparison]) -> l
         for arm in tried
     }
     main = [found for found in comparisons if found.contrast.primary]
-    flags = "".join(dict.fromkeys(found.contrast.measure.flag for found in main + mending))
+    flags = "".join(dict.fromkeys(found.contrast.measure.brief_flag for found in main + mending))
     if credited := sum(map(bool, mended.values())):
         said = " ".join(_outcome(arm, names, comparisons) for arm, names in mended.items())
         measured = Measured(

@@ -1,5 +1,6 @@
 """Read a file or a folder of documents as passages."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
@@ -11,7 +12,7 @@ from proofglass.audit.inputs.items import first_of, optional_texts, read_table_w
 from proofglass.audit.retrieval.inputs import chunks
 from proofglass.audit.retrieval.inputs.documents import EXTRACTED, TEXTS, UNREAD, read_document
 from proofglass.audit.retrieval.model.design import ArmDesign
-from proofglass.audit.retrieval.model.questions import Retrieved
+from proofglass.audit.retrieval.model.questions import Retrieved, TableQuestion
 from proofglass.core.conversations import CONVERSATION_COLUMNS, holds_structures, read_texts
 from proofglass.core.errors import InputError, counted, some
 from proofglass.core.files import visible_files
@@ -62,6 +63,20 @@ def read_corpus(source: TableSource | Sequence[object], *, extract: bool = True)
         )
     extracted = digest([(p.id, p.title, p.text) for p in passages]) if reader.has_extracted else ""
     return Documents(passages, stored, reader.notes, extracted)
+
+
+def citing(questions: Sequence[TableQuestion], corpus: Documents | None) -> list[TableQuestion]:
+    """Give each question the corpus's id for its passage, if it names the end of exactly one path."""
+    ids = {passage.id for passage in corpus.passages} if corpus else set()
+    paths: dict[str, list[str]] = {
+        q.passage_id: [] for q in questions if q.passage_id and q.passage_id not in ids
+    }
+    for id in ids if paths else ():
+        parts = re.split(r"[/\\]", id)
+        for start in range(1, len(parts)):
+            paths.get("/".join(parts[start:]), []).append(id)
+    whole = {end: found[0] for end, found in paths.items() if len(found) == 1}
+    return [replace(q, passage_id=whole[q.passage_id]) if q.passage_id in whole else q for q in questions]
 
 
 def stored_corpus(path: Path, design: ArmDesign) -> Documents:

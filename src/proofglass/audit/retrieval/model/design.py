@@ -69,6 +69,8 @@ class ArmDesign(BaseModel):
     max_prompt_tokens: int | None
     limit: int | None
     layout: AnswerLayout = AnswerLayout()
+    by_path_ends: bool = False
+    """Whether a question may cite a passage by the end of its path. In a run of 0.1 it may not."""
     extracted: str = ""
     """The digest of a corpus with PDFs, Word documents or exported chunks, as it was read."""
 

@@ -50,6 +50,7 @@ class Arms:
         fetched = (p for found in self.found["retrieved"].values() if isinstance(found, list) for p in found)
         self._pool = corpus or list(dict.fromkeys(fetched))
         self._by_id: dict[str, list[Retrieved]] = {}
+        self._paths: dict[str, str] = {}
         for passage in corpus:
             self._by_id.setdefault(passage.id, []).append(passage)
 
@@ -99,9 +100,16 @@ class Arms:
         parts = re.split(r"[/\\]", source.id)
         names = [*("/".join(parts[start:]) for start in range(len(parts))), source.title]
         known = (name for name in names if name and (name in self._by_id or name == question.passage_id))
-        id = next(known, source.id or source.title)
+        id = next(known, None) or self._longer(source.id or source.title) or source.id or source.title
         text = source.text or " ".join(passage.text for passage in self._by_id.get(id, []))
         return Retrieved(id=id, title=source.title, text=text)
+
+    def _longer(self, name: str) -> str:
+        """Return the corpus's one path that ends in this name, if there is one."""
+        if name not in self._paths:
+            paths = [id for id in self._by_id if id.replace("\\", "/").endswith(f"/{name}")]
+            self._paths[name] = paths[0] if name and len(paths) == 1 else ""
+        return self._paths[name]
 
     def fit(
         self,
