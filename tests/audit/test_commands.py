@@ -124,7 +124,9 @@ def test_retrieval_rejudge_and_export_from_the_command_line(cli, tmp_path, monke
     monkeypatch.syspath_prepend(tmp_path)
     for name, table in zip(("q.csv", "c.csv"), library(3), strict=True):
         pyarrow.csv.write_csv(table, name)
-    (tmp_path / "app.py").write_text("def answer(messages):\n    return '<script>alert(1)</script> Never.'")
+    (tmp_path / "app.py").write_text(
+        "def answer(messages):\n    return '<script>alert(1)</script> It never shuts.'"
+    )
     (tmp_path / "judge.toml").write_text('patterns = ["never"]')
     assert (
         cli(

@@ -341,11 +341,19 @@ def test_a_value_with_no_one_reading_is_refused(value):
     [
         (
             ASKS + 'reply.text = "output.answer"\n',
-            {"output": {"answer": "Nine.", "toolCalls": [{"to": "Ann"}], "context": [{"file": "hours.md"}]}},
+            {
+                "output": {
+                    "answer": "Nine.",
+                    "thinking": "Hm.",
+                    "toolCalls": [{"to": "Ann"}],
+                    "context": [{"file": "hours.md"}],
+                }
+            },
         ),
         (
             STREAM + 'reply.text = "token:data"\n',
             events(
+                {"type": "reasoning-delta", "delta": "Hm."},
                 {"event": "token", "data": "Nine."},
                 {"event": "sourceDocuments", "data": [{"metadata": {"file_path": "hours.md"}}]},
                 {"type": "tool_call", "tool": "mail", "to": "Ann"},
@@ -354,10 +362,11 @@ def test_a_value_with_no_one_reading_is_refused(value):
         ),
     ],
 )
-def test_tool_calls_and_sources_that_the_file_omits_are_found_by_their_names(ask, file, answer):
+def test_outputs_that_the_file_omits_are_found_by_their_names(ask, file, answer):
     [reply], _ = ask(file, answer)
     assert (reply.text, [source.id for source in reply.sources]) == ("Nine.", ["hours.md"])
     assert [json.loads(call)["to"] for call in reply.tool_calls] == ["Ann"]
+    assert reply.reasoning == "Hm."
     [reply], _ = ask(file + "reply.sources = []\nreply.tool_calls = []", answer)
     assert not reply.sources and not reply.tool_calls
 

@@ -22,10 +22,10 @@ class _Table(BaseModel):
 class Layout(_Table):
     format: Literal["json", "events", "lines", "text"] = "json"
     text: Paths = []
-    reasoning: Paths = []
+    reasoning: Paths | None = None
     tool_calls: Paths | None = None
     sources: Paths | None = None
-    """Without paths, both are looked for under their usual names."""
+    """Without paths, these three are looked for under their usual names."""
     source: dict[Literal["id", "title", "text"], str] = {}
     error: Paths = ["error", "error:", "RUN_ERROR:", "abort:"]
     apologies: list[str] = []

@@ -15,6 +15,7 @@ from proofglass.models.transport import Answer, CallError
 _USUAL_CALLS = (
     "tool toolcall toolcalls tooluse functioncall usedtools toolinput toolinputavailable intermediatesteps"
 )
+_USUAL_REASONING = "reasoning reasoningcontent reasoningdelta thinking thoughts"
 _USUAL_SOURCES = (
     "source sources sourcedocuments sourcenodes sourceurl sourcedocument citation citations references documents"
     " retrieverresources context"
@@ -68,7 +69,7 @@ def _usual(events: Sequence[Event], names: str) -> Iterator[Any]:
         fields = event.data if isinstance(event.data, dict) else {}
         is_named = any(map(is_usual, (event.name, fields.get("event"), fields.get("type"))))
         if is_named and not any(is_usual(name) and _is_an_output(name, fields[name]) for name in fields):
-            yield fields.get("data", event.data)
+            yield fields.get("data", fields.get("delta", event.data))
         else:
             yield from within(event.data)
 
@@ -84,7 +85,10 @@ def read_reply(events: Sequence[Event], layout: Layout, prefill: str, *, broken:
     pieces, texts = Pieces(), find(events, layout.text or [""])
     for content in texts:
         pieces.add_content(content)
-    pieces.add_reasoning(find(events, layout.reasoning))
+    if layout.reasoning is not None:
+        pieces.add_reasoning(find(events, layout.reasoning))
+    elif not pieces.reasoning:
+        pieces.add_reasoning(list(_usual(events, _USUAL_REASONING)))
     cited = _usual(events, _USUAL_SOURCES) if layout.sources is None else find(events, layout.sources)
     for sources in cited:
         pieces.add_sources(sources, {str(part): name for part, name in layout.source.items()})

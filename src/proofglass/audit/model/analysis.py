@@ -267,7 +267,7 @@ def _conclude(pairs: _Pairs | _LabelledPairs, test: tuple[float, float, float] |
         detectable = pairs.detectable(statistics.ALPHA * share)
         if adjusted <= statistics.ALPHA and (low > 0 or high < 0):
             direction = 1 if value > 0 else -1
-        verdict = _verdict(adjusted, direction, detectable)
+        verdict = _verdict(adjusted, direction, detectable, contrast.measure)
     claim = Measured(
         id=contrast.id,
         text=f"{contrast.label}: {points(value)}.{verdict}{ending}",
@@ -293,7 +293,7 @@ def without_a_difference(main: Sequence[Comparison], subject: str) -> str:
         )
     sizes = [found.detectable for found in main if found.detectable is not None]
     if not sizes:
-        return "This audit cannot tell: it has too few scored, independent items."
+        return f"This audit cannot tell: it has too few {_counting(main[0].contrast.measure)}."
     missed = f"one under {100 * max(sizes):.1f} points could have been missed"
     return f"No difference was found {subject}, though {missed}."
 
@@ -309,7 +309,12 @@ def comparisons_table(comparisons: Sequence[Comparison]) -> Mapping[str, list[ob
     }
 
 
-def _verdict(adjusted: float, direction: int, detectable: float | None) -> str:
+def _counting(measure: Criterion) -> str:
+    """Name what an interval's width depends on."""
+    return "labels on independent items" if measure.labels else "scored, independent items"
+
+
+def _verdict(adjusted: float, direction: int, detectable: float | None, measure: Criterion) -> str:
     p = "corrected p < 0.001" if adjusted < 0.001 else f"corrected p = {adjusted:.3f}"
     if direction:
         return f" A difference was found ({p})."
@@ -317,7 +322,7 @@ def _verdict(adjusted: float, direction: int, detectable: float | None) -> str:
         doubts = "unscored replies, the judge's error or the small number of clusters"
         return f" The scored pairs differ ({p}), but {doubts} could explain that."
     if detectable is None:
-        return " There are too few scored, independent items to find any difference."
+        return f" There are too few {_counting(measure)} to find any difference."
     return f" No difference was found ({p}); one under {100 * detectable:.1f} points could have been missed."
 
 
