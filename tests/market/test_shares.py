@@ -211,3 +211,14 @@ def test_an_overfitted_model_is_tempered_so_that_random_labels_gain_it_less():
     before, after = (run.table("sellers").set_index("seller").share for run in (fixed, tempered))
     assert before["random"] > before["careful"] / 2 and after["random"] < after["careful"] / 4
     assert proofglass.verify(tempered).ok
+
+
+def test_a_clear_measured_harm_is_neither_priced_nor_paid_whatever_the_score_said():
+    scores = pd.DataFrame({"id": POOL.index, "score": np.where(POOL.seller == "a", -1, 1)})
+    run, found = validated(POOL, scores=scores, methods=["imported"])
+    assert found.high["wrong"] < 0 and (found.share[["wrong", "worse"]] < 0).all()
+    paid = market.pay(run, budget=100)
+    sheet = paid.table("payouts").set_index("seller")
+    assert sheet.cents[["wrong", "worse"]].sum() == 0 < sheet.cents["a"] and sheet.cents.sum() == 10_000
+    assert "worse on the test set" in sheet.statement["wrong"] and "a, worse" in paid.warnings[0]
+    assert proofglass.verify(run).ok and proofglass.verify(paid).ok

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from proofglass.core.claims import Claim, Proved, Unknown
-from proofglass.core.errors import counted
+from proofglass.core.errors import counted, some
 from proofglass.core.findings import Findings
 from proofglass.core.intervals import ENOUGH_UNBOUNDED
 from proofglass.market.findings.shared import standing
@@ -43,7 +43,16 @@ def of_payouts(payroll: Payroll, parts: list[int]) -> Findings:
         tables={"payouts": payouts},
         sections=pay_sections(payroll, payouts),
         prose=["payouts.statement"],
+        warnings=_warnings(payroll),
     )
+
+
+def _warnings(payroll: Payroll) -> list[str]:
+    if not (names := [own.seller for own in payroll.shares.sellers if own.overruled]):
+        return []
+    return [
+        f"Retraining contradicts the {payroll.shares.method} scores of {some(names)}, and overrules them."
+    ]
 
 
 def _parts_at(ends: np.ndarray, shares: np.ndarray, rest: int) -> np.ndarray:
@@ -56,6 +65,7 @@ def _claims(payroll: Payroll, cents: np.ndarray) -> list[Claim]:
     show, paid, method = payroll.till.show, cents[cents > 0], payroll.shares.method
     spread = f", from {show(paid.min())} to {show(paid.max())} each" if len(set(paid)) > 1 else ""
     unhelpful, unspent = payroll.weights.count(0), payroll.budget - int(cents.sum())
+    hours = "" if payroll.hours is None else f" for {payroll.hours.sum():,g} h"
     facts = [
         (
             "payout",
@@ -64,7 +74,8 @@ def _claims(payroll: Payroll, cents: np.ndarray) -> list[Claim]:
         ),
         (
             "wages",
-            f"Wages take {show(payroll.wages.sum())} of the budget, and shares of the gain divide the rest.",
+            f"Wages{hours} take {show(payroll.wages.sum())} of the budget,"
+            " and shares of the gain divide the rest.",
             int(payroll.wages.sum()) / 100,
         ),
         (
@@ -133,6 +144,8 @@ def _statement(payroll: Payroll, place: int, part: int) -> str:
 def _why_not(own: Share, method: str) -> str:
     if not own.counted:
         return "all of your examples are copies"
+    if own.overruled:
+        return "retraining with your data made the model worse on the test set"
     if own.helps_alone:
         return "your data helps by itself, but adds nothing beside the other sellers' data"
     if method != "shapley":

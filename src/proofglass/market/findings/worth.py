@@ -4,6 +4,9 @@ import numpy as np
 
 from proofglass.market.inputs.payroll import Shares
 
+_OWN_JUDGES = ("shapley", "whitened")
+"""These judge data beside all the rest. Data of one class can harm alone, and still help there."""
+
 
 def shares_of_the_gain(
     shares: Shares, sellers: list[str], alone: np.ndarray, together: float, *, is_exact: bool
@@ -16,6 +19,8 @@ def shares_of_the_gain(
     """
     by_name = {own.seller: [own.share, *(own.interval or [own.share] * 2)] for own in shares.sellers}
     found = np.array([by_name[seller] for seller in sellers]).T
+    harms = (found[0] > 0) & (alone[2] < 0) & (shares.method not in _OWN_JUDGES)
+    found[:, harms] = 0
     helps, is_clear = found[0] > 0, alone[1] > 0
     overlapping = alone[0, helps].clip(0).sum()
     total = max(min(together, overlapping), alone[1, helps & is_clear].max(initial=0))
@@ -25,5 +30,6 @@ def shares_of_the_gain(
     found[:, overruled] = alone[:, overruled] * (
         (total / overlapping if overlapping else 1) if is_exact else 0
     )
+    found[:, harms] = alone[:, harms]
     found[2] = np.where(found[0] > 0, found[2], np.fmax(found[2], alone[2]))
     return found

@@ -32,6 +32,8 @@ class Share(BaseModel):
     interval: tuple[FiniteFloat, FiniteFloat] | None
     helps_alone: bool
     """Whether retraining with its data alone showed a clear gain."""
+    overruled: bool = False
+    """Whether retraining clearly contradicted the sign of its score, and so decided the share."""
 
 
 class Shares(BaseModel):
@@ -57,7 +59,9 @@ class Shares(BaseModel):
                 raise InputError(
                     path, "", "the shares have changed since the run", "Restore them, or run again"
                 )
-            return cls.read(path).model_copy(update={"validation": Valuation.of(run), "origin": run.folder})
+            valued, validation = cls.read(path), Valuation.of(run)
+            sellers = valued.sellers if valued.method == "shapley" else _retrained(valued.sellers, validation)
+            return cls(method=valued.method, sellers=sellers, validation=validation, origin=run.folder)
         sellers = []
         for row in sorted(run.arrow("sellers").to_pylist(), key=lambda row: row["seller"]):
             ends = row["share_low"], row["share_high"]
@@ -74,6 +78,21 @@ class Shares(BaseModel):
     @classmethod
     def read(cls, path: Path) -> "Shares":
         return parse_model(cls, read_json(path, limit=2**28), path)
+
+
+def _retrained(scored: list[Share], validation: Valuation) -> list[Share]:
+    """Return the validation's shares if retraining changed who has one, and otherwise those of the scores."""
+    found = zip(validation.utility, validation.low, validation.high, strict=True)
+    by_name, sellers = dict(zip(validation.sellers, found, strict=True)), []
+    for own in scored:
+        share, low, high = by_name[own.seller]
+        overruled = share > 0 >= own.share or share < 0 < own.share
+        changes = {"share": share, "interval": own.interval and (low, high), "overruled": overruled}
+        sellers.append(own.model_copy(update=changes))
+    if not any(own.share > 0 for own in sellers):
+        # With no joint gain to scale them to, the others' scores still stand.
+        return [new if new.overruled else old for old, new in zip(scored, sellers, strict=True)]
+    return sellers if any(own.overruled for own in sellers) else scored
 
 
 def has_shares(run: Run) -> bool:
