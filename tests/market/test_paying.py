@@ -195,3 +195,15 @@ def test_wages_in_the_sheet_are_not_passed_over(valued):
     sheet = pd.DataFrame({"seller": NAMES, "hours": 1, "Wage": [10, 10, 20, 20, 30]})
     with pytest.raises(InputError, match="everyone gets the one"):
         market.pay(valued, budget=2000, sellers=sheet, wage=10)
+
+
+@pytest.mark.parametrize("times", [["3h20min", "8h", "40h", "1h", "0h"], ["1h2min7s"] * 5])
+def test_durations_that_pandas_wrote_as_days_are_not_paid_as_hours(valued, tmp_path, times):
+    worked, sheet = pd.to_timedelta(times), tmp_path / "hours.xlsx"
+    pd.DataFrame({"seller": NAMES, "hours": worked}).to_excel(sheet, index=False)
+    with pytest.raises(InputError, match="duration in days"):
+        market.pay(valued, budget=2000, sellers=sheet, wage=15)
+    hours = worked / pd.Timedelta("1h")
+    pd.DataFrame({"seller": NAMES, "hours": hours}).to_excel(sheet, index=False)
+    wages = market.pay(valued, budget=2000, sellers=sheet, wage=15).table("payouts").wage
+    assert wages.tolist() == pytest.approx(list(15 * hours), abs=0.01)

@@ -146,8 +146,28 @@ class Till:
             self._first = table.name if table.name == _COMMAND else f"{table.name}, {table.place(row)}"
 
 
+def _refuse_days(table: Table, hours: np.ndarray) -> None:
+    """A workbook keeps a duration as a number of days, and pandas writes one with no format that says so."""
+
+    def is_whole(numbers: np.ndarray) -> np.ndarray:
+        return np.isclose(numbers, numbers.round(), rtol=0, atol=1e-6)
+
+    given = np.nan_to_num(hours, posinf=0, neginf=0)
+    for parts in (60, 3600):
+        is_odd = ~is_whole(given * parts) & ~is_whole(given * 1000)
+        if is_odd.any() and is_whole(given * 24 * parts).all():
+            row = int(is_odd.argmax())
+            problem = f"{given[row]:g} looks like a duration in days, which is {given[row] * 24:.4g} hours"
+            mend = (
+                "Multiply the column by 24, or format it as a time. If these are hours, round them to 0.001"
+            )
+            raise table.error(row, "hours", problem, mend)
+
+
 def _hours(table: Table) -> np.ndarray:
     hours, is_text = table.numbers_or_text("hours")
+    if table.path and table.path.suffix.lower() == ".xlsx" and not is_text.any():
+        _refuse_days(table, hours)
     cells = table.texts("hours", allow_missing=True)
     for row in np.flatnonzero(is_text).tolist():
         if not (found := _DURATION.fullmatch(cells[row].strip())):
