@@ -1,6 +1,6 @@
 """What counts as a copy, and who is credited for it."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -157,3 +157,32 @@ def test_a_rater_who_did_more_items_is_no_reseller():
     assert copies(table(MESSAGES), table(differing | OWN, "bob")).credit.min() == 0.5
     three = copies(table(MESSAGES), table(MESSAGES, "bob"), table(MESSAGES | OWN, "cy"))
     assert three.credit.tolist() == [1 / 3] * 18 + [1] * 6
+
+
+TOWNS = {"Lyon": "Europe", "Graz": "Europe", "Turin": "Europe", "Osaka": "Asia", "Pune": "Asia"}
+
+
+def test_questions_that_fill_in_one_template_are_no_copies_and_filler_still_is():
+    form = "Tell me where the town {} is on the world map"
+    validation = table({"Cork": "Europe", "Hue": "Asia"}, form=form)
+    padding = table({"Lyon": "Europe", "Hue": "Asia"}, form=form + " please")
+    found = copies(table(TOWNS, form=form), padding, validation=validation, paraphrases=False)
+    assert found.flags == [""] * 5 + ["duplicate", "validation copy"]
+
+
+def test_records_spelt_out_as_text_are_no_copies():
+    fields = product(("man", "woman"), ("sales", "farming", "care"), ("school", "college"), ("Peru", "Chad"))
+    records = {
+        "A {} who works in {} went to {} and comes from {}".format(*record): "rich" if place % 3 else "poor"
+        for place, record in enumerate(fields)
+    }
+    pool = table(records)
+    assert copies(pool[4:], validation=pool[:4], paraphrases=False).credit.tolist() == [1] * 20
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_raters_share_equally_whatever_their_exports_do_to_spaces_and_case(order):
+    spaced = table(MESSAGES, "bob", "{} \r\n").assign(answer=lambda rows: rows.answer.str.title())
+    assert copies(*[table(MESSAGES), spaced][::order]).credit.tolist() == [1 / 2] * 12
+    upper = table({message.upper(): answer for message, answer in MESSAGES.items()}, "cy")
+    assert copies(*[table(MESSAGES), spaced, upper][::order]).credit.tolist() == [1 / 3] * 18

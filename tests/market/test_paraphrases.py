@@ -5,6 +5,7 @@ import pytest
 
 import proofglass
 from proofglass import market
+from proofglass.core.errors import InputError
 from proofglass.market.inputs import paraphrases
 
 REWRITTEN = {
@@ -59,3 +60,22 @@ def test_questions_that_differ_in_their_numbers_are_no_copies():
 def test_no_encoder_is_needed_when_paraphrases_are_not_looked_for(monkeypatch):
     monkeypatch.setattr(paraphrases, "_embedded", lambda _: pytest.fail("The encoder was opened."))
     assert counted(ann=FIRST + SECOND, bob=OTHERS[:8], options={"paraphrases": False})["ann"] == 16
+
+
+def test_a_script_that_the_encoder_cannot_read_makes_no_paraphrases():
+    thai = ["ผู้ใหญ่", "ที่นี่ดี", "น้ำผึ้ง", "ตู้เสื้อผ้า", "พี่ผู้หญิง", "ผู้ซื้อ", "ญี่ปุ่น", "ขี้ผึ้ง", "ผู้ที่รู้", "มื้อนี้"]
+    assert counted(ann=thai, bob=OTHERS[:8])["ann"] == 10
+
+
+def test_a_suspected_seller_is_named():
+    pool = pd.DataFrame({"question": FIRST + SECOND + OTHERS[:8], "seller": ["ann"] * 16 + ["bob"] * 8})
+    validation = pd.DataFrame({"question": OTHERS[8:], "answer": "good"})
+    run = market.value(pool.assign(answer="good"), validation=validation)
+    assert "examples of ann mean the same" in run.warnings[0]
+    assert "meaning" in run.claim("counted").assumptions[0]
+
+
+def test_a_missing_encoder_names_the_option_that_does_without(monkeypatch, tmp_path):
+    monkeypatch.setattr(paraphrases, "ENCODER", str(tmp_path))
+    with pytest.raises(InputError, match="pass `paraphrases=False`"):
+        counted(ann=FIRST[:5], bob=OTHERS[:6])

@@ -11,6 +11,7 @@ from proofglass.market.inputs.likeness import SIMILARITY, TELLING, Marks, read_l
 from proofglass.market.inputs.paraphrases import paraphrases
 from proofglass.market.model.resale import resold
 from proofglass.market.model.scores import BASE, DUPLICATE, VALIDATION
+from proofglass.market.model.templates import template_pairs
 from proofglass.market.model.votes import as_votes
 
 
@@ -20,6 +21,9 @@ class Search:
         self._forms = {role: forms.tolist() for role, forms in self._likeness.forms.items()}
         points, answers = self._likeness.points, self._likeness.answers
         self._alike = neighbours(self._likeness.questions)
+        pairs = [(form, other) for form, alike in enumerate(self._alike) for other in alike]
+        for form, other in template_pairs(self._likeness, pairs):
+            self._alike[form].remove(other)
         if points is None:
             self._copies = [
                 {other for other in alike if same_answer(answers[form], answers[other])}
@@ -59,7 +63,7 @@ class Search:
             groups.append(rows := waiting.popitem()[1])
             for row in rows:  # The list grows until it holds every copy of a copy.
                 rows += [other for form in self._copies[forms[row]] for other in waiting.pop(form, ())]
-        lateness = data.arrival + resold(data, groups, forms)
+        lateness = data.arrival + resold(data, groups)
         for rows in groups:
             ranked = sorted((lateness[row], self._likeness.lengths[row], forms[row], row) for row in rows)
             best = {

@@ -79,6 +79,11 @@ def _warnings(data: Data, copies: Copies, cut: int) -> list[str]:
     warnings = (
         [f"{counted(cut, 'example')} had to be cut short. --max-tokens sets the length."] if cut else []
     )
+    if copies.paraphrasers:
+        warnings.append(
+            f"Unusually many examples of {some(copies.paraphrasers)} mean the same as another, and are taken for"
+            " copies. See `copy_of` in the table `examples`. If they are honest work, pass --no-paraphrases."
+        )
     if data.sellers is data.ids:
         warnings.append('There is no column "seller", so each example is its own. --seller names one.')
     return warnings if data.setup.arrived else [*warnings, *_doubts_about_who_came_first(data, copies)]
@@ -111,6 +116,8 @@ def _counts(data: Data, copies: Copies) -> list[Claim]:
         else f"Copies share {SIMILARITY:.0%} of the shorter's words and word pairs, in question and answer alike."
         " Instructions that many examples share are left out."
     )
+    if copies.paraphrasers:
+        same += " Texts of like meaning are copies too, for a seller who has unusually many."
     first = (
         "Of copies, the earliest counts, and then the shortest."
         if data.setup.arrived

@@ -1,8 +1,10 @@
 """Reading the sellers' and the buyer's examples."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +36,16 @@ class Examples:
     @property
     def texts(self) -> list[str]:
         return [f"{prompt}\n{answer}" for prompt, answer in zip(self.prompts, self.answers, strict=True)]
+
+    @cached_property
+    def items(self) -> list[tuple[str, str]]:
+        """Each prompt and answer, without what an export changes: spacing, composed accents, an answer's case."""
+        if not self.source:
+            return list(zip(self.prompts, self.answers, strict=True))
+        return [
+            (_plain(prompt), _plain(answer).casefold())
+            for prompt, answer in zip(self.prompts, self.answers, strict=True)
+        ]
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a row for each different example, in the order of their content, and each row's place among those.
@@ -149,6 +161,10 @@ def _labelled(table: Table, setup: Setup, target: str, columns: Columns, base: T
     return Examples(
         table, [*columns.features, target], list(map("\t".join, zip(*cells, strict=True))), answers
     )
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _said(texts: TextExamples, *roles: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -42,6 +42,8 @@ class Likeness:
     answers: Sequence[Marks] = ()
     texts: Sequence[tuple[str, str]] = ()
     """Each question without its instruction, and its answer."""
+    wholes: Sequence[Words] = ()
+    """Each question's words, with its instruction."""
     points: np.ndarray | None = None
     """Rows are copies if they are within 1 in every coordinate."""
 
@@ -74,7 +76,7 @@ def read_likeness(data: Data) -> Likeness:
         for left, whole, (prompt, _) in zip(own, words, distinct, strict=True)
     ]
     texts = [(" ".join(left), answer) for left, (_, answer) in zip(own, distinct, strict=True)]
-    return Likeness(forms, np.array(list(map(len, words)))[forms["pool"]], questions, answers, texts)
+    return Likeness(forms, np.array(list(map(len, words)))[forms["pool"]], questions, answers, texts, words)
 
 
 def _marks(words: Words, otherwise: str) -> Marks:
@@ -95,7 +97,7 @@ def _without_instructions(questions: list[Words], answers: list[Marks], buyers: 
         shared = {
             passage: len({questions[form] for form in forms})
             for passage, forms in holders.items()
-            if len(forms) > 1 and _is_instruction(forms, questions, answers, buyers)
+            if len(forms) > 1 and is_common_wording(forms, questions, answers, buyers)
         }
         if not shared:
             return questions
@@ -108,7 +110,10 @@ def _passages(words: Words) -> list[Words]:
     return [words[start : start + _PASSAGE] for start in range(len(words) - _PASSAGE + 1)]
 
 
-def _is_instruction(forms: list[int], questions: list[Words], answers: list[Marks], buyers: set[int]) -> bool:
+def is_common_wording(
+    forms: list[int], questions: Sequence[Hashable], answers: Sequence[Marks], buyers: set[int]
+) -> bool:
+    """Say whether what these forms share belongs to the task, and not to one example."""
     # With only two questions, it may as well be one question that was reworded and answered otherwise.
     varies = len({questions[form] for form in forms}) > 2 and any(
         not same_answer(answers[forms[0]], answers[form]) for form in forms

@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
+import regex
 from scipy import stats
 
+from proofglass.core.errors import InputError
 from proofglass.market.inputs.examples import Data
 from proofglass.market.inputs.likeness import LONGEST_LABEL, Likeness
 from proofglass.models.light_encoder import LightEncoder, fetch_encoder
@@ -34,11 +36,12 @@ _FEWEST_TAKEN = 3
 _FEWEST_ROWS = 5
 _MOST_WORDS = 100
 """Longer texts that share a source mean much the same to an encoder, whatever they ask."""
+_OTHER_SCRIPT, _MOST_FOREIGN = regex.compile(r"(?!\p{Latin})\p{L}"), 0.2
 _AT_ONCE = 1024
 
 
 def paraphrases(data: Data, likeness: Likeness) -> list[tuple[int, int]]:
-    """Return the pairs of forms that count as paraphrases."""
+    """Return the pairs of forms that count as paraphrases. The first of each is a suspected seller's."""
     if not data.setup.paraphrases or not likeness.texts:
         return []
     offered = [np.unique(likeness.forms["pool"][data.owner == seller]) for seller in range(len(data.sellers))]
@@ -51,7 +54,7 @@ def paraphrases(data: Data, likeness: Likeness) -> list[tuple[int, int]]:
     meanings = _Meanings(likeness.texts, np.union1d(likeness.forms["pool"], buyers), bool(data.setup.target))
     nearest, closeness, crowd = meanings.nearest()
     usual = _usual(np.quantile(closeness[forms], 1 - _USUAL_SHARE) for forms in samples)
-    least, pairs = max(_LEAST_LIKENESS, usual), []
+    least, pairs = max(_LEAST_LIKENESS, usual), list[tuple[int, int]]()
     bar = np.maximum(least, np.minimum(crowd + _MARGIN, _PLAIN))
     is_near = closeness > bar
     is_loose = (closeness > _LOOSE) & (nearest[nearest] == np.arange(len(nearest)))
@@ -126,4 +129,18 @@ class _Meanings:
 
 @lru_cache(maxsize=1)
 def _embedded(texts: tuple[str, ...]) -> dict[str, np.ndarray]:
-    return dict(zip(texts, LightEncoder(fetch_encoder(ENCODER)).embed(texts), strict=True)) if texts else {}
+    """A text that the encoder cannot read is like no other. Its unknown words would all look the same."""
+    if not texts:
+        return {}
+    try:
+        folder = fetch_encoder(ENCODER)
+    except InputError as error:
+        mend = "It finds paraphrases. Run once where the hub can be reached, or pass --no-paraphrases"
+        raise InputError(ENCODER, "", error.args[2], mend) from None
+    vectors = LightEncoder(folder).embed(texts)
+    vectors[[not _is_latin(text) for text in texts]] = 0
+    return dict(zip(texts, vectors, strict=True))
+
+
+def _is_latin(text: str) -> bool:
+    return len(_OTHER_SCRIPT.findall(text)) <= _MOST_FOREIGN * sum(map(str.isalpha, text))

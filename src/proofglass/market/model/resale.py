@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from proofglass.core.bm25 import terms
 from proofglass.market.inputs.examples import Data
 
 _FEWEST_ROWS, _LEAST_PART = 5, 0.1
 _IN_ORDER = 0.9
 
 
-def resold(data: Data, groups: list[list[int]], forms: list[int]) -> np.ndarray:
+def resold(data: Data, groups: list[list[int]]) -> np.ndarray:
     """Mark the rows of the pool that a seller took from sellers who are listed before it.
 
     `groups` are the rows that copy one another. Chance makes a few of those, in any order. So a seller is suspected
@@ -21,7 +22,7 @@ def resold(data: Data, groups: list[list[int]], forms: list[int]) -> np.ndarray:
     if data.setup.arrived:
         return marked
     contested, late, taken = Counter[int](), Counter[int](), defaultdict(list)
-    disagreeing = _disagreeing(data)
+    disagreeing, items = _disagreeing(data), data.parts["pool"].items
     for rows in groups:
         first, holders = min(rows), set(owner[rows].tolist())
         if len(holders) == 1:
@@ -31,8 +32,10 @@ def resold(data: Data, groups: list[list[int]], forms: list[int]) -> np.ndarray:
             contested[seller] += 1
             late[seller] += seller != source
             # Raters keep an item's words. They do the same amount, or differ at times, or are more than two.
-            is_padding = sizes[seller] > sizes[source] and len(holders) == 2 and seller not in disagreeing
-            is_reworded = forms[row] != forms[first] and sizes[seller] >= sizes[source]
+            is_rater = len(holders) > 2 or seller in disagreeing
+            is_padding = sizes[seller] > sizes[source] and not is_rater
+            is_kept = items[row] == items[first] or (is_rater and _same_words(items[row], items[first]))
+            is_reworded = not is_kept and sizes[seller] >= sizes[source]
             if seller != source and (is_padding or is_reworded):
                 taken[seller].append(row)
     for seller, rows in taken.items():
@@ -41,10 +44,14 @@ def resold(data: Data, groups: list[list[int]], forms: list[int]) -> np.ndarray:
     return marked
 
 
+def _same_words(first: tuple[str, str], second: tuple[str, str]) -> bool:
+    return list(map(terms, first)) == list(map(terms, second))
+
+
 def _disagreeing(data: Data) -> set[int]:
     """Return the sellers who answer some question otherwise than another seller does."""
     pool, given = data.parts["pool"], defaultdict(set)
-    for prompt, answer, seller in zip(pool.prompts, pool.answers, data.owner.tolist(), strict=True):
+    for (prompt, answer), seller in zip(pool.items, data.owner.tolist(), strict=True):
         given[prompt].add((seller, answer))
     disputed = (
         pairs for pairs in given.values() if all(len(set(side)) > 1 for side in zip(*pairs, strict=True))

@@ -1,6 +1,6 @@
 """The evidence of a valuation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,8 @@ class Copies:
     sources: list[str]
     credit: np.ndarray
     """The part of its score that goes to its seller: 0 if it is flagged, 1 / k if k sellers offer it."""
+    paraphrasers: Sequence[str] = ()
+    """The sellers whose examples were compared by meaning too, as they have unusually many alike."""
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ def as_votes(data: Data, credit: np.ndarray) -> np.ndarray:
     pool = data.parts["pool"]
     is_label = [bool(data.setup.target) or len(answer.split()) <= LONGEST_LABEL for answer in pool.answers]
     votes = np.flatnonzero((credit > 0) & is_label).tolist()
+    prompts = [prompt for prompt, _ in pool.items]
     least: dict[str, float] = {}
     for row in votes:
-        least[pool.prompts[row]] = min(credit[row], least.get(pool.prompts[row], 1))
+        least[prompts[row]] = min(credit[row], least.get(prompts[row], 1))
     weighed = credit.copy()
-    weighed[votes] = [least[pool.prompts[row]] for row in votes]
+    weighed[votes] = [least[prompts[row]] for row in votes]
     return weighed

@@ -21,6 +21,7 @@ from proofglass.market.inputs.likeness import (
 from proofglass.market.inputs.paraphrases import paraphrases
 from proofglass.market.model.resale import resold
 from proofglass.market.model.scores import BASE, DUPLICATE, VALIDATION, Copies
+from proofglass.market.model.templates import template_pairs
 from proofglass.market.model.votes import as_votes
 
 Pairs = list[tuple[int, int]]
@@ -30,7 +31,7 @@ def find_copies(data: Data) -> Copies:
     """Flag the pool's copies. Examples that copy one another earn once, shared among those who offer the original."""
     likeness = read_likeness(data)
     copying, asking = _pairs(likeness)
-    copying += paraphrases(data, likeness)
+    copying += (paraphrased := paraphrases(data, likeness))
     forms = likeness.forms["pool"].tolist()
     flags, sources, credit = [""] * len(forms), [""] * len(forms), np.zeros(len(forms))
     for role, flag in (("base", BASE), ("validation", VALIDATION)):
@@ -38,7 +39,7 @@ def find_copies(data: Data) -> Copies:
         for row in (row for row, form in enumerate(forms) if form in copied):
             flags[row], sources[row] = flag, f"{role} row {copied[forms[row]]}"
     groups = list(_groups(forms, [row for row, flag in enumerate(flags) if not flag], copying))
-    lateness = data.arrival + resold(data, groups, forms)
+    lateness = data.arrival + resold(data, groups)
     for rows in groups:
         ranks = {row: (lateness[row], likeness.lengths[row]) for row in rows}
         rows.sort(key=lambda row: (ranks[row], forms[row]))
@@ -47,7 +48,8 @@ def find_copies(data: Data) -> Copies:
             if ranks[row] > ranks[rows[0]] or originals.setdefault(data.owner[row], row) != row:
                 flags[row], sources[row] = DUPLICATE, data.ids[rows[0]]
         credit[list(originals.values())] = 1 / len(originals)
-    return Copies(flags, sources, as_votes(data, credit))
+    suspected = data.owner[np.isin(forms, [form for form, _ in paraphrased])]
+    return Copies(flags, sources, as_votes(data, credit), sorted({data.sellers[own] for own in suspected}))
 
 
 def unseen_tests(data: Data) -> list[int]:
@@ -64,6 +66,7 @@ def _pairs(likeness: Likeness) -> tuple[Pairs, Pairs]:
         return list(KDTree(likeness.points).query_pairs(1, p=math.inf)), []
     questions, answers = likeness.questions, likeness.answers
     alike = list(reworded(questions))
+    alike = sorted(set(alike) - template_pairs(likeness, alike))
     return (
         [(a, b) for a, b in alike if same_answer(answers[a], answers[b])],
         [(a, b) for a, b in alike if min(len(questions[a]), len(questions[b])) >= TELLING],
