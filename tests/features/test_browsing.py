@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import transformers
 from scipy import stats
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import proofglass
 from proofglass import features
@@ -59,25 +57,17 @@ def test_the_page_is_searchable_offline_and_keeps_text_as_text(browser, tmp_path
     assert proofglass.verify(page.parent).failures
 
 
-def bytewise():
-    """A tokenizer with a token for each byte, so that every other character is split."""
-    alphabet = ["<s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    core = Tokenizer(models.BPE({token: id for id, token in enumerate(alphabet)}, []))
-    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="<s>")
-
-
 def test_a_character_in_several_tokens_is_written_whole():
     text = "“It’s” 猫猫 🙂é"
-    (row,) = first_rows(bytewise(), [text], 64)
-    whole, cut = running_texts(bytewise(), [row[1:], row[2:-1]])
+    (row,) = first_rows(tiny.bytewise(), [text], 64)
+    whole, cut = running_texts(tiny.bytewise(), [row[1:], row[2:-1]])
     assert whole == [part for char in text for part in (char, *[""] * (len(char.encode()) - 1))]
     assert "".join(cut) == text[1:-1]
 
 
 def test_a_page_quotes_split_characters_and_finds_them(browser, tmp_path):
     model = tiny.save(tiny.network(vocab_size=257), tmp_path / "model")
-    bytewise().save_pretrained(model)
+    tiny.bytewise().save_pretrained(model)
     (tmp_path / "text.txt").write_text("\n".join(f"“{word}’s” 猫 é" for word in tiny.WORDS[:40]))
     for blind in (True, False):
         run = features.browse(model, tmp_path / "text.txt", layer=1, blind=blind, features=12)

@@ -15,6 +15,7 @@ import proofglass
 from proofglass import features
 from proofglass.core.errors import InputError
 from proofglass.features.inputs.texts import read_passages
+from proofglass.features.solve.measures import judging
 from proofglass.models.activations import Site
 from tests.features import tiny
 from tests.models.servers import completion, serve
@@ -86,6 +87,27 @@ def test_a_local_judge_always_answers_by_likelihood_and_its_log_is_held_to(world
     assert (
         "readable answer for only 0" in compare(judge=judge, judge_writes=True).claim("ff/auto_interp").reason
     )
+
+
+def test_a_judge_who_writes_reads_whole_characters_and_a_log_of_split_ones_verifies(tmp_path, monkeypatch):
+    model = tiny.save(tiny.network(vocab_size=257), tmp_path / "model")
+    tiny.bytewise().save_pretrained(model)
+    (text := tmp_path / "text.txt").write_text("\n".join(f"“{word}’s” 猫 é" * 3 for word in tiny.WORDS))
+    heard = []
+
+    def judge(messages):
+        heard.append(messages[-1]["content"])
+        return "1, 2"
+
+    compare = partial(features.compare, model, text, layer=1, examples=100, features=2, judge=judge)
+    assert proofglass.verify(compare()).ok
+    assert "\ufffd" not in "".join(heard) and "<<>>" not in "".join(heard) and "’s” 猫" in "".join(heard)
+    assert all("<<" in line for prompt in heard[:2] for line in re.findall(r"^\d+\. .*", prompt, re.M))
+    monkeypatch.setattr(judging, "Interpreter", partial(judging.Interpreter, splits_characters=True))
+    old = copy_run(compare(), tmp_path / "old")
+    assert "\ufffd" in heard[-1] and proofglass.verify(old).failures
+    edit_json(old, "judge.json", lambda record: record.update(format=1))
+    assert proofglass.verify(old).ok and not proofglass.verify(old).unchecked
 
 
 def test_convert_returns_the_folder_that_it_wrote(world, tmp_path):

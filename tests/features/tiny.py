@@ -31,6 +31,14 @@ def tokenizer(words=WORDS):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **special)
 
 
+def bytewise():
+    """A tokenizer with a token for each byte, so that every other character is split."""
+    alphabet = ["<s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    core = Tokenizer(models.BPE({token: id for id, token in enumerate(alphabet)}, []))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="<s>")
+
+
 def network(kind="gpt2", *, seed=0, words=WORDS, **changes):
     size = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "vocab_size": len(words) + 2}
     tokens = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0, "max_position_embeddings": 64}

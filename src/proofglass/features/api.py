@@ -186,7 +186,7 @@ def compare(
             stack.callback(chat.close)
             interpreter = Interpreter(chat, Caller(CallLog(work.artefact(CALLS))))
         comparison = comparer.evidence(comparer.fit(work.artefact), interpreter)
-        files = {JUDGE: json.dumps({"format": 1, "identity": chat.identity})} if chat else {}
+        files = {JUDGE: json.dumps({"format": 2, "identity": chat.identity})} if chat else {}
         return work.store(of_comparison(Path(model).name, comparison), files)
 
 

@@ -164,7 +164,10 @@ def _compare(replay: Replay) -> None:
         raise Unavailable("An earlier release scored a dictionary on text that it was trained on.")
     if "judge" in run.inputs:
         log = CallLog(run.path(CALLS) if CALLS in run.files else None)
-        judge = Interpreter(RecordedModel(read_json(run.path(JUDGE))["identity"]), Caller(log))
+        record = read_json(run.path(JUDGE))
+        judge = Interpreter(
+            RecordedModel(record["identity"]), Caller(log), splits_characters=record["format"] == 1
+        )
     try:
         ours = comparer.evidence({name: load_file(run.path(name)) for name, _, _ in comparer.steps()}, judge)
     except (SafetensorError, RuntimeError) as error:

@@ -49,6 +49,8 @@ class Quiz(NamedTuple):
 class Interpreter:
     model: ChatModel
     caller: Caller
+    splits_characters: bool = False
+    """Whether excerpts are decoded a token at a time, as they were in a stored run of the first format."""
 
 
 def as_judge(model: ChatModel, writes: bool) -> ChatModel:
@@ -134,11 +136,15 @@ def _in_writing(
     def ask(prompts: list[str]) -> list[Reply | None]:
         return judge.caller.ask(judge.model, [Request.of(prompt, max_tokens=96) for prompt in prompts])
 
-    accounts = ask([_EXPLAIN.format(excerpts=_listed(tokenizer, quiz.shown, mark=True)) for quiz in quizzes])
+    def listed(excerpts: Sequence[Excerpt], *, mark: bool) -> str:
+        if judge.splits_characters:
+            return _listed(excerpts, [token_texts(tokenizer, each.tokens) for each in excerpts], mark=mark)
+        texts = _pieces(tokenizer, excerpts)
+        return _listed(list(map(_by_character, excerpts, texts)), texts, mark=mark)
+
+    accounts = ask([_EXPLAIN.format(excerpts=listed(quiz.shown, mark=True)) for quiz in quizzes])
     questions = {
-        place: _PREDICT.format(
-            account=account.text, excerpts=_listed(tokenizer, quizzes[place].asked, mark=False)
-        )
+        place: _PREDICT.format(account=account.text, excerpts=listed(quizzes[place].asked, mark=False))
         for place, account in enumerate(accounts)
         if account and account.status in ("ok", "cut_off") and account.text
     }
@@ -158,12 +164,20 @@ def read_answer(text: str, count: int) -> Flags | None:
     return np.isin(numbers, picked) if np.isin(picked, numbers).all() else None
 
 
-def _listed(tokenizer: PreTrainedTokenizerBase, excerpts: Sequence[Excerpt], *, mark: bool) -> str:
+def _by_character(excerpt: Excerpt, pieces: Sequence[str]) -> Excerpt:
+    """Give the token that holds a character's text the strongest activation on any of its bytes."""
+    holders = np.maximum.accumulate([place if piece else 0 for place, piece in enumerate(pieces)])
+    activations = np.full(len(pieces), -np.inf)
+    np.maximum.at(activations, holders, excerpt.activations)
+    return Excerpt(excerpt.tokens, np.where(list(map(bool, pieces)), activations, -np.inf))
+
+
+def _listed(excerpts: Sequence[Excerpt], texts: Sequence[Sequence[str]], *, mark: bool) -> str:
     cut = _MARKED * max(excerpt.activations.max() for excerpt in excerpts)
     lines = []
-    for number, (tokens, activations) in enumerate(excerpts, 1):
+    for number, ((_, activations), own) in enumerate(zip(excerpts, texts, strict=True), 1):
         marked = mark & (activations >= min(cut, activations.max()))
-        pieces = zip(token_texts(tokenizer, tokens), marked, strict=True)
+        pieces = zip(own, marked, strict=True)
         text = _plain([f"<<{piece}>>" if strong else piece for piece, strong in pieces])
         lines.append(f"{number}. {text}")
     return "\n".join(lines)
