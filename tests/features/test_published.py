@@ -149,6 +149,17 @@ def test_qwen_scope_takes_k_from_its_settings_and_the_file_from_the_layer(tmp_pa
     assert find_weights(tmp_path, 1).name == "layer1.sae.pt"
 
 
+def test_no_other_dictionary_stands_in_for_the_one_that_is_named(tmp_path):
+    folder = dictionary_learning(tmp_path / "l1_0.2", TRAINER)
+    assert find_weights(folder / "config.json") == folder / "ae.pt"
+    with pytest.raises(InputError, match=r"ae_100\.pt: no format has weights of this name"):
+        find_weights(shutil.copy(folder / "ae.pt", folder / "ae_100.pt"))
+    for penalty in ("0.2", "0.5"):
+        gemma_scope(tmp_path / "sweep", f"l1_{penalty}")
+    with pytest.raises(InputError, match="holds 2 dictionaries"):
+        find_weights(tmp_path / "sweep", 2)
+
+
 @pytest.mark.parametrize(
     ("hooks", "reads"),
     [

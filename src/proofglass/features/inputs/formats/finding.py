@@ -32,7 +32,7 @@ def is_on_the_hub(source: File) -> bool:
 
 
 def find_weights(source: File, layer: int | None = None) -> Path:
-    """Return a dictionary's file of weights, given it, a file beside it, a folder above it or a hub name."""
+    """Return a dictionary's file of weights, given it, its settings, a folder above it or a hub name."""
     path = _download(str(source), layer) if is_on_the_hub(source) else Path(source).expanduser()
     if not path.exists():
         raise InputError(source, "", "there is no such folder", "Check the path, or download the dictionary")
@@ -40,12 +40,16 @@ def find_weights(source: File, layer: int | None = None) -> Path:
         raise InputError(source, "", "its training is unfinished", "Repeat the training command to resume")
     if path.is_file() and any(map(path.match, READERS)):
         return path
+    if path.is_file() and path.name not in COMPANIONS:
+        # It may be an earlier checkpoint, which the weights beside it must not stand in for.
+        mend = f"Copy it and its settings to a new folder, and name it {' or '.join(READERS)}, as its format does"
+        raise InputError(source, "", "no format has weights of this name", mend)
     path = path.parent if path.is_file() else path
     files = _weights_in(path, [""]) or _weights_in(path, ["*/", "*/*/", "*/*/*/"])
     if not files:
         mend = "Name a published dictionary's own folder, or a run of `features train`"
         raise InputError(source, "", f"it holds neither {' nor '.join(READERS)}", mend)
-    named = re.compile(rf"(\.|layer_?){layer}(?!\d)")
+    named = re.compile(rf"((?<!\d)\.|layer_?){layer}(?!\d)")
     fitting = [file for file in files if named.search(str(file.relative_to(path)))] or files
     if len(fitting) > 1:
         raise InputError(
