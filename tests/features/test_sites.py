@@ -151,6 +151,13 @@ def test_the_wrong_layer_site_or_model_is_named_and_nothing_is_scored(world, tra
     assert forced.claim("sae/explained_variance").value < 0.2 and "--any-pairing" in forced.warnings[0]
 
 
+def test_a_dictionary_that_states_no_score_is_held_to_what_it_explains_elsewhere(trained, compare, tmp_path):
+    silent = foreign(trained["resid_post"], tmp_path / "a", layer=None, stated=Stated())
+    assert compare(coders=silent).claim("sae/explained_variance").value > 0.5
+    with pytest.raises(InputError, match=r"is only 0\.\d+.*wrong layer.*after layer 1"):
+        compare(coders=silent, layer=2)
+
+
 def test_the_wrong_scaling_is_named(world, compare, tmp_path):
     own = features.load_dictionary(world.sae.folder)
     scaled = foreign(world.sae, tmp_path / "a", encoder_bias=8 * own.encoder_bias, bias=8 * own.bias)

@@ -20,6 +20,8 @@ from proofglass.models.activations_stream import batches_by_length, read_batch
 _SEQUENCES, _OPENING, _TOKENS = 64, 64, 1024
 _SHARE_OF_STATED = 0.5
 """Publishers measure on other text, and often with the start token, whose huge vector is easy to explain."""
+_SHARE_OF_BEST = 0.5
+"""Most files state no score. What a dictionary explains at another layer or site then stands in for one."""
 _TIMES_AS_ACTIVE = 4
 _OUTLIER = 10
 """Trainers drop the few vectors that are this many times the usual length."""
@@ -62,9 +64,24 @@ def require_pairing(session: Session, corpus: Corpus) -> None:
         dictionary = dictionary.to(session.network.device)
         here = Site(layer, dictionary.reads), Site(layer, target)
         sample = _sample(session, corpus, list(here))
-        if problem := _fit(dictionary, *(sample[site] for site in here)).shortfall(dictionary.stated):
-            cause, mend = _diagnosis(session, corpus, dictionary)
-            raise InputError(session.brought.place(name), "", f"{problem}. {cause}", mend)
+        fit = _fit(dictionary, *(sample[site] for site in here))
+        problem = fit.shortfall(dictionary.stated)
+        if not problem and fit.explained >= _SHARE_OF_BEST:
+            continue
+        # A high threshold or penalty is also eased by scaling up, so that is no sign of a mistake by itself.
+        best = _best_guess(session, corpus, dictionary, rescale=bool(problem))
+        if problem or (best and fit.explained < _SHARE_OF_BEST * best.fit.explained):
+            problem = problem or f"its explained variance is only {fit.explained:.2f}"
+            raise _mismatch(session.brought.place(name), problem, best)
+
+
+def _mismatch(place: str, problem: str, best: Guess | None) -> InputError:
+    if best:
+        cause, mend = f"The likely cause is {best.cause} it explains {best.fit.explained:.2f}", best.mend
+    else:
+        cause = "No other layer, site or scaling mends that, so it is probably for another model or revision"
+        mend = "Use the model that it was trained on"
+    return InputError(place, "", f"{problem}. {cause}", f"{mend}. To score it as it is, pass --any-pairing")
 
 
 def _sample(session: Session, corpus: Corpus, sites: list[Site]) -> Sample:
@@ -92,24 +109,19 @@ def _fit(dictionary: Dictionary, inputs: Tensor, targets: Tensor) -> Fit:
     return Fit(float(explained), float(activations.count_nonzero(1).float().mean()))
 
 
-def _diagnosis(session: Session, corpus: Corpus, dictionary: Dictionary) -> tuple[str, str]:
-    """Return the likely cause and its mend: the one change that fits best, if that fits as the publisher says."""
+def _best_guess(session: Session, corpus: Corpus, dictionary: Dictionary, *, rescale: bool) -> Guess | None:
+    """Return the one change that fits best, if that fits as the publisher says."""
     network = session.network
     kinds = [*(place.kind for place in SITES.values()), *INPUTS]
     sites = [Site(layer, kind) for layer in range(len(network.blocks)) for kind in kinds]
     sample = _sample(session, corpus, list(filter(network.has, sites)))
-    guesses = [*_other_scalings(session, dictionary, sample), *_other_places(session, dictionary, sample)]
+    scalings = _other_scalings(session, dictionary, sample) if rescale else ()
+    guesses = [*scalings, *_other_places(session, dictionary, sample)]
     # Shrinking any dictionary's part brings it to about zero, which explains nothing.
     fitting = [
         each for each in guesses if each.fit.explained > 0.2 and not each.fit.shortfall(dictionary.stated)
     ]
-    if not fitting:
-        return (
-            "No other layer, site or scaling mends that, so it is probably for another model or revision",
-            "Use the model that it was trained on. To score it all the same, pass --any-pairing",
-        )
-    best = max(fitting, key=lambda each: each.fit.explained)
-    return f"The likely cause is {best.cause} it explains {best.fit.explained:.2f}", best.mend
+    return max(fitting, key=lambda each: each.fit.explained, default=None)
 
 
 def _other_places(session: Session, dictionary: Dictionary, sample: Sample) -> Iterator[Guess]:
@@ -130,7 +142,7 @@ def _other_places(session: Session, dictionary: Dictionary, sample: Sample) -> I
             yield Guess(
                 _fit(dictionary, inputs, targets),
                 f"the wrong {'layer' if name == own.site else 'site'}: on {place.about.format(layer)}",
-                f"Pass --layer {layer} --site {name}, and correct its files if they say otherwise",
+                f"Pass --layer {layer} and --site {name}, and correct its files if they say otherwise",
             )
     for kind, place in INPUTS.items() if dictionary.transcodes else ():
         yield Guess(
