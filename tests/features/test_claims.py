@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -89,6 +91,21 @@ def test_the_paper_s_finding_falls_when_the_dictionary_wins_most_measures(wins, 
     keys = ["sparse_probing", "auto_interp", "scr", "tpp"][:wins]
     text, _ = reported(*scored(0, {("sae", key): 0.25 for key in [*keys, "loss_recovered"]}))
     assert f"{finding}: sae wins {wins} of 7" in text
+
+
+def test_a_dictionary_that_wins_half_of_its_few_known_measures_counts_against_the_paper():
+    keys = ["sparse_probing", "auto_interp", "scr"]
+    outcomes, coders = scored(0, {("sae", key): 0.25 for key in keys})
+    outcomes += [
+        replace(each, coder="few") if each.metric in (*keys[:2], "tpp") else Gap(each.metric, "few", "no", "")
+        for each in outcomes
+        if each.coder == "sae"
+    ]
+    coders.append("few")
+    claims, played = comparison_claims(outcomes, coders), matches(by_coder(outcomes), coders, MEMORIES)
+    assert "does not hold here: few wins 2 of 3" in answer(played, claims, "ff_out")
+    foremost = [claim.id for claim in claims if not claim.detail]
+    assert foremost[2:] == ["sae/explained_variance", "few/explained_variance"]
 
 
 def test_the_paper_s_finding_is_not_tested_by_reconstruction_alone():

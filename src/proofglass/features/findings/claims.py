@@ -115,6 +115,7 @@ def comparison_claims(
     """Return the verdicts, and then every score and its difference from the first baseline."""
     found, baseline = by_coder(outcomes), baselines[0]
     claims: list[Claim] = [_verdict(match, baseline) for match in matches(found, coders, baselines)]
+    foremost = [name for name in coders if name not in (*baselines, "random")] or [baseline]
     for key, metric in METRICS.items():
         text = f"{metric.idle} scores {metric.nothing:g} on {metric.label}."
         claims.append(
@@ -128,7 +129,7 @@ def comparison_claims(
         )
         for name in coders:
             ours = found[name, key]
-            claims.append(score_claim(ours, detail=(name, key) != (baseline, "explained_variance")))
+            claims.append(score_claim(ours, detail=name not in foremost or key != "explained_variance"))
             if name != baseline and (pair := _comparable(ours, found[baseline, key])):
                 claims.append(_difference_claim(*pair))
     return claims

@@ -31,14 +31,24 @@ def answer(played: Sequence[Match], claims: Sequence[Claim], site: SiteName) -> 
         return f"{claims[0].text} This goes beyond the paper, which compares feed-forward layers alone."
     if played[0].name == "random":
         return claims[0].text
-    best = max(played, key=lambda match: (_count(match, "better"), -_count(match, "unknown")))
-    wins, known = _count(best, "better"), len(_OF_INTERPRETABILITY) - _count(best, "unknown")
+    best = max(played, key=_merit)
+    wins, known = _count(best, "better"), _known(best)
     if known < _FEWEST_KNOWN:
         finding = f"is not tested: that takes {_FEWEST_KNOWN} measures of interpretability, and this run has {known}"
     else:
         outcome = "holds" if 2 * wins < known else "does not hold"
         finding = f"{outcome} here: {best.name} wins {wins} of {known} measures of interpretability"
     return f"{claims[0].text} The paper's finding, {_FINDING}, {finding}."
+
+
+def _merit(match: Match) -> tuple[bool, float, int]:
+    """Dictionaries may differ in what is known of them, so the share of wins decides, and not their number."""
+    known = _known(match)
+    return known >= _FEWEST_KNOWN, _count(match, "better") / max(1, known), known
+
+
+def _known(match: Match) -> int:
+    return len(_OF_INTERPRETABILITY) - _count(match, "unknown")
 
 
 def _count(match: Match, outcome: str) -> int:
