@@ -19,7 +19,7 @@ def output(dictionary, x=X):
 
 
 def close(ours, theirs):
-    torch.testing.assert_close(ours, theirs.detach(), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(ours, theirs.detach(), atol=1e-5, rtol=1e-6)
 
 
 def scrambled(module):
@@ -102,7 +102,7 @@ def test_saelens_and_we_read_each_other_s_files(tmp_path, kind, options):
     theirs = scrambled(getattr(lens, kind)(getattr(lens, f"{kind}Config")(d_in=16, d_sae=32, **options)))
     theirs.save_model(tmp_path / "theirs")
     close(output(ours := load_dictionary(tmp_path / "theirs")), theirs(X))
-    torch.testing.assert_close(ours.encode({ours.reads: X}), theirs.encode(X).detach(), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(ours.encode({ours.reads: X}), theirs.encode(X).detach(), atol=1e-5, rtol=0)
     save_dictionary(replace(ours, layer=3), tmp_path / "ours")
     close(lens.SAE.load_from_disk(tmp_path / "ours")(X).detach(), theirs(X))
 
