@@ -78,6 +78,8 @@ def test_a_page_quotes_split_characters_and_finds_them(browser, tmp_path):
             if not blind:
                 tab.page.fill("#search", "猫")
                 assert "on “猫”" in tab.page.locator("h2").first.inner_text()
+                tab.page.fill("#search", "'s\"")
+                assert tab.page.locator("article").count()
 
 
 def test_a_search_ranks_by_activation_on_the_whole_word_and_a_feature_has_an_address(browser, tmp_path):
@@ -109,6 +111,15 @@ def test_a_search_ranks_by_activation_on_the_whole_word_and_a_feature_has_an_add
     with open_page(address, browser=browser) as other:
         assert other.page.locator("h2 a").all_inner_texts() == [f"ff {best[0][0]}"]
     assert tab.errors == other.errors == []
+
+
+def test_a_page_says_when_it_holds_only_some_of_a_coder_s_features(world):
+    run = features.browse(
+        world.model, world.test, layer=1, coders={"sae": world.sae.folder}, tokens=600, features=50
+    )
+    (warning,) = run.warnings
+    assert "50 of the 64 features of sae" in warning and warning in run.path("browse.html").read_text()
+    assert "features of ff and" in run.answer and proofglass.verify(run).ok
 
 
 CODERS = ["ff", "ff-topk", "sae", "random"]

@@ -280,7 +280,7 @@ def browse(
     site: Where = None,
     any_pairing: AnyPairing = False,
     blind: Annotated[bool, Option("Hide each feature's source, and collect ratings.")] = False,
-    features: Annotated[int | None, _size("Features of each coder. Default: 4096, or 50 if blind.")] = None,
+    features: Annotated[int | None, _size("Features of each coder. Default: 16384, or 50 if blind.")] = None,
     tokens: Tokens = TOKENS,
     top_k: TopK = TOP_K,
     dtype: Dtype = DTYPE,
@@ -306,7 +306,7 @@ def browse(
     own, own_top_k = baselines_at(brought.site, layer)[:2]
     names = [own, own_top_k, *brought.dictionaries, "random"] if blind else [own, *brought.dictionaries]
     settings = BrowseSettings.declared(
-        **brought.settings, coders=names, features=features or (50 if blind else 4096)
+        **brought.settings, coders=names, features=features or (50 if blind else 16384)
     )
     texts = open_texts(text)
     session = open_session(model, settings, brought, seed=seed, device=device, trust=trust)

@@ -6,7 +6,7 @@ from functools import partial
 
 from proofglass.core.blocks import Block, Paragraph, Plot, Rows, Section, Transcript, Transcripts, Turn
 from proofglass.core.claims import Proved
-from proofglass.core.errors import shown
+from proofglass.core.errors import listed, shown
 from proofglass.core.findings import Findings
 from proofglass.features.findings.claims import (
     by_coder,
@@ -91,7 +91,7 @@ def of_training(model_name: str, training: Training) -> Findings:
 
 def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
     title, blind = f"Features of {_where(catalogue.settings)} of {model_name}", catalogue.settings.blind
-    counts = Counter(catalogue.features["coder"].to_pylist())
+    coders, counts = catalogue.settings.coders, Counter(catalogue.features["coder"].to_pylist())
     claims = [
         Proved(
             id=f"{name}/shown",
@@ -99,7 +99,7 @@ def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
             value=counts[name],
             certificate="tables/features.parquet",
         )
-        for name in catalogue.settings.coders
+        for name in coders
     ]
     advice = (
         "Give raters that file alone: the table below is the key. `features study` reads what they save."
@@ -112,9 +112,11 @@ def of_catalogue(model_name: str, catalogue: Catalogue) -> Findings:
     ]
     return Findings(
         title=title,
+        answer=f"{PAGE} shows {listed(f'{counts[name]:,} features of {name}' for name in coders)}.",
         claims=[*claims, tokens_claim(catalogue.tokens, "They were observed")],
         tables={"features": catalogue.features},
         sections=[Section(title="The key" if blind else "The features", blocks=blocks, folded=blind)],
+        warnings=catalogue.omissions,
         documents={PAGE: feature_page(title, catalogue)},
     )
 

@@ -43,6 +43,19 @@ class Catalogue:
     data: str
     """The cards and the texts that they quote, as the JSON that the page holds."""
     tokens: int
+    widths: Mapping[str, int]
+    """How many features each coder has in all."""
+
+    @property
+    def omissions(self) -> list[str]:
+        """Say which coders are too wide for an open page, whose search would otherwise seem to cover them."""
+        drawn = self.settings.features
+        return [
+            f"Only a random {drawn:,} of the {width:,} features of {name} can be seen or searched. "
+            f"--features {width} shows them all."
+            for name, width in self.widths.items()
+            if width > drawn and not self.settings.blind
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -68,10 +68,11 @@ function openCard({ card, why }) {
 }
 
 // A word must stand whole, so "cat" is not in "education". Chinese and Japanese have no spaces to go by.
+// A keyboard's straight quotes stand for the curly ones too.
 function wholeWords(query) {
   const letter = "(?![\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}])[\\p{L}\\p{M}\\p{N}_]";
   const has = (pattern) => new RegExp(pattern, "u").test(query);
-  const literal = query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+  const literal = query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/['‘’]/g, "['‘’]").replace(/["“”]/g, '["“”]');
   return new RegExp(`${has(`^${letter}`) ? `(?<!${letter})` : ""}${literal}${has(`${letter}$`) ? `(?!${letter})` : ""}`, "giu");
 }
 

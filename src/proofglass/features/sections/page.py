@@ -20,6 +20,7 @@ def feature_page(title: str, catalogue: Catalogue) -> str:
     return page.render(
         title=title,
         blind=catalogue.settings.blind,
+        omissions=catalogue.omissions,
         policy=content_policy(style, script),
         style=Markup(style),
         script=Markup(script),

@@ -48,7 +48,8 @@ def catalogue(session: Session, settings: BrowseSettings, corpus: Corpus, seed: 
         data |= _in_the_open(cards, pieces, leaders)
     # With no "<" in it, no text of the corpus can end the element that holds the data.
     content = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return Catalogue(settings=settings, features=table, data=content, tokens=corpus.tokens)
+    widths = {name: len(coder.directions) for view in session.views for name, coder in view.coders.items()}
+    return Catalogue(settings=settings, features=table, data=content, tokens=corpus.tokens, widths=widths)
 
 
 def _in_the_open(
