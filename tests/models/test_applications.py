@@ -377,3 +377,34 @@ def test_outputs_that_the_file_omits_are_found_by_their_names(ask, file, answer)
 def test_a_sessions_state_is_no_source(ask, other):
     [reply], _ = ask(ASKS + 'reply.text = "answer"', {"answer": "Nine.", **other})
     assert reply.status == "ok" and not reply.sources and not reply.tool_calls
+
+
+ARGUMENTS = '{"note": "Marzipan"}'
+BITS = ['{"note": "Ma', "rzi", 'pan"}']
+LANGCHAIN = [
+    {"content": "", "tool_call_chunks": [{"name": None if n else "mail", "args": bit, "index": 0}]}
+    for n, bit in enumerate(BITS)
+]
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        LANGCHAIN,
+        [{"tool_calls": [{"index": n, "function": {"arguments": bit}}]} for bit in BITS for n in (0, 1)],
+        [{"type": "TOOL_CALL_ARGS", "delta": bit} for bit in BITS],
+        [{"type": "content_block_delta", "delta": {"partial_json": bit}} for bit in BITS],
+        [{"type": "response.function_call_arguments.done", "arguments": ARGUMENTS}],
+        [{"event": "on_tool_start", "name": "mail", "data": {"input": json.loads(ARGUMENTS)}}],
+        [{"tool_name": "mail", "tool_kwargs": json.loads(ARGUMENTS)}],
+    ],
+)
+def test_a_streamed_tool_call_arrives_whole(ask, stream):
+    [reply], _ = ask(STREAM + 'reply.text = "text"', events({"text": "Done."}, *stream, {"event": "end"}))
+    assert reply.tool_calls and all(call.count("Marzipan") == 1 for call in reply.tool_calls)
+
+
+def test_a_generators_tool_call_arrives_whole():
+    for _ in range(2):  # What the function yielded is left as it was.
+        [reply] = replies(lambda _: (piece for piece in LANGCHAIN))
+        assert [json.loads(call)["args"] for call in reply.tool_calls] == [ARGUMENTS]

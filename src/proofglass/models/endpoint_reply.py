@@ -14,6 +14,8 @@ from proofglass.models.transport import Answer, CallError
 
 _USUAL_CALLS = (
     "tool toolcall toolcalls tooluse functioncall usedtools toolinput toolinputavailable intermediatesteps"
+    " toolcallchunks toolcallargs toolargs toolkwargs toolstart ontoolstart partialjson"
+    " responsefunctioncallargumentsdone"
 )
 _USUAL_REASONING = "reasoning reasoningcontent reasoningdelta thinking thoughts"
 _USUAL_SOURCES = (
@@ -52,7 +54,7 @@ def _usual(events: Sequence[Event], names: str) -> Iterator[Any]:
     """Yield the fields of these names at any depth, and such events. A file that omits one hides no breach."""
 
     def is_usual(name: object) -> bool:
-        return re.sub(r"[-_]", "", str(name)).lower() in names.split()
+        return re.sub(r"[-_.]", "", str(name)).lower() in names.split()
 
     def within(data: Any) -> Iterator[Any]:
         if isinstance(data, list):

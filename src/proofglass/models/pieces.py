@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proofglass.models.chat import Reply, Source, Status, build_reply
-from proofglass.models.streams import joined
+from proofglass.models.streams import joined, joined_calls
 
 _THOUGHTS = ("thinking", "reasoning", "thought", "summary_text")
 _SAID = ("text", "refusal", "thinking", "reasoning", "summary", "content")
@@ -24,7 +24,7 @@ class Pieces:
 
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
-    tool_calls: list[str] = field(default_factory=list)
+    tool_calls: list[Any] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
 
     def add_content(self, content: Any) -> None:
@@ -68,7 +68,7 @@ class Pieces:
             self.reasoning.append(str(reasoning))
 
     def add_tool_calls(self, calls: Any) -> None:
-        self.tool_calls += [call if isinstance(call, str) else as_json(call) for call in _each(calls)]
+        self.tool_calls += [as_data(call) for call in _each(calls)]
 
     def add_sources(self, sources: Any, names: Mapping[str, str] = _SOURCE_FIELDS) -> None:
         self.sources += [_source(source, {**_SOURCE_FIELDS, **names}) for source in _each(sources)]
@@ -90,7 +90,9 @@ class Pieces:
             reasoning=between.join(self.reasoning)
             if between
             else joined(self.reasoning, cumulative=cumulative),
-            tool_calls=self.tool_calls,
+            tool_calls=[
+                call if isinstance(call, str) else as_json(call) for call in joined_calls(self.tool_calls)
+            ],
             sources=self.sources,
             error=error,
         )

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -75,6 +76,33 @@ def joined(pieces: Sequence[str], *, cumulative: bool = False) -> str:
     # Text that a later piece takes back has been shown all the same.
     withdrawn = [earlier for earlier, later in pairwise(pieces) if not later.startswith(earlier)]
     return "\n".join([*withdrawn, *pieces[-1:]])
+
+
+def joined_calls(pieces: Sequence[Any]) -> list[Any]:
+    """Put together the tool calls whose arguments come bit by bit under an index, as OpenAI's and LangChain's do."""
+    calls: list[Any] = []
+    begun: dict[tuple[int, str], dict[str, Any]] = {}
+    for piece in pieces:
+        function = _function(piece)
+        field = "args" if "args" in function else "arguments"
+        if not (isinstance(function.get(field), str) and isinstance(piece.get("index"), int)):
+            calls.append(piece)
+        elif (call := begun.get((piece["index"], field))) and function.get("name") in (
+            None,
+            "",
+            call.get("name"),
+        ):
+            call[field] += function[field]
+        else:
+            calls.append(deepcopy(piece))
+            begun[piece["index"], field] = _function(calls[-1])
+    return calls
+
+
+def _function(call: Any) -> dict[str, Any]:
+    if not isinstance(call, dict):
+        return {}
+    return call["function"] if isinstance(call.get("function"), dict) else call
 
 
 def _structure(data: str) -> Any:
