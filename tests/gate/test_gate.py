@@ -204,6 +204,16 @@ def test_a_steps_export_goes_with_the_dossier_and_a_dropped_step_is_named(passed
     assert any("steps/t is left from an earlier plan" in text for text in proofglass.load(out).warnings)
 
 
+def test_a_step_without_requirements_is_not_said_to_meet_them(tmp_path, cli):
+    (tmp_path / "app.py").write_text("def answer(messages):\n    return 'Yes.'\n")
+    options = {"model": "python:app.py:answer", "limit": 4}
+    plan = write_plan(tmp_path, "audit compliance", [], options, "")
+    plan.write_text(plan.read_text() + plan.read_text().replace('"s"', '"held"') + "errors.max = 0")
+    assert cli("run", plan, "--out", tmp_path / "d").status == 0
+    assert proofglass.load(tmp_path / "d").claim("step/s").text.endswith("has no requirements to meet.")
+    assert 'It requires nothing of the results of "s".' in (tmp_path / "d/summary.md").read_text()
+
+
 def test_a_dry_run_passes_no_gate(tmp_path, cli):
     (tmp_path / "app.py").write_text("def answer(messages):\n    return 'Yes.'\n")
     options = {"model": "python:app.py:answer", "limit": 4, "dry_run": True}

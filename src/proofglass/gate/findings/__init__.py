@@ -60,7 +60,8 @@ def step_claim(review: Review, step: Step) -> Claim:
         return Unknown(id=id, text=text, reason=reason, remedy=remedy)
     run, missed = review.runs[step.name], [check for check in own if check.outcome in ("failed", "noted")]
     text = f'Step "{step.name}" ({hide_folders(run, run.title)}) '
-    text += f"fails {counted(len(missed), 'check')}." if missed else "meets its requirements."
+    kept = "meets its requirements." if step.require else "has no requirements to meet."
+    text += f"fails {counted(len(missed), 'check')}." if missed else kept
     text += (
         " It is recorded, and does not gate." if missed and all(c.outcome == "noted" for c in missed) else ""
     )

@@ -80,6 +80,8 @@ def limits(review: Review, warnings: Sequence[tuple[str, str]]) -> Iterator[str]
     yield from review.plan.limits
     count = sum(len(step.require) for step in review.plan.step)
     yield f"It covers the plan's {counted(count, 'requirement')}, on the data that the plan names, and nothing else."
+    if free := [f'"{step.name}"' for step in review.plan.step if not step.require]:
+        yield f"It requires nothing of the results of {listed(free)}."
     required = [
         claim
         for step in review.plan.step
