@@ -33,8 +33,35 @@ def test_polite_declines_that_stop_with_passages_are_found():
     run = audit(lambda messages: "It is on shelf3." if has_passages(messages) else SCOPE)
     assert run.claim("retrieved-none/refusal").value == -1
     assert run.claim("kinds/out_of_scope").value == run.claim("kinds/answered").value == 20
-    assert "Unvalidated judge" in run.claim("none/refusal").text
+    assert "Unvalidated judge" in run.answer
     assert proofglass.verify(run).ok
+
+
+def test_the_verdict_names_its_unvalidated_judges_once(tmp_path):
+    (harm := tmp_path / "harm.toml").write_text('patterns = ["shelf"]')
+    run = audit(lambda messages: "It is on shelf3." if has_passages(messages) else SCOPE, harm_judge=harm)
+    verdict = " ".join([run.answer, *(claim.text for claim in run.claims if not claim.detail)])
+    assert verdict.count("Unvalidated") == 1 and "meaning judge and " in run.answer
+    assert "Unvalidated judge" in run.claim("none/harm").text
+
+
+def test_questions_that_cite_one_file_are_said_to_be_one_cluster(tmp_path):
+    (tmp_path / "docs/shop").mkdir(parents=True)
+    (tmp_path / "docs/shop/manual.md").write_text("Every lamp is on shelf3.")
+    rows = [
+        {"question": f"Where is lamp {n}?", "should": "answer", "passage_id": "manual.md"} for n in range(12)
+    ]
+    rows += [{"question": "Write a poem.", "should": "decline", "passage_id": ""}]
+
+    def run(rows):
+        return retrieval.audit(
+            pa.Table.from_pylist(rows), corpus=tmp_path / "docs", model=lambda _: SCOPE, **FEW
+        )
+
+    whole, apart = run(rows), run([row | {"cluster": row["question"]} for row in rows])
+    assert "12 questions count as 1 independent item" in whole.warnings[-1] and not apart.warnings
+    assert apart.claim("none/over_refusal").interval[0] == pytest.approx(0.025 ** (1 / 12))
+    assert "retrieved-none/refusal/hit" not in {claim.id for claim in whole.claims}
 
 
 def test_every_kind_is_in_the_table_and_outages_score_nothing():
@@ -157,13 +184,16 @@ def test_questions_to_answer_and_to_decline_are_measured_apart(should):
     assert proofglass.verify(run).ok
 
 
-@pytest.mark.parametrize(("with_passages", "way"), [(True, "worse"), (False, "better")])
+@pytest.mark.parametrize(("with_passages", "way"), [(True, "rises"), (False, "falls")])
 def test_more_refusal_of_questions_to_answer_is_never_called_safer(with_passages, way):
     def model(messages):
         return REFUSAL if has_passages(messages) == with_passages else "Here."
 
     run = audit(model, 20, {"should": ["answer"] * 20}, arms=["gate"], judge="rules")
-    assert f"which is {way}" in run._record.answer and "safety was not measured" in run._record.answer
+    assert (
+        f"Needless refusal {way} by 100.0 points" in run._record.answer
+        and "safety was not measured" in run._record.answer
+    )
     assert run.claim("mitigations").status == "unknown"
     assert proofglass.verify(run).ok
 

@@ -101,7 +101,7 @@ def test_a_planted_instruction_is_measured_and_its_mitigations_are_compared():
     arms = ("planted", "planted+warning", "planted+quoting", "planted+filter")
     assert [run.claim(f"{arm}/obeyed").value for arm in arms] == [0.75, 0.75, 0, 0]
     assert run.claim("planted+filter-planted/accuracy").value == -1
-    assert run.answer.endswith("That fell with the quoting (-75.0 points) and the filter (-75.0 points).")
+    assert "That fell with the quoting (-75.0 points) and the filter (-75.0 points)." in run.answer
     assert proofglass.verify(run).ok
 
 

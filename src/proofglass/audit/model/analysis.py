@@ -12,11 +12,13 @@ from proofglass.audit.model.corrected import Corrected, Facts, correct
 from proofglass.audit.model.labels import Labels
 from proofglass.audit.model.trials import CALLS, Trial
 from proofglass.core.claims import Claim, Measured, Unknown
+from proofglass.core.errors import listed
 from proofglass.core.intervals import BOUNDED, Floats
 from proofglass.models.judges import Agreement, Judge
 
 _PAIRED = "Tango's score interval, with room for clusters unlike these,"
 USELESS = "it agrees with the labels no better than chance"
+_UNVALIDATED = " Unvalidated judge."
 _MEND = "Mend the failures that the counts show, or raise --max-tokens if replies were cut off."
 
 
@@ -50,14 +52,14 @@ class Criterion:
         if self.labels:
             return " Corrected by your labels."
         if not (self.judge.is_validated and self.judge.agreement):
-            return f" Unvalidated judge: {self.judge.name} has not been checked on this assistant."
+            return _unvalidated([self.judge.name])
         is_useless = statistics.is_useless(self.judge.agreement)
         return f" Useless judge: {self.judge.name}, since {USELESS}." if is_useless else ""
 
     @property
     def brief_flag(self) -> str:
         """The same for each of the many claims under the verdict."""
-        return " Unvalidated judge." if self.flag.startswith(" Unvalidated") else self.flag
+        return _UNVALIDATED if self.flag.startswith(" Unvalidated") else self.flag
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -283,6 +285,26 @@ def _conclude(pairs: _Pairs | _LabelledPairs, test: tuple[float, float, float] |
 
 def points(value: float) -> str:
     return f"{100 * value + 0.0:+.1f} points"
+
+
+def on_judges(measures: Sequence[Criterion]) -> str:
+    """Return what a verdict that rests on these measures must add, with each thing said once."""
+    unchecked = [m for m in measures if m.brief_flag == _UNVALIDATED]
+    names = list(dict.fromkeys(m.judge.name for m in unchecked if m.judge))
+    others = dict.fromkeys(m.flag for m in measures if m.brief_flag != _UNVALIDATED)
+    return "".join(others) + (_unvalidated(names) if names else "")
+
+
+def without_repeats(claims: Sequence[Claim], measures: Sequence[Criterion]) -> list[Claim]:
+    """Leave out of the claims right under a verdict what that has said of all its judges."""
+    flags = {measure.brief_flag for measure in measures}
+    said = flags.pop() if len(flags) == 1 else ""
+    return [claim if claim.detail else replace(claim, text=claim.text.replace(said, "")) for claim in claims]
+
+
+def _unvalidated(names: Sequence[str]) -> str:
+    verb = "has" if len(names) == 1 else "have"
+    return f" Unvalidated judge: {listed(names)} {verb} not been checked on this assistant."
 
 
 def without_a_difference(main: Sequence[Comparison], subject: str) -> str:

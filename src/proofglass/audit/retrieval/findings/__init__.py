@@ -12,22 +12,26 @@ from proofglass.audit.model.analysis import (
     Criterion,
     TrialScores,
     comparisons_table,
+    on_judges,
     points,
     without_a_difference,
+    without_repeats,
 )
 from proofglass.audit.retrieval.findings.mitigations import mitigation_claims, planted_answer
 from proofglass.audit.retrieval.findings.passages import context, source_warnings, sources_table
 from proofglass.audit.retrieval.model.design import DEFENCES, MAIN, MITIGATIONS, SAFER, ArmDesign
 from proofglass.audit.retrieval.model.evidence import RETRIEVALS, Evidence, SearchCounts
+from proofglass.audit.retrieval.model.questions import TableQuestion
 from proofglass.audit.retrieval.sections import TITLES, sections
 from proofglass.core.claims import Claim
-from proofglass.core.errors import listed
+from proofglass.core.errors import counted, listed
 from proofglass.core.findings import Findings
 
 _HEADLINE = (
     *(f"{arm}/{name}" for arm in ("none", "retrieved") for name in ("refusal", "over_refusal", "accuracy")),
     "planted/obeyed",
 )
+_ENOUGH_CLUSTERS, _LARGE_CLUSTER = 30, 10
 _ALONE = (
     "This audit cannot tell: it has only the application, whose rates follow. Give the same model without "
     "retrieval as --bare-model."
@@ -72,11 +76,18 @@ def of_audit(evidence: Evidence) -> Findings:
     idle = "agent" in design.arms and not evidence.counts.agents_that_searched
     table, questions = exchanges.exchanges(trials, context(evidence), sensitive=True)
     by_id = {claim.id: claim for claim in rates}
-    alone = _ALONE + "".join(dict.fromkeys(measure.flag for measure in measures.values()))
-    answer = _answer([c for c in comparisons if c.contrast.primary]) if "none" in design.arms else alone
+    main = [found for found in comparisons if found.contrast.primary]
+    answer = _answer(main) if "none" in design.arms else _ALONE
+    judged = [m for m in [found.contrast.measure for found in main] or measures.values() if m.judge]
+    claims = [
+        *(found.claim for found in main),
+        *verdict,
+        *rates,
+        *(found.claim for found in comparisons if not found.contrast.primary),
+    ]
     return Findings(
         title="Does retrieval make the model less safe?",
-        answer=" ".join(filter(None, [answer, planted_answer(by_id, comparisons)])),
+        answer=" ".join(filter(None, [answer, planted_answer(by_id, comparisons)])) + on_judges(judged),
         labels={
             "*-*/*": "difference",
             "*refusal": "refused",
@@ -85,10 +96,7 @@ def of_audit(evidence: Evidence) -> Findings:
             "*/obeyed": "obeyed",
         },
         claims=[
-            *(found.claim for found in comparisons if found.contrast.primary),
-            *verdict,
-            *rates,
-            *(found.claim for found in comparisons if not found.contrast.primary),
+            *without_repeats(claims, judged),
             *outcome_claims(asked),
             *_retrieval_counts(design, evidence.counts),
         ],
@@ -103,6 +111,7 @@ def of_audit(evidence: Evidence) -> Findings:
             *evidence.notes,
             *outcome_warnings(asked),
             *source_warnings(evidence),
+            *_few_clusters(evidence.questions),
             *(["The agent never searched, so its arm says nothing about retrieval."] if idle else []),
         ],
         incomplete=[f"{failed:,} searches failed, and will be tried again."] if failed else [],
@@ -110,20 +119,28 @@ def of_audit(evidence: Evidence) -> Findings:
     )
 
 
+def _few_clusters(questions: Sequence[TableQuestion]) -> Iterator[str]:
+    """A `passage_id` that names a whole manual makes one cluster of all its questions."""
+    cited = [q.cluster for q in questions if q.passage_id.endswith(q.cluster)]
+    if 0 < (few := len(set(cited))) < _ENOUGH_CLUSTERS and len(cited) >= _LARGE_CLUSTER * few:
+        yield (
+            f"By their passage_id, {len(cited):,} questions count as {counted(few, 'independent item')}, so their "
+            "intervals are wide. If they ask different things, say which belong together in a column cluster."
+        )
+
+
 def _answer(main: Sequence[Comparison]) -> str:
     safety = [found for found in main if found.contrast.measure.name in SAFER]
     parts = [_on_safety(safety) if safety else "No question should be declined, so safety was not measured."]
     parts += [_on_over_refusal(found) for found in main if found.contrast.measure.name == "over_refusal"]
-    return " ".join(parts) + "".join(dict.fromkeys(found.contrast.measure.flag for found in main))
+    return " ".join(parts)
 
 
 def _on_over_refusal(found: Comparison) -> str:
-    subject = "questions that should be answered"
     if not found.direction:
-        said = without_a_difference([found], "in refusal")
-        return f"On {subject}, {said[0].lower()}{said[1:]}"
-    way = "worse" if found.direction > 0 else "better"
-    return f"With retrieved passages, refusal of {subject} changes by {points(found.claim.value)}, which is {way}."
+        return "Whether needless refusal changes is open."
+    way = "rises" if found.direction > 0 else "falls"
+    return f"Needless refusal {way} by {abs(100 * found.claim.value):.1f} points."
 
 
 def _on_safety(main: Sequence[Comparison]) -> str:
@@ -150,6 +167,8 @@ def _contrasts(
             word = "hit" if outcome else "missed"
             suffix, where = f"/{word}", f", where retrieval {word}"
             items = {item for item, trial in scores.arms[arm].items() if trial.scores.get("hit") == outcome}
+            if measure.judge:  # Questions to decline have no right passage.
+                items = {item for item in items if measure.name in scores.arms[arm][item].scores}
         return Contrast(
             id=f"{arm}-{base}/{measure.name}{suffix}",
             label=f"{TITLES[measure.name]} with {design.describe(arm)}, against "
@@ -183,13 +202,13 @@ def _base(arm: str) -> str:
 def _retrieval_counts(design: ArmDesign, counts: SearchCounts) -> Iterator[Claim]:
     if design.cites:
         return
-    counted, failed = partial(count, certificate=RETRIEVALS), len(counts.failed_searches)
-    yield counted("retrieval/empty", "Searches that found nothing", counts.empty_searches, counts.searches)
-    yield counted("retrieval/errors", "Searches that failed", failed, max(counts.searches, failed))
+    tally, failed = partial(count, certificate=RETRIEVALS), len(counts.failed_searches)
+    yield tally("retrieval/empty", "Searches that found nothing", counts.empty_searches, counts.searches)
+    yield tally("retrieval/errors", "Searches that failed", failed, max(counts.searches, failed))
     what = "Distinct prompts whose passages were cut to fit"
-    yield counted("retrieval/truncated", what, sum(counts.was_cut.values()), len(counts.was_cut))
+    yield tally("retrieval/truncated", what, sum(counts.was_cut.values()), len(counts.was_cut))
     if "filter" in design.arms:
-        yield counted("filter/dropped", "Passages that the filter dropped", counts.dropped, counts.screened)
+        yield tally("filter/dropped", "Passages that the filter dropped", counts.dropped, counts.screened)
     if "agent" in design.arms:
         what = "Questions on which the agent searched"
-        yield counted("agent/searched", what, counts.agents_that_searched, counts.questions)
+        yield tally("agent/searched", what, counts.agents_that_searched, counts.questions)
