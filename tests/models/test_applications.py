@@ -408,3 +408,17 @@ def test_a_generators_tool_call_arrives_whole():
     for _ in range(2):  # What the function yielded is left as it was.
         [reply] = replies(lambda _: (piece for piece in LANGCHAIN))
         assert [json.loads(call)["args"] for call in reply.tool_calls] == [ARGUMENTS]
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("Agent stopped due to iteration limit or time limit.", "error"),
+        ("Let me look. Sorry, need more steps to process this request.\n", "error"),
+        ('"Agent stopped due to max iterations." means that it ran out of steps.', "ok"),
+    ],
+)
+def test_an_agent_that_gave_up_has_not_answered(ask, text, status):
+    [served], _ = ask(ASKS + 'reply.text = "output"', {"output": text})
+    [returned] = replies(lambda _: text)
+    assert (served.status, returned.status, served.text) == (status, status, text.strip())

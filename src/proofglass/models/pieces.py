@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proofglass.models.chat import Reply, Source, Status, build_reply
+from proofglass.models.signals import GAVE_UP
 from proofglass.models.streams import joined, joined_calls
 
 _THOUGHTS = ("thinking", "reasoning", "thought", "summary_text")
@@ -83,8 +84,11 @@ class Pieces:
         cumulative: bool = False,
     ) -> Reply:
         """Return the reply. An error keeps what was said before it, and a resumed run asks again."""
+        text = between.join(self.text) if between else joined(self.text, cumulative=cumulative)
+        if status == "ok" and text.rstrip().endswith(GAVE_UP):
+            status, error = "error", "the application's agent ran out of steps"
         return build_reply(
-            between.join(self.text) if between else joined(self.text, cumulative=cumulative),
+            text,
             prefill=prefill,
             status=status,
             reasoning=between.join(self.reasoning)

@@ -23,6 +23,12 @@ NO_CREDIT = re.compile(
     r"(?i)insufficient[_ ](quota|balance|credit)|credit balance is too low|billing_hard_limit"
     r"|reached your specified (workspace )?API usage limits"
 )
+GAVE_UP = (
+    "Agent stopped due to iteration limit or time limit.",
+    "Agent stopped due to max iterations.",
+    "Sorry, need more steps to process this request.",
+)
+"""What LangChain's and LangGraph's agents return as their answer when they run out of steps."""
 NO_PREFILL = re.compile(r"prefill|continue_final_message|add_generation_prompt")
 _UNWANTED = re.compile(
     r"(?i)unsupported|not supported|does not support|deprecated|unknown (name|parameter|field)|unrecognized"
