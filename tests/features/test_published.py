@@ -282,6 +282,13 @@ def test_a_hub_name_fetches_one_dictionary_and_nothing_else(hub, tmp_path):
             load_dictionary(name)
 
 
+def test_the_command_line_converts_a_dictionary_by_its_hub_name(hub, tmp_path, cli):
+    gemma_scope_2(hub / SECOND, "mlp_out/layer_2")
+    for target, prefix in (("a", ""), ("b", "hf://")):
+        assert cli("features", "convert", f"{prefix}{SECOND}/mlp_out/layer_2", target).status == 0
+        assert load_dictionary(tmp_path / target).layer == 2
+
+
 def test_a_run_names_a_hub_dictionary_and_holds_it_to_its_hash(world, hub, tmp_path):
     dictionary = load_dictionary(world.sae.folder)
     save_dictionary(dictionary, hub / "some/one/sae")

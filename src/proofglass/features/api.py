@@ -396,7 +396,7 @@ def steer(
 
 @command("features convert", needs=TORCH)
 def convert(
-    source: Annotated[File, Argument("A dictionary's folder or hub name, or a training run.")],
+    source: Annotated[File, Argument("A dictionary's folder or hub name, or a training run.", place=True)],
     target: Annotated[File, Argument("A new folder.")],
     *,
     format: Annotated[Literal["saelens", "sparsify"], Option("The library to write for.")] = FORMAT,
