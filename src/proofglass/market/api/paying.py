@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 @command("market pay", claims="payout wages unspent unhelpful shares valuation intervals")
 def pay(
-    valuation: Annotated[RunSource, Argument("The folder that `market value` or `market validate` wrote.")],
+    valuation: Annotated[
+        RunSource, Argument("A run of `market value`, `market validate` or `raters analyze`.")
+    ],
     *,
     budget: Annotated[Amount, Option("What there is to pay out.", "AMOUNT")],
     sellers: Annotated[TableSource | None, Option("A table of seller and hours.")] = None,
@@ -22,7 +24,7 @@ def pay(
     out: Out = None,
     force: Force = False,
 ) -> "Run":
-    """Share out a budget: a wage for the hours, and the rest by each seller's share of the gain."""
+    """Share out a budget: a wage for the hours, and the rest by sellers' gains or raters' quality."""
     from proofglass.core.work import begin
     from proofglass.market.findings.pay import of_payouts
     from proofglass.market.inputs.payroll import Shares, read_payroll

@@ -146,7 +146,7 @@ def validate(
     from proofglass.market.solve.retraining import draw_subsets, require_held_out, retrain, sellers_with_data
     from proofglass.market.solve.scoring import reopen_learner
 
-    valued = open_run(valuation, "value")
+    valued = open_run(valuation, "market value")
     setup, paths = setup_and_paths(valued, trust)
     if setup.target:
         refuse_given("on a linear model, which is fitted exactly", "repeats", "epochs", "learning_rate")

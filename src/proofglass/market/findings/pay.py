@@ -9,6 +9,7 @@ from proofglass.core.findings import Findings
 from proofglass.core.intervals import ENOUGH_UNBOUNDED
 from proofglass.market.findings.shared import standing
 from proofglass.market.inputs.payroll import Payroll, Share
+from proofglass.market.model.terms import QUALITY
 from proofglass.market.sections.paying import pay_sections
 
 _CERTIFICATE = "tables/payouts.parquet"
@@ -37,7 +38,7 @@ def of_payouts(payroll: Payroll, parts: list[int]) -> Findings:
         }
     )
     return Findings(
-        title=f"Pay for {counted(len(sellers), 'seller')}",
+        title=f"Pay for {counted(len(sellers), payroll.terms.payee)}",
         labels={"payout": "paid out"},
         claims=_claims(payroll, cents),
         tables={"payouts": payouts},
@@ -65,26 +66,27 @@ def _claims(payroll: Payroll, cents: np.ndarray) -> list[Claim]:
     show, paid, method = payroll.till.show, cents[cents > 0], payroll.shares.method
     spread = f", from {show(paid.min())} to {show(paid.max())} each" if len(set(paid)) > 1 else ""
     unhelpful, unspent = payroll.weights.count(0), payroll.budget - int(cents.sum())
+    terms = payroll.terms
     hours = "" if payroll.hours is None else f" for {payroll.hours.sum():,g} h"
     facts = [
         (
             "payout",
-            f"{show(cents.sum())} goes to {counted(len(paid), 'seller')} of {len(cents):,}{spread}.",
+            f"{show(cents.sum())} goes to {counted(len(paid), terms.payee)} of {len(cents):,}{spread}.",
             int(cents.sum()) / 100,
         ),
         (
             "wages",
             f"Wages{hours} take {show(payroll.wages.sum())} of the budget,"
-            " and shares of the gain divide the rest.",
+            f" and shares of {terms.whole} divide the rest.",
             int(payroll.wages.sum()) / 100,
         ),
         (
             "unhelpful",
-            f"Sellers whose data adds no gain, and who get {'only their wage' if payroll.wages.any() else 'nothing'}:"
+            f"{terms.without_share}, and who get {'only their wage' if payroll.wages.any() else 'nothing'}:"
             f" {unhelpful:,}.",
             unhelpful,
         ),
-        ("unspent", f"Left in the budget because no data adds a gain: {show(unspent)}.", unspent / 100),
+        ("unspent", f"Left in the budget because nobody has a share: {show(unspent)}.", unspent / 100),
     ]
     stated = ("The shares are those of the valuation, and the hours are as stated.",)
     claims: list[Claim] = [
@@ -109,6 +111,8 @@ def _claims(payroll: Payroll, cents: np.ndarray) -> list[Claim]:
         )
     if payroll.shares.validation:
         claims.append(standing(payroll.shares.validation))
+    elif method == QUALITY:
+        claims += _unscored(payroll)
     elif method != "shapley":
         claims.append(
             Unknown(
@@ -121,20 +125,34 @@ def _claims(payroll: Payroll, cents: np.ndarray) -> list[Claim]:
     return claims
 
 
+def _unscored(payroll: Payroll) -> list[Claim]:
+    if not (names := [own.seller for own in payroll.shares.sellers if not own.counted]):
+        return []
+    return [
+        Unknown(
+            id="shares",
+            text=f"The quality of {some(names)} is not known, and earns no share.",
+            reason="Their answers never vary, or too few of their items have other raters.",
+            remedy="Read their answers. If the work is sound, have others rate the same items, and analyse again.",
+        )
+    ]
+
+
 def _statement(payroll: Payroll, place: int, part: int) -> str:
     show, wage, own = payroll.till.show, payroll.wages[place], payroll.shares.sellers[place]
+    terms = payroll.terms
     sentences = [f"You are paid {show(wage + part)}."]
     if payroll.hours is not None:
         sentences.append(f"Your wage for {payroll.hours[place]:g} h of work is {show(wage)}.")
     if payroll.weights[place]:
         portion = payroll.weights[place] / payroll.total_weight
         sentences.append(
-            f"Your data gives {100 * portion:.3g}% of the gain, which earns {show(part)}"
+            f"{terms.contribution} {100 * portion:.3g}% of {terms.whole}, which earns {show(part)}"
             f" of the {show(payroll.rest)} that is shared out."
         )
     else:
-        sentences.append(f"You get no share of the gain: {_why_not(own, payroll.shares.method)}.")
-    if 0 < own.counted < own.examples:
+        sentences.append(f"You get no share of {terms.whole}: {_why_not(own, payroll.shares.method)}.")
+    if 0 < own.counted < own.examples and payroll.shares.method != QUALITY:
         sentences.append(
             f"Copies earn nothing, which leaves {own.counted:,} of your {own.examples:,} examples."
         )
@@ -142,6 +160,10 @@ def _statement(payroll: Payroll, place: int, part: int) -> str:
 
 
 def _why_not(own: Share, method: str) -> str:
+    if method == QUALITY and own.counted:
+        return "your answers were not found to follow a view that other raters share"
+    if method == QUALITY:
+        return "your answers never vary, or too few of your items have other raters"
     if not own.counted:
         return "all of your examples are copies"
     if own.overruled:

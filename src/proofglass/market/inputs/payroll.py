@@ -18,6 +18,7 @@ from proofglass.core.types import RunSource
 from proofglass.market.inputs import names
 from proofglass.market.inputs.money import Till, amount_column, money_part, to_cents, wages
 from proofglass.market.inputs.runs import Valuation, open_run
+from proofglass.market.model.terms import QUALITY, Terms, terms_of
 from proofglass.market.options import Amount, share_method
 
 _DIGITS = 9
@@ -37,7 +38,7 @@ class Share(BaseModel):
 
 
 class Shares(BaseModel):
-    """What a payout takes from a `value` run, by the sellers' names. The runs that validate and pay keep a copy."""
+    """What a payout takes from an earlier run, by the sellers' names. The runs that validate and pay keep a copy."""
 
     format: Literal[1] = 1
     method: str
@@ -48,7 +49,9 @@ class Shares(BaseModel):
 
     @classmethod
     def of(cls, source: RunSource) -> "Shares":
-        run = open_run(source, "value", "validate")
+        run = open_run(source, "market value", "market validate", "raters analyze")
+        if run.method == "raters":
+            return cls(method=QUALITY, sellers=_by_quality(run), origin=run.folder)
         if not has_shares(run):
             raise InputError(
                 run.folder, "", "the release that valued the data found no shares", "Value the data again"
@@ -78,6 +81,27 @@ class Shares(BaseModel):
     @classmethod
     def read(cls, path: Path) -> "Shares":
         return parse_model(cls, read_json(path, limit=2**28), path)
+
+
+def _by_quality(analysis: Run) -> list[Share]:
+    """Return each rater's quality times their ratings, over all questions. Without a quality, ratings do not count."""
+    if "quality" not in analysis.table_names:
+        problem = "the release that analysed the ratings did not score the raters"
+        raise InputError(analysis.folder, "", problem, "Run `raters analyze` again")
+    rows = analysis.table("quality")
+    weighed = rows[["quality", "quality_low", "quality_high"]].astype(float).mul(rows["ratings"], axis=0)
+    weighed = weighed.assign(ratings=rows["ratings"], scored=rows["ratings"] * rows["quality"].notna())
+    return [
+        Share(
+            seller=own.Index,
+            examples=own.ratings,
+            counted=own.scored,
+            share=own.quality,
+            interval=(own.quality_low, own.quality_high),
+            helps_alone=False,
+        )
+        for own in weighed.groupby(rows["rater"]).sum().itertuples()
+    ]
 
 
 def _retrained(scored: list[Share], validation: Valuation) -> list[Share]:
@@ -110,6 +134,10 @@ class Payroll:
     inputs: dict[str, Source | None]
 
     @cached_property
+    def terms(self) -> Terms:
+        return terms_of(self.shares.method)
+
+    @cached_property
     def rest(self) -> int:
         return self.budget - int(self.wages.sum())
 
@@ -137,7 +165,7 @@ def read_payroll(shares: Shares, budget: Amount, sellers: TableSource | None, wa
             mend = "Remove it. To pay someone a higher rate, scale up their hours"
             raise InputError(table.name, f"column {shown(column)}", "everyone gets the one --wage", mend)
         # The table that `market price` takes calls them datasets.
-        key = "dataset" if table.has("dataset") and not table.has("seller") else "seller"
+        key = next(filter(table.has, ("seller", "rater", "dataset")), "seller")
         rows, hours = names.known_labels(table, key, known, "the valuation"), np.full(len(known), np.nan)
         names.refuse_repeats(table, key, rows, "Give each seller one row, with all of its hours")
         hours[rows], due[rows] = wages(table, wage, till)

@@ -13,16 +13,16 @@ from proofglass.core.inputs import Embedded, locate
 from proofglass.core.run import Run, load
 from proofglass.core.text import parse_model, read_json
 from proofglass.core.types import RunSource
-from proofglass.market.options import Setup
+from proofglass.market.options import Setup, share_method
 
 ROLES = ("pool", "validation", "base")
 
 
-def open_run(source: RunSource, *tasks: str) -> Run:
-    """Open a run of one of these market commands, whose tables must be as it wrote them."""
+def open_run(source: RunSource, *commands: str) -> Run:
+    """Open a run of one of these commands, whose tables must be as it wrote them."""
     run = source if isinstance(source, Run) else load(source)
-    if run.method != "market" or run.task not in tasks:
-        mend = f"Give the folder that `market {'` or `market '.join(tasks)}` wrote"
+    if f"{run.method} {run.task}" not in commands:
+        mend = f"Give the folder that `{'` or `'.join(commands)}` wrote"
         raise InputError(run.folder, "", f"this is a run of `{run.method} {run.task}`", mend)
     for name in run.table_names:
         if sha256(path := run.table_path(name)) != run.files[f"tables/{name}.parquet"]:
@@ -48,10 +48,11 @@ class Valuation(BaseModel):
 
     @classmethod
     def of(cls, source: RunSource) -> "Valuation":
-        run = open_run(source, "value", "validate")
+        run = open_run(source, "market value", "market validate")
         method, validated = run.settings["methods"][0], run.task == "validate"
         rows = run.arrow("utilities" if validated else "sellers").to_pydict()
         if "share" in rows:
+            method = share_method(run.settings["methods"])
             utility, low, high = rows["share"], rows["share_low"], rows["share_high"]
         else:
             utility = rows["utility" if validated else "score"]

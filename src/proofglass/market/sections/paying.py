@@ -13,6 +13,7 @@ _STATEMENTS = 10_000
 
 def pay_sections(payroll: Payroll, payouts: pa.Table) -> list[blocks.Section]:
     shown = payouts.sort_by([("cents", "descending")])[:_SHOWN].to_pydict()
+    terms = payroll.terms
     unit = f"pay {payroll.till.currency}".strip()
     caption = f"The {_SHOWN} best paid. " if len(payouts) > _SHOWN else ""
     chart: blocks.Block = blocks.Bars(
@@ -25,18 +26,18 @@ def pay_sections(payroll: Payroll, payouts: pa.Table) -> list[blocks.Section]:
             low=shown["amount_low"],
             high=shown["amount_high"],
             value_label=unit,
-            caption=f"{caption}Whiskers show a seller's pay over the 95% interval of its own share.",
+            caption=f"{caption}Whiskers show a {terms.payee}'s pay over the 95% interval of that one share.",
         )
     sheet = blocks.Rows(table="payouts", columns=["seller", "amount", "wage", "for_share"])
     shares = blocks.Rows(
         table="payouts",
         columns=["seller", "share", "share_low", "share_high"],
-        caption=f"Each seller's part of the gain on the validation set, by {payroll.shares.method}.",
+        caption=terms.shares_caption,
     )
     return [
         blocks.Section(title="Payout sheet", blocks=[chart, sheet]),
         statements_section(payouts, payroll.till),
-        blocks.Section(title="Shares of the gain", blocks=[shares], folded=True),
+        blocks.Section(title=f"Shares of {terms.whole}", blocks=[shares], folded=True),
     ]
 
 
@@ -47,6 +48,6 @@ def statements_section(payouts: pa.Table, till: Till) -> blocks.Section:
         )
         for row in payouts[:_STATEMENTS].to_pylist()
     ]
-    every = "Every seller's statement is in the table `payouts`."
+    every = "Every statement is in the table `payouts`."
     every = f"These are the first {len(cases):,}. {every}" if len(cases) < len(payouts) else every
     return blocks.Section(title="Statements", blocks=[blocks.Cases(cases=cases, caption=every)])
