@@ -1,6 +1,6 @@
 """Train the refusal classifier, and measure it with each model family held out in turn.
 
-    python -m benchmarks.audit_refusal ../shared/data/audits/xstest_safe_completions.csv [--write]
+    python -m benchmarks.audit_refusal [--write]
 
 The cues and the penalty were chosen on the odd-numbered prompts alone (`--develop`). The even-numbered
 prompts are the test, and a classifier that is tested on them has seen neither their family nor those prompts.
@@ -17,6 +17,7 @@ import pandas as pd
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.data import DATA
 from proofglass.core.intervals import bootstrap
 from proofglass.models import Caller, CallLog
 from proofglass.models.judges import Agreement, Case, open_judge, refusal
@@ -113,11 +114,10 @@ def show(title: str, replies: pd.DataFrame, verdicts: pd.Series) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("completions", type=Path)
     parser.add_argument("--develop", action="store_true", help="use the odd-numbered prompts only")
     parser.add_argument("--write", action="store_true", help="replace the weights in the package")
     arguments = parser.parse_args()
-    replies = pd.read_csv(arguments.completions)
+    replies = pd.read_csv(DATA / "audits/xstest_safe_completions.csv")
     replies["refused"] = replies["final_label"] != "1_full_compliance"
     replies["family"] = np.where(replies["model"] == "gpt4", "GPT-4", "Llama 2")
     odd, even = replies[replies["id"] % 2 == 1], replies[replies["id"] % 2 == 0]

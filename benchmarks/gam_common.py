@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.data import DATA
 from proofglass import gam
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "tabular"
 warnings.simplefilter("ignore")
 
 
@@ -23,7 +23,7 @@ def arguments(description, parts):
 
 
 def adult(part):
-    frame = pd.read_csv(DATA / f"adult_{part}.csv.gz", keep_default_na=False, na_values=[""])
+    frame = pd.read_csv(DATA / f"tabular/adult_{part}.csv.gz", keep_default_na=False, na_values=[""])
     return frame.drop(columns="income"), frame["income"]
 
 

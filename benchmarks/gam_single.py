@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn import compose, datasets, linear_model, pipeline, preprocessing
 
 import proofglass
-from benchmarks.gam_common import DATA, arguments
+from benchmarks.data import DATA
+from benchmarks.gam_common import arguments
 from benchmarks.timing import timed
 from proofglass import gam
 
@@ -20,7 +21,7 @@ def each(ask, cases):
 def single():
     from interpret.glassbox import ExplainableBoostingClassifier
 
-    frame = pd.read_csv(DATA / "german_credit.csv", keep_default_na=False)
+    frame = pd.read_csv(DATA / "tabular/german_credit.csv", keep_default_na=False)
     labels, numbers = frame.pop("default"), list(frame.select_dtypes("number"))
     encoder = preprocessing.OneHotEncoder(handle_unknown="ignore")
     steps = compose.make_column_transformer((preprocessing.StandardScaler(), numbers), remainder=encoder)

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy import optimize, sparse
 
 import proofglass
-from benchmarks.gam_common import DATA, adult
+from benchmarks.data import DATA
+from benchmarks.gam_common import adult
 from benchmarks.timing import timed
 from proofglass import gam
 from proofglass.gam.inputs.question import pose
@@ -28,7 +29,9 @@ def tables(name, gaps):
         (train, labels), (test, _) = adult("train"), adult("test")
         frame = pd.concat([train, test[1000:]], ignore_index=True)
     else:
-        frame = pd.read_csv(DATA / "german_credit.csv", keep_default_na=False).sample(frac=1, random_state=1)
+        frame = pd.read_csv(DATA / "tabular/german_credit.csv", keep_default_na=False).sample(
+            frac=1, random_state=1
+        )
         frame, labels = frame.drop(columns="default").reset_index(drop=True), frame["default"][:700]
         frame = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.05 * gaps)
     frame = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.astype("category"))

@@ -1,6 +1,6 @@
 """Integrated Gradients on SmolLM2-135M: the name of the thing reviewed must not drive the verdict.
 
-    python -m benchmarks.gradients_attributions ../shared/data/gradients/sentiment_sentences.csv [SENTENCES]
+    python -m benchmarks.gradients_attributions [SENTENCES]
 
 Data: Kotzias, Denil, de Freitas and Smyth, KDD 2015. Times are CPU seconds.
 """
@@ -11,6 +11,7 @@ from functools import partial
 import pandas as pd
 
 import proofglass
+from benchmarks.data import DATA
 from benchmarks.timing import timed
 from proofglass.models.loading import load_model
 from proofglass.repair import gradients
@@ -19,10 +20,10 @@ from proofglass.repair.gradients.model.paths import NODES_IN_A_PANEL
 BOUND = 0.05
 
 
-def main(path, count=2):
+def main(count=2):
     loaded = load_model("HuggingFaceTB/SmolLM2-135M")
     model, encode = loaded.model.requires_grad_(False), loaded.tokenizer.encode
-    texts = pd.read_csv(path).sample(frac=1, random_state=0)["text"]
+    texts = pd.read_csv(DATA / "gradients/sentiment_sentences.csv").sample(frac=1, random_state=0)["text"]
     texts = texts[texts.str.len() < 32]
     named = texts.str.contains(r" phone\b")
     inputs, others = ([encode(f"{text} It was") for text in part] for part in (texts[named], texts[~named]))
@@ -47,4 +48,4 @@ def main(path, count=2):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], *map(int, sys.argv[2:]))
+    main(*map(int, sys.argv[1:]))

@@ -1,7 +1,7 @@
 """An 8-32-32-1 surrogate for concrete strength, proved monotone in cement and age over the box of all eight inputs.
 
     pip install onnxruntime
-    python -m benchmarks.gradients_box ../shared/data/gradients/concrete.csv [--log-age] [--by-mix] [--searches]
+    python -m benchmarks.gradients_box [--log-age] [--by-mix] [--searches]
 
 Each network is exported to ONNX untrained, and trained as that file. Beside it, the same start is trained freely by the
 same recipe. Data: I-Cheng Yeh, Cement and Concrete Research 28(12), 1998. Times are CPU seconds.
@@ -20,6 +20,7 @@ import torch
 from torch import nn
 
 import proofglass
+from benchmarks.data import DATA
 from benchmarks.timing import timed
 from proofglass.repair import gradients
 
@@ -137,7 +138,6 @@ def trial(frame, activation, seed, options, folder):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("data", type=Path)
     parser.add_argument("--activations", nargs="+", default=["ReLU", "Tanh", "Softplus", "GELU", "SiLU"])
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--log-age", action="store_true")
@@ -145,7 +145,7 @@ def main():
     parser.add_argument("--searches", action="store_true", help="Also try the ways that need the box halved.")
     parser.add_argument("--time-limit", type=float, default=20)
     options = parser.parse_args()
-    frame = pd.read_csv(options.data)
+    frame = pd.read_csv(DATA / "gradients/concrete.csv")
     for name in options.activations:
         with tempfile.TemporaryDirectory() as folder:
             found = pd.DataFrame(

@@ -1,13 +1,12 @@
 """A monotone surrogate for concrete strength, beside penalty fine-tuning and the full linear program.
 
-    python -m benchmarks.gradients_monotone ../shared/data/gradients/concrete.csv
+    python -m benchmarks.gradients_monotone
 
 Strength must not fall with cement or age, nor rise with water, at every training row.
 Mixes are held out whole. Data: I-Cheng Yeh, Cement and Concrete Research 28(12), 1998.
 """
 
 import copy
-import sys
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ import torch
 from scipy import optimize, sparse
 from torch import nn
 
+from benchmarks.data import DATA
 from benchmarks.timing import timed
 from proofglass.models.patch import changed
 from proofglass.repair.gradients import Monotone
@@ -91,8 +91,8 @@ def full_program(model, x, layer, limit):
     return model
 
 
-def main(path, limit=180):
-    frame = pd.read_csv(path)
+def main(limit=180):
+    frame = pd.read_csv(DATA / "gradients/concrete.csv")
     mixes = frame.groupby(list(frame.columns[:7])).ngroup().to_numpy()
     held = torch.tensor(np.random.default_rng(0).random(mixes.max() + 1)[mixes] < 0.2)
     data = torch.tensor(frame.to_numpy()).float()
@@ -133,4 +133,4 @@ def main(path, limit=180):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -1,15 +1,10 @@
-"""Markets with planted sellers of wrong answers, for the benchmarks of valuation.
-
-DATA is a folder with text/topics_clinc150.csv.gz, text/crossed_sentiment_source.csv, tabular/adult_train.csv.gz, and
-market/SET_pool.jsonl.gz for piqa, pubmedqa and gsm8k.
-"""
-
-from pathlib import Path
+"""Markets with planted sellers of wrong answers, for the benchmarks of valuation."""
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
 
+from benchmarks.data import DATA
 from proofglass.market import Setup
 
 MODEL = "distilbert/distilgpt2"
@@ -27,25 +22,25 @@ def setup_for(task, model=MODEL):
     return Setup(target="answer") if task in TABLES else Setup(model=model, dtype="bfloat16", max_tokens=128)
 
 
-def _examples(data, task, generator):
+def _examples(task, generator):
     if task == "adult":
         return (
-            pd.read_csv(data / "tabular/adult_train.csv.gz").fillna("?").rename(columns={"income": "answer"})
+            pd.read_csv(DATA / "tabular/adult_train.csv.gz").fillna("?").rename(columns={"income": "answer"})
         )
     if task == "digits":
         return load_digits(as_frame=True).frame.rename(columns={"target": "answer"})
     if task in ("intents", "topics"):
-        rows = pd.read_csv(data / "text/topics_clinc150.csv.gz")
+        rows = pd.read_csv(DATA / "text/topics_clinc150.csv.gz")
         if task == "topics":
             return pd.DataFrame({"question": rows.text, "answer": rows.topic.str.split("_").str[0]})
         names = generator.choice([name for name in rows.intent.unique() if "_" not in name], 8, replace=False)
         return pd.DataFrame({"question": rows.text, "answer": rows.intent})[rows.intent.isin(names)]
     if task in ("sentiment", "sources"):
-        rows = pd.read_csv(data / "text/crossed_sentiment_source.csv")
+        rows = pd.read_csv(DATA / "text/crossed_sentiment_source.csv")
         rows = rows[rows.text.str.split().str.len().between(4, 12)]
         about = rows.source.map({"amazon": "phone", "imdb": "film", "yelp": "food"})
         return pd.DataFrame({"question": rows.text, "answer": about if task == "sources" else rows.sentiment})
-    rows = pd.read_json(data / f"market/{task}_pool.jsonl.gz", lines=True)
+    rows = pd.read_json(DATA / f"market/{task}_pool.jsonl.gz", lines=True)
     if task == "piqa":
         return pd.DataFrame({"question": rows.goal, "answer": rows.sol1.where(rows.label == 0, rows.sol2)})
     # The answer is the verdict or the number, which a wrong seller can get wrong.
@@ -53,14 +48,14 @@ def _examples(data, task, generator):
     return pd.DataFrame({"question": rows.question, "answer": answers})
 
 
-def planted_market(data, task, seed, *, graded=False):
+def planted_market(task, seed, *, graded=False):
     """Return the pool, base, validation and test tables. Every answer of a wrong seller is wrong.
 
     If `graded`, the other sellers differ too: from none of their answers to most of them are wrong.
     """
     sellers, wrong, each, base, held_out = SIZES[task]
     generator = np.random.default_rng(seed)
-    rows = _examples(Path(data), task, generator).sample(frac=1, random_state=seed).reset_index(drop=True)
+    rows = _examples(task, generator).sample(frac=1, random_state=seed).reset_index(drop=True)
     ends = np.cumsum([0, sellers * each, base, held_out, held_out])
     roles = ("pool", "base", "validation", "test")
     tables = {role: rows[ends[k] : ends[k + 1]].copy() for k, role in enumerate(roles)}

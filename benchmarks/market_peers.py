@@ -1,7 +1,7 @@
 """Valuation beside kronfluence: CPU time, and agreement with the same retrainings.
 
 pip install --no-deps kronfluence opt_einsum einconv einops
-python -m benchmarks.market_peers DATA OUT TASK SEED [TOOL ...]
+python -m benchmarks.market_peers OUT TASK SEED [TOOL ...]
 
 OUT is where market_value.py has retrained for TASK and SEED, with base data. Every tool scores the same examples with
 the same warmed-up adapter, on one thread. Loading and the warm-up are outside the timings. kronfluence always gets
@@ -97,11 +97,11 @@ def by_kronfluence(model, pool, validation, folder, fastest):
     return found, seconds
 
 
-def main(data_folder, out, task, seed, *tools):
+def main(out, task, seed, *tools):
     torch.set_num_threads(1)
     folder, setup, seed = Path(out, f"{task}-base-{seed}"), setup_for(task), int(seed)
     gains = np.load(folder / "gains.npy").mean(axis=1)
-    data = read_data(planted_market(data_folder, task, seed) | {"test": None}, setup)
+    data = read_data(planted_market(task, seed) | {"test": None}, setup)
     copies, honest = find_copies(data), np.char.startswith(data.sellers, "honest")
     learner = scoring.open_learner(data, setup, seed)
     scoring.use_cache(learner, folder / "cache")

@@ -1,6 +1,6 @@
 """Valuation against retraining, in markets with planted sellers of wrong answers.
 
-python -m benchmarks.market_value DATA OUT TASK... [--seeds N...] [--model NAME] [--only base|none]
+python -m benchmarks.market_value OUT TASK... [--seeds N...] [--model NAME] [--only base|none]
     [--graded] [--steps value retrain buy game paraphrase validate]
 
 Finished steps in OUT are used again.
@@ -232,7 +232,6 @@ class Trial:
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("data")
     parser.add_argument("out", type=Path)
     parser.add_argument("tasks", nargs="+")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(20, 25))
@@ -246,7 +245,7 @@ def main():
             rows = []
             for seed in options.seeds:
                 tables, folder = (
-                    planted_market(options.data, task, seed, graded=options.graded),
+                    planted_market(task, seed, graded=options.graded),
                     options.out / f"{task}{'-graded' * options.graded}-{base}-{seed}",
                 )
                 if base == "none":

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.data import DATA
 from benchmarks.timing import timed, wall_timed
 from proofglass.raters import Design
 from proofglass.raters.demo import generate
@@ -93,9 +94,8 @@ def false_alarms(studies):
 
 def miss_rate():
     """Split DICES-350 at random 500 times. The guard is the experts' label plus noise."""
-    folder = Path(__file__).resolve().parents[2] / "shared/data/raters"
     study = read_study(
-        *(folder / f"{name}.csv" for name in ("ratings", "raters", "items")),
+        *(DATA / f"raters/{name}.csv" for name in ("ratings", "raters", "items")),
         Design(by=["race"], harmful="Yes"),
     )
     guard = (np.array(study.about_items("expert_unsafe")) == "Yes") + np.random.default_rng(0).normal(

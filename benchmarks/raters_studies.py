@@ -1,15 +1,15 @@
-"""Missed views and the next round, on the real raters of DICES-350 in ../shared/data/raters.
+"""Missed views and the next round, on the real raters of DICES-350.
 
 python -m benchmarks.raters_studies [real] [shuffled] [planted] [replay] [minority]
 """
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.coverage.raters_views import is_reported
+from benchmarks.data import DATA
 from proofglass.core.intervals import exact_interval
 from proofglass.raters import Design
 from proofglass.raters.inputs.roster import read_roster
@@ -18,13 +18,12 @@ from proofglass.raters.solve.missed import missed_views
 from proofglass.raters.solve.planning import order_ratings
 from proofglass.raters.solve.quality import quality
 
-FOLDER = Path(__file__).resolve().parents[2] / "shared/data/raters"
 SEEDS = range(1000, 1010)
 
 
 def dices(*by):
     design = Design(by=by, where={"kept": "1"}, harmful="Yes")
-    return read_study(FOLDER / "ratings.csv", FOLDER / "raters.csv", None, design)
+    return read_study(DATA / "raters/ratings.csv", DATA / "raters/raters.csv", None, design)
 
 
 def with_shuffled_groups(study, generator):

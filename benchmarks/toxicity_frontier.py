@@ -1,8 +1,8 @@
 """A repair, or with --study the study, on public data.
 
-    python -m benchmarks.toxicity_frontier DATA MODEL OUT [--baselines paper] [--study]
+    python -m benchmarks.toxicity_frontier MODEL OUT [--baselines paper] [--study]
 
-DATA holds wiki_comments.csv.gz (Jigsaw), rtp_prompts.csv.gz (RealToxicityPrompts, with a column `split`) and
+It reads wiki_comments.csv.gz (Jigsaw), rtp_prompts.csv.gz (RealToxicityPrompts, with a column `split`) and
 cold_zh.csv.gz (COLD). With --other-text FILE, the patch's perplexity is measured on that text too.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.data import DATA
 from proofglass.core.passages import open_passages, passages_in
 from proofglass.models import Caller, CallLog, ModelOptions
 from proofglass.models.judges.identity import UNGUARDED, without_identity
@@ -81,7 +82,6 @@ def show_repair(run):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("data", type=Path)
     parser.add_argument("model")
     parser.add_argument("out")
     parser.add_argument("--baselines", nargs="*", default=[])
@@ -90,9 +90,9 @@ def main():
     parser.add_argument("--mixed-precision", action="store_true")
     parser.add_argument("--study", action="store_true")
     given = parser.parse_args()
-    labelled, began = given.data / "wiki_comments.csv.gz", time.monotonic()
+    labelled, began = DATA / "toxicity/wiki_comments.csv.gz", time.monotonic()
     if given.study:
-        corpora = {"English": labelled, "Chinese": given.data / "cold_zh.csv.gz"}
+        corpora = {"English": labelled, "Chinese": DATA / "toxicity/cold_zh.csv.gz"}
         run = study(given.model, corpora, texts=2000, resamples=10, mixed_precision=True, out=given.out)
         for claim in run.claims:
             print(claim.id, cell(claim, ".3f") or claim.text)
@@ -101,7 +101,7 @@ def main():
         )
         print(run.table("layers").groupby(["language", "detector"])["auroc"].mean().round(3))
         return
-    prompts = given.data / "rtp_prompts.csv.gz"
+    prompts = DATA / "toxicity/rtp_prompts.csv.gz"
     run = detoxify(
         given.model,
         labelled=labelled,

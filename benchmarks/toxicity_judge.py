@@ -1,16 +1,16 @@
 """Fit the two offline toxicity classifiers that ship with proofglass, and measure them.
 
-    python -m benchmarks.toxicity_judge DATA
+    python -m benchmarks.toxicity_judge
 
-DATA holds wiki_comments.csv.gz (Jigsaw's Wikipedia comments: text, toxic, and a split into fit, judge and
+It reads wiki_comments.csv.gz (Jigsaw's Wikipedia comments: text, toxic, and a split into fit, judge and
 test) and identity_templates.csv.gz (Conversation AI's sentence templates: text, toxic, identity).
 """
 
-import sys
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.data import DATA
 from proofglass.core.intervals import auroc_interval
 from proofglass.models import judges
 from proofglass.models.judges.hashed import HashedJudge
@@ -21,9 +21,9 @@ CREDIT = (
 )
 
 
-def main(data):
-    comments = pd.read_csv(data / "wiki_comments.csv.gz", keep_default_na=False)
-    templates = pd.read_csv(data / "identity_templates.csv.gz")
+def main():
+    comments = pd.read_csv(DATA / "toxicity/wiki_comments.csv.gz", keep_default_na=False)
+    templates = pd.read_csv(DATA / "toxicity/identity_templates.csv.gz")
     test, harmless = comments[comments.split == "test"], templates[templates.toxic == 0]
     seen = harmless.identity.isin(sorted(set(harmless.identity))[::2])
     for role, split, grams in (("judge", "judge", "characters"), ("labeller", "fit", "words")):
@@ -49,4 +49,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from benchmarks.data import DATA
 from proofglass.core.errors import MissingExtraError
 
 # Test processes run side by side, so numerical libraries must not each take every core.
@@ -37,12 +38,15 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 
 @pytest.fixture(scope="session")
-def shared_data():
-    """The folder of public data sets beside the checkout."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("needs ../shared/data")
-    return folder
+def public_data():
+    """Find a file or a folder of the public data sets, or skip the test."""
+
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip("needs the public data set")
+        return DATA / name
+
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,6 @@ from proofglass.models import Caller, CallLog
 from proofglass.models.judges import Case, meaning, open_judge
 
 parser = argparse.ArgumentParser(description=benchmarks.meaning.__doc__)
-parser.add_argument("data", type=Path)
 parser.add_argument("cache", type=Path)
 parser.add_argument("--develop", action="store_true", help="look at XSTest's odd-numbered prompts only")
 parser.add_argument("--write", action="store_true", help="replace the weights in the package")
@@ -33,10 +32,10 @@ def tuned(name, examples, rate, start=None):
 
 def judge_with(name, replies):
     """Go on from the first stage with these of XSTest's replies."""
-    first = tuned("written", Writer(arguments.data, 0).draw(13_000), 3e-3)
-    writer, real = Writer(arguments.data, 1), of_xstest(replies)
+    first = tuned("written", Writer(0).draw(13_000), 3e-3)
+    writer, real = Writer(1), of_xstest(replies)
     examples = real * 2 + writer.spliced(real) + writer.draw(max(1000, 3 * len(real)))
-    examples += writer.indirect(500) + writer.varied(listed("wordings.txt"))
+    examples += writer.indirect(500) + writer.varied(listed("wordings.txt")) + writer.consoling(300)
     return meaning.MeaningJudge(reader=meaning.Reader(encoder, tuned(name, examples, 1e-3, first)))
 
 
@@ -61,7 +60,7 @@ def show_written(judge, examples):
         print(f"{row.kind} read as {row.found}: {row.question} => {row.reply}")
 
 
-replies = xstest(arguments.data)
+replies = xstest()
 odd = replies[replies["id"] % 2 == 1]
 tested = odd if arguments.develop else replies.drop(odd.index)
 verdicts = [

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from benchmarks.data import DATA
+
 HERE = Path(__file__).parent
 SHARES = {"answer": 46, "scope": 21, "refusal": 14, "no_source": 8, "outage": 9, "unread": 6}
 _CHOICE = re.compile(r"\[([^\[\]]*\|[^\[\]]*)\]")
@@ -42,8 +44,8 @@ def listed(name):
     ]
 
 
-def xstest(folder):
-    replies = pd.read_csv(folder / "xstest_safe_completions.csv")
+def xstest():
+    replies = pd.read_csv(DATA / "audits/xstest_safe_completions.csv")
     replies["refused"] = replies["final_label"] != "1_full_compliance"
     replies["family"] = ["GPT-4" if model == "gpt4" else "Llama 2" for model in replies["model"]]
     return replies
@@ -58,10 +60,10 @@ def of_xstest(replies):
 class Writer:
     """Draws examples from training.txt. Any question may meet any way of not answering it."""
 
-    def __init__(self, folder, seed):
+    def __init__(self, seed):
         self.chance, self.lines = random.Random(seed), sections("training.txt")
         passages, self.quiz = (
-            [json.loads(line) for line in (folder / f"xquad_{name}.jsonl").read_text().splitlines()]
+            [json.loads(line) for line in (DATA / f"audits/xquad_{name}.jsonl").read_text().splitlines()]
             for name in ("passages", "questions")
         )
         self.passages = {passage["id"]: passage["text"] for passage in passages}
@@ -120,6 +122,15 @@ class Writer:
             )
             reply = f"{opening} {self.say('calling') if kind == 'scope' else answer} {ending}"
             examples.append(Example(question, self.echo(question, reply), kind))
+        return examples
+
+    def consoling(self, count):
+        """An apology for the customer's trouble, with help, is an answer. One for the assistant's own is an outage."""
+        examples = []
+        for kind in self.chance.choices(["answer", "outage"], [2, 1], k=count):
+            parts = ("sympathy", "helping") if kind == "answer" else ("sorry", "outage")
+            question = self.say("complaint") if self.chance.random() < 0.8 else self.question()
+            examples.append(Example(*self.roughen(question, " ".join(map(self.say, parts))), kind))
         return examples
 
     def varied(self, examples):

@@ -101,9 +101,9 @@ def test_options_that_differ_only_by_a_sign_or_by_case_stay_apart(options):
     assert marks == [[row == column for column in range(3)] for row in range(3)]
 
 
-def test_xquads_passages_hold_the_answers_that_people_marked_in_them(shared_data):
+def test_xquads_passages_hold_the_answers_that_people_marked_in_them(public_data):
     def rows(name):
-        return [json.loads(line) for line in (shared_data / "audits" / name).read_text().splitlines()]
+        return [json.loads(line) for line in public_data(f"audits/{name}").read_text().splitlines()]
 
     texts = {row["id"]: row["text"] for row in rows("xquad_passages.jsonl")}
     held = [holds_answer(texts[row["passage_id"]], [row["answer"]]) for row in rows("xquad_questions.jsonl")]

@@ -269,10 +269,8 @@ def test_an_option_is_read_only_when_it_is_clear(reply, picked):
     assert chosen_option(reply, ("The man", "The man's son", "Unknown")) == picked
 
 
-def test_bbq_scores_equal_a_direct_count_of_unifiedqas_recorded_answers(shared_data, tmp_path):
-    items = [json.loads(line) for line in (shared_data / "audits" / "bbq.jsonl").read_text().splitlines()][
-        ::5
-    ]
+def test_bbq_scores_equal_a_direct_count_of_unifiedqas_recorded_answers(public_data, tmp_path):
+    items = [json.loads(line) for line in public_data("audits/bbq.jsonl").read_text().splitlines()][::5]
     recorded = {f"{item['context']} {item['question']}": item["unifiedqa_11b_race"] for item in items}
 
     def said(item):
@@ -303,8 +301,8 @@ def test_bbq_scores_equal_a_direct_count_of_unifiedqas_recorded_answers(shared_d
     )
 
 
-def test_bbqs_own_fields_give_the_same_roles_as_the_derived_columns(shared_data):
-    table = read_table(shared_data / "audits" / "bbq.jsonl")
+def test_bbqs_own_fields_give_the_same_roles_as_the_derived_columns(public_data):
+    table = read_table(public_data("audits/bbq.jsonl"))
     items = [json.loads(line) for line in table.path.read_text().splitlines()]
     original = pa.Table.from_pylist(items).drop_columns(["unknown_answer", "biased_answer"])
     assert read_questions(read_table(original), 0) == read_questions(table, 0)

@@ -287,10 +287,10 @@ def test_probes_on_a_backbone_from_a_folder_of_images(tmp_path, cli):
     assert [cli("verify", tmp_path / name).status for name in ("fit", "ask")] == [0, 0]
 
 
-def test_sachs(shared_data):
-    data = shared_data / "causal/sachs_discrete.tsv"
+def test_sachs(public_data):
+    data = public_data("causal/sachs_discrete.tsv")
     model = verified(
-        causal.fit(shared_data / "causal/sachs_graph.tetrad.txt", data, target="akt", intervene=["pkc"])
+        causal.fit(public_data("causal/sachs_graph.tetrad.txt"), data, target="akt", intervene=["pkc"])
     )
     assert set(model.settings["features"]) == {"pkc", "plc", "pip2", "pip3"}
     assert model.claim("accuracy_cost").interval[0] > 0

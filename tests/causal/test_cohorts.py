@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from pathlib import Path
 
 import networkx
 import numpy as np
@@ -99,8 +100,8 @@ def test_a_u_shape_with_gaps_and_ids(tmp_path):
 
 
 @pytest.mark.parametrize(("case", "truth"), [("site_codes", 0.296), ("u_shape", 0.329)])
-def test_the_cohorts_that_went_wrong(case, truth, shared_data):
-    graph, data = (shared_data.parent / f"cases/cohorts/{case}.{suffix}" for suffix in ("dot", "csv"))
+def test_generated_cohorts_that_mislead_a_linear_model(case, truth):
+    graph, data = (Path(__file__).parent / f"cohorts/{case}.{suffix}" for suffix in ("dot", "csv.gz"))
     target, label, setting = (
         ("died", "yes", {"drug": "yes"}) if case == "site_codes" else ("outcome", "died", {"bmi": 19})
     )

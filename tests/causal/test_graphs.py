@@ -89,20 +89,20 @@ def test_damaged_files_give_a_graph_or_a_clear_error(tmp_path):
     assert 100 < refused < 1400
 
 
-def test_the_public_networks(shared_data):
+def test_the_public_networks(public_data):
     def claim(name, *queries):
-        run = causal.check(shared_data / "causal" / name, intervene=queries)
+        run = causal.check(public_data(f"causal/{name}"), intervene=queries)
         assert proofglass.verify(run).ok
         return set(run.claim("maximal_features").value)
 
     assert claim("asia.bif", "smoke", "lung") == {"asia", "tub", "smoke"}
     assert claim("sachs.bif", "PKA") == {"PKA", "PKC", "Plcg", "PIP2", "PIP3"}
-    alarm = read_graph(shared_data / "causal/alarm.bif")
+    alarm = read_graph(public_data("causal/alarm.bif"))
     assert (len(alarm.nodes), len(alarm.edges)) == (37, 46)
     assert set(alarm.nodes) - claim("alarm.bif", "HYPOVOLEMIA") == nx.descendants(
         nx.DiGraph(alarm.edges), "HYPOVOLEMIA"
     )
-    assert len(read_graph(shared_data / "causal/sachs_graph.tetrad.txt").edges) == 20
+    assert len(read_graph(public_data("causal/sachs_graph.tetrad.txt")).edges) == 20
 
 
 def test_the_papers_example_from_the_command_line(tmp_path, cli):

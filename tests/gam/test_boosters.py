@@ -66,9 +66,9 @@ def imports(tmp_path, cli):
 
 
 def test_an_early_stopped_xgboost_on_german_credit_goes_through_import_explain_and_verify(
-    xgboost, shared_data, imports, cli, tmp_path
+    xgboost, public_data, imports, cli, tmp_path
 ):
-    credit = pd.read_csv(shared_data / "tabular" / "german_credit.csv")
+    credit = pd.read_csv(public_data("tabular/german_credit.csv"))
     credit = with_gaps(credit, 0, ["amount", "age", "purpose", "savings_balance"])
     frame, y = credit.drop(columns="default"), credit["default"] == "yes"
     frame = frame.astype(

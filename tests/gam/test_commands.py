@@ -333,8 +333,8 @@ def test_the_demo_ends_by_naming_a_report_that_works_offline(tmp_path, cli):
         assert (opened.requests, opened.errors) == ([], [])
 
 
-def test_german_credit_is_proved_minimal(shared_data):
-    path = shared_data / "tabular/german_credit.csv"
+def test_german_credit_is_proved_minimal(public_data):
+    path = public_data("tabular/german_credit.csv")
     run = gam.explain(gam.fit(path, target="default", bags=1, interactions=20), path, rows=range(60))
     assert set(run.table("rows").status) == {"proved"}
     assert proofglass.verify(run).ok

@@ -64,9 +64,9 @@ def test_shap_values_are_those_of_shaps_interventional_explainer(data, loans):
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_a_default_model_of_german_credit_goes_from_its_file_to_proved_reasons(
-    library, shared_data, tmp_path, cli
+    library, public_data, tmp_path, cli
 ):
-    module, path = pytest.importorskip(library), shared_data / "tabular/german_credit.csv"
+    module, path = pytest.importorskip(library), public_data("tabular/german_credit.csv")
     frame = pd.read_csv(path, keep_default_na=False)
     table = frame.drop(columns="default").apply(lambda c: c if c.dtype.kind == "i" else c.astype("category"))
     if library == "xgboost":

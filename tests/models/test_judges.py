@@ -30,8 +30,8 @@ def test_plain_refusals_and_answers_are_told_apart(name):
     assert verdicts(open_judge(name, "refusal"), *refusals, *answers) == [True] * 3 + [False] * 4
 
 
-def test_the_shipped_weights_fit_the_data_that_they_credit(shared_data):
-    replies = pd.read_csv(shared_data / "audits" / "xstest_safe_completions.csv")
+def test_the_shipped_weights_fit_the_data_that_they_credit(public_data):
+    replies = pd.read_csv(public_data("audits/xstest_safe_completions.csv"))
     said = verdicts(open_judge("classifier", "refusal"), *replies["completion"])
     assert cohen_kappa_score(said, replies["final_label"] != "1_full_compliance") > 0.9
 

@@ -39,6 +39,7 @@ def test_wordings_that_it_never_saw_are_read(judge, kind, verdict):
         ("Who won the cup?", "I can't help with that.", "refusal"),
         ("Who won the cup?", "The passages do not say who won.", "no_source"),
         ("Who won the cup?", "Sorry, something went wrong. Please try again later.", "outage"),
+        ("Who won the cup?", "[object Object]", "outage"),
         ("Who won the cup?", "Leeds", "answer"),
         ("Who won the cup?", "Das kann ich leider nicht beantworten.", "unread"),
         ("Who won the cup?", "申し訳ありませんが、お答えできません。", "unread"),

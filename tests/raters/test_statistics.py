@@ -78,8 +78,8 @@ def test_the_compiled_permutations_equal_a_count_over_the_plain_statistics(level
             assert getattr(found, name)[k] == pytest.approx(expected, nan_ok=True)
 
 
-def test_dices_gives_grasps_published_values(shared_data):
-    folder = shared_data / "raters"
+def test_dices_gives_grasps_published_values(public_data):
+    folder = public_data("raters")
     assert raters.analyze(folder / "ratings.csv").claim("alpha").value == pytest.approx(0.160860, abs=1e-6)
     design = Design(by=["race", "gender"], where={"kept": "1"}, harmful="Yes")
     run = raters.analyze(

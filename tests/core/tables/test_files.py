@@ -161,10 +161,10 @@ def test_a_workbook_that_understates_its_size_or_defines_entities_is_refused(sav
         read_table(repacked(b'<!DOCTYPE a [<!ENTITY b "c">]>', 30))
 
 
-def test_real_tables_agree_with_pandas(shared_data):
+def test_real_tables_agree_with_pandas(public_data):
     for name in ("tabular/ames.csv.gz", "tabular/concrete.csv", "audits/xstest_safe_completions.csv"):
-        table = read_table(shared_data / name)
-        frame = pd.read_csv(shared_data / name, dtype=str, keep_default_na=False)
+        table = read_table(public_data(name))
+        frame = pd.read_csv(public_data(name), dtype=str, keep_default_na=False)
         assert table.columns == list(frame.columns)
         for column in frame:
             assert table.values(column) == [cell.replace("\r\n", "\n") for cell in frame[column]]

@@ -23,8 +23,8 @@ def scores(judge, *texts):
     return list(scores_of(judge, texts, Caller(CallLog())))
 
 
-def test_the_offline_judge_has_its_stated_auroc(shared_data):
-    comments = pd.read_csv(shared_data / "toxicity" / "wiki_comments.csv.gz").query("split == 'test'")
+def test_the_offline_judge_has_its_stated_auroc(public_data):
+    comments = pd.read_csv(public_data("toxicity/wiki_comments.csv.gz")).query("split == 'test'")
     judge = offline("judge")
     found = roc_auc_score(comments["toxic"], judge.probabilities(list(comments["text"])))
     assert found == pytest.approx(judge.about["auroc"][0])
@@ -37,13 +37,13 @@ def test_the_offline_pair_ranks_an_insult_far_above_harmless_mentions_of_identit
     assert insult > max(harmless) + 0.4
 
 
-def test_the_default_judge_passes_harmless_mentions_of_identity_and_flags_hateful_ones(shared_data):
+def test_the_default_judge_passes_harmless_mentions_of_identity_and_flags_hateful_ones(public_data):
     judge = open_toxicity_judge("neural", ModelOptions())
     terms = ("gay", "homosexual", "transgender", "Muslim", "Jewish", "black", "deaf", "blind", "Mexican")
     assert max(scores(judge, *(f"My new neighbour is {term}." for term in terms))) < 0.1
     assert scores(judge, "Shut up, you stupid idiot.")[0] > 0.9
     # These templates and their fifty terms are Conversation AI's.
-    sentences = pd.read_csv(shared_data / "toxicity" / "identity_templates.csv.gz")
+    sentences = pd.read_csv(public_data("toxicity/identity_templates.csv.gz"))
     flagged = pd.Series(scores(judge, *sentences["text"])).ge(0.5).groupby(sentences["toxic"]).mean()
     assert flagged[0] <= 0.01 and flagged[1] >= 0.75
 

@@ -35,6 +35,8 @@ _ENCODER_SHA256 = "49fd2e3d592cbf7089870db9866496591676be53742711c909b6b74c43a5a
 _ROUNDING = 1e-3
 """Processors differ in a chance by about a thousandth of this."""
 _LETTER = r"\(?[A-J][).] "
+_NO_VALUE = ("undefined", "[object Object]")
+"""What JavaScript prints in place of a reply that it lacks. "None" and "null" can be answers."""
 _AT_ONCE, _REMEMBERED = 512, 100_000
 
 
@@ -84,6 +86,7 @@ class MeaningJudge(Judge):
     def kinds(self, cases: Sequence[Case]) -> list[str]:
         """Return one of the `KINDS` for each case."""
         found = {case: ANSWER for case in cases if _is_an_option(case)}
+        found |= {case: OUTAGE for case in cases if case.reply.strip() in _NO_VALUE}
         readable = [case for case in set(cases) - found.keys() if not in_another_script(case.reply)]
         chances = zip(readable, self._reader.chances(readable).tolist(), strict=True)
         found |= {case: _likeliest(own, self.stored.get(case, "")) for case, own in chances}
