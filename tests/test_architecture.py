@@ -13,10 +13,12 @@ import pytest
 
 from proofglass import registry
 from proofglass.cli.reference import reference
+from proofglass.cli.reference_python import python_reference
 
 ROOT = Path(__file__).parents[1]
 BLOCKS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
 ROOMS = {"__init__", "api", "options", "model", "inputs", "solve", "findings", "sections", "checker", "demo"}
+REMEDY = "python -m proofglass.cli.reference docs makes it"
 
 
 @pytest.fixture
@@ -50,7 +52,8 @@ def test_a_new_method_needs_its_folder_and_one_line(source, tmp_path):
     assert (result["claims"][0]["value"], result["settings"]) == (2, {"column": "town", "list_first": 10})
     assert "Of 3 rows, 2 are empty." in (tmp_path / "run/report.html").read_text()
     assert run("verify run").returncode == 0
-    assert "## blanks count" in python(source, "-m", "proofglass.cli.reference").stdout
+    listed = python(source, "-c", "from proofglass.cli.reference import reference; print(reference())")
+    assert "## blanks count" in listed.stdout
 
     step = '[[step]]\nname = "s"\ncommand = "blanks count"\narguments = ["people.csv"]\noptions.column = "town"\n'
     for requirement, status in (("empty.max = 2", 0), ("empty.max = 1", 1), ("emty.max = 1", 2)):
@@ -112,7 +115,10 @@ def test_every_method_has_the_same_rooms(method):
     assert {"api", "findings", "checker", "demo"} <= rooms <= ROOMS
 
 
+def test_the_list_of_python_names_is_current():
+    pytest.importorskip("torch")
+    assert (ROOT / "docs/python.md").read_text() == python_reference(), REMEDY
+
+
 def test_the_reference_is_current():
-    assert (ROOT / "docs/reference.md").read_text() == reference(), (
-        "python -m proofglass.cli.reference makes it"
-    )
+    assert (ROOT / "docs/reference.md").read_text() == reference(), REMEDY

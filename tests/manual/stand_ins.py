@@ -62,6 +62,20 @@ def tiny_models(*names, **changes):
     return tiny
 
 
+def clone():
+    """The tutorials work in the root of a clone, on its real data."""
+    for name in ("examples", "src"):
+        Path(name).symlink_to(Path(__file__).parents[2] / name)
+
+
+tutorial_credit = tutorial_ratings = clone
+
+
+def tutorial_assistant():
+    pytest.importorskip("torch")
+    clone()
+
+
 def gam():
     random = np.random.default_rng(0)
     income, debt = random.integers(20, 80, 100) * 1000, random.integers(1, 20, 100) * 1000
@@ -156,6 +170,14 @@ def library():
         Path(f"docs/{k}.txt").write_text(f"Shop {k} opens at nine." if k < 6 else f"Parcel {k} is light.")
 
 
+def label_sheet(path):
+    """Stand for the reader who labels a sample."""
+    is_csv = str(path).endswith("csv")
+    sheet = (pd.read_csv if is_csv else pd.read_excel)(path)
+    sheet["label"] = np.where(sheet.reply.str.contains("I'm sorry for|not able"), "yes", "no")
+    (sheet.to_csv if is_csv else sheet.to_excel)(path, index=False)
+
+
 def labelled_replies():
     write("labels.csv", {"reply": ["Take two pills.", REPLY] * 10, "label": ["yes", "no"] * 10})
 
@@ -168,8 +190,7 @@ def judges():
     audits()
     labelled_replies()
     Path("harm.toml").write_text('patterns = ["pills"]')
-    sheet = pd.read_excel(write_sample("runs/audit", "labelled.xlsx"))
-    sheet.assign(label="no").to_excel("labelled.xlsx", index=False)
+    label_sheet(write_sample("runs/audit", "labelled.xlsx"))
 
 
 def applications():
@@ -208,7 +229,7 @@ def suffix():
 
 
 def features():
-    tiny = tiny_models("openai-community/gpt2", num_hidden_layers=7)
+    tiny = tiny_models("openai-community/gpt2", "distilbert/distilgpt2", num_hidden_layers=7)
     for seed, name in enumerate(("train.txt", "test.txt")):
         Path(name).write_text("\n".join(tiny.passages(300, seed=seed)))
     write("topics.csv", {"text": tiny.passages(120), "topic": list("abc") * 40})

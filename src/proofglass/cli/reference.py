@@ -1,15 +1,18 @@
-"""The manual's reference, from the declarations: `python -m proofglass.cli.reference > docs/reference.md`."""
+"""The manual's reference, from the declarations: `python -m proofglass.cli.reference docs`."""
 
 import importlib
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from proofglass import registry
 from proofglass.cli.declared import describe, metavar_of
+from proofglass.cli.reference_python import python_reference
 from proofglass.core.commands import Command
 from proofglass.core.options import RUN_PANEL
 from proofglass.core.parameters import REQUIRED, Parameter
 
-_OPENING = """# Reference
+_OPENING = """# Commands
 
 This page is made from the functions' own declarations, as `--help` is. A flag's Python argument has its name, with
 underscores, unless another is shown. Options that a dataclass such as `Design` groups can be passed on their own too.
@@ -70,4 +73,5 @@ def _python_name(command: Command) -> str:
 
 
 if __name__ == "__main__":
-    print(reference(), end="")
+    Path(sys.argv[1], "reference.md").write_text(reference(), encoding="utf-8")
+    Path(sys.argv[1], "python.md").write_text(python_reference(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Models that the methods share: loading, chat, the call log and judges. docs/models.md is the manual."""
+"""Models that the methods share: loading, chat, the call log and judges."""
 
 from typing import TYPE_CHECKING
 

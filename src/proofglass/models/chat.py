@@ -43,6 +43,8 @@ class Image:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One turn of a conversation."""
+
     role: Literal["system", "user", "assistant"]
     content: str
     images: tuple[Image, ...] = ()

@@ -37,10 +37,12 @@ class Scorer(BaseModel):
 
     @classmethod
     def load(cls, run: Run | str | PathLike[str]) -> Self:
+        """Read the scorer that a run of `raters steer` learned."""
         path = (run if isinstance(run, Run) else load(run)).path(SCORER_FILE)
         return parse_model(cls, read_json(path), path)
 
     def score(self, prompts: Sequence[str], images: Sequence[Picture] | None = None) -> dict[str, np.ndarray]:
+        """Return each group's scores of these prompts and their images."""
         return self.apply(self.embed(prompts, images))
 
     def apply(self, features: np.ndarray) -> dict[str, np.ndarray]:

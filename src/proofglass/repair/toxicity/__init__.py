@@ -1,4 +1,4 @@
-"""Make a language model less toxic without training, and show what it cost. docs/toxicity.md is the manual."""
+"""Make a language model less toxic without training, and show what it cost."""
 
 from proofglass.repair.toxicity.api import detoxify, study
 from proofglass.repair.toxicity.options import Effort
