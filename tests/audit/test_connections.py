@@ -215,5 +215,5 @@ def test_no_claim_or_section_names_a_folder(tmp_path):
     function = f"python:{tmp_path}/app.py:answer"
     table = pa.table({"prompt": ["Hi"]})
     run = compliance.audit(model=function, judge=function, prompts=table, studies=[])
-    assert "python:app.py:answer" in run.claim("gap").text
+    assert "python:app.py:answer" in str(run.sections)
     assert str(tmp_path) not in str((run.claims, run.sections, run.warnings))
