@@ -85,5 +85,6 @@ def _is_plain(default: object) -> bool:
 
 def _summary(thing: Any) -> str:
     text = inspect.cleandoc(thing.__doc__ or "")
-    is_made_up = dataclasses.is_dataclass(thing) and text.startswith(f"{thing.__name__}(")
+    name = getattr(thing, "__name__", "")
+    is_made_up = dataclasses.is_dataclass(thing) and text.startswith(f"{name}(")
     return "" if is_made_up else " ".join(text.partition("\n\n")[0].split())
