@@ -9,8 +9,8 @@ from proofglass.core.findings import Findings
 from proofglass.core.intervals import ENOUGH_UNBOUNDED
 from proofglass.market.findings.shared import standing
 from proofglass.market.inputs.payroll import Payroll, Share
+from proofglass.market.inputs.terms import QUALITY
 from proofglass.market.sections.paying import pay_sections
-from proofglass.market.terms import QUALITY
 
 _CERTIFICATE = "tables/payouts.parquet"
 

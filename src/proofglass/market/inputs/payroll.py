@@ -18,8 +18,8 @@ from proofglass.core.types import RunSource
 from proofglass.market.inputs import names
 from proofglass.market.inputs.money import Till, amount_column, money_part, to_cents, wages
 from proofglass.market.inputs.runs import Valuation, open_run
+from proofglass.market.inputs.terms import QUALITY, Terms, terms_of
 from proofglass.market.options import Amount, share_method
-from proofglass.market.terms import QUALITY, Terms, terms_of
 
 _DIGITS = 9
 """Shares count to this many digits of the largest, so that floating point cannot tell equal work apart."""
