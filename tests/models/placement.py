@@ -24,6 +24,7 @@ from tests.models import pretend
 COMMANDS = examples.RUNS_WITH_TORCH | {
     "audit compliance": "--prompts prompts.csv --model tiny --max-tokens 2 --limit 2 --samples 1 --studies=",
 }
+del COMMANDS["features study"]  # It counts raters' marks, and runs no model.
 
 
 @pytest.fixture(scope="module", autouse=True)
