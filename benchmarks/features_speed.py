@@ -24,17 +24,21 @@ from proofglass.features.solve.training import batches
 from proofglass.models.activations import Network, Site
 from proofglass.models.activations_kernels import arrange_for_reading
 from proofglass.models.activations_stream import batches_by_length, cache_activations, read_shard, scan
+from proofglass.models.devices import has_fast_bfloat16
 from proofglass.models.loading import load_model
 
 MODEL, TRAINED_ON, SITE = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", Site(6, "ff_out")
 WIDTH, K, BATCH = 1536, 32, 1024
+# Both sides use bfloat16 only where the processor has it, since emulating it is slower than float32.
+HALF = has_fast_bfloat16(torch.device("cpu"))
+DTYPES = ("float32", "bfloat16") if HALF else ("float32",)
 
 
 def gather(texts: list[Path], tokens: int) -> None:
     from transformer_lens import TransformerBridge
 
     passages, hook = read_passages(texts), "blocks.6.hook_mlp_out"
-    for dtype in ("float32", "bfloat16"):
+    for dtype in DTYPES:
         network = Network(load_model(MODEL, dtype=dtype))
         arrange_for_reading(network.model)
         bridge = TransformerBridge.boot_transformers(MODEL, device="cpu", dtype=getattr(torch, dtype))
@@ -89,7 +93,8 @@ def train(shards: list[Path], steps: int) -> None:
         sae.b_dec.data = sample.float().mean(0) / scale
         schedule = {"lr": rate, "lr_end": rate / 10, "lr_decay_steps": count * 3 // 10}
         data = (batch.float() / scale for (batch,) in batches(shards, [SITE], BATCH, 0))
-        SAETrainer(SAETrainerConfig(count * BATCH, BATCH, autocast=not sparse, **schedule), sae, data).fit()
+        settings = SAETrainerConfig(count * BATCH, BATCH, autocast=HALF and not sparse, **schedule)
+        SAETrainer(settings, sae, data).fit()
         return lambda x: sae(x / scale) * scale
 
     def ours(count: int):
@@ -141,7 +146,8 @@ if __name__ == "__main__":
     if given.part == "gather":
         gather(given.text, given.tokens)
     else:
-        network = Network(load_model(TRAINED_ON, dtype="bfloat16"))
+        network = Network(load_model(TRAINED_ON, dtype=DTYPES[-1]))
+        arrange_for_reading(network.model)
         corpus = sample_corpus(
             network.tokenizer, read_passages(given.text), tokens=1_100_000, context=128, seed=0
         )

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from transformers import AutoModel
 
+from proofglass.models.devices import has_fast_bfloat16
 from proofglass.models.judges.meaning import DECLINES, KINDS, QUESTION_TOKENS, REPLY_TOKENS
 from proofglass.models.light_encoder import LightEncoder
 
@@ -73,7 +74,7 @@ class Tuned:
         noisy = words + 0.5 * words.std() * torch.randn_like(
             words
         )  # A word then stands for its neighbours too.
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, has_fast_bfloat16(ids.device)):
             states = self.model(inputs_embeds=noisy, token_type_ids=sides, attention_mask=ids > 0)[0]
         means = (states.float() * sides[..., None]).sum(1) / sides.sum(1, keepdim=True)
         chances = (means @ self.trained["head"].T + self.trained["bias"]).log_softmax(-1)
