@@ -99,6 +99,8 @@ def test_without_data_no_applicant_is_sent_and_the_rest_is_checked(packed, proje
     assert (done.status, "the steps decisions." in done.out) == (0, True)
     shown = proofglass.gate.run(project.plan, first_release=True, show_cases=True)
     assert cli("pack", shown.folder, "--out", tmp_path / "shown.zip", "--without-data").status == 2
+    alone = cli("pack", shown.folder / "steps/decisions", "--out", tmp_path / "alone.zip", "--without-data")
+    assert (alone.status, "this is one run" in alone.err) == (2, True)
     shutil.rmtree(project.folder)
     for archive, has_people in ((packed, True), (tmp_path / "lean.zip", False)):
         zipfile.ZipFile(archive).extractall(folder := tmp_path / archive.stem)

@@ -25,6 +25,9 @@ _OF_A_MODEL = (".safetensors", ".json", ".txt", ".model", ".jinja", ".tiktoken")
 def write_pack(run: Run, target: Path, without_data: bool, moved: Mapping[str, str | PathLike[str]]) -> None:
     if target.exists():
         raise InputError(target, "", "this already exists", "Delete it, or choose another --out")
+    if without_data and run.method != "gate":
+        mend = "Pack it whole, or make it a step of a plan and pack the dossier of `proofglass run`"
+        raise InputError("--without-data", "", "it leaves out a dossier's steps, and this is one run", mend)
     if without_data and _may_quote_cases(run):
         mend = "Make the dossiers with this release, and without --show-cases"
         raise InputError(
