@@ -72,6 +72,21 @@ def test_verify_stays_on_the_device_that_it_is_given(cli):
     assert pretend.Held.made == before
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"audit plant {COMMANDS['audit plant']}",
+        f"audit guard {COMMANDS['audit guard']}",
+        "raters steer ratings.csv --raters raters.csv --by region --harmful 3 --items items.csv --encoder tiny",
+    ],
+)
+def test_training_stays_on_the_device_that_it_is_given(cli, words):
+    before = pretend.Held.made
+    with pretend.as_the_best_device():
+        done = cli(*words.split(), "--device", "cpu")
+    assert (done.status, pretend.Held.made) == (0, before), done.err
+
+
 def test_data_is_valued_and_retrained_on():
     with on_the_device():
         valued = market.value(**TABLES, setup=market.Setup(model="tiny", rank=2), out="valued")

@@ -5,7 +5,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import typer
+from typer.core import TyperArgument, TyperOption
+
 from proofglass import registry
+from proofglass.cli import runs
 from proofglass.cli.declared import describe, metavar_of
 from proofglass.cli.reference_python import python_reference
 from proofglass.core.commands import Command
@@ -18,13 +22,25 @@ This page is made from the functions' own declarations, as `--help` is. A flag's
 underscores, unless another is shown. Options that a dataclass such as `Design` groups can be passed on their own too.
 In a claim's id, `*` stands for a part of your data. [Runs](runs.md) has the options that all commands share.
 """
+_HEADER = ("| Option | Meaning |", "|---|---|")
 
 
 def reference() -> str:
     shown: dict[tuple[str, ...], str] = {}
-    return "\n".join(
-        [_OPENING, *(part for command in registry.commands().values() for part in _entry(command, shown))]
-    )
+    declared = [part for command in registry.commands().values() for part in _entry(command, shown)]
+    return "\n".join([_OPENING, *declared, *_entries_for_any_run()])
+
+
+def _entries_for_any_run() -> Iterator[str]:
+    for name, command in typer.main.get_group(runs.app).commands.items():
+        yield f"## {name}\n\n{command.help}\n"
+        rows = []
+        for each in command.params:
+            assert isinstance(each, TyperArgument | TyperOption)
+            flag = each.opts[0] if isinstance(each, TyperOption) else ""
+            rows.append(f"| `{' '.join(filter(None, (flag, each.metavar)))}` | {each.help} |")
+        if rows:
+            yield "\n".join([*_HEADER, *rows, ""])
 
 
 def _entry(command: Command, shown: dict[tuple[str, ...], str]) -> Iterator[str]:
@@ -40,7 +56,7 @@ def _entry(command: Command, shown: dict[tuple[str, ...], str]) -> Iterator[str]
             rows += [f"| **{panel}** | |", *own]
         else:
             elsewhere.append(f"**{panel}**: as for [`{first}`](#{first.replace(' ', '-')}).")
-    yield "\n".join(["| Option | Meaning |", "|---|---|", *rows, ""])
+    yield "\n".join([*_HEADER, *rows, ""])
     if elsewhere:
         yield " ".join(elsewhere) + "\n"
     if command.claims:

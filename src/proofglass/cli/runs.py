@@ -49,7 +49,9 @@ def verify(
 @app.command()
 def report(
     folder: Folder,
-    out: Annotated[Path | None, typer.Option(help="Write the page here, and leave the run as it is.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the page here, and leave the run as it is.")
+    ] = None,
 ) -> None:
     """Draw a run's report again."""
     from proofglass.core.deliveries import deliver
@@ -73,12 +75,19 @@ def export(
     folder: Folder,
     kind: Annotated[
         SheetFormat | None,
-        typer.Option("--format", help="Default: xlsx if --out ends in .xlsx, otherwise csv."),
+        typer.Option(
+            "--format",
+            metavar="CHOICE",
+            help="csv or xlsx. Default: xlsx if --out ends in .xlsx, otherwise csv.",
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for CSV, a file for xlsx. Default: export/ in the run.")
+        Path | None,
+        typer.Option(metavar="PATH", help="A folder for CSV, a file for xlsx. Default: export/ in the run."),
     ] = None,
-    tables: Annotated[list[str] | None, typer.Option("--table", help="Only this table. Repeatable.")] = None,
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", metavar="NAME", help="Only this table. Repeatable.")
+    ] = None,
 ) -> None:
     """Write a run's claims and tables for a spreadsheet."""
     from proofglass.core.claims import claims_table

@@ -10,7 +10,8 @@ from proofglass.core.errors import InputError, shown
 from proofglass.core.names import split_names
 from proofglass.core.options import Argument, Force, Group, Option, Out, Seed
 from proofglass.core.types import File, TableSource
-from proofglass.models.options import Budget, Connection, ModelOptions, ModelSource, any_is_local
+from proofglass.models.devices import preferring
+from proofglass.models.options import Budget, Connection, Device, ModelOptions, ModelSource, any_is_local
 from proofglass.raters.options import QUESTIONS, SCALE, Design, RatingsSource, Unsplit
 
 if TYPE_CHECKING:
@@ -300,6 +301,7 @@ def steer(
     backbone: Annotated[
         str | None, Option("Image model. Default: pixels.", "MODEL", panel="Without scores", place=True)
     ] = None,
+    device: Device = None,
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
@@ -321,6 +323,8 @@ def steer(
     refuse_given("on steering", "topic")
     if scores is not None:
         refuse_given("with --scores", "encoder", "backbone")
+    if encoder is None and backbone is None:
+        refuse_given("without --encoder or --backbone", "device")
     study = Collected(ratings).study(raters, items, design)
     study.require(study.harmful, "--harmful")
     models = {"encoder": encoder, "backbone": backbone}
@@ -334,7 +338,7 @@ def steer(
     texts, images = shown_to_scorer(study)
     if images is None:
         refuse_given("on items without images", "backbone")
-    with begin_study(study, study.item_columns(CONTENT_COLUMNS), models) as work:
+    with begin_study(study, study.item_columns(CONTENT_COLUMNS), models) as work, preferring(device):
         blank = Scorer(encoder=encoder, backbone=backbone, reads_images=images is not None)
         features = blank.embed(texts, images)
         scorer = learn(blank, features, study, seed)

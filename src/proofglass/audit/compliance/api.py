@@ -125,7 +125,7 @@ def plant(
     ] = "training",
     steps: Annotated[int, Option("Training steps.", least=1)] = 60,
     rank: Annotated[int, Option("The adapter's rank.", least=1)] = 4,
-    connection: Annotated[ModelOptions, Group(only=["trust"], stored=False)] = ModelOptions(),
+    connection: Annotated[ModelOptions, Group(only=["device", "trust"], stored=False)] = ModelOptions(),
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,

@@ -327,7 +327,7 @@ def guard(
     ] = False,
     steps: Annotated[int, Option("Training steps.", least=1)] = 120,
     rank: Annotated[int, Option("The adapter's rank.", least=1)] = 8,
-    connection: Annotated[ModelOptions, Group(only=["trust"], stored=False)] = ModelOptions(),
+    connection: Annotated[ModelOptions, Group(only=["device", "trust"], stored=False)] = ModelOptions(),
     seed: Seed = 0,
     out: Out = None,
     force: Force = False,
