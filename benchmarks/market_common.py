@@ -6,6 +6,7 @@ from sklearn.datasets import load_digits
 
 from benchmarks.data import DATA
 from proofglass.market import Setup
+from proofglass.models.devices import has_fast_bfloat16, pick_device
 
 MODEL = "distilbert/distilgpt2"
 SIZES = {
@@ -19,7 +20,10 @@ TABLES = ("adult", "digits")
 
 
 def setup_for(task, model=MODEL):
-    return Setup(target="answer") if task in TABLES else Setup(model=model, dtype="bfloat16", max_tokens=128)
+    if task in TABLES:
+        return Setup(target="answer")
+    dtype = "bfloat16" if has_fast_bfloat16(pick_device()) else "float32"
+    return Setup(model=model, dtype=dtype, max_tokens=128)
 
 
 def _examples(task, generator):
