@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import proofglass
 from proofglass import gam
@@ -74,3 +74,14 @@ def test_a_tie_in_the_source_proves_nothing(ties):
     assert own.claim("outcomes").status == "unknown" and edge.claim("outcomes").status == "proved"
     assert gam.examine(model, threshold=30, ties=ties).claim("redundant/a").status == "unknown"
     assert all(proofglass.verify(run).ok for run in (advice, edge, own))
+
+
+@pytest.mark.parametrize(("named", "whose", "rises"), [(None, "late", False), ("good", "good", True)])
+def test_a_monotone_answer_names_the_class_whose_score_it_means(named, whose, rises):
+    ages = pd.DataFrame({"age": np.arange(20.0, 60)})
+    fitted = LogisticRegression().fit(ages, np.where(ages.age < 35, "late", "good"))
+    chances = fitted.predict_proba(ages)[:, list(fitted.classes_).index(whose)]
+    run = gam.examine(gam.import_model(fitted, ages), increasing=["age"], for_class=named)
+    claim = run.claim("increasing/age")
+    assert claim.value == rises == (chances[-1] > chances[0])
+    assert claim.text.startswith(f'The score for "{whose}"') and proofglass.verify(run).ok

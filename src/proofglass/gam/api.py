@@ -461,7 +461,13 @@ def examine(
     from proofglass.core.progress import track
     from proofglass.core.work import begin
     from proofglass.gam.findings.examine import of_examine
-    from proofglass.gam.inputs.decision import as_decided, decide_if_given, refuse_idle_decision, rising_sides
+    from proofglass.gam.inputs.decision import (
+        as_decided,
+        decide_if_given,
+        refuse_idle_decision,
+        rising_class,
+        rising_sides,
+    )
     from proofglass.gam.inputs.question import label_or_none, ordered_units, unit_names, with_user_domains
     from proofglass.gam.solve.examine import Examiner
     from proofglass.gam.solve.units import components
@@ -483,4 +489,5 @@ def examine(
     with begin(opened.inputs, {**asked, **labels, "domain": opened.domain, "tolerance": None}) as work:
         questions = [(kind, name) for kind, names in asked.items() for name in names]
         answers = [solver.answer(kind, name) for kind, name in track(questions, "Examining")]
-        return work.store(of_examine(ours, decision, answers), components(solver.scores.units))
+        findings = of_examine(ours, decision, answers, rising_class(ours, for_class))
+        return work.store(findings, components(solver.scores.units))

@@ -15,7 +15,7 @@ from proofglass.gam.checker.setting import check_setting
 from proofglass.gam.checker.space import Space
 from proofglass.gam.checker.stored import as_first_read, read_value, require_same_card, stored_rule
 from proofglass.gam.findings.examine import of_examine
-from proofglass.gam.inputs.decision import as_decided, decide_if_given, rising_sides
+from proofglass.gam.inputs.decision import as_decided, decide_if_given, rising_class, rising_sides
 from proofglass.gam.inputs.question import with_user_domains
 from proofglass.gam.model.decision import Decision, Side
 from proofglass.gam.model.evidence import ROUNDED, ExaminedFeature
@@ -51,7 +51,8 @@ def check(run: Run, verifier: Verifier) -> None:
         verifier.require(is_right, f'The evidence on whether "{name}" is {question} does not hold.')
     space.hold_unused(verifier)
     check_setting(run, verifier, model, decision)
-    verifier.compare(of_examine(model, decision, answers), independent="*")
+    whose = rising_class(model, settings["for_class"])
+    verifier.compare(of_examine(model, decision, answers, whose), independent="*")
 
 
 def _rests_on_rounding(space: Space, decision: Decision | None, answer: ExaminedFeature) -> bool:

@@ -26,11 +26,15 @@ _SCHEMA = pa.schema(
 )
 
 
-def of_examine(model: Model, decision: Decision | None, answers: Sequence[ExaminedFeature]) -> Findings:
+def of_examine(
+    model: Model, decision: Decision | None, answers: Sequence[ExaminedFeature], whose: str | None
+) -> Findings:
+    """`whose` is the class that a rising score speaks for, if the model has classes."""
+    score = "score" if whose is None else f'score for "{whose}"'
     return Findings(
         title="What the model can and cannot do",
-        answer=_answer(answers),
-        claims=[*setting(model, decision), *_examined(answers, decision is not None, model.rounding)],
+        answer=_answer(answers, score),
+        claims=[*setting(model, decision), *_examined(answers, decision is not None, model.rounding, score)],
         tables={
             "findings": pa.Table.from_pylist(
                 answers, _SCHEMA.append(pa.field("certificate", PROOF)) if model.trees else _SCHEMA
@@ -40,12 +44,12 @@ def of_examine(model: Model, decision: Decision | None, answers: Sequence[Examin
     )
 
 
-def _answer(findings: Sequence[ExaminedFeature]) -> str:
+def _answer(findings: Sequence[ExaminedFeature], score: str) -> str:
     wording = {
-        ("increasing", False): "The score is not increasing in {}.",
-        ("decreasing", False): "The score is not decreasing in {}.",
-        ("increasing", True): "The score never falls with {}.",
-        ("decreasing", True): "The score never rises with {}.",
+        ("increasing", False): "The {score} is not increasing in {}.",
+        ("decreasing", False): "The {score} is not decreasing in {}.",
+        ("increasing", True): "The {score} never falls with {}.",
+        ("decreasing", True): "The {score} never rises with {}.",
         ("redundant", True): "The model never depends on {}.",
         ("redundant", False): "The model can depend on {}.",
     }
@@ -53,10 +57,12 @@ def _answer(findings: Sequence[ExaminedFeature]) -> str:
     for each in findings:
         holds = each["holds"]
         named[_OPEN if holds is None else wording[each["question"], holds]].append(each["feature"])
-    return " ".join(text.format(some(names, 5)) for text, names in named.items() if names)
+    return " ".join(text.format(some(names, 5), score=score) for text, names in named.items() if names)
 
 
-def _examined(findings: Sequence[ExaminedFeature], has_decision: bool, rounding: float) -> list[Claim]:
+def _examined(
+    findings: Sequence[ExaminedFeature], has_decision: bool, rounding: float, score: str
+) -> list[Claim]:
     claims: list[Claim] = []
     what = "the outcome" if has_decision else "the score"
     slightly = f"by more than {rounding:.1g}, the model's rounding"
@@ -72,11 +78,11 @@ def _examined(findings: Sequence[ExaminedFeature], has_decision: bool, rounding:
         else:
             wrong = "falls" if finding["question"] == "increasing" else "rises"
             answers = {
-                True: f'The score never {wrong} as "{name}" rises, whatever the other features are.',
-                False: f'The score {wrong} somewhere as "{name}" rises, so it is not {finding["question"]} in it.',
-                None: f'Whether the score is {finding["question"]} in "{name}" is open.',
+                True: f'The {score} never {wrong} as "{name}" rises, whatever the other features are.',
+                False: f'The {score} {wrong} somewhere as "{name}" rises, so it is not {finding["question"]} in it.',
+                None: f'Whether the {score} is {finding["question"]} in "{name}" is open.',
             }
-            rounded = f'As "{name}" rises, the score never {wrong} {slightly}.'
+            rounded = f'As "{name}" rises, the {score} never {wrong} {slightly}.'
         id = f"{finding['question']}/{name}"
         if holds is None:
             reason = "No witness was found, and no proof that there is none."

@@ -81,6 +81,13 @@ def rising_sides(model: Model, for_class: object) -> tuple[Side, ...]:
     return (Side((1,), 0.0, strict=False),)
 
 
+def rising_class(model: Model, for_class: object) -> str | None:
+    """Return the class that a rising score speaks for: the one that is named, or else the second of two."""
+    if model.classes is None:
+        return None
+    return model.classes[-1 if for_class is None else find_outcome(for_class, model.classes, "--for-class")]
+
+
 def _within(model: Model, tolerance: float, adverse: object) -> Decision:
     if tolerance < 0:
         raise InputError("--tolerance", "", f"{tolerance} is negative", "Give zero or more")
@@ -150,7 +157,7 @@ def find_outcome(label: object, labels: tuple[str, ...], option: str) -> int:
 def refuse_idle_decision(rule: DecisionOptions, decision: Decision | None, *, is_asked: bool = True) -> None:
     given = {name: value is not None for name, value in rule._asdict().items()} | {"ties": rule.ties != TIES}
     if not is_asked:
-        refuse_unused("on whether the score is monotone", **given)
+        refuse_unused("on whether the score is monotone, where --for-class names the class", **given)
     if decision is None:
         refuse_unused("without --threshold", **given)
     elif decision.kind != "threshold":
