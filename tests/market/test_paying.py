@@ -80,6 +80,14 @@ def test_everyone_gets_the_wage_first(valued):
     assert proofglass.verify(run).ok
 
 
+def test_a_timesheet_may_have_its_own_heading_for_the_names(valued):
+    sheet = pd.DataFrame({"Worker ID": NAMES, "Hours": [1, 2, 3, 3, 5]})
+    run = market.pay(valued, budget=2000, sellers=sheet, wage=10)
+    assert run.claim("wages").value == 140 and proofglass.verify(run).ok
+    with pytest.raises(proofglass.InputError, match='Rename it "seller" or "rater"'):
+        market.pay(valued, budget=2000, sellers=sheet.assign(Manager=NAMES[::-1]), wage=10)
+
+
 def test_the_order_of_the_rows_changes_no_cent(data, valued):
     hours = pd.DataFrame({"seller": NAMES, "hours": [1, 2, 3, 3, 5]})
     shuffled = market.value(data[0].sample(frac=1, random_state=1), **data[1])

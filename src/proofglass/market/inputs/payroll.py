@@ -12,7 +12,7 @@ from proofglass.core.errors import InputError, shown, some
 from proofglass.core.files import sha256
 from proofglass.core.inputs import Embedded, Source
 from proofglass.core.run import Run
-from proofglass.core.tables import TableSource, read_table
+from proofglass.core.tables import Table, TableSource, read_table
 from proofglass.core.text import parse_model, read_json
 from proofglass.core.types import RunSource
 from proofglass.market.inputs import names
@@ -152,6 +152,15 @@ class Payroll:
         return sum(self.weights)
 
 
+def _column_of_names(table: Table) -> str:
+    """The table that `market price` takes calls them datasets. Beside the hours alone, any heading will do."""
+    named = list(filter(table.has, ("seller", "rater", "dataset")))
+    others = [column for column in table.columns if column != amount_column(table, "hours")]
+    if not named and len(others) != 1:
+        raise InputError(table.name, "header", "no column says who worked", 'Rename it "seller" or "rater"')
+    return (named or others)[0]
+
+
 def read_payroll(shares: Shares, budget: Amount, sellers: TableSource | None, wage: Amount | None) -> Payroll:
     if (sellers is None) != (wage is None):
         mend = 'Give both: a table with the columns "seller" and "hours", and the pay for an hour'
@@ -164,8 +173,7 @@ def read_payroll(shares: Shares, budget: Amount, sellers: TableSource | None, wa
         if column := amount_column(table, "wage") or amount_column(table, "rate"):
             mend = "Remove it. To pay someone a higher rate, scale up their hours"
             raise InputError(table.name, f"column {shown(column)}", "everyone gets the one --wage", mend)
-        # The table that `market price` takes calls them datasets.
-        key = next(filter(table.has, ("seller", "rater", "dataset")), "seller")
+        key = _column_of_names(table)
         rows, hours = names.known_labels(table, key, known, "the valuation"), np.full(len(known), np.nan)
         names.refuse_repeats(table, key, rows, "Give each seller one row, with all of its hours")
         hours[rows], due[rows] = wages(table, wage, till)
