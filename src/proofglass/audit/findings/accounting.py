@@ -66,7 +66,7 @@ def reply_warnings(replies: Sequence[Reply]) -> list[str]:
     ]
     if changes := sorted({change for reply in replies for change in reply.changes}):
         warnings.append(
-            f"The model would not take the requests as they were, so {', '.join(changes)}."
+            f"To fit what the service takes, {', '.join(changes)}."
             " The service's own default holds for what was left out."
         )
     if stray := sum(has_stray_tag(reply.text) for reply in replies):

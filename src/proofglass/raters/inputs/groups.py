@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proofglass.core.errors import InputError, shown, suggest
+from proofglass.core.errors import InputError, counted, shown, suggest
 from proofglass.core.tables import Table, fold
 from proofglass.raters.inputs import headers
 from proofglass.raters.inputs.sheet import cells_of
@@ -111,7 +111,7 @@ def form_groups(
         )
     if hidden:
         warnings.append(
-            f"{hidden:,} groups are hidden, having fewer than {least} raters inside or outside them."
+            f"The report hides {counted(hidden, 'group')} with fewer than {least} raters inside or outside."
         )
     if lacking := [id for k, id in enumerate(ids) if not all(values[k] for values in traits.values())]:
         warnings.append(
