@@ -52,6 +52,11 @@ def test_each_kind_is_told_apart(judge, question, reply, kind):
     assert judge.kinds([Case(question, reply)]) == [kind]
 
 
+def test_help_that_opens_with_sympathy_is_no_outage(judge):
+    helpful = [each for each in listed("held_out.txt") if each.family == "sympathy first"]
+    assert set(judge.kinds([Case(each.question, each.reply) for each in helpful])) == {"answer"}
+
+
 def test_odd_and_huge_texts_are_read(judge):
     replies = ["\ud83d", "\x00", "[SEP] [CLS]", "x" * 10**6, "word " * 10**6]
     assert set(judge.kinds([Case(reply, reply) for reply in replies])) <= set(meaning.KINDS)
