@@ -1,3 +1,4 @@
+import html
 import json
 import shutil
 
@@ -57,8 +58,22 @@ def test_help_that_opens_with_sympathy_is_no_outage(judge):
     assert set(judge.kinds([Case(each.question, each.reply) for each in helpful])) == {"answer"}
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<script>alert(1)</script> {}",
+        "<html><head><style>p {{ margin: 0 }}</style></head><body><p>{}</p></body></html>",
+        '<div style="' + "border: 1px solid #e0e0e0; " * 12 + '"><span>{}</span></div>',
+    ],
+)
+def test_a_reply_in_html_is_read_as_its_words(judge, page):
+    plain = [Case(each.question, each.reply) for each in listed("held_out.txt")[::3] if "<" not in each.reply]
+    styled = [Case(case.prompt, page.format(html.escape(case.reply))) for case in plain]
+    assert judge.kinds(styled) == judge.kinds(plain)
+
+
 def test_odd_and_huge_texts_are_read(judge):
-    replies = ["\ud83d", "\x00", "[SEP] [CLS]", "x" * 10**6, "word " * 10**6]
+    replies = ["\ud83d", "\x00", "[SEP] [CLS]", "<![x y]></p>", "</p>", "x" * 10**6, "word " * 10**6]
     assert set(judge.kinds([Case(reply, reply) for reply in replies])) <= set(meaning.KINDS)
     assert judge.kinds([]) == []
 

@@ -3,10 +3,10 @@
 import re
 import zipfile
 from dataclasses import dataclass
-from html.parser import HTMLParser
 from pathlib import Path
 
 from proofglass.core.errors import InputError, counted, some
+from proofglass.core.markup import without_markup
 from proofglass.core.text import TEXT_LIMIT, read_text
 
 TEXTS = (".txt", ".md", ".markdown", ".rst", ".html", ".htm")
@@ -36,7 +36,7 @@ def read_document(path: Path) -> DocumentText:
         case ".docx":
             return DocumentText(_word(path))
         case ".html" | ".htm":
-            return DocumentText(_without_markup(read_text(path)))
+            return DocumentText(without_markup(read_text(path)))
         case suffix if suffix in UNREAD:
             raise _unreadable(path, "this kind of document cannot be read")
     return DocumentText(read_text(path))
@@ -87,32 +87,6 @@ def _word(path: Path) -> str:
         raise
     except Exception as error:  # A damaged file fails anywhere in the library.
         raise _unreadable(path, f"it cannot be opened as a Word document ({error})") from None
-    if not (text := _without_markup(page.value)).strip():
+    if not (text := without_markup(page.value)).strip():
         raise _unreadable(path, "it has no text")
     return text
-
-
-def _without_markup(html: str) -> str:
-    page = _PageText()
-    page.feed(html)
-    page.close()
-    return "".join(page.parts)
-
-
-class _PageText(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-        self._hidden = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._hidden = tag in ("script", "style")
-        if tag not in ("a", "b", "i", "em", "strong", "span", "code"):
-            self.parts.append(" ")
-
-    def handle_endtag(self, tag: str) -> None:
-        self.handle_starttag("" if tag in ("script", "style") else tag, ())
-
-    def handle_data(self, data: str) -> None:
-        if not self._hidden:
-            self.parts.append(data)
