@@ -151,6 +151,15 @@ def test_every_blind_card_has_the_same_highlights_whatever_its_source(blind, bro
     assert proofglass.verify(blind).ok
 
 
+def test_the_store_of_marks_is_left_alone_while_the_page_loads(blind, browser):
+    with open_page(blind.path("browse.html"), browser=browser) as tab:
+        tab.page.add_init_script("Storage.prototype.getItem = () => { window.asked = true; return null; }")
+        tab.page.reload()
+        assert not tab.page.evaluate("window.asked")
+        tab.page.fill("#rater", "Ann")
+        assert tab.page.evaluate("window.asked")
+
+
 def test_raters_and_tabs_keep_their_own_marks(blind, browser):
     def mark(page, card, rating):
         page.locator("article").nth(card).get_by_label(rating).check()

@@ -4,6 +4,8 @@ const unstored = new Map();
 const keyOf = (item, field) => JSON.stringify(["proofglass", data.study, rater.toLowerCase(), item, field]);
 
 function markOf(item, field) {
+  // Chromium now and then hands a local file an empty store, if it is first asked for while the page loads.
+  if (!rater) return "";
   const key = keyOf(item, field);
   try { return unstored.get(key) ?? localStorage.getItem(key) ?? ""; } catch { return ""; }
 }
@@ -22,7 +24,7 @@ function showStatus() {
 function showMarks(root = document) {
   for (const group of root.querySelectorAll("fieldset")) {
     group.disabled = !rater;
-    const mark = rater && markOf(group.dataset.item, group.dataset.field);
+    const mark = markOf(group.dataset.item, group.dataset.field);
     for (const input of group.elements) input.checked = input.value === mark;
   }
   return root;
