@@ -25,4 +25,4 @@ def check_command(run: Run, verifier: Verifier, commands: Mapping[str, Command])
     )
     given = (p for p in command.parameters if p.flag in excused and p.keyword in typed.texts)
     if names := [p.keyword.upper() if p.is_positional else p.flag for p in given]:
-        verifier.note(f"This is taken on trust: how the command shown spells {some(names)}.")
+        verifier.note(f"This is taken on trust: what the report's command gives for {some(names)}.")

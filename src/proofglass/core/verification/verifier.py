@@ -203,7 +203,8 @@ class Verifier:
                 raise
             if not isinstance(error, InputError):
                 # Altered evidence can break a checker anywhere, and must never pass for that.
-                self._tally.failures.append(f"The evidence is malformed ({type(error).__name__}: {error}).")
+                cause = f"{type(error).__name__}: {error}"
+                self._tally.failures.append(f"The evidence is malformed, or a library has failed ({cause}).")
             elif self.older and Path(error.args[0]) in self._paths.values():
                 self._tally.unchecked.append(
                     f"An earlier release accepted an input that is now refused. {error}"
