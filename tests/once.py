@@ -1,12 +1,18 @@
-"""A plugin with which a second run leaves out slow tests that passed in the first: -p tests.once
+"""A plugin with which a second run leaves out the tests that passed in the first: -p tests.once
 
-Only the tests below are left out, since installing the extras changes nothing in them.
+A test that needs an extra is skipped in the first run. Those below pass without one, and check more with it.
 """
 
 from pathlib import Path
 
-SAME_WITH_EXTRAS = ("tests/gam/", "tests/raters/", "tests/labelling/", "tests/commands/test_tampering.py")
-DRAWS_ON_XGBOOST = "tests/gam/test_random_sources.py"
+MORE_WITH_EXTRAS = (
+    "pytorch",
+    "tests/compatibility/test_promises.py",
+    "tests/compatibility/test_packaging.py::test_help",
+    "tests/gam/test_random_sources.py",
+    "tests/manual/",
+    "tests/test_architecture.py",
+)
 
 
 def pytest_addoption(parser):
@@ -24,9 +30,5 @@ def pytest_collection_modifyitems(config, items):
 def pytest_terminal_summary(terminalreporter, config):
     if not hasattr(config, "workerinput") and (path := config.getoption("list_passed")):
         names = [report.nodeid for report in terminalreporter.stats.get("passed", [])]
-        same = [
-            name
-            for name in names
-            if name.startswith(SAME_WITH_EXTRAS) and not name.startswith(DRAWS_ON_XGBOOST)
-        ]
+        same = [name for name in names if not any(part in name for part in MORE_WITH_EXTRAS)]
         path.write_text("\n".join(same))

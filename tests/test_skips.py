@@ -45,12 +45,12 @@ def test_the_full_run_fails_a_skip_that_is_not_listed(tmp_path):
 
 
 def test_a_second_run_leaves_out_only_what_passed_and_needs_no_extra(tmp_path):
-    (tmp_path / "tests/gam").mkdir(parents=True)
-    (tmp_path / "tests/gam/test_card.py").write_text(
-        "import pytest\ndef test(): pass\ndef test_more(): pytest.skip('later')\ndef test_bad(): 1 / 0"
-    )
+    tests = [
+        "import pytest\ndef test(): pass\ndef test_more(): pytest.skip('later')\ndef test_bad(): 1 / 0",
+        "def test_it_never_imports_pytorch(): pass",
+    ]
     first, second = (
-        outcomes(tmp_path, ["def test(): pass"], "-p", "tests.once", f"--{verb}-passed={tmp_path / 'passed'}")
+        outcomes(tmp_path, tests, "-p", "tests.once", f"--{verb}-passed={tmp_path / 'passed'}")
         for verb in ("list", "skip")
     )
     assert (first, second) == ("1 failed, 2 passed, 1 skipped", "1 failed, 1 passed, 1 skipped, 1 deselected")
