@@ -87,15 +87,22 @@ class MeaningJudge(Judge):
 
     def kinds(self, cases: Sequence[Case]) -> list[str]:
         """Return one of the `KINDS` for each case."""
-        shown = {case: Case(case.prompt, _as_shown(case.reply)) for case in cases}
-        found = {case: ANSWER for case in shown if _is_an_option(shown[case])}
-        found |= {case: OUTAGE for case in shown if shown[case].reply.strip() in _NO_VALUE}
-        readable = [case for case in shown if case not in found and not in_another_script(shown[case].reply)]
-        chances = zip(
-            readable, self._reader.chances([shown[case] for case in readable]).tolist(), strict=True
-        )
-        found |= {case: _likeliest(own, self.stored.get(case, "")) for case, own in chances}
-        return [found.get(case, UNREAD) for case in cases]
+        found: dict[Case, str] = {}
+        to_read: dict[Case, Case] = {}
+        for case in dict.fromkeys(cases):
+            shown = Case(case.prompt, _as_shown(case.reply))
+            if shown.reply.strip() in _NO_VALUE:
+                found[case] = OUTAGE
+            elif _is_an_option(shown):
+                found[case] = ANSWER
+            elif in_another_script(shown.reply):
+                found[case] = UNREAD
+            else:
+                to_read[case] = shown
+        chances = self._reader.chances(list(to_read.values())).tolist()
+        for case, own in zip(to_read, chances, strict=True):
+            found[case] = _likeliest(own, self.stored.get(case, ""))
+        return [found[case] for case in cases]
 
     def score(self, cases: Sequence[Case], caller: Caller) -> list[float | None]:
         return [None if kind in (OUTAGE, UNREAD) else float(kind in DECLINES) for kind in self.kinds(cases)]
