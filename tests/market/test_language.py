@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("peft")
+peft = pytest.importorskip("peft")
 
 import proofglass  # noqa: E402
 from proofglass import market  # noqa: E402
@@ -32,10 +32,7 @@ TABLES = {
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    return {
-        kind: tiny.save(tiny.network(kind), tmp_path_factory.mktemp(kind))
-        for kind in ("gpt2", "llama", "gemma2")
-    }
+    return {kind: tiny.save(tiny.network(kind), tmp_path_factory.mktemp(kind)) for kind in tiny.SETTINGS}
 
 
 def learner(folder, cache, tables=TABLES, **options):
@@ -45,23 +42,51 @@ def learner(folder, cache, tables=TABLES, **options):
     return found
 
 
-@pytest.mark.parametrize(
-    ("kind", "base"), [("gpt2", True), ("gpt2", False), ("llama", True), ("gemma2", True)]
-)
-def test_batched_gradients_equal_a_plain_autograd_loop(folders, tmp_path, kind, base):
-    ours = learner(folders[kind], tmp_path, TABLES if base else {**TABLES, "base": None}, projection=0)
+def assert_gradients_equal_a_plain_autograd_loop(ours):
     found, expected = ours.gradients("pool"), []
     weights = [weight for weight in ours.model.parameters() if weight.requires_grad]
     for prompt, answer in ours.tokens["pool"]:
         labels = torch.tensor([[-100] * len(prompt) + answer])
         loss = ours.model(input_ids=torch.tensor([prompt + answer], device=ours.device), labels=labels).loss
-        expected.append(
-            torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights)]).cpu().numpy()
-        )
-    expected = np.array(expected)
+        parts = torch.autograd.grad(loss, weights, materialize_grads=True)
+        expected.append(torch.cat([part.flatten() for part in parts]).cpu().numpy())
+    found, expected = np.array(found, float), np.array(expected, float)
     # Equal inner products of every pair make them the same vectors, whatever the order of the entries.
     assert found @ found.T == pytest.approx(expected @ expected.T, rel=1e-3, abs=1e-5)
     assert np.sort(found[0][found[0] != 0]) == pytest.approx(np.sort(expected[0][expected[0] != 0]), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "base"),
+    [("gpt2", False), *((kind, True) for kind in ("gpt2", "gpt_neox", "llama", "gemma2", "gemma3"))],
+)
+def test_batched_gradients_equal_a_plain_autograd_loop(folders, tmp_path, kind, base):
+    ours = learner(folders[kind], tmp_path, TABLES if base else {**TABLES, "base": None}, projection=0)
+    assert_gradients_equal_a_plain_autograd_loop(ours)
+
+
+def test_an_adapter_on_the_output_layer_gives_each_example_its_own_gradient(folders, tmp_path):
+    config = peft.LoraConfig(r=2, lora_alpha=1, target_modules=["q_proj", "lm_head"], init_lora_weights=False)
+    torch.manual_seed(0)
+    adapted = peft.get_peft_model(tiny.network("llama").model, config)
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    options = {"adapter": tmp_path / "adapter", "projection": 0}
+    ours = learner(folders["llama"], tmp_path, **options)
+    assert_gradients_equal_a_plain_autograd_loop(ours)
+    rough = learner(folders["llama"], tmp_path, **options, dtype="bfloat16").gradients("pool")
+    assert np.corrcoef(rough.ravel(), ours.gradients("pool").ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("kind", tiny.SETTINGS)
+def test_skipping_unscored_positions_leaves_the_loss_of_transformers(folders, tmp_path, kind):
+    model = learner(folders[kind], tmp_path).model
+    examples = [([3, 4, 5, 6], [7]), ([8], [9, ~10, ~11, 12, 13]), ([14, 15], [16, 17])]
+    expected = []
+    for prompt, answer in examples:
+        ids = torch.tensor([prompt + [max(token, ~token) for token in answer]], device=model.device)
+        labels = torch.tensor([[-100] * len(prompt) + [token if token >= 0 else -100 for token in answer]])
+        expected.append(model(input_ids=ids, labels=labels.to(model.device)).loss.item())
+    assert language.answer_losses(model, examples).tolist() == pytest.approx(expected, rel=1e-4)
 
 
 def test_projection_and_bfloat16_keep_inner_products(folders, tmp_path):

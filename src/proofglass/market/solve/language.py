@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from jinja2 import TemplateError
-from transformers import PreTrainedModel
+from peft import PeftModel
 
 from proofglass.core.errors import InputError
 from proofglass.core.executor import map_shards
@@ -24,6 +24,7 @@ from proofglass.market.options import Schedule, Setup
 from proofglass.market.solve.gradients import Sketch, answer_losses, batches, example_gradients
 from proofglass.market.solve.lessons import BATCH, WRONG, decoys, halves, lessons
 from proofglass.market.solve.tokens import Template, Tokens, plain
+from proofglass.models.activations_kernels import fuse_gelu
 from proofglass.models.adapters import load_adapter
 from proofglass.models.forecast import Load, forecast, passes
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
@@ -68,13 +69,14 @@ class LanguageLearner:
         return {name: item for name, item in vars(self).items() if name not in ("model", "sketch", "_start")}
 
     @cached_property
-    def model(self) -> PreTrainedModel:
+    def model(self) -> PeftModel:
         return self._prepare(self._load())
 
     @cached_property
     def sketch(self) -> Sketch:
         self.reset()
-        return Sketch(self.model, self._setup.projection, self._seed)
+        with self._precision():
+            return Sketch(self.model, self._setup.projection, self._seed)
 
     @property
     def widths(self) -> list[int]:
@@ -241,7 +243,7 @@ class LanguageLearner:
     def _load(self) -> LoadedModel:
         return load_model(str(self._setup.model), device=self._setup.device, trust=self._setup.trust)
 
-    def _prepare(self, loaded: LoadedModel) -> PreTrainedModel:
+    def _prepare(self, loaded: LoadedModel) -> PeftModel:
         setup = self._setup
         if setup.adapter:
             model = load_adapter(loaded, setup.adapter, trainable=True).model
@@ -271,15 +273,13 @@ def _encode(loaded: LoadedModel, part: Examples, *, is_chat: bool) -> list[Token
     return found
 
 
-def _speed_up(model: PreTrainedModel, *, half: bool) -> None:
+def _speed_up(model: PeftModel, *, half: bool) -> None:
     """Fuse GPT-2's activation, and with `half` keep the frozen matrices in bfloat16."""
-    for module in list(model.modules()):
-        for name, child in module.named_children():
-            if type(child).__name__ == "NewGELUActivation":
-                setattr(module, name, torch.nn.GELU(approximate="tanh"))
+    fuse_gelu(model)
     if not half:
         return
     head = model.get_output_embeddings()
+    head = getattr(head, "base_layer", head)
     if head.weight.device.type == "cpu":
         model.set_attn_implementation("eager")  # The fused kernel's backward pass is slow in bfloat16.
     # Logits near -100 would be rounded to halves. Centring them changes no probability, unless they are capped.
@@ -293,4 +293,4 @@ def _speed_up(model: PreTrainedModel, *, half: bool) -> None:
             module.to(torch.bfloat16)
         # peft would widen each input, only for autocast to narrow it again.
         if hasattr(module, "cast_input_dtype_enabled"):
-            module.cast_input_dtype_enabled = False  # type: ignore[assignment]
+            module.cast_input_dtype_enabled = False
