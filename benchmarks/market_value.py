@@ -11,6 +11,7 @@ import argparse
 import json
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,8 @@ from proofglass.market.solve.copies import unseen_tests
 from proofglass.models import Caller, CallLog, Message, Request, open_model
 
 BUDGET = 400
+LISTS_OF_QUOTES = 10
+FINE_TUNINGS = 3
 STEPS = ("value", "retrain", "buy", "game", "paraphrase", "validate")
 
 
@@ -121,9 +124,9 @@ class Trial:
         scoring.use_cache(learner, self.folder / "cache")
         before = learner.losses_after([], self.seed, Schedule(), tested)
 
-        def gains(names, **schedule):
+        def gains(names, repeat, **schedule):
             rows = np.flatnonzero(examples.seller.isin(names) & (examples.flag == "")).tolist()
-            return before - learner.losses_after(rows, self.seed, Schedule(**schedule), tested)
+            return before - learner.losses_after(rows, self.seed + repeat, Schedule(**schedule), tested)
 
         return gains
 
@@ -141,8 +144,12 @@ class Trial:
         }
 
     def retrain(self):
+        """A fine-tuning depends on its seed, so several are averaged. Linear models come out the same each time."""
         sellers, honest = self.sellers, self.sellers.honest
-        by_example = np.array([self.retrained([name]) for name in sellers.seller])
+        repeats = np.array(
+            [[self.retrained([name], repeat) for name in sellers.seller] for repeat in range(FINE_TUNINGS)]
+        )
+        by_example, by_seed = repeats.mean(axis=0), repeats.mean(axis=2)
         np.save(self.folder / "gains.npy", by_example)
         gains, halves = by_example.mean(axis=1), [by_example[:, start::2].mean(axis=1) for start in (0, 1)]
         return {
@@ -151,6 +158,9 @@ class Trial:
                 for name in self.valued.settings["methods"]
             },
             "Spearman of the test set's halves": stats.spearmanr(*halves)[0],
+            "Spearman of two fine-tunings": np.mean(
+                [stats.spearmanr(*pair)[0] for pair in combinations(by_seed, 2)]
+            ),
             "AUROC of the measured gain": roc_auc_score(honest, gains),
             "wrong sellers with a measured gain": (gains[~honest] > 0).sum(),
             "honest sellers without a measured gain": (gains[honest] <= 0).sum(),
@@ -158,9 +168,12 @@ class Trial:
         }
 
     def buy(self):
-        """Linear models are cheap enough to average over ten lists of quotes."""
-        lists = [purchases(self.sellers, [self.seed, 1 + k]) for k in range(10 if self.setup.target else 1)]
-        gains = {way: np.mean([self.retrained(own[way], epochs=1) for own in lists]) for way in lists[0]}
+        """Each list of quotes has its own seed for fine-tuning, which the ways of buying share."""
+        lists = [purchases(self.sellers, [self.seed, 1 + k]) for k in range(LISTS_OF_QUOTES)]
+        gains = {
+            way: np.mean([self.retrained(own[way], k, epochs=1) for k, own in enumerate(lists)])
+            for way in lists[0]
+        }
         return {
             f"loss saved over buying {way}": gains["value"] - gains[way] for way in gains if way != "value"
         }
