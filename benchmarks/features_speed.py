@@ -22,16 +22,27 @@ from proofglass.features.model.corpus import sample_corpus
 from proofglass.features.solve.fitting import Trainer
 from proofglass.features.solve.training import batches
 from proofglass.models.activations import Network, Site
-from proofglass.models.activations_kernels import arrange_for_reading
+from proofglass.models.activations_kernels import arrange_for_reading, fast_products
 from proofglass.models.activations_stream import batches_by_length, cache_activations, read_shard, scan
 from proofglass.models.devices import has_fast_bfloat16
 from proofglass.models.loading import load_model
 
 MODEL, TRAINED_ON, SITE = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", Site(6, "ff_out")
 WIDTH, K, BATCH = 1536, 32, 1024
+PRODUCT_ROWS = 768
 # Both sides use bfloat16 only where the processor has it, since emulating it is slower than float32.
 HALF = has_fast_bfloat16(torch.device("cpu"))
 DTYPES = ("float32", "bfloat16") if HALF else ("float32",)
+
+
+def products_alone(network: Network, tokens: int) -> float:
+    """Return the time that the matrix products up to the site take, which no way of gathering avoids."""
+    blocks = network.blocks[: SITE.layer + 1]
+    matrices = [weight.T for block in blocks for weight in block.parameters() if weight.dim() == 2]
+    inputs = [torch.randn(PRODUCT_ROWS, matrix.shape[1]).to(matrix) for matrix in matrices]
+    with torch.no_grad(), fast_products():
+        seconds, _ = timed(lambda: list(map(torch.nn.functional.linear, inputs, matrices)), repeats=5)
+    return seconds * tokens / PRODUCT_ROWS
 
 
 def gather(texts: list[Path], tokens: int) -> None:
@@ -65,8 +76,10 @@ def gather(texts: list[Path], tokens: int) -> None:
         }
         ours(rows=rows[:4]), theirs([[0, 1, 2, 3]], stop_at_layer=7)
         results = {name: timed(arm, repeats=2) for name, arm in arms.items()}
-        for name, (seconds, _) in results.items():
-            ratio = seconds / results["proofglass"][0]
+        times = {name: seconds for name, (seconds, _) in results.items()}
+        times["the products alone"] = products_alone(network, tokens)
+        for name, seconds in times.items():
+            ratio = seconds / times["proofglass"]
             print(f"{dtype:9} {name:34} {tokens / seconds:6,.0f} tokens/s  {ratio:.2f}x")
         first, *_, last = (found.float() for _, found in results.values())
         print(

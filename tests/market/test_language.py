@@ -10,6 +10,7 @@ peft = pytest.importorskip("peft")
 import proofglass  # noqa: E402
 from proofglass import market  # noqa: E402
 from proofglass.core.conversations import Turn  # noqa: E402
+from proofglass.core.errors import InputError  # noqa: E402
 from proofglass.market.inputs.examples import read_data  # noqa: E402
 from proofglass.market.solve import language, scoring  # noqa: E402
 from proofglass.market.solve.lessons import decoys, lessons  # noqa: E402
@@ -65,12 +66,43 @@ def test_batched_gradients_equal_a_plain_autograd_loop(folders, tmp_path, kind, 
     assert_gradients_equal_a_plain_autograd_loop(ours)
 
 
+def saved_adapter(kind, folder, **settings):
+    config = peft.LoraConfig(r=2, lora_alpha=1, init_lora_weights=False, **settings)
+    adapted = peft.get_peft_model(tiny.network(kind).model, config)
+    adapted.save_pretrained(folder / "adapter", save_embedding_layers=False)
+    return folder / "adapter"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::peft.utils.warning.PeftWarning")
+@pytest.mark.parametrize(
+    ("kind", "settings", "cause"),
+    [
+        ("qwen2", {"target_modules": ["q_proj"], "lora_bias": True}, "lora_B.default.bias"),
+        ("qwen2", {"target_modules": ["q_proj"], "target_parameters": ["mlp.up_proj.weight"]}, "up_proj"),
+        ("llama", {"target_modules": ["q_proj"], "use_dora": True}, "is trained"),
+        ("llama", {"target_modules": ["q_proj"], "modules_to_save": ["norm"]}, "modules_to_save"),
+        ("llama", {"target_modules": ["embed_tokens"]}, "lora_embedding"),
+        ("gemma3", {"target_modules": ["fc1"]}, "acts on text"),
+    ],
+)
+def test_an_adapter_whose_gradient_would_be_incomplete_is_refused(folders, tmp_path, kind, settings, cause):
+    with pytest.raises(InputError, match=f"{cause}.*Merge it"):
+        learner(folders[kind], tmp_path, adapter=saved_adapter(kind, tmp_path, **settings))
+
+
+def test_conversations_go_through_the_template_that_was_saved_with_the_adapter(folders, tmp_path):
+    adapter, tokenizer = saved_adapter("llama", tmp_path, target_modules=["q_proj"]), tiny.tokenizer()
+    tokenizer.chat_template = "{% for turn in messages %}zum {{ turn.content }} {% endfor %}"
+    tokenizer.save_pretrained(adapter)
+    turns = [{"role": "user", "content": "ban"}, {"role": "assistant", "content": "del"}]
+    tables = {"pool": pd.DataFrame({"messages": [turns], "seller": "a"}), "validation": TABLES["validation"]}
+    prompt, _ = learner(folders["llama"], tmp_path, tables, adapter=adapter).tokens["pool"][0]
+    assert tokenizer.convert_ids_to_tokens(prompt) == ["▁zum", "▁ban", "▁zum"]
+
+
 def test_an_adapter_on_the_output_layer_gives_each_example_its_own_gradient(folders, tmp_path):
-    config = peft.LoraConfig(r=2, lora_alpha=1, target_modules=["q_proj", "lm_head"], init_lora_weights=False)
-    torch.manual_seed(0)
-    adapted = peft.get_peft_model(tiny.network("llama").model, config)
-    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
-    options = {"adapter": tmp_path / "adapter", "projection": 0}
+    adapter = saved_adapter("llama", tmp_path, target_modules=["q_proj", "lm_head"])
+    options = {"adapter": adapter, "projection": 0}
     ours = learner(folders["llama"], tmp_path, **options)
     assert_gradients_equal_a_plain_autograd_loop(ours)
     rough = learner(folders["llama"], tmp_path, **options, dtype="bfloat16").gradients("pool")

@@ -1,5 +1,6 @@
 """Saved peft adapters: putting one on its model, so that it gives the logits that peft gives."""
 
+import textwrap
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from proofglass.core.errors import InputError, require_extra, shown
 from proofglass.core.files import sha256
 from proofglass.core.text import read_json
-from proofglass.models.loading import LoadedModel
+from proofglass.models.loading import LoadedModel, load_tokenizer
 
 if TYPE_CHECKING:
     import torch
@@ -50,14 +51,16 @@ def with_base(source: str | PathLike[str]) -> tuple[str | PathLike[str], Path | 
 
 
 def load_adapter(
-    loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False
+    loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False, trust: bool = False
 ) -> AdaptedModel:
-    """Put a saved adapter on its base model, in place."""
+    """Put a saved adapter on its base model, in place. A tokenizer that was saved with it replaces the model's."""
     require_extra("torch", "peft")
     import peft
 
     path = Path(folder).expanduser()
     _require_known_kind(path)
+    if (path / "tokenizer_config.json").is_file():
+        loaded = replace(loaded, tokenizer=load_tokenizer(str(path), loaded.model.config, trust))
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Found missing adapter keys")
@@ -67,16 +70,18 @@ def load_adapter(
     except MemoryError:
         raise
     except Exception as error:  # peft, safetensors and torch share no base class of errors.
-        problem = f"the adapter does not fit {loaded.name} ({' '.join(str(error).split())[:200]})"
-        raise InputError(folder, "", problem, "Use the model that it was trained on") from error
+        problem = f"the adapter does not fit {loaded.name} ({textwrap.shorten(str(error), 240)})"
+        mend = "Use the model that it was trained on, saved after any change to its vocabulary"
+        raise InputError(folder, "", problem, mend) from error
     return AdaptedModel.of(loaded, model)
 
 
-def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str]) -> LoadedModel:
+def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str], *, trust: bool = False) -> LoadedModel:
     """Return a plain model with the adapter's effect. It is merged for speed wherever that keeps the logits."""
     import torch
 
-    adapted = load_adapter(loaded, folder).model
+    opened = load_adapter(loaded, folder, trust=trust)
+    adapted, loaded = opened.model, replace(loaded, tokenizer=opened.tokenizer)
     if torch.finfo(loaded.model.dtype).bits < 32:
         # Rounding a sum to 16 bits loses much of a small change. The weights' hash does not cover the scaling.
         loaded.model.config.adapter_sha256 = sha256(Path(folder).expanduser() / ADAPTER_FILES[0])
@@ -96,7 +101,8 @@ def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str]) -> LoadedMod
 def _require_known_kind(folder: Path) -> None:
     for name in ADAPTER_FILES:
         if not (folder / name).is_file():
-            raise InputError(folder, "", f"there is no {name} in it", "Give a folder written by peft")
+            mend = "Give the folder, or a named adapter's subfolder, in which peft saved it as safetensors"
+            raise InputError(folder, "", f"there is no {name} in it", mend)
     config = read_json(folder / ADAPTER_FILES[0])
     kind = config.get("peft_type") if isinstance(config, dict) else None
     if kind not in _KINDS:
@@ -110,7 +116,10 @@ def _require_known_kind(folder: Path) -> None:
 
 
 def _cannot_apply(folder: str | PathLike[str], why: str) -> InputError:
-    mend = "Load it with peft in a function of yours, and name that as python:FILE.py:FUNCTION"
+    mend = (
+        "Where only replies are needed, load it with peft in a function of yours, and name that as"
+        " python:FILE.py:FUNCTION. Otherwise use a plain LoRA adapter"
+    )
     return InputError(folder, "", f"this adapter cannot be applied: {why}", mend)
 
 

@@ -78,4 +78,4 @@ def _load(source: str | os.PathLike[str], options: ModelOptions) -> LoadedModel:
     if own and options.adapter:
         raise InputError("--adapter", "", f"{source} is an adapter already", "Give its base model as --model")
     adapter = own or options.adapter
-    return merge_adapter(loaded, adapter) if adapter else loaded
+    return merge_adapter(loaded, adapter, trust=options.trust) if adapter else loaded

@@ -84,13 +84,21 @@ def load_model(
             output_loading_info=True,
             **reach(name, trust),
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **reach(name, trust))
     _refuse_random_weights(name, head, found["missing_keys"])
+    return LoadedModel(name=name, model=model.to(place).eval(), tokenizer=load_tokenizer(name, config, trust))
+
+
+def load_tokenizer(name: str, config: "PretrainedConfig", trust: bool) -> "PreTrainedTokenizerBase":
+    """Return the tokenizer that a name or a folder holds for a model of this kind, able to pad."""
+    import transformers
+
+    with fetching(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, config=config, **reach(name, trust))
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(name, "", "it has no tokenizer files", "Save the tokenizer into the same folder")
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
-    return LoadedModel(name=name, model=model.to(place).eval(), tokenizer=tokenizer)
+    return tokenizer
 
 
 def read_config(name: str | PathLike[str]) -> dict[str, Any]:

@@ -60,31 +60,11 @@ def _scored_logits(model: PeftModel, ids: torch.Tensor, scored: torch.Tensor) ->
     return logits[scored[at_head]] if is_adapted else logits.squeeze(0)
 
 
-def _layers_with_gradients(model: PeftModel) -> list[torch.nn.Linear]:
-    """Return the LoRA matrices that a text can move. It never reaches those of an image encoder."""
-    matrices = {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) and (".lora_A." in name or ".lora_B." in name)
-    }
-    reached = set()
-    with ExitStack() as hooks, torch.no_grad():
-        for matrix in matrices.values():
-            hooks.enter_context(matrix.register_forward_pre_hook(lambda module, _: reached.add(module)))
-        answer_losses(model, [([0], [0])])
-    # While B is zero, as in a new adapter, so is the gradient of A.
-    return [
-        matrix
-        for name, matrix in matrices.items()
-        if matrix in reached and (".lora_B." in name or matrices[name.replace("_A.", "_B.")].weight.any())
-    ]
-
-
 class Sketch:
     """Turns the gradient of each LoRA matrix into a short vector that keeps inner products on average."""
 
-    def __init__(self, model: PeftModel, projection: int, seed: int) -> None:
-        self.layers = _layers_with_gradients(model)
+    def __init__(self, layers: Sequence[torch.nn.Linear], projection: int, seed: int) -> None:
+        self.layers = layers
         generator = np.random.default_rng(seed)
         self._projections = []
         self.widths = []

@@ -23,9 +23,10 @@ from proofglass.market.inputs.examples import Data, Examples
 from proofglass.market.options import Schedule, Setup
 from proofglass.market.solve.gradients import Sketch, answer_losses, batches, example_gradients
 from proofglass.market.solve.lessons import BATCH, WRONG, decoys, halves, lessons
+from proofglass.market.solve.matrices import scored_matrices
 from proofglass.market.solve.tokens import Template, Tokens, plain
 from proofglass.models.activations_kernels import fuse_gelu
-from proofglass.models.adapters import load_adapter
+from proofglass.models.adapters import AdaptedModel, load_adapter
 from proofglass.models.forecast import Load, forecast, passes
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
 from proofglass.models.lora import add_lora, minimise
@@ -44,7 +45,8 @@ class LanguageLearner:
         self._setup, self._seed = setup, seed
         loaded = self._load()
         self.identity = {"model": Named(str(setup.model), weights_sha256(loaded.model))}
-        self.model = self._prepare(loaded)
+        loaded = self._adapt(loaded)
+        self.model = loaded.model
         self._first = self._state()
         if setup.adapter:
             self.identity["adapter"] = Named(str(setup.adapter), sha256(Path(setup.adapter)))
@@ -70,13 +72,13 @@ class LanguageLearner:
 
     @cached_property
     def model(self) -> PeftModel:
-        return self._prepare(self._load())
+        return self._adapt(self._load()).model
 
     @cached_property
     def sketch(self) -> Sketch:
         self.reset()
         with self._precision():
-            return Sketch(self.model, self._setup.projection, self._seed)
+            return Sketch(scored_matrices(self.model, self._setup), self._setup.projection, self._seed)
 
     @property
     def widths(self) -> list[int]:
@@ -240,21 +242,18 @@ class LanguageLearner:
             self.device.type, torch.bfloat16, self._setup.dtype == "bfloat16", cache_enabled=False
         )
 
-    def _load(self) -> LoadedModel:
-        return load_model(str(self._setup.model), device=self._setup.device, trust=self._setup.trust)
-
-    def _prepare(self, loaded: LoadedModel) -> PeftModel:
+    def _adapt(self, loaded: LoadedModel) -> AdaptedModel:
         setup = self._setup
         if setup.adapter:
-            model = load_adapter(loaded, setup.adapter, trainable=True).model
+            adapted = load_adapter(loaded, setup.adapter, trainable=True, trust=setup.trust)
         else:
-            model = add_lora(loaded, rank=setup.rank, seed=self._seed).model
-        if any(weight.requires_grad and ".lora_A." not in name and ".lora_B." not in name
-               for name, weight in model.named_parameters()):  # fmt: skip
-            problem = "the adapter trains more than low-rank matrices of linear layers"
-            raise InputError(str(setup.adapter), "", problem, "Merge it into the model, and value that")
-        _speed_up(model, half=setup.dtype == "bfloat16")
-        return model
+            adapted = add_lora(loaded, rank=setup.rank, seed=self._seed)
+        scored_matrices(adapted.model, setup)  # Refuses before the warm-up.
+        _speed_up(adapted.model, half=setup.dtype == "bfloat16")
+        return adapted
+
+    def _load(self) -> LoadedModel:
+        return load_model(str(self._setup.model), device=self._setup.device, trust=self._setup.trust)
 
 
 def _encode(loaded: LoadedModel, part: Examples, *, is_chat: bool) -> list[Tokens]:
