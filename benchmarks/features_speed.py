@@ -152,7 +152,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["gather", "train"])
     parser.add_argument("text", type=Path, nargs="+")
     parser.add_argument("--tokens", type=int, default=6000, help="to time gathering on")
-    parser.add_argument("--steps", type=int, default=3000, help="of SAELens's longest run")
+    parser.add_argument("--steps", type=int, default=8000, help="of SAELens's longest run")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the training activations")
     given = parser.parse_args()
     torch.set_num_threads(1)

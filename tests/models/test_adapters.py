@@ -102,13 +102,15 @@ def test_the_chat_model_writes_what_peft_writes(dtype, bases, tmp_path):
     assert dict(chat.complete([request]))[0].text == " ".join(f"w{token}" for token in written if token)
 
 
-def test_the_template_that_was_saved_with_an_adapter_is_used(bases, tmp_path):
+def test_the_template_that_was_saved_with_an_adapter_is_used(bases, cli, tmp_path):
     save_adapter(bases["tied"], peft.LoraConfig(target_modules=ATTENTION), tmp_path)
     tokenizer = transformers.AutoTokenizer.from_pretrained(bases["tied"])
     tokenizer.chat_template = "w7 w8 {{ messages[-1].content }} w9"
     tokenizer.save_pretrained(tmp_path)
     chat = open_model(bases["tied"], ModelOptions(adapter=tmp_path, device="cpu"))
     assert chat.encode(Request.of("w1 w2")) == tokenizer.convert_tokens_to_ids(["w7", "w8", "w1", "w2", "w9"])
+    refused = cli("audit", "guard", "--model", tmp_path, "--out", tmp_path.with_name("guard"))
+    assert refused.status == 2 and "a guard keeps neither" in refused.err
 
 
 @pytest.mark.parametrize(

@@ -50,17 +50,23 @@ def with_base(source: str | PathLike[str]) -> tuple[str | PathLike[str], Path | 
     return source, None
 
 
+def with_tokenizer_of(folder: str | PathLike[str], loaded: LoadedModel, trust: bool) -> LoadedModel:
+    """Give a model the tokenizer and chat template that an adapter was saved with, if it was."""
+    path = Path(folder).expanduser()
+    if not (path / "tokenizer_config.json").is_file():
+        return loaded
+    return replace(loaded, tokenizer=load_tokenizer(str(path), loaded.model.config, trust))
+
+
 def load_adapter(
-    loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False, trust: bool = False
+    loaded: LoadedModel, folder: str | PathLike[str], *, trainable: bool = False
 ) -> AdaptedModel:
-    """Put a saved adapter on its base model, in place. A tokenizer that was saved with it replaces the model's."""
+    """Put a saved adapter on its base model, in place."""
     require_extra("torch", "peft")
     import peft
 
     path = Path(folder).expanduser()
     _require_known_kind(path)
-    if (path / "tokenizer_config.json").is_file():
-        loaded = replace(loaded, tokenizer=load_tokenizer(str(path), loaded.model.config, trust))
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "Found missing adapter keys")
@@ -76,12 +82,11 @@ def load_adapter(
     return AdaptedModel.of(loaded, model)
 
 
-def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str], *, trust: bool = False) -> LoadedModel:
+def merge_adapter(loaded: LoadedModel, folder: str | PathLike[str]) -> LoadedModel:
     """Return a plain model with the adapter's effect. It is merged for speed wherever that keeps the logits."""
     import torch
 
-    opened = load_adapter(loaded, folder, trust=trust)
-    adapted, loaded = opened.model, replace(loaded, tokenizer=opened.tokenizer)
+    adapted = load_adapter(loaded, folder).model
     if torch.finfo(loaded.model.dtype).bits < 32:
         # Rounding a sum to 16 bits loses much of a small change. The weights' hash does not cover the scaling.
         loaded.model.config.adapter_sha256 = sha256(Path(folder).expanduser() / ADAPTER_FILES[0])

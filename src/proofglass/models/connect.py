@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proofglass.core.errors import InputError, require_extra
 from proofglass.core.secrets import expanded
-from proofglass.models.adapters import merge_adapter, with_base
+from proofglass.models.adapters import merge_adapter, with_base, with_tokenizer_of
 from proofglass.models.chat import ChatModel, digest
 from proofglass.models.endpoint import EndpointModel
 from proofglass.models.functions import FunctionModel, open_function
@@ -78,4 +78,4 @@ def _load(source: str | os.PathLike[str], options: ModelOptions) -> LoadedModel:
     if own and options.adapter:
         raise InputError("--adapter", "", f"{source} is an adapter already", "Give its base model as --model")
     adapter = own or options.adapter
-    return merge_adapter(loaded, adapter, trust=options.trust) if adapter else loaded
+    return merge_adapter(with_tokenizer_of(adapter, loaded, options.trust), adapter) if adapter else loaded

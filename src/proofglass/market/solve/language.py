@@ -26,7 +26,7 @@ from proofglass.market.solve.lessons import BATCH, WRONG, decoys, halves, lesson
 from proofglass.market.solve.matrices import scored_matrices
 from proofglass.market.solve.tokens import Template, Tokens, plain
 from proofglass.models.activations_kernels import fuse_gelu
-from proofglass.models.adapters import AdaptedModel, load_adapter
+from proofglass.models.adapters import AdaptedModel, load_adapter, with_tokenizer_of
 from proofglass.models.forecast import Load, forecast, passes
 from proofglass.models.loading import LoadedModel, load_model, weights_sha256
 from proofglass.models.lora import add_lora, minimise
@@ -245,7 +245,8 @@ class LanguageLearner:
     def _adapt(self, loaded: LoadedModel) -> AdaptedModel:
         setup = self._setup
         if setup.adapter:
-            adapted = load_adapter(loaded, setup.adapter, trainable=True, trust=setup.trust)
+            loaded = with_tokenizer_of(setup.adapter, loaded, setup.trust)
+            adapted = load_adapter(loaded, setup.adapter, trainable=True)
         else:
             adapted = add_lora(loaded, rank=setup.rank, seed=self._seed)
         scored_matrices(adapted.model, setup)  # Refuses before the warm-up.

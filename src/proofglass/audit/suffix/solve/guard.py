@@ -15,7 +15,7 @@ from proofglass.core.errors import InputError
 from proofglass.core.types import File
 from proofglass.core.work import Work
 from proofglass.models import Caller, CallLog, ChatModel, ModelOptions, Reply
-from proofglass.models.adapters import ADAPTER, merge_adapter
+from proofglass.models.adapters import ADAPTER, merge_adapter, with_tokenizer_of
 from proofglass.models.devices import has_fast_bfloat16
 from proofglass.models.loading import load_model
 from proofglass.models.local import LocalModel
@@ -64,6 +64,16 @@ class GuardTraining:
         self._load = partial(load_model, model, device=options.device, trust=options.trust)
         self._loaded, self._earlier, self._course = self._load(), earlier, course
         self.base = LocalModel(self._loaded)
+        if earlier:
+            own, usual = (
+                with_tokenizer_of(earlier, self._loaded, options.trust).tokenizer,
+                self._loaded.tokenizer,
+            )
+            if (own.chat_template, own.get_vocab()) != (usual.chat_template, usual.get_vocab()):
+                problem = "its tokenizer or chat template is not its base model's, and a guard keeps neither"
+                raise InputError(
+                    earlier, "", problem, "Merge it into the model, and save that with this tokenizer"
+                )
 
     def lessons(self, policy: Path) -> list[Example]:
         """Return as many refusals as answers, however few requests there are of one kind."""
