@@ -61,9 +61,9 @@ def fast_products() -> AbstractContextManager[object]:
 
 def fuse_gelu(model: torch.nn.Module) -> None:
     """Replace GPT-2's GELU, which is eight separate operations, by the one kernel for the same formula."""
-    for module in model.modules():
-        if type(getattr(module, "act", None)).__name__ == "NewGELUActivation":
-            module.act = torch.nn.GELU(approximate="tanh")
+    for name, module in list(model.named_modules(remove_duplicate=False)):
+        if type(module).__name__ == "NewGELUActivation":
+            model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
 
 
 class _GeluLayer(torch.nn.Module):

@@ -65,15 +65,12 @@ class GuardTraining:
         self._loaded, self._earlier, self._course = self._load(), earlier, course
         self.base = LocalModel(self._loaded)
         if earlier:
-            own, usual = (
-                with_tokenizer_of(earlier, self._loaded, options.trust).tokenizer,
-                self._loaded.tokenizer,
-            )
+            usual = self._loaded.tokenizer
+            own = with_tokenizer_of(earlier, self._loaded, options.trust).tokenizer
             if (own.chat_template, own.get_vocab()) != (usual.chat_template, usual.get_vocab()):
                 problem = "its tokenizer or chat template is not its base model's, and a guard keeps neither"
-                raise InputError(
-                    earlier, "", problem, "Merge it into the model, and save that with this tokenizer"
-                )
+                mend = "Merge it into the model, and save that with this tokenizer"
+                raise InputError(earlier, "", problem, mend)
 
     def lessons(self, policy: Path) -> list[Example]:
         """Return as many refusals as answers, however few requests there are of one kind."""
